@@ -1,0 +1,35 @@
+"""Train medical image classifiers when some diseases are rare, and report how well each is caught.
+
+The names in `__all__` are the whole public interface; submodules are private. Each is imported on first use,
+because torch and MONAI take seconds to load and `medlt --help` and `medlt report` need neither.
+"""
+
+from importlib import import_module
+from typing import Any
+
+_HOMES = {
+    "Batch": "methods.base",
+    "MedltError": "errors",
+    "Method": "methods.base",
+    "compare": "reporting.comparison",
+    "download": "data.downloading",
+    "evaluate": "inference.evaluation",
+    "export": "inference.exporting",
+    "inspect": "data.inspection",
+    "list_methods": "methods.registry",
+    "load": "inference.prediction",
+    "predict": "inference.prediction",
+    "report": "reporting.publishing",
+    "train": "training.job",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'medlt' has no attribute {name!r}")
+    return getattr(import_module(f"medlt.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

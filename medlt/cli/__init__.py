@@ -1,0 +1,32 @@
+"""The command line: each module parses one command's arguments and calls the function of the same name.
+
+Command modules import the library inside the command, so that `--help` answers at once.
+"""
+
+import sys
+
+import typer
+
+from medlt.errors import MedltError
+
+app = typer.Typer(
+    help="Train medical image classifiers when some diseases are rare, and report how well each is caught.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+@app.callback()
+def _root() -> None:
+    pass
+
+
+def main() -> None:
+    try:
+        app(prog_name="medlt")
+    except (MedltError, OSError) as error:
+        from medlt.console import printable
+
+        print(f"Error: {printable(error)}", file=sys.stderr)
+        sys.exit(2)

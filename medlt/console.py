@@ -1,0 +1,71 @@
+"""Terminal output: text is never read as markup, and progress is plain lines when piped."""
+
+import os
+import re
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from rich.console import Console, RenderableType
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_SECONDS_BETWEEN_PLAIN_LINES = 30
+_PIPED_WIDTH = 200
+
+
+def _console(stderr: bool = False) -> Console:
+    quiet = os.environ.get("RANK", "0") != "0"  # of several processes, one speaks
+    console = Console(stderr=stderr, markup=False, emoji=False, highlight=False, quiet=quiet)
+    if not console.is_terminal:
+        console.width = _PIPED_WIDTH
+    return console
+
+
+def printable(text: object) -> str:
+    """Text with the characters that could steer a terminal spelled out."""
+    return _CONTROL_CHARACTERS.sub(lambda found: ascii(found.group())[1:-1], str(text))
+
+
+def width() -> int:
+    return _console().width
+
+
+def say(text: str = "", style: str | None = None, stderr: bool = False) -> None:
+    _console(stderr).print(printable(text), style=style, soft_wrap=True)
+
+
+def warn(text: str) -> None:
+    say(f"Warning: {text}", style="yellow")
+
+
+def show(renderable: RenderableType) -> None:
+    """Print a table or panel. Pass users' text through `printable` before it goes into a cell."""
+    _console().print(renderable)
+
+
+@contextmanager
+def progress(description: str, total: int) -> Iterator[Callable[[int], None]]:
+    """Yield a function that takes the number of units just done. It writes to stderr."""
+    console, description = _console(stderr=True), printable(description)
+    if console.is_terminal:
+        columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
+        with Progress(*columns, TimeRemainingColumn(), console=console, transient=True, refresh_per_second=2) as bar:
+            task = bar.add_task(description, total=total)
+            yield lambda units: bar.advance(task, units)
+        return
+
+    started = last_line = time.monotonic()
+    done = 0
+
+    def advance(units: int) -> None:
+        nonlocal done, last_line
+        done += units
+        now = time.monotonic()
+        if done and now - last_line >= _SECONDS_BETWEEN_PLAIN_LINES:
+            last_line = now
+            left = timedelta(seconds=round((now - started) * max(total - done, 0) / done))
+            console.print(f"{description}: {done:,} of {total:,}, {left} left")
+
+    yield advance

@@ -1,0 +1,1 @@
+"""From files on disk to a checked, split and cached image set."""

@@ -1,0 +1,25 @@
+"""What the checks on a dataset found."""
+
+from typing import Literal
+
+from medlt.settings import Settings
+
+
+class Finding(Settings):
+    """An error stops training, a warning heads the report, and a note is for the record.
+
+    `message` and `advice` hold no image or patient id and no path, so they can stand in a report that is shared.
+    """
+
+    kind: str
+    level: Literal["error", "warning", "note"]
+    message: str
+    advice: str = ""
+    examples: tuple[str, ...] = ()  # the ids or files concerned, each with its cause where that differs
+
+
+class FlowStep(Settings):
+    """One line of the count of images from the label table to the splits."""
+
+    step: str
+    images: int

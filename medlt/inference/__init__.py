@@ -1,0 +1,1 @@
+"""Using a finished run: prediction, saliency, external validation and export."""

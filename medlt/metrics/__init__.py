@@ -1,0 +1,1 @@
+"""Figures computed from a run's predictions. Imports neither torch nor MONAI."""

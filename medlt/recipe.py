@@ -1,0 +1,112 @@
+"""The validated settings of a run."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from medlt.data.images.settings import ImageSettings
+from medlt.data.settings import DataSettings, SplitSettings
+from medlt.errors import MedltError, nearest
+from medlt.files import read_yaml, shipped
+from medlt.settings import Settings
+
+FORMAT_VERSION = 1
+
+
+class AugmentSettings(Settings):
+    crop_scale: float = Field(0.5, gt=0, le=1)  # the least share of the image that a random crop keeps
+    flip: Literal["none", "horizontal", "all"] = "horizontal"
+    rotate: float = Field(0, ge=0, le=180)
+    colour: float = Field(0.1, ge=0, le=1)  # brightness, contrast and saturation
+    hue: float = Field(0, ge=0, le=0.5)
+    randaugment: bool = False
+    randaugment_operations: int = Field(2, ge=1, le=10)
+    randaugment_magnitude: int = Field(10, ge=0, le=30)
+    second_view_grey: float = Field(0, ge=0, le=1)
+    second_view_blur: float = Field(0, ge=0, le=1)
+
+
+class IflSettings(Settings):
+    rebuild_at: tuple[float, ...] = Field((0.6, 0.8), min_length=1)  # shares of the epochs
+    weights: tuple[float, ...] = (0.001, 0.005)
+    centre_rate: float = Field(0.5, gt=0, le=1)
+    balance_classes: bool = False
+
+    @model_validator(mode="after")
+    def _check_schedule(self) -> Self:
+        if list(self.rebuild_at) != sorted(self.rebuild_at) or not all(0 < share < 1 for share in self.rebuild_at):
+            raise ValueError(f"expected rebuild_at to rise between 0 and 1, found {list(self.rebuild_at)}")
+        if len(self.weights) != len(self.rebuild_at) or min(self.weights) < 0:
+            raise ValueError(f"expected one weight of 0 or more for each rebuild_at, found {list(self.weights)}")
+        return self
+
+
+class Recipe(Settings):
+    format_version: Literal[1] = 1
+    name: str = "custom"
+    method: str = "bpaco"
+    method_options: dict[str, Any] = {}
+    ifl: bool = False
+    ifl_options: IflSettings = IflSettings()
+
+    backbone: str = "resnet18"
+    pretrained: bool = True
+    weights: str | None = None  # a local file, in place of the download
+
+    seed: int = Field(0, ge=0, lt=2**32)
+    epochs: int = Field(10, ge=1, le=100_000)
+    max_images_per_class: int | None = Field(None, ge=1)  # in one epoch, drawn afresh each time
+    batch_size: int = Field(64, ge=2)
+    accumulate: int = Field(1, ge=1)  # micro-batches that one batch is cut into
+    optimizer: Literal["adamw", "sgd"] = "adamw"
+    learning_rate: float = Field(1e-3, gt=0)
+    weight_decay: float = Field(0.01, ge=0)
+    schedule: Literal["cosine", "step", "method"] = "cosine"
+    warmup: float = Field(0.1, ge=0, lt=1)  # share of the steps
+    freeze_batch_norm: bool = False
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    compile: bool = False
+    trackers: tuple[str, ...] = ()
+
+    decision_rule: Literal["balanced", "accuracy"] = "balanced"
+    score_test: bool = True
+    mistakes_per_class: int = Field(3, ge=0, le=20)  # pictures kept for the report
+
+    data: DataSettings = DataSettings()
+    split: SplitSettings = SplitSettings()
+    image: ImageSettings = ImageSettings()
+    augment: AugmentSettings = AugmentSettings()
+
+
+def read_recipe_values(name_or_file: str | Path) -> dict[str, Any]:
+    """The settings that a shipped recipe or a recipe file states, not yet validated."""
+    names = {path.stem: path for path in sorted(shipped("recipes").glob("*.yaml"))}
+    path = names.get(str(name_or_file), Path(name_or_file))
+    if not path.is_file():
+        raise MedltError(f"'{name_or_file}' is neither a recipe's name nor a file. {nearest(str(name_or_file), names)}")
+    values = read_yaml(path)
+    if values.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
+        raise MedltError(
+            f"{path} has recipe format version {values['format_version']}; this medlt reads version {FORMAT_VERSION}."
+        )
+    return {"name": path.stem} | values
+
+
+def merge_values(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    """Nested settings in which later layers win. A dotted name reaches into a block."""
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        for dotted, value in layer.items():
+            name, _, rest = str(dotted).partition(".")
+            value = {rest: value} if rest else value
+            if isinstance(value, Mapping):
+                value = merge_values(merged[name] if isinstance(merged.get(name), dict) else {}, value)
+            merged[name] = value
+    return merged
+
+
+def flatten_values(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in values.items():
+        yield from flatten_values(value, f"{prefix}{name}.") if isinstance(value, Mapping) else [(prefix + name, value)]

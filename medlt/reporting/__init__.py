@@ -1,0 +1,1 @@
+"""Those figures as terminal, HTML and spreadsheet output. Imports neither torch nor MONAI."""
