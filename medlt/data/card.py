@@ -1,6 +1,9 @@
 """A data card: what a dataset is, apart from its files."""
 
-from typing import Any, Literal
+from collections import Counter
+from typing import Any, Literal, Self
+
+from pydantic import model_validator
 
 from medlt.settings import Settings
 
@@ -10,6 +13,12 @@ class Disease(Settings):
     name: str
     aliases: tuple[str, ...] = ()  # other spellings in label tables
 
+    @model_validator(mode="before")
+    @classmethod
+    def _name_defaults_to_code(cls, values: Any) -> Any:
+        values = {"code": values} if isinstance(values, str | int) else values
+        return {"name": values["code"]} | values if isinstance(values, dict) and "code" in values else values
+
 
 class Question(Settings):
     """A yes-or-no clinical question, answered yes by the classes in `positive`."""
@@ -17,6 +26,15 @@ class Question(Settings):
     code: str
     name: str
     positive: tuple[str, ...]
+
+
+class Columns(Settings):
+    """The label table's columns, where their names are not the usual ones."""
+
+    image: str | None = None
+    label: str | None = None
+    group: str | None = None
+    split: str | None = None
 
 
 class Card(Settings):
@@ -34,6 +52,25 @@ class Card(Settings):
     synthetic: bool = False
     recipe: dict[str, Any] = {}  # recipe settings that suit this dataset
 
+    access: str = ""  # how to get the data
+    layout: Literal["isic2018", "aptos2019", "octa500", "demo"] | None = None  # else `table`, else class folders
+    table: str | None = None  # both relative to the card
+    images: str | None = None
+    columns: Columns = Columns()
+
     @property
     def codes(self) -> list[str]:
         return [disease.code for disease in self.classes]
+
+    @model_validator(mode="after")
+    def _check_codes(self) -> Self:
+        spellings = Counter(text for disease in self.classes for text in {disease.code, *disease.aliases})
+        if repeated := [text for text, classes in spellings.items() if classes > 1]:
+            raise ValueError(f"expected each code or alias to name one class, found '{repeated[0]}' twice")
+        for question in self.questions:
+            if not question.positive or not set(question.positive) <= set(self.codes):
+                raise ValueError(
+                    f"expected the question '{question.code}' to name classes among {self.codes}, "
+                    f"found {list(question.positive)}"
+                )
+        return self

@@ -1,14 +1,67 @@
 """The recipe's `data` and `split` blocks."""
 
-from typing import Literal
+import re
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from medlt.settings import Settings
 
 
+def _as_list(value: Any) -> Any:
+    """Let `--set` take `a` or `a,b` for `[a,b]`."""
+    return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
+
+
 class DataSettings(Settings):
     conflicts: Literal["keep", "drop", "majority", "refuse"] = "keep"
+    use_given_split: bool = True
+    group_pattern: str | None = None  # a regular expression that finds the patient in an image's id
+
+    # Label tables. A column left unnamed is recognised by its name; `none` means that there is no such column.
+    image_column: str | None = None
+    label_column: str | None = None
+    group_column: str | None = None
+    split_column: str | None = None
+    metadata_columns: Names | None = None
+    unlabelled: Literal["refuse", "skip"] = "refuse"
+    encoding: str = "utf-8"
+    sheet: str | None = None
+
+    # What a folder inside a class folder is. `auto` takes a DICOM series as a volume, and other files one by one.
+    subfolders: Literal["auto", "images", "patients", "volumes"] = "auto"
+
+    # OCTA-500. Empty means all that are there.
+    subsets: Annotated[tuple[Literal["6mm", "3mm"], ...], BeforeValidator(_as_list)] = ()
+    projections: Names = ()
+    volumes: Annotated[tuple[Literal["OCT", "OCTA"], ...], BeforeValidator(_as_list)] = ()  # in place of projections
+
+    @field_validator("encoding")
+    @classmethod
+    def _check_encoding(cls, name: str) -> str:
+        try:
+            "a".encode(name)
+        except LookupError:
+            raise ValueError("expected a text encoding such as utf-8, cp1252 or utf-16") from None
+        return name
+
+    @field_validator("group_pattern")
+    @classmethod
+    def _check_pattern(cls, pattern: str | None) -> str | None:
+        try:
+            re.compile(pattern or "")
+        except re.error as error:
+            raise ValueError(f"expected a regular expression ({error})") from None
+        return pattern
+
+    @model_validator(mode="after")
+    def _check_input(self) -> Self:
+        if self.projections and self.volumes:
+            raise ValueError("expected projections or volumes, found both")
+        return self
 
 
 class SplitSettings(Settings):
@@ -17,3 +70,12 @@ class SplitSettings(Settings):
     test: float = Field(0.2, gt=0, lt=1)
     folds: int = Field(1, ge=1, le=100)  # 1 is a single split
     protocol: Literal["clt", "alt", "glt"] | None = None
+    attributes: Names = ()  # a protocol's metadata columns; without them, attributes are k-means clusters
+    protocol_test: float = Field(0.5, gt=0, lt=1)  # the most that a class or attribute gives to a protocol's test set
+
+    @model_validator(mode="after")
+    def _leave_room_for_training(self) -> Self:
+        test = self.test if self.folds == 1 else 1 / self.folds
+        if self.val + test >= 1:
+            raise ValueError(f"expected val and test to leave images for training, found {self.val:g} and {test:g}")
+        return self

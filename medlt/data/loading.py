@@ -1,0 +1,81 @@
+"""From a DATASET argument to its card and its manifest."""
+
+import os
+from importlib import import_module
+from pathlib import Path
+
+from medlt.data import demo
+from medlt.data.card import Card
+from medlt.data.layouts import class_folders, label_table
+from medlt.data.layouts.assembly import assemble
+from medlt.data.layouts.walking import IMAGE_SUFFIXES
+from medlt.data.manifest import Manifest
+from medlt.data.settings import DataSettings
+from medlt.errors import MedltError, nearest
+from medlt.files import read_yaml, shipped
+
+_KINDS = "a dataset's name, a data card, a label table or a folder of classes"
+
+
+def shipped_cards() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(shipped("data_cards").glob("*.yaml"))}
+
+
+def load_card(dataset: str | Path) -> Card | None:
+    """The card of a named dataset or a card file, and None for a bare table or folder."""
+    path = _resolve(dataset)
+    if path.is_dir() or path.suffix.lower() not in (".yaml", ".yml"):
+        return None
+    return Card.parse({"name": path.stem} | read_yaml(path), str(path))
+
+
+def load_manifest(dataset: str | Path, data: Path | None, settings: DataSettings) -> Manifest:
+    """List the dataset's labelled images, without reading their pixels. `data` is the folder given by `--data`."""
+    path, card = _resolve(dataset), load_card(dataset)
+    data = _absolute(data) if data else None
+    if card and card.layout == "demo":
+        if data:
+            raise MedltError(f"demo is generated and takes no --data, found {data}. For your own: medlt train {data}")
+        root = demo.demo_folder()
+        draft = label_table.read(root / demo.TABLE, root, card, settings)
+    elif card and card.layout:
+        root = data or _absolute(path.parent / card.images if card.images else Path("data", card.layout))
+        draft = import_module(f"medlt.data.layouts.{card.layout}").read(root, card, settings)
+    elif card and card.table:
+        table = _absolute(path.parent / card.table)
+        root = _folder(data or _absolute(path.parent / card.images if card.images else table.parent))
+        draft = label_table.read(table, root, card, settings)
+    elif card:
+        root = _folder(data or _absolute(path.parent / (card.images or "")))
+        draft = class_folders.read(root, settings)
+    elif path.is_dir():
+        if data and data != path:
+            raise MedltError(f"Expected one folder of images, found {path} and --data {data}. Leave out --data.")
+        root, draft = path, class_folders.read(path, settings)
+    else:
+        root = _folder(data or path.parent)
+        draft = label_table.read(path, root, None, settings)
+    return assemble(draft, card, root, settings)
+
+
+def _resolve(dataset: str | Path) -> Path:
+    """A shipped name wins over a folder of the same name, which is written `./name`."""
+    names, path = shipped_cards(), _absolute(Path(dataset))
+    if str(dataset).lower() in names and not (isinstance(dataset, Path) and path.exists()):
+        return names[str(dataset).lower()]
+    if not str(dataset) or not path.exists():
+        raise MedltError(f"Expected {_KINDS}, but found nothing at '{dataset}'. {nearest(str(dataset), names)}")
+    if path.is_file() and path.name.lower().endswith((*IMAGE_SUFFIXES, ".zip", ".gz", ".tar", ".rar", ".7z")):
+        raise MedltError(f"Expected {_KINDS}, found one image or an archive still packed: {dataset}")
+    return path
+
+
+def _absolute(path: Path) -> Path:
+    """Links are kept, so that a linked table still finds the images beside the link."""
+    return Path(os.path.normpath(Path(path).expanduser().absolute()))
+
+
+def _folder(path: Path) -> Path:
+    if not path.is_dir():
+        raise MedltError(f"Looked for the images in {path} and found no such folder. Point --data at them.")
+    return path
