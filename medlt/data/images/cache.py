@@ -1,0 +1,204 @@
+"""Each image is decoded once, in parallel, into a memory-mapped uint8 cache."""
+
+import hashlib
+import os
+import shutil
+import time
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+import nibabel
+import numpy as np
+import PIL
+import pydicom
+import torch
+from filelock import FileLock, Timeout
+from monai.data import Dataset
+
+from medlt import console
+from medlt.data.cache_folder import cache_folder
+from medlt.data.images.decoded import Header, MissingImage, UnreadableImage
+from medlt.data.images.reading import causes_explained, check_header, read_header, read_with_digest
+from medlt.data.images.settings import ImageSettings
+from medlt.data.images.store import Journal, PixelStore
+from medlt.data.manifest import Source
+from medlt.errors import MedltError
+
+_VERSION = 1  # raise it whenever the same file and settings come to give other pixels, digests or headers
+_DAYS_KEPT_UNUSED = 30
+_VALUES_DECODED_AT_ONCE = 400_000_000  # bounds memory when images are large
+_VALUES_PER_TASK = 500_000  # small images go to a thread in bundles
+_BYTES_PER_WRITE = 32_000_000
+_IMAGES_PER_WRITE = 2_000
+_SEPARATOR = "\0"
+
+T = TypeVar("T")
+
+
+class CachedImages(Dataset):
+    """`images[indices]` is one uint8 tensor, (B, C, *spatial), fetched in a single read."""
+
+    def __init__(self, pixels: np.ndarray, slots: np.ndarray) -> None:
+        super().__init__(slots)  # type: ignore[arg-type]
+        self._pixels, self._slots = pixels, slots
+        self.shape: tuple[int, ...] = (len(slots), *pixels.shape[1:])
+        self.nbytes = int(np.prod(self.shape))
+
+    def __getitem__(self, index: Any) -> torch.Tensor:
+        return torch.from_numpy(self._pixels.take(self._slots[index], axis=0))
+
+    def subset(self, index: np.ndarray) -> "CachedImages":
+        return CachedImages(self._pixels, self._slots[index])
+
+
+class ImageCache:
+    """The cache of one data folder. `headers` and `failures` are keyed by position in `sources`."""
+
+    def __init__(self, root: Path, sources: Sequence[Source]) -> None:
+        versions = (_VERSION, PIL.__version__, pydicom.__version__, nibabel.__version__)
+        self.folder = cache_folder() / "images" / _short_hash((str(root.resolve()), versions))
+        self.sources = sources
+        self.headers: dict[int, Header] = {}
+        self.failures: dict[int, UnreadableImage] = {}
+        here = str(Path.cwd())
+        self._keys = [_SEPARATOR.join(os.path.join(here, path) for path in source.paths) for source in sources]  # noqa: PTH118
+        self._signatures: dict[int, str] = {}
+
+    def read_headers(self) -> None:
+        with self._locked(), console.progress("Checking files", len(self.sources)) as advance:
+            journal, fresh = Journal(self.folder / "headers.jsonl"), {}
+            for position, (source, key) in enumerate(zip(self.sources, self._keys, strict=True)):
+                try:
+                    signature = self._signatures[position] = _signature(source)
+                    known = journal.entries.get(key)
+                    if known and known[0] == signature:
+                        self.headers[position] = Header(tuple(known[1]), *known[2:])
+                    else:
+                        self.headers[position] = read_header(source)
+                        fresh[key] = [signature, *self.headers[position]]
+                except UnreadableImage as error:
+                    self._fail(position, error)
+                advance(1)
+            journal.add(fresh)
+
+    def decode(self, settings: ImageSettings) -> tuple[CachedImages, list[str], Path]:
+        """The pixels and digests of the images left in `headers`, and the folder that holds them."""
+        assert settings.channels and settings.spatial_dims, "the settings must be resolved"
+        for position, header in list(self.headers.items()):
+            try:
+                check_header(header, settings)
+            except UnreadableImage as error:
+                self._fail(position, error)
+        unused = {"size", "crop"} if settings.spatial_dims == 3 else {"volume_size", "keep_proportions"}
+        folder = self.folder / _short_hash(settings.model_dump(exclude=unused))
+        with self._locked():
+            store = PixelStore(folder, (settings.channels, *settings.spatial_shape))
+            wanted = [p for p in self.headers if not store.holds(self._keys[p], self._signatures[p])]
+            if wanted:
+                self._remove_unused_caches()
+                others = store.entries.keys() - {self._keys[position] for position in self.headers}
+                deleted = [key for key in others if not Path(key.partition(_SEPARATOR)[0]).exists()]
+                store.make_room(len(wanted), superseded=deleted + [self._keys[position] for position in wanted])
+                self._fill(store, wanted, settings)
+            entries = [store.entries[self._keys[position]] for position in self.headers]
+            slots = np.array([slot for _, slot, _ in entries], dtype=np.intp)
+            return CachedImages(store.memory_map(), slots), [digest for _, _, digest in entries], folder
+
+    def _fill(self, store: PixelStore, wanted: list[int], settings: ImageSettings) -> None:
+        def decode_one(position: int) -> tuple[np.ndarray, str] | UnreadableImage:
+            try:
+                return read_with_digest(self.sources[position], settings)
+            except UnreadableImage as error:
+                return type(error)(str(error))  # without the traceback, which holds the pixels
+
+        largest = max(store.image_bytes, *(self.headers[position].values for position in wanted))
+        threads = max(1, min(_cores(), _VALUES_DECODED_AT_ONCE // largest))
+        results = _in_threads(decode_one, wanted, threads, bundle=max(1, min(32, _VALUES_PER_TASK // largest)))
+        per_write = max(1, min(_IMAGES_PER_WRITE, _BYTES_PER_WRITE // store.image_bytes))
+        decoded: list[tuple[str, str, np.ndarray, str]] = []
+        with console.progress("Decoding images", len(wanted)) as advance:
+            for position, result in zip(wanted, results, strict=True):
+                if isinstance(result, UnreadableImage):
+                    self._fail(position, result)
+                else:
+                    decoded.append((self._keys[position], self._signatures[position], *result))
+                if len(decoded) == per_write:
+                    store.add(decoded)
+                    decoded = []
+                advance(1)
+        store.add(decoded)
+
+    def _fail(self, position: int, error: UnreadableImage) -> None:
+        self.failures[position] = type(error)(str(error))
+        self.headers.pop(position, None)
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        """One process at a time works on a folder's cache; the next finds the work done."""
+        try:
+            with ExitStack() as stack:
+                self.folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # these are patients' images
+                lock = _lock_of(self.folder)
+                try:
+                    stack.enter_context(lock.acquire(timeout=5))
+                except Timeout:
+                    console.say("Waiting for another process that is caching these images.", stderr=True)
+                    stack.enter_context(lock.acquire())
+                self.folder.mkdir(exist_ok=True)
+                stack.enter_context(warnings.catch_warnings(action="ignore"))  # decoders remark on harmless oddities
+                yield
+        except OSError as error:
+            raise MedltError(
+                f"Cannot write the image cache in {self.folder.parent}: {error.strerror or error}. "
+                "Set MEDLT_CACHE to a folder that you can write, with room to spare."
+            ) from error
+
+    def _remove_unused_caches(self) -> None:
+        oldest = time.time() - _DAYS_KEPT_UNUSED * 86_400
+        for journal in [*self.folder.parent.glob("*/headers.jsonl"), *self.folder.parent.glob("*/*/index.jsonl")]:
+            owner = self.folder.parent / journal.relative_to(self.folder.parent).parts[0]
+            with suppress(Timeout, FileNotFoundError), ExitStack() as stack:
+                if journal.stat().st_mtime < oldest:
+                    if owner != self.folder:
+                        stack.enter_context(_lock_of(owner).acquire(blocking=False))
+                    shutil.rmtree(journal.parent, ignore_errors=True)
+
+
+def _lock_of(folder: Path) -> FileLock:
+    return FileLock(folder.with_suffix(".lock"))
+
+
+def _short_hash(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]
+
+
+def _signature(source: Source) -> str:
+    """Changes with the files. The change time catches a copy that keeps both size and modification time."""
+    if not source.paths:
+        raise MissingImage("no such file")
+    with causes_explained():
+        files = [*source.paths]
+        for path in filter(os.path.isdir, source.paths):
+            files += sorted(entry.path for entry in os.scandir(path) if entry.is_file())
+        return _short_hash([(state.st_size, state.st_mtime_ns, state.st_ctime_ns) for state in map(os.stat, files)])
+
+
+def _cores() -> int:
+    return min(16, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+
+
+def _in_threads(work: Callable[[int], T], items: list[int], threads: int, bundle: int) -> Iterator[T]:
+    """Results in order, with few tasks ahead, so that memory stays flat and Ctrl-C is prompt."""
+    with ThreadPoolExecutor(threads) as pool:
+        running: deque[Future[list[T]]] = deque()
+        for start in range(0, len(items), bundle):
+            running.append(pool.submit(list, map(work, items[start : start + bundle])))
+            if len(running) > 2 * threads:
+                yield from running.popleft().result()
+        for future in running:
+            yield from future.result()

@@ -1,0 +1,65 @@
+"""What every format's reader returns, and the limits on it."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from medlt.data.images.settings import MAX_CHANNELS
+from medlt.errors import MedltError
+
+MAX_PIXELS = 80_000_000  # in one picture or slice; a large mammogram has 30 million
+MAX_VOXELS = 600_000_000  # in one volume, over all channels; an OCTA-500 volume has 102 million
+
+
+class UnreadableImage(MedltError):
+    """Its message gives the cause and leaves the file to the caller."""
+
+    kind = "unreadable_files"
+
+
+class MissingImage(UnreadableImage):
+    kind = "missing_files"
+
+
+class OversizedImage(UnreadableImage):
+    kind = "oversized_images"
+
+
+class Header(NamedTuple):
+    """What is known of an image before it is decoded."""
+
+    shape: tuple[int, ...]  # (height, width) or (depth, height, width)
+    channels: int
+    colour: bool  # the channels are red, green and blue, rather than separate measurements
+    patient: str = ""
+
+    @property
+    def values(self) -> int:
+        return math.prod(self.shape) * self.channels
+
+
+@dataclass(frozen=True)
+class Decoded:
+    """Full-size pixels, channels last. uint8 is ready to show, and any other type needs a window."""
+
+    pixels: np.ndarray
+    colour: bool = False
+    inverted: bool = False  # the lowest value is white
+    spacing: tuple[float, ...] | None = None  # of a volume, along each spatial axis
+    own_window: Callable[[np.ndarray], np.ndarray] | None = None  # the file's own mapping to the range 0 to 1
+
+
+def within_limits(header: Header) -> Header:
+    size = " x ".join(f"{side:,}" for side in reversed(header.shape))
+    if min(header.shape) < 1:
+        raise UnreadableImage(f"it has no pixels: its size is {size}")
+    if math.prod(header.shape[-2:]) > MAX_PIXELS:
+        raise OversizedImage(f"it is {size}, and the limit is {MAX_PIXELS:,} pixels in a picture or slice")
+    if header.channels > MAX_CHANNELS:
+        raise OversizedImage(f"it has {header.channels:,} channels or time points, and the limit is {MAX_CHANNELS}")
+    if header.values > MAX_VOXELS:
+        raise OversizedImage(f"it is {size} with {header.channels} channel(s), and the limit is {MAX_VOXELS:,} voxels")
+    return header

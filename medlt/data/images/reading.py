@@ -1,0 +1,154 @@
+"""The one path from files to the pixels that a model sees, shared by the cache and by prediction."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from monai.data import ImageReader
+from monai.transforms import LoadImage, Transform
+
+from medlt.data.images.decoded import Decoded, Header, MissingImage, UnreadableImage, within_limits
+from medlt.data.images.formats import format_of
+from medlt.data.images.settings import ImageSettings, Window
+from medlt.data.images.transforms import CropToFundus, FitVolume, MatchChannels, ResizeWhole, check_channels, to_grey
+from medlt.data.images.windowing import PERCENTILES, to_eight_bits
+from medlt.data.manifest import Source
+
+_KINDS = {2: "a 2D picture", 3: "a 3D volume"}
+_load = LoadImage(image_only=False, dtype=None, expanduser=False)
+
+
+def read_image(source: Source, settings: ImageSettings) -> np.ndarray:
+    """uint8 pixels, (C, H, W) or (C, D, H, W). Safe to call from threads."""
+    try:
+        return read_with_digest(source, settings)[0]
+    except UnreadableImage as error:
+        raise type(error)(f"Cannot read {', '.join(source.paths)}: {error}.") from error
+
+
+def read_with_digest(source: Source, settings: ImageSettings) -> tuple[np.ndarray, str]:
+    """Also a hash of the full-size decoded pixels, which no setting changes."""
+    with causes_explained():
+        loaded, meta = _load(source.paths, reader=ViewerReader(settings.window))
+    pixels = loaded.numpy()
+    # Not a Compose: that would replace a message written for the user with its own.
+    for transform in _transforms(settings, pixels.ndim - 1, meta):
+        pixels = transform(pixels)
+    return np.array(np.moveaxis(pixels, -1, 0), order="C"), meta["digest"]
+
+
+def read_header(source: Source) -> Header:
+    """Size, channels and patient, checked against the limits, with no pixel decoded."""
+    with causes_explained():
+        headers = [format_of(Path(path)).read_header(Path(path)) for path in source.paths]
+    if len(headers) == 1:
+        return within_limits(headers[0])
+    channels = sum(1 if header.colour else header.channels for header in headers)
+    return within_limits(Header(headers[0].shape, channels, colour=False, patient=headers[0].patient))
+
+
+def check_header(header: Header, settings: ImageSettings) -> None:
+    """Refuse, before decoding, an image that cannot be given the shape that the settings fix."""
+    _check_dimensions(len(header.shape), settings)
+    check_channels(header.channels, header.colour, settings.channels or header.channels)
+
+
+def describe_preprocessing(settings: ImageSettings) -> str:
+    size = " x ".join(map(str, settings.spatial_shape))
+    percentiles = "the range between its own percentiles {} and {}".format(*PERCENTILES)
+    if isinstance(settings.window, tuple):
+        window = "the range from {:g} to {:g}".format(*settings.window)
+    else:
+        window = {
+            "auto": f"its DICOM window or, without one, {percentiles}",
+            "percentile": percentiles,
+            "minmax": "its own full range",
+        }[settings.window]
+    if settings.spatial_dims == 3:
+        steps = "Each volume is turned to axial slices where its orientation is known, and resized whole"
+        fit = ", padded with black to keep its proportions where its spacing is known" * settings.keep_proportions
+    else:
+        crop = " cropped to the fundus," * (settings.crop == "fundus")
+        steps, fit = f"Each image is decoded as a viewer shows it,{crop} and resized whole", ""
+    channels = {None: "", 1: " in grey"}.get(settings.channels, f" with {settings.channels} channels")
+    return (
+        f"{steps} to {size}{channels} by Pillow's antialiased bilinear filter{fit}. "
+        f"An image of more than 8 bits is first mapped to 0-255 through {window}."
+    )
+
+
+class ViewerReader(ImageReader):
+    """Reads any supported format as a viewer shows it: uint8, channels last. Several files become channels."""
+
+    def __init__(self, window: Window) -> None:
+        self.window = window
+
+    def verify_suffix(self, filename: Any) -> bool:
+        return True  # the content decides, since DICOM files often have no extension
+
+    def read(self, data: Any, **kwargs: Any) -> list[Decoded]:
+        if len(data) > 1:
+            read_header(Source(tuple(data)))  # the limits hold for the stack as a whole
+        return [format_of(Path(path)).decode(Path(path)) for path in data]
+
+    def get_data(self, img: Sequence[Decoded]) -> tuple[np.ndarray, dict[str, Any]]:
+        layers = [to_eight_bits(part, self.window) for part in img]
+        if len(img) > 1:
+            shapes = sorted({layer.shape[:-1] for layer in layers})
+            if len(shapes) > 1:
+                raise UnreadableImage(f"files stacked as channels must have one size, but have {shapes}")
+            greys = [to_grey(layer) if part.colour else layer for part, layer in zip(img, layers, strict=True)]
+            layers = [np.concatenate(greys, axis=-1)]
+        colour = len(img) == 1 and img[0].colour
+        meta = {"digest": _digest(img), "colour": colour, "voxel_size": img[0].spacing, "original_channel_dim": -1}
+        return np.require(layers[0], requirements="CW"), meta
+
+
+@contextmanager
+def causes_explained() -> Iterator[None]:
+    """Decoders raise almost any type of exception on a damaged file."""
+    try:
+        yield
+    except UnreadableImage:
+        raise
+    except (FileNotFoundError, NotADirectoryError):
+        raise MissingImage("no such file") from None
+    except Exception as error:
+        cause = " ".join(str(getattr(error, "strerror", None) or error).split()).rstrip(".")
+        raise UnreadableImage(cause or type(error).__name__) from error
+
+
+def _transforms(settings: ImageSettings, dimensions: int, meta: dict[str, Any]) -> Iterator[Transform]:
+    _check_dimensions(dimensions, settings)
+    if dimensions == 2:
+        if settings.crop == "fundus":
+            yield CropToFundus()
+        yield ResizeWhole((settings.size, settings.size))
+    elif meta["voxel_size"] and settings.keep_proportions:
+        yield FitVolume(settings.volume_size, meta["voxel_size"])
+    else:
+        yield ResizeWhole(settings.volume_size)
+    if settings.channels:
+        yield MatchChannels(settings.channels, meta["colour"])
+
+
+def _check_dimensions(found: int, settings: ImageSettings) -> None:
+    if settings.spatial_dims and settings.spatial_dims != found:
+        raise UnreadableImage(f"it is {_KINDS[found]}, and {_KINDS[settings.spatial_dims]} is expected")
+
+
+def _digest(parts: Sequence[Decoded]) -> str:
+    """Equal for equal values, whatever the format, the number type, or whether grey was saved as colour."""
+    digest = hashlib.sha256()
+    for part in parts:
+        pixels = part.pixels
+        corner = pixels[..., ::16, ::16, :]  # a sample settles nearly every colour picture
+        if part.colour and (corner == corner[..., :1]).all() and (pixels == pixels[..., :1]).all():
+            pixels = pixels[..., :1]
+        digest.update(repr(pixels.shape).encode())
+        for plane in pixels.reshape(-1, *pixels.shape[-3:]):
+            digest.update(np.ascontiguousarray(plane, dtype=np.uint8 if plane.dtype == np.uint8 else "<f4").data)
+    return digest.hexdigest()[:32]

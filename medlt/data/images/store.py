@@ -1,0 +1,125 @@
+"""The cache's files. They only grow or are replaced whole, so neither a reader nor a crash sees them half changed."""
+
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from medlt.errors import MedltError
+from medlt.files import write_text
+
+_MOST_WASTE = 0.2  # the share of superseded entries at which a file is rewritten
+
+
+class Journal:
+    """A dictionary on disk, one JSON line per entry. A later line replaces an earlier one with the same key."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.entries: dict[str, Any] = {}
+        path.touch()  # also records the last use
+        lines = path.read_bytes().splitlines(keepends=True)
+        damaged = bool(lines) and not lines[-1].endswith(b"\n")
+        for line in lines:
+            try:
+                key, value = json.loads(line.decode())
+                self.entries[key] = value
+            except (ValueError, TypeError):
+                damaged = True
+        if damaged or len(self.entries) < len(lines) * (1 - _MOST_WASTE):
+            self.replace(self.entries)
+
+    def add(self, entries: dict[str, Any]) -> None:
+        with self.path.open("a", encoding="ascii") as file:
+            file.write(_lines(entries))
+        self.entries |= entries
+
+    def replace(self, entries: dict[str, Any]) -> None:
+        write_text(self.path, _lines(entries))
+        self.entries = entries
+
+
+class PixelStore:
+    """Images of one shape, end to end in one file, and a journal of `key: [signature, slot, digest]`.
+
+    Pixels reach the disk before the journal names them. The caller holds the lock.
+    """
+
+    _PIXEL_FILE = ""  # the journal's key for the name of the current pixel file
+
+    def __init__(self, folder: Path, shape: tuple[int, ...]) -> None:
+        folder.mkdir(exist_ok=True)
+        self.folder, self.shape, self.image_bytes = folder, shape, int(np.prod(shape))
+        self.journal = Journal(folder / "index.jsonl")
+        self.entries = dict(self.journal.entries)
+        self.path = folder / self.entries.pop(self._PIXEL_FILE, "none")
+        self.slots = max((slot + 1 for _, slot, _ in self.entries.values()), default=0)
+        on_disk = self.path.stat().st_size // self.image_bytes if self.path.exists() else -1
+        if on_disk < self.slots:
+            self._rewrite([key for key, (_, slot, _) in self.entries.items() if slot < on_disk])
+        self._remove_leftovers()
+
+    def holds(self, key: str, signature: str) -> bool:
+        return key in self.entries and self.entries[key][0] == signature
+
+    def make_room(self, images: int, superseded: Iterable[str]) -> None:
+        live = self.entries.keys() - set(superseded)
+        if len(live) < self.slots * (1 - _MOST_WASTE):
+            self._rewrite(sorted(live))
+        needed, free = images * self.image_bytes, shutil.disk_usage(self.folder).free
+        if needed > free:
+            raise MedltError(
+                f"The image cache needs {needed / 1e9:,.1f} GB, and {self.folder} has {free / 1e9:,.1f} GB free. "
+                "Set MEDLT_CACHE to a larger disk, or lower image.size or image.volume_size."
+            )
+
+    def add(self, images: list[tuple[str, str, np.ndarray, str]]) -> None:
+        """Append `(key, signature, pixels, digest)`, over anything that an interrupted run left unrecorded."""
+        entries = {}
+        with self.path.open("r+b") as file:
+            file.seek(self.slots * self.image_bytes)
+            for slot, (key, signature, pixels, digest) in enumerate(images, start=self.slots):
+                file.write(pixels.reshape(self.shape).data)
+                entries[key] = [signature, slot, digest]
+            file.flush()
+            os.fsync(file.fileno())
+        self.journal.add(entries)
+        self.entries |= entries
+        self.slots += len(images)
+
+    def memory_map(self) -> np.ndarray:
+        if not self.slots:
+            return np.empty((0, *self.shape), np.uint8)
+        return np.asarray(np.memmap(self.path, np.uint8, "r", shape=(self.slots, *self.shape)))
+
+    def _rewrite(self, keys: list[str]) -> None:
+        """Copy these images to a new file. A run that has the old one mapped keeps its own view."""
+        path, entries = self.folder / f"{uuid.uuid4().hex}.pixels", {}
+        with path.open("wb") as new:
+            if keys:
+                with self.path.open("rb") as old:
+                    for slot, key in enumerate(keys):
+                        signature, old_slot, digest = self.entries[key]
+                        old.seek(old_slot * self.image_bytes)
+                        new.write(old.read(self.image_bytes))
+                        entries[key] = [signature, slot, digest]
+            new.flush()
+            os.fsync(new.fileno())
+        self.journal.replace({self._PIXEL_FILE: path.name} | entries)
+        self.path, self.entries, self.slots = path, entries, len(entries)
+        self._remove_leftovers()
+
+    def _remove_leftovers(self) -> None:
+        for path in {*self.folder.glob("*.pixels"), *self.folder.glob(".partial-*index.jsonl")} - {self.path}:
+            with suppress(PermissionError):  # Windows keeps a file that another run has mapped
+                path.unlink()
+
+
+def _lines(entries: dict[str, Any]) -> str:
+    return "".join(json.dumps(entry) + "\n" for entry in entries.items())

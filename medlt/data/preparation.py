@@ -1,0 +1,180 @@
+"""From a manifest to checked, cached pixels."""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import pandas as pd
+
+from medlt.data import checks
+from medlt.data.findings import Finding, FlowStep
+from medlt.data.grouping import identical_sets, is_conflicting, merge_groups, settle_duplicates
+from medlt.data.images.cache import CachedImages, ImageCache
+from medlt.data.images.decoded import Header
+from medlt.data.images.settings import ImageSettings
+from medlt.data.manifest import Manifest
+from medlt.data.settings import DataSettings
+from medlt.errors import MedltError
+
+_LEVELS = ("error", "warning", "note")
+_EXAMPLES_IN_ERROR = 20
+_FAILURES = {
+    "missing_files": ("missing", "Restore the files, or remove their rows from the label table."),
+    "unreadable_files": ("unreadable", "Replace or remove the files, and any rows that name them."),
+    "oversized_images": ("too large", "Save smaller copies, or cut them into tiles."),
+}
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """`images`, `digests` and `headers` are aligned with `manifest.rows`."""
+
+    manifest: Manifest
+    image: ImageSettings  # with `channels` and `spatial_dims` resolved
+    images: CachedImages
+    digests: list[str]  # of each image's full-size decoded pixels
+    fingerprint: str  # of ids, labels, groups and pixels
+    headers: list[Header]
+    duplicate_groups: int  # sets of identical images, before the conflict policy
+    conflicting_groups: int
+
+
+def prepare(manifest: Manifest, image: ImageSettings, data: DataSettings) -> Prepared:
+    """Cache the images and run every check. One error lists all that stands in the way of training."""
+    cache = _with_headers(manifest)
+    if any(error.kind == "oversized_images" for error in cache.failures.values()) or [*_mixed_kinds(manifest, cache)]:
+        _refuse([*manifest.findings, *_failed_files(manifest, cache), *_mixed_kinds(manifest, cache)])
+    prepared = _examine(manifest, cache, image, data)
+    _refuse(prepared.manifest.findings)
+    return prepared
+
+
+def examine(manifest: Manifest, image: ImageSettings, data: DataSettings) -> Prepared:
+    """As `prepare`, but errors stay among the findings, and the rows that they concern are left out."""
+    return _examine(manifest, _with_headers(manifest), image, data)
+
+
+def _with_headers(manifest: Manifest) -> ImageCache:
+    cache = ImageCache(manifest.root, manifest.rows["source"].tolist())
+    cache.read_headers()
+    return cache
+
+
+def _examine(manifest: Manifest, cache: ImageCache, image: ImageSettings, data: DataSettings) -> Prepared:
+    mixed = [*_mixed_kinds(manifest, cache)]
+    if mixed:
+        commonest = Counter(map(_kind, cache.headers.values())).most_common(1)[0][0]
+        cache.headers = {position: header for position, header in cache.headers.items() if _kind(header) == commonest}
+    image = _resolved(image, list(cache.headers.values()))
+    images, digest_list, folder = cache.decode(image)
+    headers, digests = list(cache.headers.values()), pd.Series(digest_list, dtype=object)
+    manifest = replace(
+        manifest,
+        rows=manifest.rows.iloc[list(cache.headers)].reset_index(drop=True),
+        findings=[*manifest.findings, *_failed_files(manifest, cache), *mixed],
+        flow=[*manifest.flow, FlowStep(step="Images read", images=len(headers))],
+    )
+
+    identical = identical_sets(manifest.rows, digests)
+    manifest = merge_groups(manifest, pd.Series([header.patient for header in headers], dtype=object), digests)
+    manifest = settle_duplicates(manifest, digests, data)
+    kept = manifest.rows.index.to_numpy()
+    images, headers, digest_list = images.subset(kept), [headers[i] for i in kept], [digest_list[i] for i in kept]
+    manifest = replace(manifest, rows=manifest.rows.reset_index(drop=True))
+
+    findings = [
+        *checks.synthetic_data(manifest),
+        *checks.split_leaks(manifest),
+        *manifest.findings,
+        *checks.telltale_metadata(manifest, _traits(headers)),
+        *checks.imbalance(manifest),
+    ]
+    if manifest.rows.empty and not any(finding.level == "error" for finding in findings):
+        findings.append(Finding(kind="no_images", level="error", message="No image is left to use."))
+    return Prepared(
+        manifest=replace(manifest, findings=sorted(findings, key=lambda finding: _LEVELS.index(finding.level))),
+        image=image,
+        images=images,
+        digests=digest_list,
+        fingerprint=_fingerprint(manifest.rows, digest_list),
+        headers=headers,
+        duplicate_groups=len(identical),
+        conflicting_groups=sum(map(is_conflicting, identical)),
+    )
+
+
+def size_of(header: Header) -> str:
+    return " x ".join(map(str, reversed(header.shape)))
+
+
+def _resolved(image: ImageSettings, headers: list[Header]) -> ImageSettings:
+    channels = image.channels or max((header.channels for header in headers), default=3)
+    dimensions = image.spatial_dims or (len(headers[0].shape) if headers else 2)
+    return image.model_copy(update={"channels": channels, "spatial_dims": dimensions})
+
+
+def _kind(header: Header) -> str:
+    """Images of one kind can share a model. Grey and colour are one kind."""
+    stacked = header.channels > 1 and not header.colour
+    return ("3D volumes" if len(header.shape) == 3 else "2D pictures") + f" of {header.channels} channels" * stacked
+
+
+def _mixed_kinds(manifest: Manifest, cache: ImageCache) -> Iterator[Finding]:
+    kinds = Counter(map(_kind, cache.headers.values())).most_common()
+    if len(kinds) > 1:
+        sources = manifest.rows["source"].tolist()
+        yield Finding(
+            kind="mixed_images",
+            level="error",
+            message=f"The data mixes {' and '.join(f'{kind} ({count:,})' for kind, count in kinds)}; "
+            "a model takes one kind.",
+            advice="Train on each kind separately, or save one slice or projection of each volume as a picture.",
+            examples=tuple(
+                f"{', '.join(sources[position].paths)}: {size_of(header)}"
+                for position, header in cache.headers.items()
+                if _kind(header) != kinds[0][0]
+            ),
+        )
+
+
+def _failed_files(manifest: Manifest, cache: ImageCache) -> Iterator[Finding]:
+    names = manifest.rows["id"].tolist()
+    for kind, (state, advice) in _FAILURES.items():
+        examples = tuple(
+            f"{', '.join(cache.sources[position].paths) or names[position]}: {error}"
+            for position, error in sorted(cache.failures.items())
+            if error.kind == kind
+        )
+        if examples:
+            verb = "is" if len(examples) == 1 else "are"
+            message = f"{len(examples):,} of the {len(names):,} labelled images {verb} {state}."
+            yield Finding(kind=kind, level="error", message=message, advice=advice, examples=examples)
+
+
+def _traits(headers: list[Header]) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            "image size": [size_of(header) for header in headers],
+            "use of colour": ["colour" if header.colour else "grey" for header in headers],
+        },
+        dtype=object,
+    )
+
+
+def _fingerprint(rows: pd.DataFrame, digests: list[str]) -> str:
+    content = [*(rows[column].tolist() for column in ("id", "label", "group")), digests]
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()
+
+
+def _refuse(findings: list[Finding]) -> None:
+    lines = []
+    for finding in findings:
+        if finding.level == "error":
+            lines.append(f"{finding.message} {finding.advice}".strip())
+            lines += [f"  {example}" for example in finding.examples[:_EXAMPLES_IN_ERROR]]
+            if (more := len(finding.examples) - _EXAMPLES_IN_ERROR) > 0:
+                lines.append(f"  and {more:,} more; `medlt inspect --json` lists them all")
+    if lines:
+        raise MedltError("\n".join(lines))
