@@ -79,6 +79,11 @@ class Recipe(Settings):
     image: ImageSettings = ImageSettings()
     augment: AugmentSettings = AugmentSettings()
 
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        """(C, *spatial), once the data has resolved the `image` block."""
+        return (self.image.channels or 3, *self.image.spatial_shape)
+
 
 def read_recipe_values(name_or_file: str | Path) -> dict[str, Any]:
     """The settings that a shipped recipe or a recipe file states, not yet validated."""

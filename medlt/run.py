@@ -1,6 +1,7 @@
 """The run folder: the only code that knows its file names."""
 
 import json
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -97,8 +98,8 @@ class Run:
         run = cls.latest() if path is None else cls(Path(path))
         info = run.read_info()
         if info.state != "finished":
-            resume = f"medlt train {info.dataset} --out {run.path} --resume"
-            raise MedltError(f"{run.path} is not finished: its state is '{info.state}'. To go on with it: {resume}")
+            advice = f" To go on with it: {run.resume_command(info)}" if info.kind == "training" else ""
+            raise MedltError(f"{run.path} is not finished: its state is '{info.state}'.{advice}")
         return run
 
     @classmethod
@@ -125,10 +126,17 @@ class Run:
     def exists(self) -> bool:
         return self._info_file.exists()
 
-    def require_empty(self) -> None:
+    def resume_command(self, info: RunInfo) -> str:
+        return shlex.join(["medlt", "train", info.dataset, "--out", str(self.path), "--resume"])
+
+    def require_empty(self, restarting: bool = False) -> None:
+        """`restarting` allows what a process leaves when it dies before `run.json` is written."""
         if self.exists():
             raise MedltError(f"{self.path} already holds a run. Choose another --out, or add --resume to continue it.")
-        if self.path.is_file() or any(not entry.name.startswith(".") for entry in self.path.glob("*")):
+        allowed = (
+            {"recipe.yaml", "split.csv", "image_digests.csv"} if restarting and self._lock_file.exists() else set()
+        )
+        if self.path.is_file() or {entry.name for entry in self.path.glob("[!.]*")} - allowed:
             raise MedltError(f"--out {self.path} is in use: expected a new or empty folder.")
 
     def require_outside(self, data_folder: Path) -> None:
@@ -140,7 +148,7 @@ class Run:
         """Be the only writer. The system frees the lock when the process dies."""
         self.path.mkdir(parents=True, exist_ok=True)
         try:
-            lock = FileLock(self.path / ".lock").acquire(timeout=0)
+            lock = FileLock(self._lock_file).acquire(timeout=0)
         except Timeout:
             raise MedltError(f"Another process is writing {self.path}. Wait for it, or choose another --out.") from None
         with lock:
@@ -151,6 +159,10 @@ class Run:
     @property
     def _info_file(self) -> Path:
         return self.path / "run.json"
+
+    @property
+    def _lock_file(self) -> Path:
+        return self.path / ".lock"
 
     @property
     def weights_file(self) -> Path:

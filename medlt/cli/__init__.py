@@ -7,6 +7,7 @@ import sys
 
 import typer
 
+from medlt.cli import methods, train
 from medlt.errors import MedltError
 
 app = typer.Typer(
@@ -17,9 +18,8 @@ app = typer.Typer(
 )
 
 
-@app.callback()
-def _root() -> None:
-    pass
+app.command()(train.train)
+app.command()(methods.methods)
 
 
 def main() -> None:

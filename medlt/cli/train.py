@@ -1,0 +1,53 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import medlt
+from medlt.cli.options import DataFolder, Dataset, Device, Overrides, parse_overrides
+
+
+def train(
+    dataset: Dataset,
+    data: DataFolder = None,
+    method: Annotated[str | None, Option(help="See 'medlt methods'.", show_default="bpaco")] = None,
+    ifl: Annotated[bool, Option("--ifl", help="Add invariant feature learning to the method.")] = False,
+    recipe: Annotated[
+        str | None,
+        Option(
+            help="quick, standard, bpaco-released, ifl-paper or a YAML file.",
+            show_default="quick on a CPU, standard on a GPU",
+        ),
+    ] = None,
+    backbone: Annotated[str | None, Option(help="Any timm model's name.")] = None,
+    epochs: Annotated[int | None, Option(help="In place of the recipe's.")] = None,
+    folds: Annotated[int | None, Option(help="Cross-validate with this many folds.")] = None,
+    protocol: Annotated[str | None, Option(help="A long-tail protocol: clt, alt or glt.")] = None,
+    seed: Annotated[int | None, Option(help="Seeds training. It never changes the split.")] = None,
+    split_seed: Annotated[int | None, Option(help="Seeds the split.")] = None,
+    device: Device = "auto",
+    overrides: Overrides = None,
+    no_test: Annotated[bool, Option("--no-test", help="Leave the test split unscored. Use it for all tuning.")] = False,
+    out: Annotated[Path | None, Option(help="The run's folder.", show_default="a new one under runs/")] = None,
+    resume: Annotated[bool, Option("--resume", help="Continue the run in --out, or else the latest.")] = False,
+) -> None:
+    """Train a classifier and score it on held-out images."""
+    settings = parse_overrides(overrides)
+    medlt.train(
+        dataset,
+        data=data,
+        method=method,
+        ifl=ifl or None,
+        recipe=recipe,
+        backbone=backbone,
+        epochs=epochs,
+        folds=folds,
+        protocol=protocol,
+        seed=seed,
+        split_seed=split_seed,
+        device=device,
+        settings=settings,
+        no_test=no_test,
+        out=out,
+        resume=resume,
+    )

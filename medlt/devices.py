@@ -1,0 +1,74 @@
+"""Which device computes, and in what precision."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+import torch.distributed as dist
+
+from medlt.errors import MedltError
+
+
+def choose_device(name: str = "auto") -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    kind, _, index = name.lower().partition(":")
+    if kind not in ("cpu", "cuda", "mps") or (index and not (kind == "cuda" and index.isdecimal())):
+        raise MedltError(f"--device: expected auto, cpu, mps, cuda or cuda:N, found '{name}'.")
+    if kind == "mps" and not torch.backends.mps.is_available():
+        raise MedltError("--device mps: torch finds no Apple GPU here. Use --device cpu.")
+    if kind != "cuda":
+        return torch.device(kind)
+    number = int(index or os.environ.get("LOCAL_RANK", 0))
+    if number >= torch.cuda.device_count():
+        raise MedltError(
+            f"--device {name}: expected GPU number {number}, but torch finds {torch.cuda.device_count()} CUDA GPUs here."
+        )
+    return torch.device("cuda", number)
+
+
+def autocast_dtype(device: torch.device, precision: str) -> torch.dtype | None:
+    """bfloat16 where the hardware has instructions for it. Emulated, it is several times slower than float32."""
+    if precision != "auto":
+        return torch.bfloat16 if precision == "bfloat16" else None
+    if device.type == "cuda":
+        native = torch.cuda.get_device_capability(device) >= (8, 0)
+    else:
+        native = device.type == "cpu" and (torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())
+    return torch.bfloat16 if native else None
+
+
+def describe_device(device: torch.device, precision: str) -> str:
+    name = device.type
+    if device.type == "cuda":
+        name = f"cuda ({torch.cuda.get_device_name(device)})"
+    elif device.type == "cpu":
+        name = f"cpu ({torch.get_num_threads()} threads)"
+    processes = int(os.environ.get("WORLD_SIZE", 1))
+    times = f"{processes} × " if processes > 1 else ""
+    return f"{times}{name}, {'bfloat16' if autocast_dtype(device, precision) else 'float32'}"
+
+
+@contextmanager
+def training_on(device: torch.device) -> Iterator[None]:
+    """Join the other processes if a launcher started several, and explain running out of memory."""
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+        torch.backends.cudnn.benchmark = True  # every training batch has the same shape
+    joining = int(os.environ.get("WORLD_SIZE", 1)) > 1 and not dist.is_initialized()
+    if joining:
+        dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    try:
+        yield
+    except (RuntimeError, MemoryError) as error:
+        signs = ("out of memory", "can't allocate memory", "not enough memory")
+        if isinstance(error, RuntimeError) and not any(sign in str(error) for sign in signs):
+            raise
+        raise MedltError(
+            f"Out of memory on {device}. Cut each batch into more micro-batches with --set accumulate=2 (or 4), which "
+            "also works with --resume. Or, in a new run, lower batch_size or image.size, or take a smaller backbone."
+        ) from error
+    finally:
+        if joining:
+            dist.destroy_process_group()

@@ -1,0 +1,115 @@
+"""The interface between a method and the one training loop."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+from medlt.methods.sampling import Pool
+from medlt.models.backbone import Backbone
+from medlt.settings import Settings
+
+View = Literal["plain", "second", "randaugment"]
+
+
+@dataclass(frozen=True)
+class Batch:
+    """`images` holds one view of all B images after another, (views × B, C, *spatial). `labels` is (B,)."""
+
+    images: Tensor
+    labels: Tensor
+    targets: Tensor  # (B, K): one-hot, unless the method mixes images
+
+
+@dataclass(frozen=True)
+class Epoch:
+    stage: int
+    index: int  # from 0, within the stage
+    count: int  # epochs in the stage
+    pool: Pool
+    training_features: Callable[[], Tensor]  # of the whole pool, unaugmented; costs a forward pass
+
+    def reached(self, share: float) -> bool:
+        """Rounds down, so that even a two-epoch run gets to every phase."""
+        return self.index >= int(share * self.count + 1e-9)
+
+
+class Objective(nn.Module):
+    """What the loop trains: a method, or a wrapper around one."""
+
+    def begin_epoch(self, epoch: Epoch) -> None:
+        """Follow a schedule. State that cannot be derived from `epoch` goes in buffers, which are checkpointed."""
+
+    def draw(self, pool: Pool) -> Tensor:
+        """The epoch's images, (n,); or (n, streams), and then a batch holds one stream after another."""
+        return pool.shuffled()
+
+    def is_complete(self, epoch: Epoch) -> bool:
+        """Whether every part of the method is at work. Only such an epoch can be chosen."""
+        return True
+
+
+class Method(Objective):
+    """Cross-entropy on a linear classifier. A method overrides only what it does differently.
+
+    Everything that a step calls must stay on the device: no `.item()`, boolean indexing or loop over images.
+    """
+
+    summary: ClassVar[str] = ""
+    paper: ClassVar[str] = ""
+    cost: ClassVar[float] = 1.0  # backbone work per epoch, relative to cross-entropy
+    why_no_ifl: ClassVar[str | None] = None
+    published_schedule: ClassVar[Literal["cosine", "step"]] = "cosine"
+    views: ClassVar[tuple[View, ...]] = ("plain",)
+    removes_prior: bool = False  # whether `logits` are meant to be free of the class prior
+
+    class Options(Settings):
+        """The recipe's `method_options`."""
+
+    class_counts: Tensor
+
+    def __init__(self, backbone: Backbone, class_counts: Tensor, options: Any) -> None:
+        super().__init__()
+        self.backbone, self.options, self.classes = backbone, options, len(class_counts)
+        self.register_buffer("class_counts", class_counts.float().clone())  # as sampled in an epoch
+        self.build()
+
+    def build(self) -> None:
+        """Create the heads."""
+        self.classifier: Any = nn.Linear(self.backbone.width, self.classes)
+
+    @property
+    def prior(self) -> Tensor:
+        return self.class_counts / self.class_counts.sum()
+
+    def stage_epochs(self, epochs: int) -> list[int]:
+        """The length of each stage. Each has its own optimiser and schedule."""
+        return [epochs]
+
+    def begin_stage(self, stage: int) -> None:
+        """Freeze or renew parameters. A backbone with no trainable parameter keeps its batch statistics too."""
+
+    def mix(self, batch: Batch) -> Batch:
+        return batch
+
+    def loss(self, features: Tensor, batch: Batch) -> Tensor:
+        return cross_entropy(self.classifier(features), batch.labels)
+
+    def forward(self, batch: Batch) -> Tensor:
+        batch = self.mix(batch)
+        return self.loss(self.backbone(batch.images), batch)
+
+    def logits(self, features: Tensor) -> Tensor:
+        """At inference, (B, K). The largest is the method's own decision."""
+        return self.classifier(features)
+
+    def declared_prior(self) -> Tensor:
+        """The class prior that `logits` still carry. Calibration starts from it."""
+        return torch.full_like(self.class_counts, 1 / self.classes) if self.removes_prior else self.prior
+
+    def geometry(self, features: Tensor) -> Tensor:
+        """The features in the space where the classifier measures them, for distances to class centres."""
+        return features

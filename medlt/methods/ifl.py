@@ -1,0 +1,100 @@
+"""Invariant feature learning (Tang et al., ECCV 2022), around any method."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from medlt import distributed
+from medlt.methods.base import Batch, Epoch, Method, Objective
+from medlt.methods.sampling import Pool
+from medlt.recipe import IflSettings
+
+_SMALLEST_REWEIGHTED_CLASS = 5
+_EPSILON = 1e-5
+
+
+def environment_weights(true_class_probability: Tensor, labels: Tensor) -> Tensor:
+    """Weights that sum to 1 in each class, and give its least confident fifth about four times the rest's mean."""
+    weights = torch.empty_like(true_class_probability)
+    for label in labels.unique():
+        p = true_class_probability[labels == label]
+        w = torch.ones_like(p)
+        if len(p) >= _SMALLEST_REWEIGHTED_CLASS and p.max() > p.min():
+            w = 1 - (p - p.min()) / (p.max() - p.min()) + _EPSILON
+            heaviest, rest = w.sort(descending=True).values.tensor_split([len(w) // 5])
+            ratio = float(heaviest.mean() / rest.mean()) + _EPSILON
+            w = w ** min(max(math.log(4) / math.log(ratio), 1), 10)
+        weights[labels == label] = w / w.sum()
+    return weights
+
+
+def centre_loss(features: Tensor, targets: Tensor, centres: Tensor) -> Tensor:
+    """The mean of ‖f − c_y‖², mixed over classes as `targets` (B, K) mixes the labels."""
+    per_image = features.square().sum(1) - 2 * (features * (targets @ centres)).sum(1)
+    return (per_image + targets @ centres.square().sum(1)).mean()
+
+
+def centre_gradient(features: Tensor, targets: Tensor, centres: Tensor) -> Tensor:
+    return 2 * (targets.sum(0)[:, None] * centres - targets.T @ features) / len(features)
+
+
+class Ifl(Objective):
+    """After a warm-up, draw half of each batch towards hard images, and pull features to their class's centre.
+
+    It acts in a method's first stage only: a later one has a frozen backbone and its own sampler.
+    """
+
+    centres: Tensor
+    environment: Tensor
+    rebuilds: Tensor
+
+    def __init__(self, method: Method, settings: IflSettings, training_images: int) -> None:
+        super().__init__()
+        self.method, self.settings = method, settings
+        self.phase = 0  # how many of the scheduled rebuilds have been reached
+        self.register_buffer("centres", torch.zeros(method.classes, method.backbone.width * method.backbone.branches))
+        self.register_buffer("environment", torch.zeros(training_images))
+        self.register_buffer("rebuilds", torch.zeros((), dtype=torch.long))
+
+    def begin_epoch(self, epoch: Epoch) -> None:
+        self.method.begin_epoch(epoch)
+        warming_up = epoch.stage > 0 or epoch.index == 0
+        self.phase = 0 if warming_up else sum(epoch.reached(share) for share in self.settings.rebuild_at)
+        if self.phase > self.rebuilds:
+            self._rebuild(epoch)
+
+    def is_complete(self, epoch: Epoch) -> bool:
+        return self.method.is_complete(epoch) and (self.phase > 0 or epoch.stage > 0)
+
+    def draw(self, pool: Pool) -> Tensor:
+        order = self.method.draw(pool)
+        if self.phase:
+            order[1::2] = pool.by_image(self.environment.cpu())[1::2]
+        return order
+
+    def forward(self, batch: Batch) -> Tensor:
+        if not self.phase:
+            return self.method(batch)
+        batch = self.method.mix(batch)
+        features = self.method.backbone(batch.images)
+        points, targets = self.method.geometry(features), batch.targets.repeat(len(self.method.views), 1)
+        pull = centre_loss(points, targets, self.centres.clone())
+        gradient = distributed.summed(centre_gradient(points.detach(), targets, self.centres))
+        self.centres -= self.settings.centre_rate * gradient / distributed.world_size()
+        return self.method.loss(features, batch) + self.settings.weights[self.phase - 1] * pull
+
+    @torch.no_grad()
+    def _rebuild(self, epoch: Epoch) -> None:
+        features, labels, counts = epoch.training_features(), epoch.pool.labels, epoch.pool.counts.float()
+        # In float64, or a well-fitted class's probabilities all round to 1.
+        probabilities = self.method.logits(features).cpu().double().softmax(1)
+        within_class = environment_weights(probabilities.gather(1, labels[:, None])[:, 0], labels).float()
+        second_counts = torch.full_like(counts, float(counts.mean())) if self.settings.balance_classes else counts
+        self.environment.copy_(within_class * second_counts[labels] / counts.sum())
+        self.method.class_counts.copy_((counts + second_counts) / 2)
+        if self.rebuilds == 0:
+            sums = torch.zeros(self.centres.shape).index_add(0, labels, self.method.geometry(features).cpu())
+            self.centres.copy_(sums / labels.bincount()[:, None])
+        self.rebuilds.fill_(self.phase)
+        distributed.copy_from_main([self.environment, self.centres])

@@ -1,0 +1,71 @@
+"""Training state on disk, as safetensors with a JSON header: nothing is unpickled."""
+
+import json
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor
+
+from medlt.errors import MedltError
+from medlt.files import atomic
+
+Tensors = dict[str, Tensor]
+
+
+def save_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None) -> None:
+    with atomic(path) as partial:
+        try:
+            save_file({name: tensor.cpu().contiguous() for name, tensor in tensors.items()}, partial, metadata)
+        except SafetensorError as error:
+            raise OSError(str(error)) from error
+
+
+@dataclass
+class Checkpoint:
+    """The end of an epoch. Random state needs no saving: each epoch seeds itself from its own number."""
+
+    fold: int | None
+    history: list[dict[str, Any]]  # this fold's epochs so far
+    best_epoch: int
+    model: Tensors
+    best_model: Tensors
+    optimizer: Tensors
+
+    def save(self, path: Path) -> None:
+        parts = {"model": self.model, "best_model": self.best_model, "optimizer": self.optimizer}
+        tensors = {f"{part}/{name}": tensor for part, values in parts.items() for name, tensor in values.items()}
+        header = {"fold": self.fold, "history": self.history, "best_epoch": self.best_epoch}
+        save_tensors(path, tensors, {"progress": json.dumps(header)})
+
+    @classmethod
+    def load(cls, path: Path) -> "Checkpoint":
+        parts: dict[str, Tensors] = {"model": {}, "best_model": {}, "optimizer": {}}
+        try:
+            with safe_open(path, "pt") as file:
+                for key in file.keys():  # noqa: SIM118 - the file is not a mapping
+                    part, name = key.split("/", 1)
+                    parts[part][name] = file.get_tensor(key).clone()
+                return cls(**json.loads(file.metadata()["progress"]), **parts)
+        except (SafetensorError, KeyError, TypeError, ValueError) as error:
+            raise MedltError(f"{path} is damaged ({error}). Delete it to train this fold from its start.") from error
+
+
+def optimizer_tensors(optimizer: torch.optim.Optimizer) -> Tensors:
+    state = optimizer.state_dict()["state"]
+    return {f"{index}.{name}": tensor for index, values in state.items() for name, tensor in values.items()}
+
+
+def restore_optimizer(optimizer: torch.optim.Optimizer, tensors: Tensors) -> None:
+    parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
+    state: dict[int, Tensors] = defaultdict(dict)
+    for key, tensor in tensors.items():
+        index, name = key.split(".", 1)
+        # Fused optimisers walk raw memory, so moments must be laid out as their channels-last parameter is.
+        state[int(index)][name] = tensor if name == "step" else torch.empty_like(parameters[int(index)]).copy_(tensor)
+    optimizer.load_state_dict(optimizer.state_dict() | {"state": dict(state)})

@@ -1,0 +1,63 @@
+"""From a recipe's name, a data card and the user's flags to one validated recipe."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from medlt import console, distributed
+from medlt.data.card import Card
+from medlt.errors import MedltError, listing
+from medlt.methods.registry import find_method
+from medlt.models.factory import check_backbone
+from medlt.recipe import Recipe, flatten_values, merge_values, read_recipe_values
+from medlt.training.tracking import check_trackers
+
+# These change how the work is done or shown, and not what is being trained.
+_FREE_ON_RESUME = ("name", "accumulate", "compile", "precision", "trackers", "mistakes_per_class")
+
+
+def recipe_values(name_or_file: str | Path, card: Card | None) -> dict[str, Any]:
+    """A card's settings adapt the general recipes to its dataset. Any other recipe says what it means, and wins."""
+    values, suited = read_recipe_values(name_or_file), card.recipe if card else {}
+    general = name_or_file in ("quick", "standard")
+    return merge_values(values, suited) if general else merge_values(suited, values)
+
+
+def resolve_recipe(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> Recipe:
+    """Refuse every mistake that can be seen without the data, and spell out the method's options."""
+    default_method = Recipe.model_fields["method"].default
+    overrides = merge_values(overrides)
+    if overrides.get("method", base.get("method", default_method)) != base.get("method", default_method):
+        if base.get("method_options"):
+            console.say(f"The recipe's method_options are for {base.get('method', default_method)}, and are left out.")
+        base = {**base, "method_options": {}}
+    values = merge_values(base, overrides)
+    source, method = f"Recipe {values['name']}", find_method(str(values.get("method", default_method)))
+    recipe = Recipe.parse(values, source, also_known=method.Options.names("method_options."))
+    options = method.Options.parse(recipe.method_options, source, "method_options.", Recipe.names())
+
+    if recipe.ifl and method.why_no_ifl:
+        raise MedltError(f"--ifl cannot be used with {recipe.method}: {method.why_no_ifl}.")
+    if recipe.ifl and recipe.epochs < 2:
+        raise MedltError("--ifl needs a warm-up before its environments: expected at least 2 epochs, found 1.")
+    parts = recipe.accumulate * distributed.world_size()
+    if recipe.batch_size % parts or recipe.batch_size < 2 * parts:
+        raise MedltError(
+            f"batch_size is shared among {distributed.world_size()} processes and {recipe.accumulate} micro-batches "
+            f"(accumulate): expected a multiple of {parts} that is at least {2 * parts}, found {recipe.batch_size}."
+        )
+    check_backbone(recipe.backbone, recipe.weights)
+    check_trackers(recipe.trackers)
+    weights = recipe.weights and str(Path(recipe.weights).resolve())
+    return recipe.model_copy(update={"method_options": options.model_dump(mode="json"), "weights": weights})
+
+
+def require_same_settings(stored: Recipe, requested: Recipe) -> None:
+    before, now = (dict(flatten_values(recipe.model_dump(mode="json"))) for recipe in (stored, requested))
+    changes = [
+        f"{name} was {before.get(name)!r} and is now {now.get(name)!r}"
+        for name in before | now
+        if name not in _FREE_ON_RESUME and before.get(name) != now.get(name)
+    ]
+    if changes:
+        raise MedltError(f"Cannot resume with changed settings: {listing(changes)}. Start a new run for these.")

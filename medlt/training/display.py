@@ -1,0 +1,56 @@
+"""What the terminal shows while a run trains."""
+
+from datetime import timedelta
+from typing import Any
+
+import pandas as pd
+from rich import box
+from rich.table import Column, Table
+
+from medlt import console
+from medlt.data.card import Card
+from medlt.recipe import Recipe
+from medlt.run import FittedModel, RunInfo
+
+
+def show_plan(info: RunInfo, recipe: Recipe, split: pd.DataFrame) -> None:
+    card = info.card
+    start = recipe.weights or ("pretrained" if recipe.pretrained else "from scratch")
+    console.say(f"Data: {card.title or card.name}{' (synthetic)' if card.synthetic else ''}", style="bold")
+    console.say(
+        f"Recipe {recipe.name}: {recipe.method}{' with IFL' if recipe.ifl else ''}, {recipe.backbone} ({start}), "
+        f"{'×'.join(map(str, recipe.input_shape[1:]))} px, {recipe.epochs} epochs, on {info.device}"
+    )
+    title = f"Images ({card.group_noun}s)" if info.has_groups else "Images"
+    if "fold" in split:
+        title, split = f"{title} in fold 1 of {recipe.split.folds}", split[split["fold"] == 1]
+    parts = {"train": "Train", "val": "Validation", "test": "Test"}
+    columns = [Column(name, justify="right") for name in parts.values()]
+    table = Table("Disease", *columns, title=console.printable(title), title_justify="left", box=box.SIMPLE_HEAD)
+
+    def counts(rows: pd.DataFrame) -> list[str]:
+        groups = [rows.loc[rows["split"] == part, "group"] for part in parts]
+        return [f"{len(group):,}" + (f" ({group.nunique():,})" if info.has_groups else "") for group in groups]
+
+    for disease in card.classes:
+        table.add_row(console.printable(disease.name), *counts(split[split["label"] == disease.code]))
+    table.add_row("All", *counts(split), style="bold")
+    console.show(table)
+    for finding in info.findings:
+        (console.warn if finding.level == "warning" else console.say)(f"{finding.message} {finding.advice}".strip())
+
+
+def show_epoch(row: dict[str, Any], epochs: int) -> None:
+    fold = f"Fold {row['fold']}, epoch" if "fold" in row else "Epoch"
+    left = timedelta(seconds=round(row["seconds"] * (epochs - row["epoch"])))
+    console.say(
+        f"{fold} {row['epoch']}/{epochs}: loss {row['loss']:.3f} | val log loss {row['val_log_loss']:.3f}, "
+        f"balanced accuracy {row['val_balanced_accuracy']:.3f} | {row['images_per_second']:,.0f} images/s, {left} left"
+    )
+
+
+def show_choice(fitted: FittedModel, card: Card) -> None:
+    if fitted.chosen_by == "validation":
+        console.say(f"Kept epoch {fitted.epoch}, chosen by class-balanced validation log loss.")
+    else:
+        console.say(f"Kept the last epoch: a class has under five validation {card.group_noun}s, too few to choose by.")

@@ -1,0 +1,146 @@
+"""The one training loop. It knows methods only through `Method` and `Objective`."""
+
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from medlt import distributed
+from medlt.data.augmentation.views import RandViews
+from medlt.devices import autocast_dtype
+from medlt.methods.base import Epoch, Method, Objective
+from medlt.methods.sampling import Pool
+from medlt.models.feed import Feed, extract_features
+from medlt.recipe import Recipe
+from medlt.run import FittedModel
+from medlt.training.checkpoint import Checkpoint, Tensors, optimizer_tensors, restore_optimizer
+from medlt.training.steps import Stepper, micro_batch, require_finite
+from medlt.training.validation import Validation, validate
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Positions in the feed and class indices, for the two parts that training may see."""
+
+    number: int | None
+    pool: Pool
+    training_positions: Tensor
+    validation_positions: Tensor
+    validation_labels: np.ndarray
+    validation_can_choose: bool  # when false, the last epoch is taken
+
+
+def seed_everything(*numbers: int) -> None:
+    torch.manual_seed(int(np.random.SeedSequence([len(numbers), *numbers]).generate_state(1, np.uint64)[0]))
+
+
+class Loop:
+    """Trains one fold. `objective` is `method`, or a wrapper around it."""
+
+    def __init__(self, objective: Objective, method: Method, recipe: Recipe, feed: Feed, fold: Fold) -> None:
+        self.objective, self.method, self.recipe, self.feed, self.fold = objective, method, recipe, feed, fold
+        self.class_counts = fold.pool.labels.bincount().numpy()
+        self.stage_epochs = method.stage_epochs(recipe.epochs)
+        self.history: list[dict[str, Any]] = []
+        self.best_epoch = 0
+        self.best_model: Tensors = {}
+        objective.to(feed.device)
+        method.backbone.lay_out()
+        method.backbone.autocast_dtype = autocast_dtype(feed.device, recipe.precision)
+        if recipe.compile:
+            method.backbone.network.compile()
+
+    def epochs(self, resume: Checkpoint | None = None) -> Iterator[dict[str, Any]]:
+        """Train, yielding each epoch's row of the history."""
+        if resume:
+            self.history, self.best_epoch, self.best_model = resume.history, resume.best_epoch, resume.best_model
+        done, first = len(self.history), 0
+        augment = RandViews(self.recipe.augment, self.method.views)
+        for stage, count in enumerate(self.stage_epochs):
+            self._seed(first, 0)
+            self.method.begin_stage(stage)
+            self.stepper = Stepper(
+                self.objective, self.method, self.recipe, self.feed, self.fold.training_positions, augment
+            )
+            if resume and first < done <= first + count:
+                self.objective.load_state_dict(resume.model)
+                restore_optimizer(self.stepper.optimizer, resume.optimizer)
+                self.objective.begin_epoch(self._epoch(stage, done - first - 1))
+            for index in range(max(done - first, 0), count):
+                yield self._run_epoch(self._epoch(stage, index))
+            first += count
+
+    def checkpoint(self) -> Checkpoint:
+        model, optimizer = self.objective.state_dict(), optimizer_tensors(self.stepper.optimizer)
+        return Checkpoint(self.fold.number, self.history, self.best_epoch, model, self.best_model, optimizer)
+
+    def finish(self) -> FittedModel:
+        """Go back to the chosen epoch, and calibrate it in float32, as every later prediction is made."""
+        self.method.load_state_dict(self.best_model)
+        self.method.backbone.autocast_dtype = None
+        validation = self._validate("Calibrating")
+        return FittedModel(
+            fold=self.fold.number,
+            epoch=self.best_epoch,
+            chosen_by="validation" if self.fold.validation_can_choose else "last",
+            class_counts=self.class_counts.tolist(),
+            temperature=validation.temperature,
+            offsets=validation.offsets.tolist(),
+        )
+
+    def _epoch(self, stage: int, index: int) -> Epoch:
+        def training_features() -> Tensor:
+            return self._features(self.fold.training_positions, "Scoring the training images")
+
+        return Epoch(stage, index, self.stage_epochs[stage], self.fold.pool, training_features)
+
+    def _run_epoch(self, epoch: Epoch) -> dict[str, Any]:
+        started, number = time.perf_counter(), len(self.history) + 1
+        description = f"Epoch {number}/{sum(self.stage_epochs)}"
+        self._seed(number, 1)  # every process draws the same order
+        self.objective.begin_epoch(epoch)
+        order = self.objective.draw(epoch.pool)
+        self._seed(number, 2 + distributed.rank())  # and its own augmentations
+        loss = self.stepper.run_epoch(epoch, order, description)
+        distributed.copy_from_main(self.method.backbone.buffers())  # batch statistics are each process's own
+        validation = self._validate(description)
+
+        best = self.history[self.best_epoch - 1]["val_log_loss"] if self.best_epoch else math.inf
+        better = validation.log_loss < best or not self.fold.validation_can_choose
+        last = number == sum(self.stage_epochs)
+        if (better and self.objective.is_complete(epoch)) or (last and not self.best_epoch):
+            self.best_epoch = number
+            self.best_model = {name: tensor.clone() for name, tensor in self.method.state_dict().items()}
+
+        seconds = time.perf_counter() - started
+        row = {
+            "epoch": number,
+            "stage": epoch.stage + 1,
+            "loss": loss,
+            "val_log_loss": validation.log_loss,
+            "val_balanced_accuracy": validation.balanced_accuracy,
+            "seconds": seconds,
+            "images_per_second": order.numel() / seconds,
+        }
+        self.history.append(row if self.fold.number is None else row | {"fold": self.fold.number})
+        return self.history[-1]
+
+    @torch.no_grad()
+    def _validate(self, description: str) -> Validation:
+        logits = self.method.logits(self._features(self.fold.validation_positions, "Validating")).cpu()
+        require_finite(logits, description)
+        prevalence = self.class_counts / self.class_counts.sum()
+        declared_prior = self.method.declared_prior().cpu().double().numpy()
+        return validate(logits.numpy(), self.fold.validation_labels, prevalence, declared_prior)
+
+    def _features(self, positions: Tensor, description: str) -> Tensor:
+        self.method.eval()
+        return extract_features(self.method.backbone, self.feed, positions, micro_batch(self.recipe), description)
+
+    def _seed(self, epoch: int, purpose: int) -> None:
+        seed_everything(self.recipe.seed, self.fold.number or 0, epoch, purpose)

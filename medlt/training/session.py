@@ -1,0 +1,104 @@
+"""All that a run needs before it trains: checked data, a split and a description. Nothing is written here."""
+
+import time
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+
+from medlt import console
+from medlt.data.loading import load_manifest, shipped_cards
+from medlt.data.manifest import Manifest
+from medlt.data.preparation import Prepared, prepare
+from medlt.data.protocols import apply_protocol
+from medlt.data.splits import make_split
+from medlt.devices import describe_device
+from medlt.errors import MedltError, listing
+from medlt.methods.registry import find_method
+from medlt.models.factory import build_backbone
+from medlt.models.feed import Feed, extract_features
+from medlt.recipe import Recipe
+from medlt.run import Run, RunInfo
+from medlt.training.configuration import require_same_settings
+from medlt.training.loop import seed_everything
+from medlt.training.steps import micro_batch
+
+
+@dataclass(frozen=True)
+class Session:
+    recipe: Recipe
+    info: RunInfo
+    split: pd.DataFrame  # indexed by position in the feed
+    digests: pd.DataFrame
+    feed: Feed
+
+
+def open_session(
+    dataset: str | Path, data: Path | None, recipe: Recipe, device: torch.device, stored: Run | None = None
+) -> Session:
+    """With `stored`, the session continues that run, and refuses changed settings or data."""
+    started = time.perf_counter()
+    prepared = prepare(load_manifest(dataset, data, recipe.data), recipe.image, recipe.data)
+    manifest, feed = prepared.manifest, Feed(prepared.images, device)
+    digests = pd.DataFrame({"id": manifest.rows["id"], "digest": prepared.digests})
+    recipe = recipe.model_copy(update={"image": prepared.image})
+    if recipe.image.spatial_dims == 3 and recipe.pretrained and recipe.weights is None:
+        console.warn("Volumes train from scratch: there are no pretrained 3D weights, unless you --set weights=FILE.")
+        recipe = recipe.model_copy(update={"pretrained": False})
+
+    if stored:
+        require_same_settings(stored.read_recipe(), recipe)
+        _require_same_data(stored, prepared, digests)
+        split, info = stored.read_split(), stored.read_info()
+    else:
+        split, manifest = _draw_split(manifest, recipe, feed)
+        info = _describe(manifest, recipe, prepared.fingerprint)
+        info.timings["data"] = time.perf_counter() - started
+    named = isinstance(dataset, str) and dataset.lower() in shipped_cards()
+    info.dataset = str(dataset if named else Path(dataset).expanduser().absolute())
+    info.data_folder = None if manifest.card.layout == "demo" else str(manifest.root)
+    info.device = describe_device(device, recipe.precision)
+    split = split.set_axis(pd.Index(manifest.rows["id"]).get_indexer(split["id"]))
+    return Session(recipe, info, split, digests, feed)
+
+
+def _describe(manifest: Manifest, recipe: Recipe, fingerprint: str) -> RunInfo:
+    return RunInfo(
+        classes=manifest.card.codes,
+        card=manifest.card,
+        has_groups=manifest.has_groups,
+        data_fingerprint=fingerprint,
+        method_paper=find_method(recipe.method).paper,
+        findings=manifest.findings,
+        flow=manifest.flow,
+    )
+
+
+def _draw_split(manifest: Manifest, recipe: Recipe, feed: Feed) -> tuple[pd.DataFrame, Manifest]:
+    if recipe.split.protocol is None:
+        return make_split(manifest, recipe.split), manifest
+
+    def features() -> np.ndarray:
+        seed_everything(recipe.split.seed)  # a backbone without weights must not follow the training seed
+        backbone = build_backbone(recipe.backbone, recipe.input_shape, recipe.pretrained, recipe.weights)
+        backbone.to(feed.device).lay_out()
+        positions = torch.arange(len(manifest.rows))
+        return extract_features(backbone, feed, positions, micro_batch(recipe), "Finding attributes").cpu().numpy()
+
+    split, findings, flow = apply_protocol(manifest, recipe.split, features)
+    return split, replace(manifest, findings=manifest.findings + findings, flow=manifest.flow + flow)
+
+
+def _require_same_data(run: Run, prepared: Prepared, digests: pd.DataFrame) -> None:
+    if run.read_info().data_fingerprint == prepared.fingerprint:
+        return
+    before = run.read_image_digests().merge(run.read_split().drop_duplicates("id"), on="id", how="left").set_index("id")
+    now = digests.merge(prepared.manifest.rows[["id", "label", "group"]], on="id").set_index("id")
+    changes = {"images added": now.index.difference(before.index), "images removed": before.index.difference(now.index)}
+    for column, change in {"digest": "pixels changed", "label": "labels changed", "group": "groups changed"}.items():
+        both = before.index[before[column].notna()].intersection(now.index)
+        changes[change] = both[before.loc[both, column] != now.loc[both, column]]
+    named = "; ".join(f"{change}: {listing(ids, 5)}" for change, ids in changes.items() if len(ids))
+    raise MedltError(f"Cannot resume {run.path} with changed data ({named or 'labels or groups'}). Start a new run.")
