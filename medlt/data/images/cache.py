@@ -22,8 +22,8 @@ from monai.data import Dataset
 
 from medlt import console
 from medlt.data.cache_folder import cache_folder
-from medlt.data.images.decoded import Header, MissingImage, UnreadableImage
-from medlt.data.images.reading import causes_explained, check_header, read_header, read_with_digest
+from medlt.data.images.decoded import Header, MissingImage, UnreadableImage, causes_explained
+from medlt.data.images.reading import check_header, read_header, read_with_digest
 from medlt.data.images.settings import ImageSettings
 from medlt.data.images.store import Journal, PixelStore
 from medlt.data.manifest import Source

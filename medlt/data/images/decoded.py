@@ -1,7 +1,8 @@
 """What every format's reader returns, and the limits on it."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -52,6 +53,20 @@ class Decoded:
     own_window: Callable[[np.ndarray], np.ndarray] | None = None  # the file's own mapping to the range 0 to 1
 
 
+@contextmanager
+def causes_explained() -> Iterator[None]:
+    """Decoders raise almost any type of exception on a damaged file."""
+    try:
+        yield
+    except UnreadableImage:
+        raise
+    except (FileNotFoundError, NotADirectoryError):
+        raise MissingImage("no such file") from None
+    except Exception as error:
+        cause = " ".join(str(getattr(error, "strerror", None) or error).split()).rstrip(".")
+        raise UnreadableImage(cause or type(error).__name__) from error
+
+
 def within_limits(header: Header) -> Header:
     size = " x ".join(f"{side:,}" for side in reversed(header.shape))
     if min(header.shape) < 1:
@@ -63,3 +78,13 @@ def within_limits(header: Header) -> Header:
     if header.values > MAX_VOXELS:
         raise OversizedImage(f"it is {size} with {header.channels} channel(s), and the limit is {MAX_VOXELS:,} voxels")
     return header
+
+
+def check_numbering(numbers: np.ndarray, what: str) -> None:
+    """Sorted slice numbers must rise in equal steps."""
+    steps = np.diff(numbers)
+    if not steps.all():
+        raise UnreadableImage(f"the order of its slices is unclear: several have the {what} {numbers[steps.argmin()]}")
+    if steps.max() > steps.min():
+        before = steps.argmax()
+        raise UnreadableImage(f"a slice is missing between the {what}s {numbers[before]} and {numbers[before + 1]}")

@@ -1,4 +1,4 @@
-"""PNG, JPEG, BMP, TIFF and WebP, through Pillow."""
+"""PNG, JPEG, BMP, TIFF, WebP and GIF, through Pillow."""
 
 from pathlib import Path
 
@@ -7,7 +7,7 @@ from PIL import ExifTags, Image, ImageOps, TiffImagePlugin, UnidentifiedImageErr
 
 from medlt.data.images.decoded import MAX_PIXELS, Decoded, Header, OversizedImage, UnreadableImage, within_limits
 
-_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP")
+_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF")
 _WHITE_IS_ZERO = 0
 
 
@@ -40,13 +40,13 @@ def _open(path: Path) -> Image.Image:
     except Image.DecompressionBombError:
         raise OversizedImage(f"it has more than twice the limit of {MAX_PIXELS:,} pixels in a picture") from None
     except UnidentifiedImageError:
-        raise UnreadableImage("it is damaged, or is not PNG, JPEG, BMP, TIFF, WebP, DICOM or NIfTI") from None
+        raise UnreadableImage("it is damaged, or is not PNG, JPEG, BMP, TIFF, WebP, GIF, DICOM or NIfTI") from None
 
 
 def _pages(picture: Image.Image) -> list[int]:
     """The pages of a TIFF that are slices of one volume. Smaller pages are previews."""
     if not isinstance(picture, TiffImagePlugin.TiffImageFile):
-        if picture.format in ("PNG", "WEBP") and getattr(picture, "is_animated", False):
+        if picture.format in ("PNG", "WEBP", "GIF") and getattr(picture, "is_animated", False):
             raise UnreadableImage("it is an animation; save the frame that you want as a picture")
         return [0]
     sizes = []

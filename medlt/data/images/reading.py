@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 from monai.data import ImageReader
 from monai.transforms import LoadImage, Transform
 
-from medlt.data.images.decoded import Decoded, Header, MissingImage, UnreadableImage, within_limits
+from medlt.data.images.decoded import Decoded, Header, UnreadableImage, causes_explained, within_limits
 from medlt.data.images.formats import format_of
 from medlt.data.images.settings import ImageSettings, Window
 from medlt.data.images.transforms import CropToFundus, FitVolume, MatchChannels, ResizeWhole, check_channels, to_grey
@@ -26,7 +25,7 @@ def read_image(source: Source, settings: ImageSettings) -> np.ndarray:
     try:
         return read_with_digest(source, settings)[0]
     except UnreadableImage as error:
-        raise type(error)(f"Cannot read {', '.join(source.paths)}: {error}.") from error
+        raise type(error)(f"Cannot read {', '.join(source.paths)}: {error}") from error
 
 
 def read_with_digest(source: Source, settings: ImageSettings) -> tuple[np.ndarray, str]:
@@ -105,20 +104,6 @@ class ViewerReader(ImageReader):
         colour = len(img) == 1 and img[0].colour
         meta = {"digest": _digest(img), "colour": colour, "voxel_size": img[0].spacing, "original_channel_dim": -1}
         return np.require(layers[0], requirements="CW"), meta
-
-
-@contextmanager
-def causes_explained() -> Iterator[None]:
-    """Decoders raise almost any type of exception on a damaged file."""
-    try:
-        yield
-    except UnreadableImage:
-        raise
-    except (FileNotFoundError, NotADirectoryError):
-        raise MissingImage("no such file") from None
-    except Exception as error:
-        cause = " ".join(str(getattr(error, "strerror", None) or error).split()).rstrip(".")
-        raise UnreadableImage(cause or type(error).__name__) from error
 
 
 def _transforms(settings: ImageSettings, dimensions: int, meta: dict[str, Any]) -> Iterator[Transform]:
