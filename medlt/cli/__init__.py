@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from medlt.cli import methods, train
+from medlt.cli import methods, report, train
 from medlt.errors import MedltError
 
 app = typer.Typer(
@@ -19,6 +19,7 @@ app = typer.Typer(
 
 
 app.command()(train.train)
+app.command()(report.report)
 app.command()(methods.methods)
 
 

@@ -1,0 +1,51 @@
+"""`medlt report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from medlt.errors import MedltError
+
+Unit = Annotated[
+    str, typer.Option(metavar="image|group", help="Give figures per image, or pool each lesion's or patient's images.")
+]
+
+
+def report(
+    run: Annotated[Path | None, typer.Argument(help="A run folder.", show_default="the latest under runs/")] = None,
+    formats: Annotated[
+        list[str] | None,
+        typer.Option("--format", help="html, xlsx, json, md or tex. Repeat it for several.", show_default="html"),
+    ] = None,
+    sensitivity: Annotated[float, typer.Option(help="The target for operating points and conformal sets.")] = 0.95,
+    prevalence: Annotated[
+        list[str] | None,
+        typer.Option(metavar="CODE=P", help="How common a disease or question is in your clinic, such as MEL=0.02."),
+    ] = None,
+    unit: Unit = "image",
+    no_images: Annotated[bool, typer.Option("--no-images", help="Leave out all images, ids and paths.")] = False,
+) -> None:
+    """Report how well each disease is caught."""
+    stated = _parse_prevalence(prevalence or [])
+
+    import medlt
+
+    medlt.report(
+        run, formats=formats or ["html"], sensitivity=sensitivity, prevalence=stated, unit=unit, images=not no_images
+    )
+
+
+def _parse_prevalence(pairs: list[str]) -> dict[str, float]:
+    stated: dict[str, float] = {}
+    for pair in pairs:
+        code, _, text = (part.strip() for part in pair.rpartition("="))
+        if code in stated:
+            raise MedltError(f"--prevalence: expected one value for {code}, found two.")
+        try:
+            stated[code] = float(text)
+        except ValueError:
+            code = ""
+        if not code:
+            raise MedltError(f"--prevalence: expected CODE=P, such as MEL=0.02, found '{pair}'.")
+    return stated

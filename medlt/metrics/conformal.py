@@ -1,0 +1,58 @@
+"""Class-conditional conformal sets: the diseases that cannot be ruled out for an image."""
+
+from dataclasses import dataclass
+from math import ceil, floor
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from medlt.metrics.cases import first_of_each
+
+_ROUNDING = 1e-9  # so that 20 × (1 − 0.95) counts as 1
+
+
+def groups_needed(level: float) -> int:
+    """The fewest validation groups that can promise `level`: 19 for 95%."""
+    return max(ceil(level / (1 - level) - _ROUNDING), 1)
+
+
+def threshold_for(scores: np.ndarray, level: float) -> float:
+    """The highest score that a new case reaches with probability `level`, or 0 when the scores are too few to tell."""
+    rank = min(floor((len(scores) + 1) * (1 - level) + _ROUNDING), len(scores))
+    return float(np.sort(scores)[rank - 1]) if rank else 0.0
+
+
+@dataclass(frozen=True)
+class Conformal:
+    """Each array has an entry per class."""
+
+    level: float
+    groups: np.ndarray  # validation groups
+    thresholds: np.ndarray  # 0 for a class with too few groups, which is therefore in every set
+    relaxed_thresholds: np.ndarray  # for `supported_levels`
+
+    @property
+    def supported_levels(self) -> np.ndarray:
+        """`level`, or the lower level that a class's validation groups can promise."""
+        return np.minimum(self.level, self.groups / (self.groups + 1))
+
+    @property
+    def too_few(self) -> np.ndarray:
+        return self.groups < groups_needed(self.level)
+
+    def sets(self, probabilities: np.ndarray, *, relaxed: bool = False) -> np.ndarray:
+        """Whether each class is in each image's set. `relaxed` holds each class to its supported level only."""
+        return probabilities >= (self.relaxed_thresholds if relaxed else self.thresholds)
+
+
+def fit_conformal(probabilities: np.ndarray, labels: ArrayLike, groups: ArrayLike, level: float) -> Conformal:
+    """Fit on validation rows, counting the first image of each group. `labels` are class indices."""
+    labels = np.asarray(labels)
+    counted = first_of_each(np.asarray(groups), labels)
+    scores = [probabilities[counted & (labels == index), index] for index in range(probabilities.shape[1])]
+    return Conformal(
+        level,
+        groups=np.array([len(own) for own in scores]),
+        thresholds=np.array([threshold_for(own, level) for own in scores]),
+        relaxed_thresholds=np.array([threshold_for(own, min(level, len(own) / (len(own) + 1))) for own in scores]),
+    )

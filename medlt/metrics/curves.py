@@ -1,0 +1,93 @@
+"""ROC, precision-recall, reliability and decision curves."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.metrics import precision_recall_curve, roc_curve
+
+from medlt.metrics.cases import Cases
+from medlt.metrics.intervals import Estimate, proportion
+
+_BINS = 10
+_POINTS = 150  # enough to draw a curve, however many cases there are
+_RISK_THRESHOLDS = np.arange(1, 51) / 100
+
+
+class Curve(NamedTuple):
+    x: np.ndarray
+    y: np.ndarray
+
+
+class Bin(NamedTuple):
+    stated: float  # the mean probability
+    observed: Estimate
+
+
+@dataclass(frozen=True)
+class DecisionCurve:
+    """Net benefit, in true positives per case, of acting when the risk reaches each threshold."""
+
+    prevalence: float
+    thresholds: np.ndarray
+    model: np.ndarray
+    act_on_all: np.ndarray
+
+
+def roc(truth: np.ndarray, scores: np.ndarray) -> Curve:
+    false_alarms, found, _ = roc_curve(truth, scores)
+    return _thinned(false_alarms, found)
+
+
+def precision_recall(truth: np.ndarray, scores: np.ndarray) -> Curve:
+    precision, recall, _ = precision_recall_curve(truth, scores)
+    return _thinned(recall[-2::-1], precision[-2::-1])  # without the point that no threshold gives
+
+
+def reliability(truth: np.ndarray, scores: np.ndarray, groups: np.ndarray) -> list[Bin]:
+    """Bins of equal width; empty ones are left out."""
+    bins = np.searchsorted(np.linspace(0, 1, _BINS + 1)[1:-1], scores)
+    members = (bins == index for index in np.unique(bins))
+    return [Bin(float(scores[inside].mean()), proportion(truth, groups, inside)) for inside in members]
+
+
+def top_class_reliability(cases: Cases) -> list[Bin]:
+    right = cases.probabilities.argmax(axis=1) == cases.labels
+    return reliability(right, cases.probabilities.max(axis=1), cases.groups)
+
+
+def calibration_error(cases: Cases) -> Estimate:
+    """The mean gap between the largest probability and how often it is right.
+
+    The limits are the least and the most that the gap could be with every bin anywhere in its own interval.
+    """
+    bins = top_class_reliability(cases)
+    stated, seen, low, high, n = np.array([(p, e.value, e.low, e.high, e.n) for p, e in bins]).T
+    gaps = [abs(seen - stated), abs(np.clip(stated, low, high) - stated), np.maximum(high - stated, stated - low)]
+    value, least, most = (float(np.average(gap, weights=n)) for gap in gaps)
+    return Estimate(value, least, most, len(cases), cases.group_count)
+
+
+def decision_curve(truth: np.ndarray, risks: np.ndarray, prevalence: float) -> DecisionCurve:
+    def share_reaching(own: np.ndarray) -> np.ndarray:
+        return 1 - np.searchsorted(np.sort(own), _RISK_THRESHOLDS) / len(own)
+
+    harm = (1 - prevalence) * _RISK_THRESHOLDS / (1 - _RISK_THRESHOLDS)
+    model = prevalence * share_reaching(risks[truth]) - harm * share_reaching(risks[~truth])
+    return DecisionCurve(prevalence, _RISK_THRESHOLDS, model, prevalence - harm)
+
+
+def shift_risks(risks: np.ndarray, old_prevalence: float | np.ndarray, new_prevalence: float) -> np.ndarray:
+    """The same evidence, as a probability at another prevalence."""
+    risks = np.clip(risks, 0, 1)
+    for_it = risks * new_prevalence / old_prevalence
+    return for_it / (for_it + (1 - risks) * (1 - new_prevalence) / (1 - old_prevalence))
+
+
+def _thinned(x: np.ndarray, y: np.ndarray) -> Curve:
+    """Points at even steps along the curve."""
+    if len(x) <= _POINTS:
+        return Curve(x, y)
+    travelled = np.r_[0, np.hypot(np.diff(x), np.diff(y)).cumsum()]
+    kept = np.unique(np.r_[np.searchsorted(travelled, np.linspace(0, travelled[-1], _POINTS)[:-1]), len(x) - 1])
+    return Curve(x[kept], y[kept])

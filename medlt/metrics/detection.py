@@ -1,0 +1,83 @@
+"""Figures for one yes-or-no question: a disease against the rest, or a clinical grouping."""
+
+from dataclasses import dataclass
+from math import isinf
+
+import numpy as np
+from sklearn.metrics import average_precision_score
+
+from medlt.metrics.intervals import Estimate, bounded, clopper_pearson, count_groups, kish_size, proportion, ratio
+
+
+@dataclass(frozen=True)
+class Detection:
+    sensitivity: Estimate
+    specificity: Estimate
+    ppv: Estimate
+    npv: Estimate
+    f1: Estimate
+
+    @property
+    def positive_likelihood_ratio(self) -> Estimate:
+        return ratio(self.sensitivity, self.specificity.complement())
+
+    @property
+    def negative_likelihood_ratio(self) -> Estimate:
+        return ratio(self.sensitivity.complement(), self.specificity)
+
+    def ppv_at(self, prevalence: float) -> Estimate:
+        return _after_test(prevalence, self.positive_likelihood_ratio)
+
+    def npv_at(self, prevalence: float) -> Estimate:
+        return _after_test(prevalence, self.negative_likelihood_ratio).complement()
+
+
+def detection(truth: np.ndarray, calls: np.ndarray, groups: np.ndarray) -> Detection:
+    right = truth == calls
+    return Detection(
+        sensitivity=proportion(right, groups, truth),
+        specificity=proportion(right, groups, ~truth),
+        ppv=proportion(right, groups, calls),
+        npv=proportion(right, groups, ~calls),
+        f1=_f1(proportion(right, groups, truth | calls)) if truth.any() else Estimate(),
+    )
+
+
+def auroc(truth: np.ndarray, scores: np.ndarray, groups: np.ndarray) -> Estimate:
+    """With DeLong's variance summed within groups, as Obuchowski does."""
+    if truth.all() or not truth.any():
+        return Estimate()
+    outranks = _share_below(scores[truth], scores[~truth])
+    outranked = 1 - _share_below(scores[~truth], scores[truth])
+    value = float(outranks.mean())
+    pull = np.empty(len(truth))
+    pull[truth], pull[~truth] = (outranks - value) / len(outranks), (outranked - value) / len(outranked)
+    # Near a perfect score, Hanley and McNeil's variance is that of a proportion of this size.
+    assumed_size = 2 / (1 / kish_size(groups[truth]) + 1 / kish_size(groups[~truth]))
+    return bounded(value, np.bincount(groups, pull), assumed_size, groups)
+
+
+def average_precision(truth: np.ndarray, scores: np.ndarray, groups: np.ndarray) -> Estimate:
+    """A mean over the positive cases, and so given the interval of a proportion of their groups."""
+    if truth.all() or not truth.any():
+        return Estimate()
+    value = min(float(average_precision_score(truth, scores)), 1.0)
+    limits = clopper_pearson(value, kish_size(groups[truth]))
+    return Estimate(value, *limits, int(truth.sum()), count_groups(groups[truth]))
+
+
+def _f1(overlap: Estimate) -> Estimate:
+    """F1 is a rising function of a true proportion, TP / (TP + FP + FN), and takes its interval from there."""
+    return overlap.mapped(lambda share: 2 * share / (1 + share), 2 / (1 + overlap.value) ** 2)
+
+
+def _share_below(scores: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """For each score, the share of `others` below it. A tie counts half."""
+    others = np.sort(others)
+    return (np.searchsorted(others, scores, "left") + np.searchsorted(others, scores, "right")) / (2 * len(others))
+
+
+def _after_test(prevalence: float, likelihood_ratio: Estimate) -> Estimate:
+    """The probability of disease, by Bayes' rule."""
+    odds = prevalence / (1 - prevalence)
+    return likelihood_ratio.mapped(lambda factor: 1.0 if isinf(factor) else odds * factor / (1 + odds * factor))

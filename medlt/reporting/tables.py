@@ -1,0 +1,39 @@
+"""The two tables that every run has: the main one as text, and metrics.csv."""
+
+from collections.abc import Mapping
+
+import pandas as pd
+
+from medlt.metrics.intervals import Estimate
+from medlt.metrics.overall import Figures, Scores
+from medlt.reporting.results import FEW_GROUPS, Results
+from medlt.reporting.wording import LABELS, MAIN_FIGURES, figure, inline, plural
+
+
+def main_table(results: Results, scores: Scores) -> list[list[str]]:
+    """A header, then a row per disease. An asterisk marks too few cases."""
+    has_groups = results.info.has_groups
+    counts = ["Images", plural(results.group_noun).capitalize()][: 1 + has_groups]
+    rows = [["Disease", *counts, *(LABELS[name] for name in MAIN_FIGURES)]]
+    for index, (code, name, figures) in enumerate(zip(results.codes, results.names, scores.classes, strict=True)):
+        images, groups = results.cases.images[results.cases.labels == index].sum(), figures["sensitivity"].groups
+        title = (name if name == code else f"{name} ({code})") + " *" * (groups < FEW_GROUPS)
+        counts = [f"{images:,}", f"{groups:,}"][: 1 + has_groups]
+        rows.append([title, *counts, *(inline(figure(metric, figures[metric])) for metric in MAIN_FIGURES)])
+    return rows
+
+
+def metrics_table(results: Results, classes: Mapping[str, Figures], overall: Figures) -> pd.DataFrame:
+    """`class, metric, value, low, high, n`. No metric of a class shares its name with an overall one."""
+    marks = {
+        "synthetic_data": results.info.card.synthetic,
+        "validation_figures": not results.tested,
+        "per_group_figures": results.unit == "group",
+    }
+    overall = overall | {name: Estimate(1, 1, 1, len(results.cases)) for name, applies in marks.items() if applies}
+    rows = [
+        (code, metric, estimate.value, estimate.low, estimate.high, estimate.n)
+        for code, figures in [*classes.items(), ("overall", overall)]
+        for metric, estimate in figures.items()
+    ]
+    return pd.DataFrame(rows, columns=["class", "metric", "value", "low", "high", "n"])

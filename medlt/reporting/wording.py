@@ -1,0 +1,101 @@
+"""Figures as text, the same in every format. Rounding never turns "nearly all" into "all"."""
+
+from math import isinf
+
+from medlt.metrics.intervals import Estimate
+
+NOT_COMPUTABLE = "n/a"
+DISCLAIMER = "This is research software, not a medical device. It must not be used to diagnose or treat anyone."
+
+LABELS = {
+    "sensitivity": "Sensitivity",
+    "specificity": "Specificity",
+    "ppv": "PPV",
+    "npv": "NPV",
+    "f1": "F1",
+    "auroc": "AUROC",
+    "average_precision": "Average precision",
+    "balanced_accuracy": "Balanced accuracy",
+    "accuracy": "Accuracy",
+    "macro_f1": "Macro-F1",
+    "macro_auroc": "Macro-AUROC",
+    "mcc": "Matthews correlation",
+    "quadratic_kappa": "Quadratic kappa",
+    "brier": "Brier score",
+    "calibration_error": "Calibration error",
+}
+MAIN_FIGURES = ("sensitivity", "specificity", "ppv", "npv", "f1", "auroc")
+HEADLINE_FIGURES = ("balanced_accuracy", "accuracy", "macro_f1", "macro_auroc", "quadratic_kappa")
+PERCENTAGES = {"sensitivity", "specificity", "ppv", "npv", "balanced_accuracy", "accuracy", "calibration_error"}
+
+
+def plural(noun: str) -> str:
+    if noun.endswith("y") and noun[-2:-1] not in "aeiou":
+        return noun[:-1] + "ies"
+    return noun if noun.endswith("series") else noun + ("es" if noun.endswith(("s", "x")) else "s")
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun if number == 1 else plural(noun)}"
+
+
+def of_100(share: float) -> str:
+    whole = round(share * 100)
+    return ">99" if whole == 100 and share < 1 else "<1" if whole == 0 and share > 0 else str(whole)
+
+
+def limits_of_100(estimate: Estimate) -> tuple[int, int]:
+    """Limits that hold the value as `of_100` shows it, and never meet at 0 or 100."""
+    low, high = min(round(estimate.low * 100), 99), max(round(estimate.high * 100), 1)
+    return (0 if estimate.value < 0.005 else low), (100 if estimate.value > 0.995 else high)
+
+
+def level(share: float) -> str:
+    """A target or a prevalence, as exactly as it was given."""
+    return f"{share * 100:.6g}%"
+
+
+def percent(estimate: Estimate) -> tuple[str, str]:
+    """The value and the interval."""
+    if not estimate.known:
+        return NOT_COMPUTABLE, ""
+    low, high = limits_of_100(estimate)
+    return f"{of_100(estimate.value)}%", f"{low}–{high}"
+
+
+def fine_percent(estimate: Estimate) -> tuple[str, str]:
+    """With a decimal, for predictive values at a low prevalence."""
+    if not estimate.known:
+        return NOT_COMPUTABLE, ""
+    value = ">99.9" if 0.9995 <= estimate.value < 1 else "<0.1" if 0 < estimate.value < 0.0005 else None
+    low, high = min(estimate.low * 100, 99.9), max(estimate.high * 100, 0.1)
+    return f"{value or format(estimate.value * 100, '.1f')}%", f"{low:.1f}–{high:.1f}"
+
+
+def decimal(estimate: Estimate) -> tuple[str, str]:
+    if not estimate.known:
+        return NOT_COMPUTABLE, ""
+    value = ">0.99" if 0.995 <= estimate.value < 1 else f"{estimate.value:z.2f}"
+    low = min(estimate.low, 0.99) if estimate.high <= 1 else estimate.low
+    return value, f"{low:z.2f}{' to ' if low < 0 else '–'}{estimate.high:z.2f}"
+
+
+def factor(estimate: Estimate) -> tuple[str, str]:
+    """A likelihood ratio."""
+
+    def number(value: float) -> str:
+        return "∞" if isinf(value) else f"{value:.0f}" if value >= 10 else f"{value:.{1 if value >= 2 else 2}f}"
+
+    if not estimate.known:
+        return NOT_COMPUTABLE, ""
+    return number(estimate.value), f"{number(estimate.low)}–{number(estimate.high)}"
+
+
+def figure(name: str, estimate: Estimate) -> tuple[str, str]:
+    return percent(estimate) if name in PERCENTAGES else decimal(estimate)
+
+
+def inline(parts: tuple[str, str]) -> str:
+    """Such as "71% (61–80)"."""
+    value, interval = parts
+    return f"{value} ({interval})" if interval else value
