@@ -1,5 +1,6 @@
 """A run's trained network with its calibration. Loading it needs no network connection."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,8 @@ from medlt.methods.registry import build_method
 from medlt.metrics.calibration import calibrated, decide
 from medlt.models.factory import build_backbone
 from medlt.run import FittedModel, Run
+
+_PIXELS_PER_BATCH_ON_CPU = 8 * 224 * 224
 
 
 class Scores(NamedTuple):
@@ -51,6 +54,13 @@ class TrainedModel(nn.Module):
         self.register_buffer("offsets", torch.tensor(fitted.offsets))
         self.method.backbone.lay_out()
         self.to(device).eval()
+
+    @property
+    def batch_size(self) -> int:
+        """Images per forward pass: few on a CPU, whose caches hold no more, and never more than training held."""
+        pixels = _PIXELS_PER_BATCH_ON_CPU * (1 if self.offsets.device.type == "cpu" else 16)
+        fitting = pixels // math.prod(self.recipe.image.spatial_shape)
+        return max(1, min(fitting, self.recipe.batch_size // self.recipe.accumulate))
 
     def forward(self, images: Tensor) -> Tensor:
         return self.method.logits(self.method.backbone(images)) / self.fitted.temperature + self.offsets

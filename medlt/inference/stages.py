@@ -1,0 +1,61 @@
+"""What a backbone's stages put out, in one layout whatever the architecture."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from medlt.models.backbone import Backbone
+
+
+class Grid(NamedTuple):
+    """`values` is (B, C, *spatial), with branches side by side as channels. `restore` undoes that."""
+
+    values: Tensor
+    restore: Callable[[Tensor], Tensor]
+    from_tokens: bool
+
+
+def as_grid(output: object, backbone: Backbone, images: int) -> Grid | None:
+    """A stage's output for a batch of `images`, or None where it has no place in the image."""
+    if not isinstance(output, Tensor) or len(output) not in (images, images * backbone.branches):
+        return None
+    if output.ndim == 3:
+        extra = getattr(backbone.network, "num_prefix_tokens", 0)
+        side = math.isqrt(output.shape[1] - extra)
+        if side**2 != output.shape[1] - extra:
+            return None
+        values = output[:, extra:].mT.unflatten(2, (side, side))
+    elif output.ndim == len(backbone.input_shape) + 1:
+        channels_last = getattr(backbone.network, "output_fmt", None) == "NHWC"
+        values = output.movedim(-1, 1) if channels_last else output
+    else:
+        return None
+
+    def restore(changed: Tensor) -> Tensor:
+        changed = changed.unflatten(1, (-1, values.shape[1])).transpose(0, 1).flatten(0, 1)
+        if output.ndim == 3:
+            return torch.cat([output[:, :extra], changed.flatten(2).mT], dim=1)
+        return (changed.movedim(1, -1) if channels_last else changed).clone()  # the next layer may work in place
+
+    return Grid(values.unflatten(0, (-1, images)).transpose(0, 1).flatten(1, 2), restore, output.ndim == 3)
+
+
+@contextmanager
+def watching(
+    backbone: Backbone, stages: Sequence[str], images: int, visit: Callable[[str, Grid], Tensor | None]
+) -> Iterator[None]:
+    """Call `visit` on each of `stages` that gives a grid. What it returns replaces the stage's output."""
+
+    def hook(stage: str, _module: object, _inputs: object, output: object) -> Tensor | None:
+        grid = as_grid(output, backbone, images)
+        return None if grid is None else visit(stage, grid)
+
+    with ExitStack() as hooks:
+        for stage in stages:
+            hooks.enter_context(backbone.network.get_submodule(stage).register_forward_hook(partial(hook, stage)))
+        yield
