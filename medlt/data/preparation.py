@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import pandas as pd
 
 from medlt.data import checks
+from medlt.data.duplicates import near_duplicates
 from medlt.data.findings import Finding, FlowStep
 from medlt.data.grouping import identical_sets, is_conflicting, merge_groups, settle_duplicates
 from medlt.data.images.cache import CachedImages, ImageCache
@@ -88,6 +89,7 @@ def _examine(manifest: Manifest, cache: ImageCache, image: ImageSettings, data: 
         *checks.synthetic_data(manifest),
         *checks.split_leaks(manifest),
         *manifest.findings,
+        *near_duplicates(manifest, images, digest_list, folder),
         *checks.telltale_metadata(manifest, _traits(headers)),
         *checks.imbalance(manifest),
     ]
