@@ -61,7 +61,7 @@ class Cases:
         """A case per group and label, decided on its images' mean probabilities.
 
         A patient with two diagnoses gives two cases, which intervals still count as one group. The method's own
-        decision is by vote, with ties going to the likelier class. Metadata that a case's images disagree on is unknown.
+        decision is by vote, with ties to the likelier class. Metadata that a case's images disagree on is unknown.
         """
         if not len(self):
             return self

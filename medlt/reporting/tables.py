@@ -1,4 +1,4 @@
-"""The two tables that every run has: the main one as text, and metrics.csv."""
+"""The tables that every run has: the per-disease and overall figures as text, and metrics.csv."""
 
 from collections.abc import Mapping
 
@@ -7,7 +7,7 @@ import pandas as pd
 from medlt.metrics.intervals import Estimate
 from medlt.metrics.overall import Figures, Scores
 from medlt.reporting.results import FEW_GROUPS, Results
-from medlt.reporting.wording import LABELS, MAIN_FIGURES, figure, inline, plural
+from medlt.reporting.wording import HEADLINE_FIGURES, LABELS, MAIN_FIGURES, NOT_COMPUTABLE, figure, inline, plural
 
 
 def main_table(results: Results, scores: Scores) -> list[list[str]]:
@@ -21,6 +21,21 @@ def main_table(results: Results, scores: Scores) -> list[list[str]]:
         counts = [f"{images:,}", f"{groups:,}"][: 1 + has_groups]
         rows.append([title, *counts, *(inline(figure(metric, figures[metric])) for metric in MAIN_FIGURES)])
     return rows
+
+
+def headline_table(scores: Scores) -> list[list[str]]:
+    names = [name for name in HEADLINE_FIGURES if name in scores.overall]
+    return [[LABELS[name], inline(figure(name, scores.overall[name]))] for name in names]
+
+
+def footnotes(results: Results, scores: Scores) -> list[str]:
+    """Those that the main table needs."""
+    notes = []
+    if any(figures["sensitivity"].groups < FEW_GROUPS for figures in scores.classes):
+        notes.append(f"* Fewer than {FEW_GROUPS} {plural(results.group_noun)}: too few to judge.")
+    if not all(figures[name].known for figures in scores.classes for name in MAIN_FIGURES):
+        notes.append(f"{NOT_COMPUTABLE}: cannot be computed from these cases, and left out of the overall means.")
+    return notes
 
 
 def metrics_table(results: Results, classes: Mapping[str, Figures], overall: Figures) -> pd.DataFrame:

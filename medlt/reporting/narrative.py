@@ -1,0 +1,170 @@
+"""The report's prose about the run: caveats, the data flow, a methods paragraph and its citations."""
+
+from medlt.metrics.conformal import groups_needed
+from medlt.recipe import Recipe
+from medlt.reporting.analysis import Analysis
+from medlt.reporting.results import Results
+from medlt.reporting.wording import counted, level, plural
+
+PARTS = {"train": "Training", "val": "Validation", "test": "Test"}
+FOR_THE_AUTHORS = (
+    "the intended use, setting and patients",
+    "how cases were collected, included and excluded",
+    "the reference standard, and who applied it",
+    "ethical approval and consent",
+)
+RULES = {
+    "balanced": "the class with the largest probability divided by its training prevalence",
+    "accuracy": "the class with the largest probability",
+}
+_STATISTICS = (
+    "Korn EL, Graubard BI. Confidence intervals for proportions with small expected number of positive counts "
+    "estimated from survey data. Survey Methodology, 1998",
+    "Obuchowski NA. Nonparametric analysis of clustered ROC curve data. Biometrics, 1997",
+    "Zou GY, Donner A. Construction of confidence limits about effect measures: a general approach. Statistics in "
+    "Medicine, 2008",
+    "Vickers AJ, Elkin EB. Decision curve analysis: a novel method for evaluating prediction models. Medical Decision "
+    "Making, 2006",
+)
+_CONFORMAL = (
+    "Sadinle M, Lei J, Wasserman L. Least ambiguous set-valued classifiers with bounded error levels. Journal of the "
+    "American Statistical Association, 2019"
+)
+_MONAI = "Cardoso MJ, et al. MONAI: an open-source framework for deep learning in healthcare. arXiv:2211.02701, 2022"
+_IFL = "Tang K, et al. Invariant feature learning for generalized long-tailed classification. ECCV, 2022"
+
+
+def caveats(results: Results) -> list[str]:
+    """What a reader of any format needs besides the warnings."""
+    notes = []
+    if results.protocol:
+        notes.append(
+            f"The {results.protocol} protocol makes every class equally common in the test set. PPV, NPV, F1 and "
+            "accuracy are therefore not a clinic's: rare diseases look far better than they would. The probabilities "
+            "stand at the training prevalence, so they can look miscalibrated here, which also moves the Brier score "
+            "and the decision curves."
+        )
+    if results.folds > 1:
+        notes.append(
+            f"The figures pool {results.folds} folds, each with its own model; each image counts once. Intervals "
+            "reflect the cases, not how much the model changes with its training set."
+        )
+    if results.info.kind == "table":
+        notes.append(
+            "The probabilities come from another tool, so there are no training curves and no pictures, and medlt "
+            "cannot check that the model never saw these cases."
+        )
+    if results.unit == "group":
+        rule = RULES[results.recipe.decision_rule if results.recipe else "accuracy"]
+        notes.append(f"Each {results.group_noun}'s probabilities are averaged over its images; the answer is {rule}.")
+    return notes
+
+
+def data_flow(results: Results) -> list[tuple[str, int]]:
+    steps = [(step.step, step.images) for step in results.info.flow]
+    rows = results.split.groupby("split")["id"]
+    if results.folds > 1:
+        steps.append((f"Divided into {results.folds} folds", results.split["id"].nunique()))
+    else:
+        steps += [(name, int(rows.size()[part])) for part, name in PARTS.items() if part in rows.groups]
+    return [*steps, (f"Scored in this report ({results.part})", int(results.cases.images.sum()))]
+
+
+def citations(analysis: Analysis) -> list[str]:
+    results = analysis.results
+    recipe, info = results.recipe, results.info
+    cited = [
+        info.card.citation,
+        f"The {recipe.method} method: {info.method_paper}" if recipe and info.method_paper else "",
+        _IFL if recipe and (recipe.ifl or results.protocol) else "",
+        _MONAI if recipe else "",
+        *_STATISTICS,
+        _CONFORMAL if analysis.conformal else "",
+    ]
+    return [text.rstrip(".") + "." for text in cited if text]
+
+
+def methods_paragraph(analysis: Analysis) -> str:
+    results = analysis.results
+    sentences = ["The data was synthetic."] * results.info.card.synthetic + _data_sentences(results)
+    if results.recipe:
+        sentences += _model_sentences(results, results.recipe)
+    else:
+        sentences += [finding.message for finding in results.info.findings if finding.kind == "decision_rule"]
+    if results.tested and len(results.validation):
+        sentences.append(
+            f"Thresholds for {level(analysis.sensitivity)} sensitivity and class-conditional conformal sets were "
+            f"fitted on {'the validation data of each fold' if results.folds > 1 else 'validation data'}, for "
+            f"conditions with at least {counted(groups_needed(analysis.sensitivity), results.group_noun)} there."
+        )
+    sentences.append(
+        f"Performance was measured per {results.unit_noun} on {results.size}"
+        + ("." if results.tested else "; no test split was scored.")
+    )
+    sentences.append(
+        f"The 95% intervals take {plural(results.group_noun)} as the independent units: Clopper-Pearson on the "
+        "effective sample size for proportions (Korn and Graubard), and the same construction with a linearised "
+        "variance for AUROC and the overall figures."
+    )
+    return " ".join(sentences)
+
+
+def _data_sentences(results: Results) -> list[str]:
+    info, split = results.info, results.split
+    source = results.title + (f" ({info.card.modality})" if info.card.modality else "")
+    software = f"medlt {info.versions.get('medlt', '')}".strip()
+    if info.kind == "table":
+        return [f"Class probabilities from another model, for {source}, were scored with {software}."]
+    if info.kind == "evaluation":
+        return [f"A model trained earlier was applied with {software} to {source}, with nothing refitted."]
+    images = split.drop_duplicates("id")
+    size = counted(len(images), "image")
+    if info.has_groups:
+        size += f" of {counted(images['group'].nunique(), results.group_noun)}"
+    counts = split["split"].value_counts()
+    if results.folds > 1:
+        parts = f"{results.folds} cross-validation folds, each with its own validation part"
+    else:
+        parts = "{:,} training, {:,} validation and {:,} test images".format(*(counts.get(part, 0) for part in PARTS))
+    shared = int((split.groupby(["fold", "group"])["split"].nunique() > 1).sum())
+    if shared:
+        leak = f"{counted(shared, results.group_noun)} had images in more than one part."
+    elif info.has_groups:
+        leak = f"No {results.group_noun} had images in more than one part."
+    else:
+        leak = "Patient identifiers were not available, so one patient may be in more than one part."
+    protocol = f" by the {results.protocol.upper()} long-tail protocol" if results.protocol else ""
+    return [
+        f"With {software}, {size} in {len(results.codes)} classes from {source} were divided{protocol} into {parts}.",
+        leak,
+    ]
+
+
+def _model_sentences(results: Results, recipe: Recipe) -> list[str]:
+    models = results.info.models
+    start = "weights from a file" if recipe.weights else "pretrained weights" if recipe.pretrained else "random weights"
+    shape = recipe.image.volume_size if results.info.spatial_dims == 3 else (recipe.image.size,) * 2
+    paper = f" ({results.info.method_paper})" if results.info.method_paper else ""
+    optimizer = {"adamw": "AdamW", "sgd": "SGD"}[recipe.optimizer]
+    cap = recipe.max_images_per_class
+    sentences = [
+        f"A {recipe.backbone} network was trained from {start} with the {recipe.method} method{paper}"
+        + " and invariant feature learning" * recipe.ifl
+        + f" for {counted(recipe.epochs, 'epoch')}"
+        + (f" of at most {counted(cap, 'image')} per class" if cap else "")
+        + f" (input {'×'.join(map(str, shape))}, {optimizer}, learning rate {recipe.learning_rate:g}, "
+        f"batch size {recipe.batch_size}, seed {recipe.seed})."
+    ]
+    choices = {
+        "validation": "The epoch with the lowest class-balanced validation log loss was kept",
+        "last": "The last epoch was kept",
+    }
+    for way, sentence in choices.items():
+        if own := [model for model in models if model.chosen_by == way]:
+            epochs = (f"epoch {m.epoch}" + (f" in fold {m.fold}" if m.fold else "") for m in own)
+            sentences.append(f"{sentence} ({', '.join(epochs)}).")
+    return [
+        *sentences,
+        "Probabilities were calibrated on validation data with a temperature and per-class offsets, and the "
+        f"prediction was {RULES[recipe.decision_rule]}.",
+    ]
