@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from medlt.cli import compare, inspect, methods, report, train
+from medlt.cli import compare, evaluate, export, inspect, methods, predict, report, train
 from medlt.errors import MedltError
 
 app = typer.Typer(
@@ -20,6 +20,9 @@ app = typer.Typer(
 
 app.command()(train.train)
 app.command()(report.report)
+app.command()(predict.predict)
+app.command()(evaluate.evaluate)
+app.command()(export.export)
 app.command()(compare.compare)
 app.command()(inspect.inspect)
 app.command()(methods.methods)

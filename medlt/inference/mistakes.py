@@ -5,11 +5,12 @@ import pandas as pd
 import torch
 
 from medlt.inference.model import TrainedModel
-from medlt.inference.saliency import Saliency, draw
+from medlt.inference.saliency import Saliency, as_png, draw
 from medlt.models.feed import Feed
 from medlt.run import Mistake
 
 MOST_MISTAKES = 60
+_PICTURE_SIDE = 160
 
 
 def choose_mistakes(predictions: pd.DataFrame, split: pd.DataFrame, per_class: int) -> pd.DataFrame:
@@ -31,7 +32,7 @@ def picture_mistakes(chosen: pd.DataFrame, model: TrainedModel, feed: Feed) -> l
     for row in chosen.to_dict("records"):
         pixels = feed(torch.tensor([row["position"]]))[0]
         heat = saliency(pixels, model.codes.index(row["predicted"]))
-        image, overlay = draw(pixels.cpu().numpy(), heat)
+        image, overlay = (as_png(picture, _PICTURE_SIDE) for picture in draw(pixels.cpu().numpy(), heat))
         facts = {name: row[name] for name in ("id", "label", "predicted", "probability")}
         mistakes.append(Mistake(**facts, image=image, saliency=overlay if heat.any() else None))
     return mistakes

@@ -1,7 +1,6 @@
 """Where in an image the model finds its evidence for a class, and a picture of that."""
 
 import io
-from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -15,7 +14,6 @@ from medlt.inference.model import TrainedModel
 from medlt.inference.stages import Grid, watching
 
 _LEAST_CELLS = 4  # along each side; a coarser map shows nothing
-_PICTURE_SIDE = 160
 _OPACITY = 0.6  # where the evidence is strongest
 
 
@@ -40,25 +38,21 @@ class Saliency:
         return heat / heat.max() if heat.max() > 0 else np.zeros_like(heat)
 
 
-def mean_evidence(maps: Sequence[np.ndarray]) -> np.ndarray:
-    total = np.sum(maps, axis=0)
-    return total / (total.max() or 1)
-
-
-def draw(pixels: np.ndarray, heat: np.ndarray) -> tuple[bytes, bytes]:
-    """As PNG, the image (C, *spatial) and the image under its map. A volume shows the slice with most evidence."""
+def draw(pixels: np.ndarray, heat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As RGB, the image (C, *spatial) and the image under its map. A volume shows the slice with most evidence."""
     if heat.ndim == 3:
         index = heat.sum((1, 2)).argmax() if heat.any() else len(heat) // 2
         pixels, heat = pixels[:, index], heat[index]
     shown = np.moveaxis(pixels, 0, -1) if len(pixels) == 3 else pixels.mean(0)[..., None].repeat(3, axis=-1)
     grey = shown.mean(-1, keepdims=True)  # so that the only colour in the overlay is the map's
     opacity = _OPACITY * np.sqrt(heat[..., None])
-    return _png(shown), _png((1 - opacity) * grey + opacity * 255 * colormaps["inferno"](heat)[..., :3])
+    return shown, (1 - opacity) * grey + opacity * 255 * colormaps["inferno"](heat)[..., :3]
 
 
-def _png(values: np.ndarray) -> bytes:
+def as_png(values: np.ndarray, longest_side: int | None = None) -> bytes:
     picture, file = Image.fromarray(np.rint(values).astype(np.uint8)), io.BytesIO()
-    picture.thumbnail((_PICTURE_SIDE, _PICTURE_SIDE))
+    if longest_side:
+        picture.thumbnail((longest_side, longest_side))
     picture.save(file, "PNG")
     return file.getvalue()
 

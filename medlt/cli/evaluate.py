@@ -1,0 +1,32 @@
+"""`medlt evaluate`."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import medlt
+from medlt.cli.options import DataFolder, Device, parse_overrides
+
+
+def evaluate(
+    run: Annotated[Path, Argument(help="A run folder, or a table of labels and probabilities from any model.")],
+    dataset: Annotated[
+        str | None, Argument(help="The data to score, as for 'train'. After a table: a card that names the classes.")
+    ] = None,
+    data: DataFolder = None,
+    out: Annotated[Path | None, Option(help="The new run's folder.", show_default="a new one under runs/")] = None,
+    fold: Annotated[int | None, Option(help="Which fold of a cross-validated run.")] = None,
+    device: Device = "auto",
+    overrides: Annotated[
+        list[str] | None,
+        Option("--set", metavar="KEY=VALUE", help="How to read the data, such as data.label_column=dx."),
+    ] = None,
+) -> None:
+    """Score a model on other data, with its calibration and thresholds frozen."""
+    from medlt import console
+
+    settings = parse_overrides(overrides)
+    path = medlt.evaluate(run, dataset, data=data, out=out, fold=fold, device=device, settings=settings)
+    console.say(f"Saved in {path}. Next: medlt report {shlex.quote(str(path))}", style="bold")

@@ -1,0 +1,44 @@
+"""`medlt predict`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import medlt
+from medlt.cli.options import Device
+from medlt.errors import MedltError
+
+Fold = Annotated[int | None, Option(help="One fold of a cross-validated run.", show_default="all, as an ensemble")]
+
+
+def predict(
+    run: Annotated[Path, Argument(help="A run folder.")],
+    paths: Annotated[list[Path], Argument(help="Images, volumes, DICOM series, or folders of them.")],
+    out: Annotated[Path, Option(help="The CSV file to write.")],
+    fold: Fold = None,
+    sensitivity: Annotated[float, Option(help="How often a conformal set should hold the true class.")] = 0.95,
+    flips: Annotated[bool, Option("--flips", help="Average over mirror images. This changes the calibration.")] = False,
+    saliency: Annotated[Path | None, Option(help="A new folder for a saliency map of each image.")] = None,
+    stack: Annotated[
+        bool, Option("--stack", help="The paths are channels, in the order of training. Folders pair files by name.")
+    ] = False,
+    device: Device = "auto",
+) -> None:
+    """Give each disease's probability for new images."""
+    from medlt import console
+
+    predictor = medlt.load(run, fold=fold, device=device)
+    images = failed = unlike = 0
+    first_error = ""
+    for table in predictor._stream([paths] if stack else paths, out, sensitivity, flips, saliency):
+        errors = table["error"][table["error"] != ""]
+        first_error = first_error or next(iter(errors), "")
+        images, failed, unlike = images + len(table), failed + len(errors), unlike + table["unlike_training"].sum()
+    if failed == images:
+        raise MedltError(f"No image could be read; {out} gives each cause. {first_error}")
+    if failed:
+        console.warn(f"{failed:,} of {images:,} images could not be read; see the column 'error'. {first_error}")
+    if unlike:
+        console.warn(f"{unlike:,} of {images:,} images are unlike the training data; see 'unlike_training'.")
+    console.say(f"Predicted {images - failed:,} of {images:,} images. Saved in {out}.", style="bold")

@@ -1,0 +1,152 @@
+"""From the paths that a user names to batches of pixels. Exported bundles carry a copy of this module."""
+
+import os
+import warnings
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from medlt.data.images.decoded import UnreadableImage
+from medlt.data.images.reading import check_header, read_header, read_image
+from medlt.data.images.settings import ImageSettings
+from medlt.data.layouts.walking import inside, is_image, walk, without_suffix
+from medlt.data.manifest import Source
+from medlt.errors import MedltError, listing
+
+Location = str | os.PathLike[str]
+Paths = Location | Iterable[Location | Sequence[Location]]  # an inner sequence holds one image's channels
+_MOST_THREADS = {2: 16, 3: 2}  # by dimensions: a full-size volume can take a gigabyte to decode
+
+
+@dataclass
+class Inputs:
+    sources: list[Source] = field(default_factory=list)
+    folders: list[Path] = field(default_factory=list)  # as named
+    skipped: list[str] = field(default_factory=list)  # files in those folders that are no images
+
+
+class Reading(NamedTuple):
+    source: Source
+    pixels: np.ndarray | None
+    error: str = ""
+
+    @property
+    def path(self) -> str:
+        return _encodable(" | ".join(self.source.paths))
+
+
+def find_inputs(paths: Paths, settings: ImageSettings) -> Inputs:
+    """Folders are searched to any depth. A file that is named but missing stays in, to get its own error."""
+    inputs, named = Inputs(), []
+    for item in [paths] if isinstance(paths, str | os.PathLike) else paths:
+        layers = [os.fspath(path) for path in ([item] if isinstance(item, str | os.PathLike) else item)]
+        named += layers
+        inputs.sources += _stacked(layers, [_images_at(layer, settings, inputs) for layer in layers])
+    if not any(Path(path).exists() for source in inputs.sources for path in source.paths):
+        raise MedltError(f"Expected image files or folders of them, found no image at: {listing(named) or 'no path'}.")
+    return inputs
+
+
+def _images_at(path: str, settings: ImageSettings, inputs: Inputs) -> list[str]:
+    if not path or not Path(path).is_dir():
+        return [path]
+    inputs.folders.append(Path(path))
+    images = []
+    for folder, names in walk(Path(path)):
+        files: list[str] = []
+        for name in names:
+            (files if _may_be_image(file := inside(folder, name)) else inputs.skipped).append(file)
+        images += _volumes_in(folder, files) if settings.spatial_dims == 3 else files
+    return images or [path]  # reading an empty folder says that it is empty
+
+
+def _may_be_image(path: str) -> bool:
+    try:
+        return is_image(path)
+    except OSError:
+        return True  # reading it will give the cause
+
+
+def _volumes_in(folder: str, files: list[str]) -> list[str]:
+    """Files that are whole volumes count one by one. Flat ones are the slices of one volume, which is the folder."""
+    whole, flat = [], 0
+    for file in files:
+        try:
+            is_flat = len(read_header(Source((file,))).shape) == 2
+        except UnreadableImage:
+            is_flat = False
+        flat += is_flat
+        if not is_flat:
+            whole.append(file)
+        elif flat > 1 and not whole and not any(name.lower().endswith((".nii", ".nii.gz")) for name in files):
+            return [folder]  # spares reading every slice's header twice
+    return [folder, *whole] if flat else whole
+
+
+def _stacked(layers: list[str], images: list[list[str]]) -> list[Source]:
+    """Images in several folders are paired by their names below those folders."""
+    if len(layers) == 1:
+        return [Source((path,)) for path in images[0]]
+    if all(found == [layer] for layer, found in zip(layers, images, strict=True)):
+        return [Source(tuple(layers))]
+    by_name = [
+        {without_suffix(os.path.relpath(path, layer)): path for path in found}
+        for layer, found in zip(layers, images, strict=True)
+    ]
+    for layer, found, names in zip(layers, images, by_name, strict=True):
+        if len(names) < len(found) or "." in names:
+            raise MedltError(f"To stack channels, expected only files, or only folders with each name once: {layer}")
+    return [
+        Source(tuple(names.get(name, inside(layer, name)) for layer, names in zip(layers, by_name, strict=True)))
+        for name in sorted(set().union(*by_name))
+    ]
+
+
+def read_batches(
+    sources: Sequence[Source], settings: ImageSettings, stacked: bool, batch_size: int
+) -> Iterator[list[Reading]]:
+    """In order. Threads read up to a batch ahead while the caller computes, and no further."""
+    threads = min(os.cpu_count() or 1, _MOST_THREADS[settings.spatial_dims or 2])
+    pool = ThreadPoolExecutor(threads)
+    ahead: deque[Future[Reading]] = deque()
+    try:
+        with warnings.catch_warnings(action="ignore"):  # decoders remark on harmless oddities
+            for source in sources:
+                ahead.append(pool.submit(_read, source, settings, stacked))
+                if len(ahead) == batch_size + max(batch_size, threads):
+                    yield [ahead.popleft().result() for _ in range(batch_size)]
+            while ahead:
+                yield [ahead.popleft().result() for _ in range(min(batch_size, len(ahead)))]
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _read(source: Source, settings: ImageSettings, stacked: bool) -> Reading:
+    try:
+        if stacked or len(source.paths) > 1:
+            _check_stack(source, settings, stacked)
+        return Reading(source, read_image(source, settings))
+    except UnreadableImage as error:
+        return Reading(source, None, _encodable(str(error)))
+
+
+def _check_stack(source: Source, settings: ImageSettings, stacked: bool) -> None:
+    """Grey and colour convert into each other, so a wrong number of files could otherwise pass unnoticed."""
+    header = read_header(source)
+    if not stacked:
+        raise UnreadableImage(f"This model takes one file for each image, and {len(source.paths)} were stacked.")
+    if header.colour or header.channels != settings.channels:
+        raise UnreadableImage(
+            f"This model takes {settings.channels} files stacked as channels, and got {len(source.paths)}. "
+            "Name one file or folder for each channel, in the order of training, and stack them (--stack)."
+        )
+    check_header(header, settings)
+
+
+def _encodable(text: str) -> str:
+    return os.fsencode(text).decode(errors="backslashreplace")
