@@ -1,4 +1,4 @@
-"""Checks on a manifest that need no pixels: leaks in a given split, imbalance and tell-tale metadata."""
+"""Findings about a manifest: leaks in a given split, blank images, imbalance and tell-tale metadata."""
 
 from collections.abc import Iterator
 
@@ -50,6 +50,17 @@ def split_leaks(manifest: Manifest) -> Iterator[Finding]:
         advice="Move each of these groups into one split, or remove the given split and let medlt make one.",
         examples=tuple(f"{group}: {', '.join(images)}" for group, images in members.items()),
     )
+
+
+def blank_images(manifest: Manifest, blank: list[bool]) -> Iterator[Finding]:
+    if any(blank):
+        yield Finding(
+            kind="blank_images",
+            level="warning",
+            message=f"The model sees {sum(blank):,} of the {len(blank):,} images as one flat colour.",
+            advice="Open the files. If they do show something, choose another window with --set image.window=minmax.",
+            examples=tuple(manifest.rows["id"][blank]),
+        )
 
 
 def imbalance(manifest: Manifest) -> Iterator[Finding]:

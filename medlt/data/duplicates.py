@@ -22,6 +22,7 @@ from medlt.files import write_text
 THRESHOLD = 0.9  # the least cosine similarity; benchmarks/near_duplicates.py measures it
 _THUMBNAIL = {2: (32, 16), 3: (16, 7)}  # by spatial dimensions: its side, and the frequencies kept along each axis
 _DETAIL_WEIGHT = 1.5  # the power of the frequency; without it all centred lesions look alike
+_MOST_PER_PATTERN = 0.002  # the share of the dataset's variance that one pattern may keep
 _ORDERINGS, _HASH_BITS, _NEIGHBOURS = 32, 32, 4
 _VALUES_PER_BATCH = 4_000_000
 _WARNING_SHARE = 0.01
@@ -46,8 +47,18 @@ def describe(images: CachedImages) -> np.ndarray:
     vectors /= np.maximum(lengths, 1)
     vectors -= vectors.sum(axis=0) / (len(vectors) + 10)  # shrunk, since the mean of a few images is those images
     vectors[flat] = 0
-    vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-6)
-    return vectors
+    return _unit(_common_patterns_damped(_unit(vectors)))
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return np.divide(vectors, np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-6), out=vectors)
+
+
+def _common_patterns_damped(vectors: np.ndarray) -> np.ndarray:
+    """What many images share, such as a camera's outline, is no sign of a copy. What three share still is."""
+    shares, patterns = np.linalg.eigh(vectors.T @ vectors / len(vectors))
+    most = _MOST_PER_PATTERN + 3 / len(vectors)
+    return vectors @ (patterns * np.sqrt(most / np.maximum(shares, most))).astype(np.float32)
 
 
 def similar_sets(vectors: np.ndarray, threshold: float = THRESHOLD) -> np.ndarray:
@@ -83,7 +94,7 @@ def near_duplicates(manifest: Manifest, images: CachedImages, digests: list[str]
     across_splits = rows[rows["given_split"] != ""].groupby("similar_set")["given_split"].nunique().gt(1).sum()
     names = rows["id"] + " (" + rows["label"] + ")"
     examples = tuple(names.groupby(rows["similar_set"]).agg(" ~ ".join))
-    noun = manifest.card.group_noun
+    noun = manifest.card.group_noun if manifest.card.group_noun != "group" else "patient"
     yield Finding(
         kind="near_duplicates",
         level="warning" if across_splits or len(rows) >= _WARNING_SHARE * len(images) else "note",

@@ -45,6 +45,12 @@ def merge_groups(manifest: Manifest, patients: pd.Series, digests: pd.Series) ->
         card = card.model_copy(update={"group_noun": "patient"}) if card.group_noun == "group" else card
         message = f"The DICOM PatientID groups {known.sum():,} images into {named[known].nunique():,} patients."
         findings.append(Finding(kind="dicom_patients", level="note", message=message))
+    shared = known & (rows["group"].groupby(named).transform("nunique") > 1)
+    if manifest.has_groups and shared.any():
+        message = f"The DICOM PatientID joins {rows['group'][shared].nunique():,} of the given {card.group_noun}s."
+        advice = "If they are different patients, correct the PatientID in their files."
+        examples = tuple(named[shared].unique())
+        findings.append(Finding(kind="dicom_patients", level="note", message=message, advice=advice, examples=examples))
     if not (manifest.has_groups or known.all()):
         findings.append(_no_groups(card.group_noun, int((~known).sum()), len(rows)))
     return replace(

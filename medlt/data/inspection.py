@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from medlt.data.cache_folder import cache_folder
 from medlt.data.contact_sheet import write_contact_sheet
 from medlt.data.findings import Finding
@@ -16,7 +18,7 @@ from medlt.data.preparation import Prepared, examine, size_of
 from medlt.data.settings import SplitSettings
 from medlt.data.splits import make_split
 from medlt.errors import MedltError
-from medlt.recipe import Recipe, merge_values
+from medlt.recipe import Recipe, merge_values, read_recipe_values
 
 
 def inspect(
@@ -32,7 +34,8 @@ def inspect(
     goes to the cache folder by default. Faults in the images are returned under `problems`, not raised.
     """
     card = load_card(dataset)
-    recipe = Recipe.parse(merge_values(card.recipe if card else {}, settings or {}), "settings")
+    usual = read_recipe_values("standard" if torch.accelerator.is_available() else "quick")  # training reuses the cache
+    recipe = Recipe.parse(merge_values(usual, card.recipe if card else {}, settings or {}), "settings")
     listed = load_manifest(dataset, Path(data) if data else None, recipe.data)
     sheet = _sheet_path(listed, dataset, out)
     prepared = examine(listed, recipe.image, recipe.data)

@@ -33,7 +33,7 @@ class Prepared:
     """`images`, `digests` and `headers` are aligned with `manifest.rows`."""
 
     manifest: Manifest
-    image: ImageSettings  # with `channels` and `spatial_dims` resolved
+    image: ImageSettings  # with `channels`, `stacked` and `spatial_dims` resolved
     images: CachedImages
     digests: list[str]  # of each image's full-size decoded pixels
     fingerprint: str  # of ids, labels, groups and pixels
@@ -69,7 +69,8 @@ def _examine(manifest: Manifest, cache: ImageCache, image: ImageSettings, data: 
         commonest = Counter(map(_kind, cache.headers.values())).most_common(1)[0][0]
         cache.headers = {position: header for position, header in cache.headers.items() if _kind(header) == commonest}
     image = _resolved(image, list(cache.headers.values()))
-    images, digest_list, folder = cache.decode(image)
+    images, entries, folder = cache.decode(image)
+    digest_list = [entry.digest for entry in entries]
     headers, digests = list(cache.headers.values()), pd.Series(digest_list, dtype=object)
     manifest = replace(
         manifest,
@@ -89,6 +90,7 @@ def _examine(manifest: Manifest, cache: ImageCache, image: ImageSettings, data: 
         *checks.synthetic_data(manifest),
         *checks.split_leaks(manifest),
         *manifest.findings,
+        *checks.blank_images(manifest, [entries[index].blank for index in kept]),
         *near_duplicates(manifest, images, digest_list, folder),
         *checks.telltale_metadata(manifest, _traits(headers)),
         *checks.imbalance(manifest),
@@ -114,13 +116,14 @@ def size_of(header: Header) -> str:
 def _resolved(image: ImageSettings, headers: list[Header]) -> ImageSettings:
     channels = image.channels or max((header.channels for header in headers), default=3)
     dimensions = image.spatial_dims or (len(headers[0].shape) if headers else 2)
-    return image.model_copy(update={"channels": channels, "spatial_dims": dimensions})
+    stacked = any(header.stacked for header in headers) if image.stacked is None else image.stacked
+    return image.model_copy(update={"channels": channels, "stacked": stacked, "spatial_dims": dimensions})
 
 
 def _kind(header: Header) -> str:
     """Images of one kind can share a model. Grey and colour are one kind."""
-    stacked = header.channels > 1 and not header.colour
-    return ("3D volumes" if len(header.shape) == 3 else "2D pictures") + f" of {header.channels} channels" * stacked
+    kind = "3D volumes" if len(header.shape) == 3 else "2D pictures"
+    return f"{kind} of {header.channels} channels" if header.stacked else kind
 
 
 def _mixed_kinds(manifest: Manifest, cache: ImageCache) -> Iterator[Finding]:

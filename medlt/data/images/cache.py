@@ -25,11 +25,11 @@ from medlt.data.cache_folder import cache_folder
 from medlt.data.images.decoded import Header, MissingImage, UnreadableImage, causes_explained
 from medlt.data.images.reading import check_header, read_header, read_with_digest
 from medlt.data.images.settings import ImageSettings
-from medlt.data.images.store import Journal, PixelStore
+from medlt.data.images.store import Entry, Journal, PixelStore
 from medlt.data.manifest import Source
 from medlt.errors import MedltError
 
-_VERSION = 1  # raise it whenever the same file and settings come to give other pixels, digests or headers
+_VERSION = 2  # raise it whenever the same file and settings come to give other pixels, digests or headers
 _DAYS_KEPT_UNUSED = 30
 _VALUES_DECODED_AT_ONCE = 400_000_000  # bounds memory when images are large
 _VALUES_PER_TASK = 500_000  # small images go to a thread in bundles
@@ -86,8 +86,8 @@ class ImageCache:
                 advance(1)
             journal.add(fresh)
 
-    def decode(self, settings: ImageSettings) -> tuple[CachedImages, list[str], Path]:
-        """The pixels and digests of the images left in `headers`, and the folder that holds them."""
+    def decode(self, settings: ImageSettings) -> tuple[CachedImages, list[Entry], Path]:
+        """The pixels and entries of the images left in `headers`, and the folder that holds them."""
         assert settings.channels and settings.spatial_dims, "the settings must be resolved"
         for position, header in list(self.headers.items()):
             try:
@@ -106,8 +106,8 @@ class ImageCache:
                 store.make_room(len(wanted), superseded=deleted + [self._keys[position] for position in wanted])
                 self._fill(store, wanted, settings)
             entries = [store.entries[self._keys[position]] for position in self.headers]
-            slots = np.array([slot for _, slot, _ in entries], dtype=np.intp)
-            return CachedImages(store.memory_map(), slots), [digest for _, _, digest in entries], folder
+            slots = np.array([entry.slot for entry in entries], dtype=np.intp)
+            return CachedImages(store.memory_map(), slots), entries, folder
 
     def _fill(self, store: PixelStore, wanted: list[int], settings: ImageSettings) -> None:
         def decode_one(position: int) -> tuple[np.ndarray, str] | UnreadableImage:

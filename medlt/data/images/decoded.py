@@ -38,6 +38,10 @@ class Header(NamedTuple):
     patient: str = ""
 
     @property
+    def stacked(self) -> bool:
+        return self.channels > 1 and not self.colour
+
+    @property
     def values(self) -> int:
         return math.prod(self.shape) * self.channels
 

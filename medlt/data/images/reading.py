@@ -12,7 +12,7 @@ from monai.transforms import LoadImage, Transform
 from medlt.data.images.decoded import Decoded, Header, UnreadableImage, causes_explained, within_limits
 from medlt.data.images.formats import format_of
 from medlt.data.images.settings import ImageSettings, Window
-from medlt.data.images.transforms import CropToFundus, FitVolume, MatchChannels, ResizeWhole, check_channels, to_grey
+from medlt.data.images.transforms import CropToFundus, FitVolume, MatchChannels, ResizeWhole, to_grey
 from medlt.data.images.windowing import PERCENTILES, to_eight_bits
 from medlt.data.manifest import Source
 
@@ -33,7 +33,7 @@ def read_with_digest(source: Source, settings: ImageSettings) -> tuple[np.ndarra
     with causes_explained():
         loaded, meta = _load(source.paths, reader=ViewerReader(settings.window))
     pixels = loaded.numpy()
-    # Not a Compose: that would replace a message written for the user with its own.
+    check_header(Header(pixels.shape[:-1], pixels.shape[-1], meta["colour"]), settings)
     for transform in _transforms(settings, pixels.ndim - 1, meta):
         pixels = transform(pixels)
     return np.array(np.moveaxis(pixels, -1, 0), order="C"), meta["digest"]
@@ -50,9 +50,15 @@ def read_header(source: Source) -> Header:
 
 
 def check_header(header: Header, settings: ImageSettings) -> None:
-    """Refuse, before decoding, an image that cannot be given the shape that the settings fix."""
-    _check_dimensions(len(header.shape), settings)
-    check_channels(header.channels, header.colour, settings.channels or header.channels)
+    """Refuse an image of another kind than the settings fix. Only grey and colour stand in for each other."""
+    if settings.spatial_dims and settings.spatial_dims != len(header.shape):
+        raise UnreadableImage(f"it is {_KINDS[len(header.shape)]}, and {_KINDS[settings.spatial_dims]} is expected")
+    channels = settings.channels or header.channels
+    convertible = not header.stacked and channels in (1, 3)
+    if (header.channels != channels and not convertible) or settings.stacked not in (None, header.stacked):
+        found = f"{header.channels} stacked channels" if header.stacked else "colour" if header.colour else "grey"
+        expected = f"{channels} stacked channels" if settings.stacked or channels not in (1, 3) else "grey or colour"
+        raise UnreadableImage(f"expected {expected}, found {found}")
 
 
 def describe_preprocessing(settings: ImageSettings) -> str:
@@ -107,7 +113,6 @@ class ViewerReader(ImageReader):
 
 
 def _transforms(settings: ImageSettings, dimensions: int, meta: dict[str, Any]) -> Iterator[Transform]:
-    _check_dimensions(dimensions, settings)
     if dimensions == 2:
         if settings.crop == "fundus":
             yield CropToFundus()
@@ -117,12 +122,7 @@ def _transforms(settings: ImageSettings, dimensions: int, meta: dict[str, Any]) 
     else:
         yield ResizeWhole(settings.volume_size)
     if settings.channels:
-        yield MatchChannels(settings.channels, meta["colour"])
-
-
-def _check_dimensions(found: int, settings: ImageSettings) -> None:
-    if settings.spatial_dims and settings.spatial_dims != found:
-        raise UnreadableImage(f"it is {_KINDS[found]}, and {_KINDS[settings.spatial_dims]} is expected")
+        yield MatchChannels(settings.channels)
 
 
 def _digest(parts: Sequence[Decoded]) -> str:

@@ -18,7 +18,10 @@ class ImageSettings(Settings):
     window: Window = "auto"  # how more than 8 bits become 8; a pair is the values shown as black and as white
     volume_size: tuple[_Side, _Side, _Side] = (64, 64, 64)  # depth, height, width
     keep_proportions: bool = True  # pad a volume whose spacing is known, rather than stretch it
-    channels: int | None = Field(None, ge=1, le=MAX_CHANNELS)  # None: as the data has them
+
+    # None takes these from the data. A run stores what was found, and prediction holds new images to it.
+    channels: int | None = Field(None, ge=1, le=MAX_CHANNELS)
+    stacked: bool | None = None  # the channels are separate measurements, not colours
     spatial_dims: Literal[2, 3] | None = None
 
     @field_validator("volume_size", mode="before")

@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -45,8 +45,15 @@ class Journal:
         self.entries = entries
 
 
+class Entry(NamedTuple):
+    signature: str  # of the source files
+    slot: int
+    digest: str
+    blank: bool
+
+
 class PixelStore:
-    """Images of one shape, end to end in one file, and a journal of `key: [signature, slot, digest]`.
+    """Images of one shape, end to end in one file, and a journal with an `Entry` for each.
 
     Pixels reach the disk before the journal names them. The caller holds the lock.
     """
@@ -57,16 +64,16 @@ class PixelStore:
         folder.mkdir(exist_ok=True)
         self.folder, self.shape, self.image_bytes = folder, shape, int(np.prod(shape))
         self.journal = Journal(folder / "index.jsonl")
-        self.entries = dict(self.journal.entries)
-        self.path = folder / self.entries.pop(self._PIXEL_FILE, "none")
-        self.slots = max((slot + 1 for _, slot, _ in self.entries.values()), default=0)
+        self.entries = {key: Entry(*value) for key, value in self.journal.entries.items() if key != self._PIXEL_FILE}
+        self.path = folder / self.journal.entries.get(self._PIXEL_FILE, "none")
+        self.slots = max((entry.slot + 1 for entry in self.entries.values()), default=0)
         on_disk = self.path.stat().st_size // self.image_bytes if self.path.exists() else -1
         if on_disk < self.slots:
-            self._rewrite([key for key, (_, slot, _) in self.entries.items() if slot < on_disk])
+            self._rewrite([key for key, entry in self.entries.items() if entry.slot < on_disk])
         self._remove_leftovers()
 
     def holds(self, key: str, signature: str) -> bool:
-        return key in self.entries and self.entries[key][0] == signature
+        return key in self.entries and self.entries[key].signature == signature
 
     def make_room(self, images: int, superseded: Iterable[str]) -> None:
         live = self.entries.keys() - set(superseded)
@@ -86,7 +93,8 @@ class PixelStore:
             file.seek(self.slots * self.image_bytes)
             for slot, (key, signature, pixels, digest) in enumerate(images, start=self.slots):
                 file.write(pixels.reshape(self.shape).data)
-                entries[key] = [signature, slot, digest]
+                channels = pixels.reshape(len(pixels), -1)
+                entries[key] = Entry(signature, slot, digest, blank=bool((channels == channels[:, :1]).all()))
             file.flush()
             os.fsync(file.fileno())
         self.journal.add(entries)
@@ -105,10 +113,9 @@ class PixelStore:
             if keys:
                 with self.path.open("rb") as old:
                     for slot, key in enumerate(keys):
-                        signature, old_slot, digest = self.entries[key]
-                        old.seek(old_slot * self.image_bytes)
+                        old.seek(self.entries[key].slot * self.image_bytes)
                         new.write(old.read(self.image_bytes))
-                        entries[key] = [signature, slot, digest]
+                        entries[key] = self.entries[key]._replace(slot=slot)
             new.flush()
             os.fsync(new.fileno())
         self.journal.replace({self._PIXEL_FILE: path.name} | entries)

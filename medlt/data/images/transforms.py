@@ -4,8 +4,6 @@ import numpy as np
 from monai.transforms import Transform
 from PIL import Image
 
-from medlt.data.images.decoded import UnreadableImage
-
 _FUNDUS_BRIGHTNESS = 0.1  # of the way from the border's level to the brightest part
 _FUNDUS_LINE_SHARE = 0.05  # of a row or column that must be lit, so that specks and small print do not count
 
@@ -60,22 +58,15 @@ class FitVolume(Transform):
 
 
 class MatchChannels(Transform):
-    """Repeat grey as red, green and blue, or turn colour to grey. Separate measurements are never converted."""
+    """Repeat grey as red, green and blue, or turn colour to grey."""
 
-    def __init__(self, channels: int, colour: bool) -> None:
-        self.channels, self.colour = channels, colour
+    def __init__(self, channels: int) -> None:
+        self.channels = channels
 
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
-        found = pixels.shape[-1]
-        check_channels(found, self.colour, self.channels)
-        if found == self.channels:
+        if pixels.shape[-1] == self.channels:
             return pixels
-        return to_grey(pixels) if self.colour else pixels.repeat(3, axis=-1)
-
-
-def check_channels(found: int, colour: bool, expected: int) -> None:
-    if found != expected and not ((colour or found == 1) and expected in (1, 3)):
-        raise UnreadableImage(f"it has {found} channel(s), and {expected} are expected (image.channels)")
+        return to_grey(pixels) if self.channels == 1 else pixels.repeat(3, axis=-1)
 
 
 def _resize_plane(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
