@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from medlt.cli import compare, evaluate, export, inspect, methods, predict, report, train
+from medlt.cli import compare, download, evaluate, export, inspect, methods, predict, report, train
 from medlt.errors import MedltError
 
 app = typer.Typer(
@@ -25,6 +25,7 @@ app.command()(evaluate.evaluate)
 app.command()(export.export)
 app.command()(compare.compare)
 app.command()(inspect.inspect)
+app.command()(download.download)
 app.command()(methods.methods)
 
 

@@ -1,12 +1,11 @@
 """From a DATASET argument to its card and its manifest."""
 
 import os
-from importlib import import_module
 from pathlib import Path
 
 from medlt.data import demo
 from medlt.data.card import Card
-from medlt.data.layouts import class_folders, label_table
+from medlt.data.layouts import aptos2019, class_folders, isic2018, label_table, octa500
 from medlt.data.layouts.assembly import assemble
 from medlt.data.layouts.walking import IMAGE_SUFFIXES
 from medlt.data.manifest import Manifest
@@ -14,6 +13,7 @@ from medlt.data.settings import DataSettings
 from medlt.errors import MedltError, nearest
 from medlt.files import read_yaml, shipped
 
+_PUBLISHED = {"isic2018": isic2018.read, "aptos2019": aptos2019.read, "octa500": octa500.read}
 _KINDS = "a dataset's name, a data card, a label table or a folder of classes"
 
 
@@ -38,9 +38,10 @@ def load_manifest(dataset: str | Path, data: Path | None, settings: DataSettings
             raise MedltError(f"demo is generated and takes no --data, found {data}. For your own: medlt train {data}")
         root = demo.demo_folder()
         draft = label_table.read(root / demo.TABLE, root, card, settings)
+        draft.findings.clear()  # which columns were used is of no interest here
     elif card and card.layout:
         root = data or _absolute(path.parent / card.images if card.images else Path("data", card.layout))
-        draft = import_module(f"medlt.data.layouts.{card.layout}").read(root, card, settings)
+        draft = _PUBLISHED[card.layout](root, card, settings)
     elif card and card.table:
         table = _absolute(path.parent / card.table)
         root = _folder(data or _absolute(path.parent / card.images if card.images else table.parent))

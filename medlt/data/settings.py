@@ -10,7 +10,7 @@ from medlt.settings import Settings
 
 def _as_list(value: Any) -> Any:
     """Let `--set` take `a` or `a,b` for `[a,b]`."""
-    return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
+    return [part.strip() for part in str(value).split(",")] if isinstance(value, str | int) else value
 
 
 Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]

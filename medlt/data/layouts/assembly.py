@@ -147,7 +147,13 @@ def _without_absent_classes(card: Card, present: set[str], findings: list[Findin
 def _filled_groups(rows: pd.DataFrame, noun: str, findings: list[Finding]) -> pd.Series:
     """An image with no group is a group of its own, under a name that no real group has."""
     alone = rows["group"] == ""
-    if alone.any() and not alone.all():
+    if alone.any() and not alone.all() and alone.equals(rows["given_split"] == "test"):
+        message = (
+            f"The given test set names no {noun}s, so each of its images counts as one. The intervals may be too "
+            f"narrow, and only identical images can show that it shares a {noun} with training."
+        )
+        findings.append(Finding(kind="test_groups_missing", level="warning", message=message))
+    elif alone.any() and not alone.all():
         findings.append(
             Finding(
                 kind="some_groups_missing",

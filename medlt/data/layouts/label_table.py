@@ -11,7 +11,7 @@ from medlt.data.labels import one_hot_labels
 from medlt.data.layouts.assembly import SPLIT_NAMES, Draft, metadata_name
 from medlt.data.layouts.class_folders import shortest_ids
 from medlt.data.layouts.columns import choose_columns, group_noun, header_score, named_column, usual_names
-from medlt.data.layouts.locating import Locator, rounded_id_error
+from medlt.data.layouts.locating import Locator, refuse_rounded_ids
 from medlt.data.settings import DataSettings
 from medlt.data.tables import name_key, read_table, whole_number
 from medlt.errors import MedltError, listing
@@ -32,9 +32,11 @@ def read(path: Path, root: Path, card: Card | None, settings: DataSettings) -> D
         raise MedltError(f"{path}: found the columns {listing(map(repr, table), 30)}. Expected {_EXPECTED}.")
 
     rows = pd.DataFrame({"id": table[columns["image"]]})
+    refuse_rounded_ids(rows["id"], path)
     rows["label"] = one_hot_labels(table[one_hot], path) if one_hot else table[columns["label"]]
     if "group" in columns:
-        rows["group"] = _groups(table[columns["group"]], path)
+        rows["group"] = table[columns["group"]]
+        refuse_rounded_ids(rows["group"], path)
     if "split" in columns and settings.use_given_split:
         rows["given_split"] = _splits(table[columns["split"]], path)
     for column in _metadata_columns(table, [*columns.values(), *one_hot], card, settings, path):
@@ -58,13 +60,6 @@ def _one_hot_columns(table: pd.DataFrame) -> list[str]:
     columns = [name for name in table if {whole_number(text) for text in set(table[name])} <= {"0", "1"}]
     ones = (table[columns].map(whole_number) == "1").sum(axis="columns")
     return columns if len(columns) > 1 and (ones == 1).mean() > 0.9 else []
-
-
-def _groups(cells: pd.Series, path: Path) -> pd.Series:
-    for line, text in cells.drop_duplicates().items():
-        if error := rounded_id_error(text, f"{path}, line {line}"):
-            raise error
-    return cells
 
 
 def _splits(cells: pd.Series, path: Path) -> pd.Series:

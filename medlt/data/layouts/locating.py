@@ -6,21 +6,23 @@ from collections import defaultdict
 from functools import cached_property
 from pathlib import Path
 
+import pandas as pd
+
 from medlt.data.layouts.walking import as_text, inside, is_image, walk, without_suffix
 from medlt.data.manifest import Source
 from medlt.data.tables import whole_number
 from medlt.errors import MedltError, listing
 
-_ROUNDED = re.compile(r"\d(?:[.,]\d+)?E[+-]\d+", re.IGNORECASE)
+_ROUNDED = re.compile(r"\d(?:[.,]\d+)?E\+\d+", re.IGNORECASE)
 
 
-def rounded_id_error(text: str, where: str) -> MedltError | None:
-    if not _ROUNDED.fullmatch(text) or not re.search("[+-]", text):
-        return None
-    return MedltError(
-        f"{where}: expected an id, found '{text}', which a spreadsheet has turned into a number. "
-        "Go back to the original table, and import that column as text."
-    )
+def refuse_rounded_ids(ids: pd.Series, table: Path) -> None:
+    for line, text in ids.items():
+        if _ROUNDED.fullmatch(text):
+            raise MedltError(
+                f"{table}, line {line}: expected an id, found '{text}', which a spreadsheet has turned into a number. "
+                "Go back to the original table, and import that column as text."
+            )
 
 
 class Locator:
@@ -37,8 +39,6 @@ class Locator:
         is_absolute = bool(re.match(r"/|[A-Za-z]:/", written))
         path = self._as_written(written) or (self._moved(written) if is_absolute else self._search(written, line))
         if path is None:
-            if error := rounded_id_error(text, f"{self.table}, line {line}"):
-                raise error
             self.missing += 1
             return written, Source((str(self.root / written),))
         parts = path.removeprefix(self._prefix).split(os.sep)  # noqa: PTH206

@@ -10,6 +10,7 @@ import pandas as pd
 
 from medlt.data.card import Card
 from medlt.data.findings import Finding
+from medlt.data.layouts.locating import refuse_rounded_ids
 from medlt.data.layouts.walking import PICTURE_SUFFIXES, inside, walk, without_suffix
 from medlt.data.manifest import Source
 from medlt.data.settings import DataSettings
@@ -76,7 +77,7 @@ class Download:
         found = {name: pictures[name] for name in ids if name in pictures}
         if not found:
             raise self.lacks(f"a label table but none of its images, such as {ids[0]}")
-        _require_same_copies(found.values())
+        require_same_copies(found.values())
         beside = Path(next(iter(found.values()))[0])
         if unlabelled := sorted(set(pictures) - set(ids)):
             message = f"{len(unlabelled):,} images have no label and are not used."
@@ -86,7 +87,7 @@ class Download:
         ]
 
 
-def _require_same_copies(copies: Iterable[list[str]]) -> None:
+def require_same_copies(copies: Iterable[list[str]]) -> None:
     """Downloads often hold an image twice. Two different files with one id leave no right choice."""
     compared = set()
     for first, *others in copies:
@@ -106,4 +107,5 @@ def require_ids(ids: pd.Series, where: Path) -> pd.Series:
     """The ids of a published table, without the folder or ending that a user may have added."""
     if not ids.all():
         raise MedltError(f"{where}, line {(ids == '').idxmax()}: expected an image id, found an empty cell.")
+    refuse_rounded_ids(ids, where)
     return ids.map(lambda text: without_suffix(re.split(r"[\\/]", text)[-1]))

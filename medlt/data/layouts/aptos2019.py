@@ -1,0 +1,40 @@
+"""APTOS 2019, as Kaggle lays it out and as the resized copy with a folder for each grade does."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from medlt.data.card import Card
+from medlt.data.findings import Finding
+from medlt.data.labels import match_labels
+from medlt.data.layouts.assembly import Draft
+from medlt.data.layouts.published import Download, require_ids
+from medlt.data.settings import DataSettings
+from medlt.data.tables import has_columns, whole_number
+
+_EXPECTED = "train.csv (id_code,diagnosis) with train_images/<id>.png or colored_images/<grade>/<id>.png"
+_ID_LENGTH = 12
+
+
+def read(root: Path, card: Card, settings: DataSettings) -> Draft:
+    download = Download(root, card, settings, _EXPECTED)
+    findings, parts = [], []
+    for path, table in download.tables(has_columns("id_code", "diagnosis"), usual_name=r"^train\.").items():
+        labels = match_labels(table["diagnosis"], card, path)
+        if labels.nunique() == 1 and not path.name.lower().startswith("train"):  # Kaggle's sample, renamed
+            message = (
+                f"A table that gives all its {len(table):,} images one grade is taken for a submission, not labels."
+            )
+            findings.append(Finding(kind="not_labels", level="note", message=message, examples=(str(path),)))
+        else:
+            parts.append(pd.DataFrame({"id": require_ids(table["idcode"], path).map(_full_id), "label": labels}))
+    if not parts:
+        raise download.lacks("no table with real labels")
+    rows = pd.concat(parts)
+    rows["source"] = download.sources(rows["id"], download.pictures(_full_id), findings)
+    return Draft(rows, root, findings=findings)
+
+
+def _full_id(text: str) -> str:
+    """An id of digits alone, with the leading zeros that a spreadsheet took."""
+    return number.zfill(_ID_LENGTH) if (number := whole_number(text)).isdecimal() else text.lower()
