@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from medlt.data.findings import Finding
 from medlt.errors import MedltError, listing
 from medlt.inference.model import TrainedModel
 from medlt.run import FittedModel, Run, RunInfo
@@ -21,6 +22,11 @@ def choose_models(run: Run, info: RunInfo, fold: int | None) -> list[FittedModel
     if not chosen:
         raise MedltError(f"--fold: expected one of {listing(fitted.fold for fitted in info.models)}, found {fold}.")
     return chosen
+
+
+def projections_in(findings: list[Finding]) -> str:
+    """The sentence that names a dataset's projections in their order, if it has any."""
+    return next((finding.message for finding in findings if finding.kind == "projections"), "")
 
 
 class Ensemble(nn.Module):
@@ -43,7 +49,7 @@ class Ensemble(nn.Module):
     @property
     def stacked(self) -> bool:
         """Whether each training image was several files."""
-        return self.info.card.layout == "octa500" and self.recipe.input_shape[0] > 1
+        return "stacked as channels" in projections_in(self.info.findings)
 
     def forward(self, images: Tensor) -> Tensor:
         return torch.stack([member(images).softmax(1) for member in self.members]).mean(0)

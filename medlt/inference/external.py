@@ -22,7 +22,7 @@ from medlt.data.preparation import Prepared, prepare
 from medlt.devices import choose_device, describe_device
 from medlt.errors import MedltError, listing
 from medlt.files import write_bytes
-from medlt.inference.ensemble import Ensemble
+from medlt.inference.ensemble import Ensemble, projections_in
 from medlt.inference.evaluated import data_settings, gaps, new_run
 from medlt.inference.mistakes import choose_mistakes, picture_mistakes
 from medlt.inference.model import TrainedModel
@@ -106,13 +106,16 @@ def _prepare(
     manifest = _own_test_part(load_manifest(dataset, data, settings))
     if target:
         target.require_outside(manifest.root)
+    expected, found = projections_in(model.info.findings), projections_in(manifest.findings)
+    if expected != found and (model.stacked or found):
+        pictures = "The input is one file for each image."
+        raise MedltError(
+            f"The model and {dataset} take different projections. The model: {expected or pictures} "
+            f"The dataset: {found or pictures} For OCTA-500, choose with --set data.projections=NAME,NAME."
+        )
     codes = {disease.code: _code_in(model.info.card, disease, manifest.root) for disease in manifest.card.classes}
     manifest = replace(manifest, rows=manifest.rows.assign(label=manifest.rows["label"].map(codes)))
-    prepared = prepare(manifest, model.recipe.image, settings)
-    expected = model.recipe.image.channels
-    if model.stacked and any(header.colour or header.channels != expected for header in prepared.headers):
-        raise MedltError(f"This model takes {expected} projections stacked as channels, which {dataset} does not give.")
-    return prepared
+    return prepare(manifest, model.recipe.image, settings)
 
 
 def _own_test_part(manifest: Manifest) -> Manifest:

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from medlt.data.images.reading import describe_preprocessing
 from medlt.data.images.settings import ImageSettings
 from medlt.errors import MedltError
-from medlt.inference.ensemble import Ensemble
+from medlt.inference.ensemble import Ensemble, projections_in
 from medlt.reporting.wording import DISCLAIMER
 
 TOLERANCE = 1e-3
@@ -80,7 +80,7 @@ def describe_model(model: Ensemble) -> dict[str, Any]:
     return {
         "classes": model.info.classes,
         "class_names": [names[code] for code in model.info.classes],
-        "input": needs,
+        "input": f"{needs} {projections_in(model.info.findings)}".strip(),
         "preprocessing": describe_preprocessing(recipe.image),
         "image_settings": recipe.image.model_dump(mode="json"),
         "stacked": model.stacked,

@@ -12,7 +12,7 @@ from torch import Tensor
 from medlt import console
 from medlt.devices import choose_device
 from medlt.errors import MedltError, listing
-from medlt.inference.ensemble import Ensemble
+from medlt.inference.ensemble import Ensemble, projections_in
 from medlt.inference.inputs import Inputs, Paths, Reading, find_inputs, read_batches
 from medlt.inference.novelty import describe, read_novelty
 from medlt.inference.outputs import SaliencyFolder, streamed_to
@@ -89,6 +89,8 @@ class Predictor:
         caveats = self._model.caveats + [FLIPPED] * flips
         for caveat in caveats:
             self._warn_once(f"Each row is marked '{caveat}'.")
+        if projections := projections_in(self._model.info.findings):
+            self._warn_once(f"{projections} Other input, or another order, gives meaningless answers.")
         if inputs.skipped:
             console.warn(f"Files in no image format that medlt reads get no row: {listing(inputs.skipped, 3)}.")
         tables = self._tables(inputs, conformal, _FLIPS[recipe.augment.flip] if flips else [], maps, "; ".join(caveats))

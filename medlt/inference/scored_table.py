@@ -13,7 +13,8 @@ from medlt.data.findings import Finding, FlowStep
 from medlt.data.labels import match_labels, one_spelling, spelling_key
 from medlt.data.layouts.assembly import Draft, assemble, metadata_name
 from medlt.data.layouts.columns import choose_columns, group_noun, header_score, usual_names
-from medlt.data.layouts.label_table import _groups, _metadata_columns, _splits
+from medlt.data.layouts.label_table import _metadata_columns, _splits
+from medlt.data.layouts.locating import refuse_rounded_ids
 from medlt.data.loading import load_card
 from medlt.data.settings import DataSettings
 from medlt.data.tables import name_key, read_table, whole_number
@@ -168,7 +169,8 @@ def _rows(table: pd.DataFrame, columns: dict[str, str], card: Card, settings: Da
     rows = pd.DataFrame({"label": match_labels(table[columns["label"]], card, path)})
     rows["id"] = table[columns["image"]] if "image" in columns else [f"row {n:07}" for n in range(1, len(table) + 1)]
     if "group" in columns:
-        rows["group"] = _groups(table[columns["group"]], path)
+        rows["group"] = table[columns["group"]]
+        refuse_rounded_ids(rows["group"], path)
     if "split" in columns and settings.use_given_split:
         rows["given_split"] = _splits(table[columns["split"]], path)
     for column in _metadata_columns(table, list(columns.values()), None, settings, path):
