@@ -23,7 +23,7 @@ def choose_device(name: str = "auto") -> torch.device:
     number = int(index or os.environ.get("LOCAL_RANK", 0))
     if number >= torch.cuda.device_count():
         raise MedltError(
-            f"--device {name}: expected GPU number {number}, but torch finds {torch.cuda.device_count()} CUDA GPUs here."
+            f"--device {name}: expected GPU number {number}, but torch finds {torch.cuda.device_count()} CUDA GPUs."
         )
     return torch.device("cuda", number)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self, get_args
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
 
 from medlt.errors import MedltError, nearest
 
@@ -12,6 +12,13 @@ class Settings(BaseModel):
     """A block of settings that refuses unknown names and impossible values."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _true_is_not_a_number(cls, value: Any, field: ValidationInfo) -> Any:
+        if isinstance(value, bool) and cls.model_fields[str(field.field_name)].annotation in (int, float, int | None):
+            raise ValueError("expected a number")
+        return value
 
     @classmethod
     def parse(cls, values: Mapping[str, Any], source: str, prefix: str = "", also_known: Iterable[str] = ()) -> Self:

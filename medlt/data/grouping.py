@@ -101,7 +101,7 @@ def settle_duplicates(manifest: Manifest, digests: pd.Series, data: DataSettings
             )
         )
     if conflicts and data.conflicts in ("drop", "majority"):
-        verdicts = {}
+        verdicts: dict[str, str] = {}
         for copies in conflicts:
             commonest = pd.Series([label for _, label in copies]).mode()
             verdict = commonest[0] if data.conflicts == "majority" and len(commonest) == 1 else ""

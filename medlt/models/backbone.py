@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 import torch
 from torch import Tensor, nn
@@ -41,15 +42,12 @@ class Backbone(nn.Module):
         self.network, self.input_shape = network, input_shape
         self.stages = list(stages)  # names of the network's main parts, first to last
         self.branches = 1
+        self.memory_format = torch.channels_last if len(input_shape) == 3 else torch.channels_last_3d
         self.autocast_dtype: torch.dtype | None = None
         per_channel = (-1, *[1] * (len(input_shape) - 1))
         self.register_buffer("mean", torch.tensor(mean).view(per_channel))
         self.register_buffer("std", torch.tensor(std).view(per_channel))
         self.width = self._probe().shape[1]
-
-    @property
-    def memory_format(self) -> torch.memory_format:
-        return torch.channels_last if len(self.input_shape) == 3 else torch.channels_last_3d
 
     def lay_out(self) -> None:
         """Store the weights channels-last, as the images are."""
@@ -59,7 +57,7 @@ class Backbone(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         images = ((images - self.mean) / self.std).contiguous(memory_format=self.memory_format)
-        with torch.autocast(images.device.type, self.autocast_dtype, enabled=self.autocast_dtype is not None):
+        with torch.autocast(images.device.type, self.autocast_dtype) if self.autocast_dtype else nullcontext():
             features = self.network(images).float()
         if self.branches == 1:
             return features

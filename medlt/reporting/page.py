@@ -46,7 +46,6 @@ def render(template: str, **values: Any) -> bytes:
         loader=PackageLoader("medlt.reporting"),
         autoescape=True,
         undefined=StrictUndefined,
-        trim_blocks=True,
         lstrip_blocks=True,
         finalize=lambda value: printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value,
     )

@@ -76,7 +76,7 @@ def train(
 
 
 def _find_stored(run: Run | None, resume: bool, held: ExitStack) -> Run | None:
-    """The run to continue, locked. `--resume` on a folder with no run starts one, so a job script can always pass it."""
+    """The run to continue, locked. `--resume` with no run there starts one, so a job script can always pass it."""
     if run and resume and run.exists():
         held.enter_context(run.locked())
         return run

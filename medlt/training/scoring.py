@@ -4,6 +4,7 @@ import pandas as pd
 import torch
 
 from medlt import distributed
+from medlt.inference.evidence import record_evidence
 from medlt.inference.model import TrainedModel
 from medlt.models.feed import extract_features
 from medlt.run import Run
@@ -23,3 +24,4 @@ def score_run(run: Run, session: Session) -> None:
         require_finite(features, "Scoring")
         tables.append(model.prediction_rows(scored, model.score(features)))
     distributed.on_main(lambda: run.write_predictions(pd.concat(tables, ignore_index=True)))
+    distributed.on_main(lambda: record_evidence(run, feed, split, info.models))

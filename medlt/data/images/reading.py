@@ -109,7 +109,7 @@ class ViewerReader(ImageReader):
             layers = [np.concatenate(greys, axis=-1)]
         colour = len(img) == 1 and img[0].colour
         meta = {"digest": _digest(img), "colour": colour, "voxel_size": img[0].spacing, "original_channel_dim": -1}
-        return np.require(layers[0], requirements="CW"), meta
+        return np.require(layers[0], requirements=["C", "W"]), meta
 
 
 def _transforms(settings: ImageSettings, dimensions: int, meta: dict[str, Any]) -> Iterator[Transform]:

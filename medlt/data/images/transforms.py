@@ -71,4 +71,5 @@ class MatchChannels(Transform):
 
 def _resize_plane(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
     parts = [pixels] if pixels.shape[-1] == 3 else np.moveaxis(pixels, -1, 0)
-    return np.dstack([Image.fromarray(part).resize((width, height), Image.Resampling.BILINEAR) for part in parts])
+    resized = (Image.fromarray(part).resize((width, height), Image.Resampling.BILINEAR) for part in parts)
+    return np.dstack([np.asarray(picture) for picture in resized])

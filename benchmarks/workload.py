@@ -1,0 +1,55 @@
+"""Synthetic images and timing that the speed benchmarks share."""
+
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+
+from medlt.devices import choose_device
+from medlt.training.configuration import recipe_values, resolve_recipe
+from medlt.training.session import Session, open_session
+
+CLASS_SHARES = (0.5, 0.3, 0.2)
+
+
+def write_jpegs(folder: Path, count: int, size: tuple[int, int] = (600, 450)) -> Path:
+    """A folder per class. At 600x450 the smooth shapes with fine grain take about as many bytes as dermoscopy does."""
+    random = np.random.default_rng(0)
+    grain = random.integers(0, 16, (size[1], size[0], 3), dtype=np.uint8)
+    for label, share in enumerate(CLASS_SHARES):
+        (folder / f"synthetic{label}").mkdir(parents=True)
+        for index in range(round(count * share)):
+            shapes = Image.fromarray(random.integers(0, 240, (6, 8, 3), dtype=np.uint8)).resize(size, Image.BILINEAR)
+            Image.fromarray(np.asarray(shapes) + grain).save(folder / f"synthetic{label}/{label}-{index}.jpg", quality=98)
+    return folder
+
+
+def default_recipe(device: torch.device) -> str:
+    return "quick" if device.type == "cpu" else "standard"
+
+
+def session_for(folder: Path, settings: Mapping[str, Any]) -> Session:
+    """The device's default recipe, without its download or its cap on an epoch."""
+    device = choose_device()
+    overrides = {"pretrained": False, "max_images_per_class": None, **settings}
+    return open_session(folder, None, resolve_recipe(recipe_values(default_recipe(device), None), overrides), device)
+
+
+def seconds(work: Callable[[], object]) -> float:
+    """Wall time, including whatever the work left queued on an accelerator."""
+    started = time.perf_counter()
+    work()
+    if torch.accelerator.is_available():
+        torch.accelerator.synchronize()
+    return time.perf_counter() - started
+
+
+def alternate(contenders: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:
+    """Median seconds of each, taking turns so that a change in the machine's speed hits all alike."""
+    times = [{name: seconds(work) for name, work in contenders.items()} for _ in range(rounds)]
+    return {name: median(round_[name] for round_ in times) for name in contenders}

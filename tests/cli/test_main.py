@@ -1,0 +1,27 @@
+import subprocess
+import sys
+
+from tests.support import MEDLT
+
+
+def test_help_imports_no_heavy_library():
+    command = [sys.executable, "-X", "importtime", "-m", "medlt", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert "typer" in imported and not imported & {"torch", "monai", "pandas", "numpy", "pydantic"}
+
+
+def test_a_missing_data_folder_exits_2_with_a_way_forward(tmp_path):
+    done = subprocess.run([*MEDLT, "train", "isic2018"], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 2 and "Traceback" not in done.stderr
+    assert str(tmp_path / "data" / "isic2018") in done.stderr and "demo" in done.stderr
+    assert not list(tmp_path.iterdir())
+
+
+def test_methods_lists_each_with_its_paper_and_ifl(capsys):
+    from medlt.cli.methods import methods
+
+    methods()
+    lines = {line.split()[0]: line.split() for line in capsys.readouterr().out.splitlines() if "×" in line}
+    assert len(lines) == 16
+    assert lines["bpaco"][-3:] == ["2024", "2.0×", "yes"] and lines["bbn"][-1] == "no"

@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+from sklearn import metrics
+
+from medlt.metrics.overall import matthews_correlation, quadratic_kappa, score
+from tests.metrics.synthetic_cases import make_cases, random_cases
+
+
+@pytest.mark.parametrize(("seed", "classes"), [(0, 2), (1, 3), (2, 7)])
+def test_values_match_scikit_learn(seed, classes):
+    cases = random_cases(seed, classes=classes)
+    true, called, p = cases.labels, cases.predicted, cases.probabilities
+    scores = score(cases, ordinal=True)
+    expected = {
+        "accuracy": metrics.accuracy_score(true, called),
+        "balanced_accuracy": metrics.balanced_accuracy_score(true, called),
+        "macro_f1": metrics.f1_score(true, called, average="macro"),
+        "macro_auroc": metrics.roc_auc_score(np.eye(classes)[true], p),
+        "mcc": metrics.matthews_corrcoef(true, called),
+        "quadratic_kappa": metrics.cohen_kappa_score(true, called, weights="quadratic"),
+        "brier": np.square(p - np.eye(classes)[true]).sum(1).mean()
+        if classes > 2
+        else metrics.brier_score_loss(true, p[:, 1]),
+    }
+    assert {name: scores.overall[name].value for name in expected} == pytest.approx(expected)
+    assert (scores.confusion == metrics.confusion_matrix(true, called)).all()
+    for figures in [*scores.classes, scores.overall]:
+        assert all(found.low <= found.value <= found.high for found in figures.values())
+
+
+@pytest.mark.parametrize("figure", [matthews_correlation, quadratic_kappa])
+def test_the_spread_of_an_agreement_matches_the_jackknife(figure):
+    cases = random_cases(4)
+    left_out = [figure(cases[cases.ids != index]).value for index in cases.ids]
+    jackknife = np.sqrt((len(cases) - 1) * np.var(left_out))
+    assert np.linalg.norm(figure(cases).influence) == pytest.approx(jackknife, rel=0.03)
+
+
+def test_no_interval_collapses_on_a_perfect_score():
+    labels = np.repeat([0, 1, 2], 3)
+    scores = score(make_cases(labels, np.eye(3)[labels]), ordinal=True)
+    for figures in [*scores.classes, scores.overall]:
+        assert all(found.high - found.low > 0.25 for found in figures.values())
+
+
+def test_one_case_per_class_still_gives_balanced_accuracy_a_binomial_width():
+    labels = np.arange(40)
+    found = score(make_cases(labels, np.eye(40)[labels // 2 * 2])).overall["balanced_accuracy"]
+    assert found.value == 0.5 and found.low < 0.35 and found.high > 0.65
+
+
+def test_what_cannot_be_computed_is_unknown_and_left_out_of_means():
+    scores = score(make_cases([0, 0, 1, 1], np.eye(3)[[0, 2, 0, 0]]))
+    assert not scores.classes[1]["ppv"].known and scores.classes[1]["f1"].value == 0
+    assert not any(scores.classes[2][name].known for name in ("sensitivity", "f1", "auroc", "average_precision"))
+    assert scores.overall["balanced_accuracy"].value == 0.25
+    one_class = score(make_cases([0, 0], np.eye(2)[[0, 0]]), ordinal=True).overall
+    assert not any(one_class[name].known for name in ("macro_auroc", "mcc", "quadratic_kappa"))

@@ -1,0 +1,42 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from medlt.metrics.subgroups import banded, identifies_people, subgroups
+from tests.metrics.synthetic_cases import make_cases
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "expected"),
+    [
+        ("Age", ["19", "20.0", "59.5", "80", ""], ["under 20", "20 to 39", "40 to 59", "80 and over", "(unknown)"]),
+        ("PatientAge", ["45", "NA"], ["40 to 59", "(unknown)"]),
+        ("stage", ["1", "1.0", "30"], ["1", "1", "30"]),
+        ("size", [str(n) for n in range(12)], np.repeat(["0 to 2", "3 to 5", "6 to 8", "9 to 11"], 3).tolist()),
+        ("site", ["back", "", "NA"], ["back", "(unknown)", "NA"]),
+        ("site", ["", ""], ["(unknown)", "(unknown)"]),
+    ],
+)
+def test_bands(name, values, expected):
+    assert list(banded(pd.Series(values, name=name, dtype=object))) == expected
+
+
+def test_rare_levels_are_merged_and_no_case_is_lost():
+    sites = [f"site {n}" for n in range(30) for _ in range(40 - n)]
+    cases = make_cases(np.zeros(len(sites), int), [[1, 0]] * len(sites), site=sites)
+    found = subgroups(cases, "site", [[0]])
+    assert len(found) == 21 and found[-1].level == "(all others)"
+    assert sum(subgroup.cases for subgroup in found) == len(sites)
+
+
+def test_sensitivity_is_measured_within_each_level():
+    cases = make_cases([1, 1, 1, 0], np.eye(2)[[1, 0, 1, 0]], sex=["f", "f", "m", "m"])
+    women, men = subgroups(cases, "sex", [[0], [1]])
+    assert (women.sensitivities[1].value, men.sensitivities[1].value) == (0.5, 1)
+    assert not women.sensitivities[0].known
+
+
+def test_columns_that_identify_people_are_recognised():
+    columns = {"PatientID": "1122", "patient_name": "aabb", "remark": "abcd", "patient_sex": "ffmm", "age": "1234"}
+    cases = make_cases([0] * 4, [[1, 0]] * 4, **{name: list(values) for name, values in columns.items()})
+    assert [name for name in columns if identifies_people(cases, name)] == ["PatientID", "patient_name", "remark"]

@@ -1,0 +1,43 @@
+"""Tiny synthetic data and runs."""
+
+import sys
+
+import numpy as np
+from PIL import Image
+
+import medlt
+
+TINY = {
+    "backbone": "test_resnet",
+    "pretrained": False,
+    "image.size": 32,
+    "epochs": 2,
+    "batch_size": 32,
+    "learning_rate": 0.005,
+    "max_images_per_class": 64,
+    "mistakes_per_class": 1,
+}
+MEDLT = [sys.executable, "-m", "medlt"]
+
+
+def train_tiny(dataset, out, settings=None, **flags):
+    flags = {"recipe": "quick", "device": "cpu"} | flags
+    return medlt.train(dataset, settings=TINY | (settings or {}), out=out, **flags)
+
+
+def tiny_flags(**settings):
+    """The same settings for the command line."""
+    pairs = [f"--set={key}={value}" for key, value in (TINY | settings).items()]
+    return ["--recipe=quick", "--device=cpu", *pairs]
+
+
+def make_class_folder(folder, counts=(("common", 60), ("middling", 30), ("rare", 14))):
+    """Noise with one colour channel raised for each class."""
+    random = np.random.default_rng(0)
+    for channel, (name, count) in enumerate(counts):
+        (folder / name).mkdir(parents=True)
+        for index in range(count):
+            pixels = random.integers(0, 170, (32, 32, 3), dtype=np.uint8)
+            pixels[..., channel] += 80
+            Image.fromarray(pixels).save(folder / name / f"{name}-{index}.png")
+    return folder

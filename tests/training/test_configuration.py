@@ -1,0 +1,55 @@
+import pytest
+
+import medlt
+from medlt.data.loading import load_card
+from medlt.files import shipped
+from medlt.training.configuration import recipe_values, resolve_recipe
+
+
+@pytest.mark.parametrize("path", sorted(shipped("recipes").glob("*.yaml")), ids=lambda path: path.stem)
+def test_a_resolved_recipe_resolves_to_itself(path):
+    recipe = resolve_recipe(recipe_values(path.stem, load_card("isic2018")), {})
+    assert recipe.name == path.stem
+    assert resolve_recipe(recipe.model_dump(mode="json"), {}) == recipe
+
+
+def test_a_card_adapts_general_recipes_but_not_a_published_one_and_flags_win():
+    card = load_card("aptos2019")
+    quick, released = (resolve_recipe(recipe_values(name, card), {}) for name in ("quick", "bpaco-released"))
+    assert (quick.augment.flip, released.augment.flip, released.image.crop) == ("all", "horizontal", "fundus")
+    assert resolve_recipe(recipe_values("quick", card), {"augment.flip": "none"}).augment.flip == "none"
+
+
+def test_another_method_does_not_inherit_the_recipes_method_options():
+    assert resolve_recipe(recipe_values("bpaco-released", None), {"method": "focal"}).method_options == {"gamma": 2}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"settings": {"learning_rat": 1}}, "Did you mean 'learning_rate'"),
+        ({"settings": {"image_size": 64}}, "Did you mean 'image.size'"),
+        ({"settings": {"augmnt.hue": 0}}, "Did you mean 'augment.hue'"),
+        ({"settings": {"queue_size": 64}}, "Did you mean 'method_options.queue_size'"),
+        ({"settings": {"method_options.tempreature": 1}}, "Did you mean 'method_options.temperature'"),
+        ({"settings": {"method_options.queue_fill": "lifo"}}, "'fifo' or 'balanced'"),
+        ({"settings": {"learning_rate": float("nan")}}, "'learning_rate' cannot be nan"),
+        ({"settings": {"epochs": True}}, "'epochs' cannot be True"),
+        ({"settings": {"accumulate": 5}}, "multiple of 5"),
+        ({"settings": {"trackers": ["tensorbord"]}}, "Did you mean 'tensorboard'"),
+        ({"settings": {"ifl_options.weights": [1]}}, "one weight"),
+        ({"epochs": 0}, "'epochs' cannot be 0"),
+        ({"method": "bpacco"}, "Did you mean 'bpaco'"),
+        ({"method": "json:loads"}, "subclass of medlt.Method"),
+        ({"method": "bbn", "ifl": True}, "own sampler"),
+        ({"ifl": True, "epochs": 1}, "warm-up"),
+        ({"backbone": "resnet188"}, "Did you mean 'resnet18'"),
+        ({"recipe": "quik"}, "Did you mean 'quick'"),
+        ({"device": "gpu"}, "expected auto, cpu"),
+        ({"device": "cuda:99"}, "GPU number 99"),
+    ],
+)
+def test_a_mistake_is_refused_before_the_data_is_looked_for(tmp_path, arguments, message):
+    with pytest.raises(medlt.MedltError, match=message):
+        medlt.train("isic2018", data=tmp_path / "absent", out=tmp_path / "run", **arguments)
+    assert not (tmp_path / "run").exists()
