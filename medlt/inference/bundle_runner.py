@@ -41,7 +41,7 @@ class Evaluator:
         if self.out.exists():
             raise FileExistsError(f"{self.out} exists. Move it, or choose another --output_dir.")
         with atomic(self.out) as partial, partial.open("w", encoding="utf-8", newline="") as file:
-            for number, batch in enumerate(read_batches(inputs.sources, settings, facts["stacked"], self.batch_size)):
+            for number, batch in enumerate(read_batches(inputs.sources, settings, self.batch_size)):
                 table = pd.DataFrame({"path": [reading.path for reading in batch], "predicted": ""})
                 table[columns] = np.nan
                 table = table.assign(error=[reading.error for reading in batch], note=facts["note"])

@@ -34,10 +34,10 @@ class Ensemble(nn.Module):
 
     def __init__(self, run: Run, fold: int | None, device: torch.device) -> None:
         super().__init__()
-        self.info, self.recipe = run.read_info(), run.read_recipe()
+        self.info = run.read_info()
         with torch.random.fork_rng(devices=[]):  # building a network draws numbers that are the caller's
             self.members = [TrainedModel(run, fitted, device) for fitted in choose_models(run, self.info, fold)]
-        self.registered = nn.ModuleList(self.members)
+        self.registered, self.recipe = nn.ModuleList(self.members), self.members[0].recipe
         self.prevalence = np.mean([member.fitted.prevalence for member in self.members], axis=0)
         self.eval().requires_grad_(False)
 
@@ -45,11 +45,6 @@ class Ensemble(nn.Module):
     def caveats(self) -> list[str]:
         """What every output must say."""
         return [SYNTHETIC] * self.info.card.synthetic + [UNVALIDATED] * (len(self.members) > 1)
-
-    @property
-    def stacked(self) -> bool:
-        """Whether each training image was several files."""
-        return "stacked as channels" in projections_in(self.info.findings)
 
     def forward(self, images: Tensor) -> Tensor:
         return torch.stack([member(images).softmax(1) for member in self.members]).mean(0)

@@ -16,6 +16,7 @@ from medlt import console
 from medlt.data.card import Card, Disease
 from medlt.data.findings import Finding, FlowStep
 from medlt.data.labels import match_labels, spelling_key
+from medlt.data.layouts.walking import without_suffix
 from medlt.data.loading import load_card, load_manifest
 from medlt.data.manifest import Manifest
 from medlt.data.preparation import Prepared, prepare
@@ -26,13 +27,13 @@ from medlt.inference.ensemble import Ensemble, projections_in
 from medlt.inference.evaluated import data_settings, gaps, new_run
 from medlt.inference.mistakes import choose_mistakes, picture_mistakes
 from medlt.inference.model import TrainedModel
-from medlt.inference.novelty import FLAGGED_SHARE, Novelty, describe, read_novelty, write_novelty
+from medlt.inference.novelty import Novelty, describe, expected_share, read_novelty, write_novelty
 from medlt.models.feed import Feed
 from medlt.run import Run, RunInfo
 
 _ABOUT_TRAINING = ("absent_classes", "imbalance", "no_groups", "split_leak")  # findings that do not apply here
 _STILL_TRUE = ("split_leak", "conflicting_labels")  # of the source run: they touch its validation rows
-_NOVEL_SHARE_TO_WARN = 0.1
+_EXCESS_NOVELTY_TO_WARN = 0.1  # share of the images
 
 
 def evaluate_model(
@@ -65,7 +66,7 @@ def evaluate_model(
     findings = [
         *_seen_before(source, used[used["split"] != "test"], prepared),
         *gaps(trained.card, tested["label"], manifest.has_groups),
-        *_unlike_training(tested["id"][distances > 1], len(tested)),
+        *_unlike_training(tested["id"][distances > 1], len(tested), expected_share((used["split"] == "val").sum())),
         *(finding for finding in manifest.findings if finding.kind not in _ABOUT_TRAINING),
         *_inherited(trained, manifest.card),
     ]
@@ -107,7 +108,7 @@ def _prepare(
     if target:
         target.require_outside(manifest.root)
     expected, found = projections_in(model.info.findings), projections_in(manifest.findings)
-    if expected != found and (model.stacked or found):
+    if expected != found and (model.recipe.image.stacked or found):
         pictures = "The input is one file for each image."
         raise MedltError(
             f"The model and {dataset} take different projections. The model: {expected or pictures} "
@@ -187,6 +188,16 @@ def _seen_before(source: Run, used: pd.DataFrame, prepared: Prepared) -> Iterato
             advice="Remove them for a true external validation.",
             examples=tuple(rows["id"][same_pixels]),
         )
+    same_name = rows["id"].map(_file_name).isin(used["id"].map(_file_name)) & ~same_pixels
+    if same_name.any():
+        yield Finding(
+            kind="seen_names",
+            level="warning",
+            message=f"{same_name.sum():,} of the {len(rows):,} images have the name of an image seen in training or "
+            "validation, with other pixels. If they are resized or saved again, results may look better than they are.",
+            advice="Remove them, unless the two datasets merely name their files alike.",
+            examples=tuple(rows["id"][same_name]),
+        )
     shared = rows["group"][rows["group"].map(spelling_key).isin(used["group"].map(spelling_key))]
     if trained.has_groups and prepared.manifest.has_groups and len(shared):
         noun = prepared.manifest.card.group_noun
@@ -200,13 +211,17 @@ def _seen_before(source: Run, used: pd.DataFrame, prepared: Prepared) -> Iterato
         )
 
 
-def _unlike_training(ids: pd.Series, images: int) -> Iterator[Finding]:
+def _file_name(image_id: str) -> str:
+    return without_suffix(image_id.rpartition("/")[2]).casefold()
+
+
+def _unlike_training(ids: pd.Series, images: int, expected: float) -> Iterator[Finding]:
     if len(ids):
         yield Finding(
             kind="unlike_training",
-            level="warning" if len(ids) > max(1, _NOVEL_SHARE_TO_WARN * images) else "note",
+            level="warning" if len(ids) > max(1, (expected + _EXCESS_NOVELTY_TO_WARN) * images) else "note",
             message=f"{len(ids):,} of the {images:,} images look unlike the training images, where about "
-            f"{FLAGGED_SHARE:.0%} is expected. They are scored with the rest.",
+            f"{expected:.0%} is expected. They are scored with the rest.",
             advice="Check that the kind of image and its preparation match the training data.",
             examples=tuple(ids),
         )

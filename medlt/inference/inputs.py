@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from medlt.data.images.decoded import UnreadableImage
-from medlt.data.images.reading import check_header, read_header, read_image
+from medlt.data.images.reading import read_header, read_image
 from medlt.data.images.settings import ImageSettings
 from medlt.data.layouts.walking import inside, is_image, walk, without_suffix
 from medlt.data.manifest import Source
@@ -21,6 +21,7 @@ from medlt.errors import MedltError, listing
 Location = str | os.PathLike[str]
 Paths = Location | Iterable[Location | Sequence[Location]]  # an inner sequence holds one image's channels
 _MOST_THREADS = {2: 16, 3: 2}  # by dimensions: a full-size volume can take a gigabyte to decode
+_STACK_ADVICE = ". Where each channel is a file, name them in the order of training and add --stack."
 
 
 @dataclass
@@ -107,9 +108,7 @@ def _stacked(layers: list[str], images: list[list[str]]) -> list[Source]:
     ]
 
 
-def read_batches(
-    sources: Sequence[Source], settings: ImageSettings, stacked: bool, batch_size: int
-) -> Iterator[list[Reading]]:
+def read_batches(sources: Sequence[Source], settings: ImageSettings, batch_size: int) -> Iterator[list[Reading]]:
     """In order. Threads read up to a batch ahead while the caller computes, and no further."""
     threads = min(os.cpu_count() or 1, _MOST_THREADS[settings.spatial_dims or 2])
     pool = ThreadPoolExecutor(threads)
@@ -117,7 +116,7 @@ def read_batches(
     try:
         with warnings.catch_warnings(action="ignore"):  # decoders remark on harmless oddities
             for source in sources:
-                ahead.append(pool.submit(_read, source, settings, stacked))
+                ahead.append(pool.submit(_read, source, settings))
                 if len(ahead) == batch_size + max(batch_size, threads):
                     yield [ahead.popleft().result() for _ in range(batch_size)]
             while ahead:
@@ -126,26 +125,12 @@ def read_batches(
         pool.shutdown(cancel_futures=True)
 
 
-def _read(source: Source, settings: ImageSettings, stacked: bool) -> Reading:
+def _read(source: Source, settings: ImageSettings) -> Reading:
     try:
-        if stacked or len(source.paths) > 1:
-            _check_stack(source, settings, stacked)
         return Reading(source, read_image(source, settings))
     except UnreadableImage as error:
-        return Reading(source, None, _encodable(str(error)))
-
-
-def _check_stack(source: Source, settings: ImageSettings, stacked: bool) -> None:
-    """Grey and colour convert into each other, so a wrong number of files could otherwise pass unnoticed."""
-    header = read_header(source)
-    if not stacked:
-        raise UnreadableImage(f"This model takes one file for each image, and {len(source.paths)} were stacked.")
-    if header.colour or header.channels != settings.channels:
-        raise UnreadableImage(
-            f"This model takes {settings.channels} files stacked as channels, and got {len(source.paths)}. "
-            "Name one file or folder for each channel, in the order of training, and stack them (--stack)."
-        )
-    check_header(header, settings)
+        advice = _STACK_ADVICE if settings.stacked and len(source.paths) == 1 else ""
+        return Reading(source, None, _encodable(f"{error}{advice}"))
 
 
 def _encodable(text: str) -> str:

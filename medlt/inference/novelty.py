@@ -21,7 +21,7 @@ from medlt.inference.model import weights_prefix
 from medlt.inference.stages import Grid, watching
 from medlt.models.backbone import Backbone
 
-FLAGGED_SHARE = 0.01  # of images like the validation images
+_FLAGGED_SHARE = 0.01  # of images like the validation images
 _COMPONENTS = 48
 _IMAGES_PER_COMPONENT = 4
 _LEAST_SPREAD = 0.1  # of the mean spread, so that a channel that was silent in training cannot dominate
@@ -38,6 +38,11 @@ def describe(backbone: Backbone, images: Tensor) -> tuple[Tensor, Tensor]:
     with watching(backbone, backbone.stages[:-1], len(images), pool):
         features = backbone(images)
     return features, torch.cat([*means, features], dim=1)
+
+
+def expected_share(validation_images: int) -> float:
+    """How many ordinary images are flagged. Few validation images cannot set a threshold as high as is meant."""
+    return max(_FLAGGED_SHARE, 1 / (validation_images + 1))
 
 
 @dataclass(frozen=True)
@@ -59,7 +64,7 @@ class Novelty:
         variances = np.append(variances[:count], variances[count:].sum() / (len(centre) - count)) + 1e-6
         unset = cls(centre, spread, axes[:count], variances, np.ones(1))
         distances = np.sort(unset.relative_distance(validation))
-        rank = min(math.ceil((len(distances) + 1) * (1 - FLAGGED_SHARE)), len(distances))
+        rank = min(math.ceil((len(distances) + 1) * (1 - _FLAGGED_SHARE)), len(distances))
         return replace(unset, threshold=distances[rank - 1 : rank] + 1e-6)
 
     def relative_distance(self, descriptions: np.ndarray) -> np.ndarray:

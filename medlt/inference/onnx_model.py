@@ -66,7 +66,7 @@ def describe_model(model: Ensemble) -> dict[str, Any]:
     """The file's metadata. It holds no path and no patient's id."""
     recipe, names = model.recipe, {disease.code: disease.name for disease in model.info.card.classes}
     channels, *shape = recipe.input_shape
-    meaning = "stacked in the order of training" if model.stacked else {1: "grey", 3: "RGB"}.get(channels, "as trained")
+    meaning = "stacked in the order of training" if recipe.image.stacked else "grey" if channels == 1 else "RGB"
     if takes_any_size(recipe.image):
         needs = (
             f"uint8 (batch, height, width, {channels}), channels {meaning}, at the original size, decoded as a viewer "
@@ -83,7 +83,6 @@ def describe_model(model: Ensemble) -> dict[str, Any]:
         "input": f"{needs} {projections_in(model.info.findings)}".strip(),
         "preprocessing": describe_preprocessing(recipe.image),
         "image_settings": recipe.image.model_dump(mode="json"),
-        "stacked": model.stacked,
         "calibration": [
             member.fitted.model_dump(include={"fold", "temperature", "offsets"}) for member in model.members
         ],

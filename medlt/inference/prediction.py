@@ -83,7 +83,7 @@ class Predictor:
         recipe, data_folder = self._model.recipe, self._model.info.data_folder
         if flips and recipe.augment.flip == "none":
             raise MedltError(f"--flips: {self._run.path} was trained without flips, so left and right may matter.")
-        conformal, inputs = self._conformal(sensitivity), find_inputs(paths, recipe.image)
+        inputs, conformal = find_inputs(paths, recipe.image), self._conformal(sensitivity)
         kept = [*inputs.folders, *([Path(data_folder)] if data_folder else [])]
         maps = None if saliency is None else SaliencyFolder(Path(saliency), self._model, inputs, kept)
         caveats = self._model.caveats + [FLIPPED] * flips
@@ -125,7 +125,7 @@ class Predictor:
         types |= dict.fromkeys(texts, "object") | {"unlike_training": "boolean"}
         blank = {column: "" for column, kind in types.items() if kind == "object"} | {"note": note}
         with console.progress("Predicting", len(inputs.sources)) as advance:
-            for batch in read_batches(inputs.sources, model.recipe.image, model.stacked, model.members[0].batch_size):
+            for batch in read_batches(inputs.sources, model.recipe.image, model.members[0].batch_size):
                 answers = self._answers([one for one in batch if not one.error], conformal, flips, maps)
                 rows += [blank | {"path": r.path} | ({"error": r.error} if r.error else next(answers)) for r in batch]
                 advance(len(batch))

@@ -146,9 +146,10 @@ def _classes(
     if not names:
         raise MedltError(f"{path}: found the columns {listing(map(repr, table), 30)}. Expected {_EXPECTED}.")
     if card is None:
-        codes = {spelling_key(name): whole_number(name) for name in names.values()}
+        as_labelled = {spelling_key(label): label for label in labels}
+        codes = {spelling_key(name): as_labelled.get(spelling_key(name), whole_number(name)) for name in names.values()}
         if len(names) == 1:
-            codes = {spelling_key(label): label for label in labels} | codes
+            codes = as_labelled | codes
         card = Card(name=path.stem, classes=tuple(Disease(code=code, name=code) for code in codes.values()))
     try:
         classes = dict(zip(names, match_labels(pd.Series(list(names.values())), card, path.parent), strict=True))

@@ -7,7 +7,6 @@ from safetensors.torch import save_file
 
 from medlt.data.card import Card
 from medlt.data.demo import demo_folder
-from medlt.data.findings import Finding
 from medlt.inference.novelty import Novelty, describe, write_novelty
 from medlt.methods.registry import build_method
 from medlt.models.factory import build_backbone
@@ -28,10 +27,10 @@ def rows_tested(run, count, fold=None):
     return (table if fold is None else table[table["fold"] == fold]).head(count)
 
 
-def untrained_run(path, *, classes=("a", "b", "c"), stacked=False, image=None, **settings):
+def untrained_run(path, *, classes=("a", "b", "c"), image=None, **settings):
     """A finished run with random weights, for architectures and inputs that would be slow to train."""
     torch.manual_seed(0)
-    image = {"size": 32, "channels": 3, "spatial_dims": 2} | (image or {})
+    image = {"size": 32, "channels": 3, "spatial_dims": 2, "stacked": False} | (image or {})
     recipe = Recipe.parse({"method": "ce", "backbone": "test_resnet", "image": image} | settings, "test")
     counts = list(range(10 * len(classes), 0, -10))
     method = build_method(recipe, build_backbone(recipe.backbone, recipe.input_shape), torch.tensor(counts))
@@ -51,7 +50,6 @@ def untrained_run(path, *, classes=("a", "b", "c"), stacked=False, image=None, *
     )
     card = Card(name="random", classes=classes)
     info = RunInfo(state="finished", classes=card.codes, card=card, has_groups=False, models=[fitted])
-    info.findings = [Finding(kind="projections", level="note", message="X, Y, Z, stacked as channels.")] * stacked
     run.write_info(info)
     run.write_recipe(recipe)
     rows = pd.DataFrame({"id": classes, "split": "val", "label": classes})

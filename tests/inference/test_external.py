@@ -48,8 +48,12 @@ def test_images_and_patients_from_training_are_named(demo_run, tmp_path):
     rows = pd.concat([trained[:1], split.query("split == 'test'")[:4]])
     table = label_table(tmp_path / "data", rows, patient=["p", trained["group"].iloc[1], "q", "r", "s"])
     Image.open(table.parent / "new-00.png").convert("RGB").save(table.parent / "new-00.png", "BMP")
+    copy = f"{trained['id'].iloc[2]}.jpg"
+    Image.open(*demo_files(trained["id"][2:3])).resize((50, 50)).save(table.parent / copy)
+    table.write_text(f"{table.read_text()}{copy},{trained['label'].iloc[2]},t\n")
     found = findings(medlt.evaluate(demo_run, table, out=tmp_path / "run", device="cpu"))
     assert found["seen_images"].examples == ("new-00",)
+    assert found["seen_names"].examples == (trained["id"].iloc[2],)
     assert found["seen_groups"].examples == (trained["group"].iloc[1],)
 
 

@@ -133,7 +133,7 @@ def test_an_interruption_keeps_the_earlier_file(predictor, folder, tmp_path, mon
 
 
 def test_stacked_channels_pair_by_name_and_are_never_guessed(tmp_path):
-    predictor = medlt.load(untrained_run(tmp_path / "run", stacked=True), device="cpu")
+    predictor = medlt.load(untrained_run(tmp_path / "run", image={"stacked": True}), device="cpu")
     layers, random = [tmp_path / name for name in "xyz"], np.random.default_rng(0)
     for index, layer in enumerate(layers):
         layer.mkdir()
@@ -145,7 +145,7 @@ def test_stacked_channels_pair_by_name_and_are_never_guessed(tmp_path):
     np.testing.assert_allclose(probabilities(paired)[0], probabilities(named)[0], atol=1e-6)
     assert not np.allclose(probabilities(named)[0], probabilities(named)[1], atol=1e-4)
     assert "no such file" in paired["error"][1]
-    assert named["error"][2:].str.contains("takes 3 files").all()
+    assert named["error"][2:].str.contains("expected 3 stacked channels").all() and "--stack" in named["error"][2]
 
 
 def test_a_series_a_folder_of_slices_and_a_nifti_file_are_each_one_volume(tmp_path):
