@@ -13,26 +13,27 @@ from medlt.inference.novelty import Novelty, describe, write_novelty
 from medlt.models.feed import Feed
 from medlt.run import FittedModel, Run
 
-_SAMPLE = {"train": 300, "val": 200}  # images, shared among the folds
-_LEAST_PER_FOLD = 100
+_TRAINING_SAMPLE = 240  # images, shared among the folds; each costs a forward pass
+_LEAST_PER_FOLD = 60
 _TIMES_MORE_ON_A_GPU = 5
 
 
-def record_evidence(run: Run, feed: Feed, split: pd.DataFrame, models: list[FittedModel]) -> None:
-    """`split` is indexed by position in the feed. One process does this alone, so nothing here may gather."""
+def record_evidence(
+    run: Run, feed: Feed, split: pd.DataFrame, models: list[FittedModel], validation: list[np.ndarray]
+) -> None:
+    """`split` is indexed by position in the feed, and `validation` holds each model's descriptions of its validation
+    images. One process does this alone, so nothing here may gather.
+    """
     recipe = run.read_recipe()
     chosen = choose_mistakes(run.read_predictions(), split, recipe.mistakes_per_class)
-    scale = (_TIMES_MORE_ON_A_GPU if feed.device.type == "cuda" else 1) / len(models)
+    size = _TRAINING_SAMPLE * (_TIMES_MORE_ON_A_GPU if feed.device.type == "cuda" else 1) // len(models)
     mistakes, novelty = [], {}
-    for fitted in models:
+    for fitted, held_out in zip(models, validation, strict=True):
         model = TrainedModel(run, fitted, feed.device)
         rows, wrong = (t if fitted.fold is None else t[t["fold"] == fitted.fold] for t in (split, chosen))
-        training, validation = (
-            _sample(rows[rows["split"] == part], max(_LEAST_PER_FOLD, int(size * scale)))
-            for part, size in _SAMPLE.items()
-        )
+        training = _sample(rows[rows["split"] == "train"], max(_LEAST_PER_FOLD, size))
         features, descriptions = _describe_rows(model, feed, training)
-        novelty[fitted.fold] = Novelty.fit(descriptions, _describe_rows(model, feed, validation)[1])
+        novelty[fitted.fold] = Novelty.fit(descriptions, held_out)
         mistakes += picture_mistakes(wrong, model, feed)
         if recipe.split.protocol and fitted is models[0]:
             run.write_feature_map(_feature_map(model, training, features))

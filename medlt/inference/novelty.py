@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
-from torch import Tensor
+from torch import Tensor, nn
 
 from medlt.errors import MedltError
 from medlt.files import write_bytes
@@ -38,6 +38,21 @@ def describe(backbone: Backbone, images: Tensor) -> tuple[Tensor, Tensor]:
     with watching(backbone, backbone.stages[:-1], len(images), pool):
         features = backbone(images)
     return features, torch.cat([*means, features], dim=1)
+
+
+class Describer(nn.Module):
+    """`describe` with its two results side by side, for code that gathers one tensor."""
+
+    def __init__(self, backbone: Backbone) -> None:
+        super().__init__()
+        self.backbone = backbone
+
+    def forward(self, images: Tensor) -> Tensor:
+        return torch.cat(describe(self.backbone, images), dim=1)
+
+    def split(self, joined: Tensor) -> tuple[Tensor, Tensor]:
+        width = self.backbone.width * self.backbone.branches
+        return joined[:, :width].contiguous(), joined[:, width:]
 
 
 def expected_share(validation_images: int) -> float:

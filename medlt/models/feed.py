@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from medlt import console, distributed
-from medlt.models.backbone import Backbone
 
 _SHARE_OF_FREE_GPU_MEMORY = 0.3  # the rest is for activations
 _UPLOAD_CHUNK = 1024
@@ -39,7 +38,7 @@ class Feed:
 
 @torch.no_grad()
 def extract_features(
-    backbone: Backbone, feed: Callable[[Tensor], Tensor], positions: Tensor, batch_size: int, description: str
+    backbone: nn.Module, feed: Callable[[Tensor], Tensor], positions: Tensor, batch_size: int, description: str
 ) -> Tensor:
     """Features of unaugmented images. Processes share the work, and each gets every image's row exactly once."""
     backbone.eval()

@@ -9,7 +9,7 @@ from sklearn.decomposition import PCA
 
 from medlt.inference import evidence, mistakes
 from medlt.inference.model import TrainedModel
-from medlt.inference.novelty import Novelty
+from medlt.inference.novelty import Novelty, describe
 from medlt.inference.saliency import Saliency, draw
 from medlt.models.feed import Feed
 from medlt.run import Run
@@ -48,7 +48,9 @@ def test_without_a_test_split_no_test_image_is_read_and_a_protocol_gets_its_map(
     split = pd.DataFrame({"id": [*"abc", *map(str, range(40))], "split": ["val"] * 3 + ["train"] * 30 + ["test"] * 10})
     split = split.assign(group=split["id"], label=np.resize(list("abc"), 43))
     run.write_predictions(run.read_predictions().assign(predicted="a"))
-    evidence.record_evidence(run, Feed(images, CPU), split, run.read_info().models)  # test rows lie past the feed's end
+    validation = [describe(load_model(tmp_path).method.backbone, images[:3] / 255)[1].numpy()]
+    arguments = run, Feed(images, CPU), split, run.read_info().models, validation
+    evidence.record_evidence(*arguments)  # test rows lie past the feed's end
     first = run.read_feature_map()
     assert [mistake.id for mistake in run.read_mistakes()] == ["b", "c"]
 
@@ -58,7 +60,7 @@ def test_without_a_test_split_no_test_image_is_read_and_a_protocol_gets_its_map(
         own = first[first["label"] == "a"]
         np.testing.assert_allclose(own["logit"], method.logits(features)[:, 0], atol=1e-4)
         np.testing.assert_allclose(own["cosine"], torch.cosine_similarity(features, features.mean(0)), atol=1e-4)
-    evidence.record_evidence(run, Feed(images, CPU), split, run.read_info().models)
+    evidence.record_evidence(*arguments)
     pd.testing.assert_frame_equal(run.read_feature_map(), first)
 
 
