@@ -11,6 +11,7 @@ _HOMES = {
     "Batch": "methods.base",
     "MedltError": "errors",
     "Method": "methods.base",
+    "bench": "training.grid",
     "compare": "reporting.comparison",
     "download": "data.downloading",
     "evaluate": "inference.evaluation",

@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from medlt.cli import compare, download, evaluate, export, inspect, methods, predict, report, train
+from medlt.cli import bench, compare, download, evaluate, export, inspect, methods, predict, report, train
 from medlt.errors import MedltError
 
 app = typer.Typer(
@@ -24,6 +24,7 @@ app.command()(predict.predict)
 app.command()(evaluate.evaluate)
 app.command()(export.export)
 app.command()(compare.compare)
+app.command()(bench.bench)
 app.command()(inspect.inspect)
 app.command()(download.download)
 app.command()(methods.methods)

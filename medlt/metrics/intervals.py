@@ -120,13 +120,17 @@ def ratio(top: Estimate, bottom: Estimate) -> Estimate:
     return Estimate(value, lower_limit(top, bottom), high, top.n + bottom.n, top.groups + bottom.groups)
 
 
-def paired_difference(first: Estimate, second: Estimate) -> Estimate:
-    """`second` minus `first`, for two figures between 0 and 1 on the same cases and groups."""
+def paired_difference(first: Estimate, second: Estimate, seed_variance: float = 0, seed_freedom: int = 1) -> Estimate:
+    """`second` minus `first`, for two figures between 0 and 1 on the same cases and groups.
+
+    `seed_variance` adds to that of the cases, with Satterthwaite's degrees of freedom for the sum.
+    """
     if not (first.known and second.known):
         return Estimate()
     size = min(first.assumed_size, second.assumed_size)
     variance = float(np.square(second.influence - first.influence).sum()) + _UNSEEN_DISAGREEMENTS / size**2
-    value, margin = second.value - first.value, _student(max(size, 2)) * sqrt(variance)
+    freedom = (variance + seed_variance) ** 2 / (variance**2 / max(size - 1, 1) + seed_variance**2 / seed_freedom)
+    value, margin = second.value - first.value, _student(freedom + 1) * sqrt(variance + seed_variance)
     return Estimate(value, max(value - margin, -1), min(value + margin, 1), first.n, first.groups)
 
 

@@ -21,11 +21,15 @@ class Band:
     precision: Estimate  # the mean PPV of the classes that were predicted at all
 
 
-def class_bands(cases: Cases, training_counts: np.ndarray) -> list[Band]:
+def classes_by_band(training_counts: np.ndarray) -> dict[str, list[int]]:
     """Thirds by training count. Two classes are Many and Few."""
     ranked = np.argsort(-training_counts, kind="stable")
     thirds = np.array_split(ranked, 3) if len(ranked) > 2 else [ranked[:1], ranked[:0], ranked[1:]]
-    return [_band("classes", name, cases, own.tolist()) for name, own in zip(BANDS, thirds, strict=True) if len(own)]
+    return {name: own.tolist() for name, own in zip(BANDS, thirds, strict=True) if len(own)}
+
+
+def class_bands(cases: Cases, training_counts: np.ndarray) -> list[Band]:
+    return [_band("classes", name, cases, own) for name, own in classes_by_band(training_counts).items()]
 
 
 def attribute_bands(cases: Cases) -> list[Band]:

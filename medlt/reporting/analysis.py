@@ -174,5 +174,4 @@ def _curves(results: Results, condition: Condition) -> Curves | None:
 def _bands(results: Results) -> list[Band]:
     if not results.protocol:
         return []
-    training_counts = np.sum([model.class_counts for model in results.info.models], axis=0)
-    return class_bands(results.cases, training_counts) + attribute_bands(results.cases)
+    return class_bands(results.cases, results.training_counts) + attribute_bands(results.cases)

@@ -6,18 +6,25 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from medlt import console
-from medlt.errors import MedltError, listing
+from medlt.errors import MedltError
 from medlt.files import write_csv
 from medlt.metrics.cases import Cases
 from medlt.metrics.intervals import Estimate, paired_difference
 from medlt.metrics.overall import Scores, score
+from medlt.reporting.pairing import pair
 from medlt.reporting.results import Results, read_results
 from medlt.reporting.terminal import paragraph, show_table
-from medlt.reporting.wording import HEADLINE_FIGURES, LABELS, MAIN_FIGURES, PERCENTAGES, counted, figure, inline
+from medlt.reporting.wording import (
+    HEADLINE_FIGURES,
+    LABELS,
+    MAIN_FIGURES,
+    figure,
+    inline,
+    signed,
+    verdict,
+)
 from medlt.run import Run
 
 _OVERALL = tuple(name for name in HEADLINE_FIGURES if name != "quadratic_kappa")
@@ -44,7 +51,7 @@ def compare(*runs: str | Path, unit: str = "image", out: str | Path | None = Non
         raise MedltError(f"Expected two runs or more to compare, found {len(runs)}.")
     if out is not None and (Path(out).exists() or Path(out).suffix.lower() != ".csv"):
         raise MedltError(f"--out {out}: expected a new file ending in .csv.")
-    paired = [results.per(unit) for results in _pair([read_results(Run.open(run)) for run in runs])]
+    paired = [results.per(unit) for results in pair([read_results(Run.open(run)) for run in runs])]
     codes = paired[0].codes
     scores = {name: [score(_decided_by(name, results, codes)) for results in paired] for name in _DECISIONS}
     _show(paired, scores)
@@ -53,46 +60,6 @@ def compare(*runs: str | Path, unit: str = "image", out: str | Path | None = Non
         write_csv(Path(out), table)
         console.say(f"Wrote {out}")
     return Comparison(table)
-
-
-def verdict(difference: Estimate) -> str:
-    if not difference.known:
-        return "cannot be compared"
-    return "higher" if difference.low > 0 else "lower" if difference.high < 0 else "no clear difference"
-
-
-def _pair(runs: list[Results]) -> list[Results]:
-    """The runs with their cases in one order. Images that any run puts in one group are one group in all."""
-    runs = [replace(results, cases=results.cases[np.argsort(results.cases.ids)]) for results in runs]
-    for other in runs[1:]:
-        _require_same_cases(runs[0], other)
-    size = len(runs[0].cases)
-    images = np.tile(np.arange(size), len(runs))
-    first_of_group = np.concatenate([np.unique(r.cases.groups, return_index=True)[1][r.cases.groups] for r in runs])
-    links = coo_array((np.ones(len(images)), (images, first_of_group)), shape=(size, size))
-    groups = connected_components(links, directed=False)[1]
-    return [replace(results, cases=replace(results.cases, groups=groups)) for results in runs]
-
-
-def _require_same_cases(first: Results, other: Results) -> None:
-    def refuse(problem: str) -> MedltError:
-        return MedltError(f"Cannot pair {first.run.path} with {other.run.path}: {problem}")
-
-    if first.part != other.part:
-        raise refuse(f"the first is scored on {first.part} cases and the second on {other.part} cases.")
-    if set(first.codes) != set(other.codes):
-        raise refuse(f"expected the same classes, found {listing(first.codes)} against {listing(other.codes)}.")
-    ours, theirs = set(first.cases.ids), set(other.cases.ids)
-    if ours != theirs:
-        raise refuse(
-            f"their {first.part} cases differ, with {len(ours - theirs):,} only in the first and "
-            f"{len(theirs - ours):,} only in the second (such as {listing(sorted(ours ^ theirs), 3)}). "
-            "Train both on the same data, with the same --split-seed, --folds and --protocol."
-        )
-    differ = np.array(first.codes)[first.cases.labels] != np.array(other.codes)[other.cases.labels]
-    if differ.any():
-        found = listing(first.cases.ids[differ], 3)
-        raise refuse(f"they give different labels to {counted(int(differ.sum()), 'image')} ({found}).")
 
 
 def _decided_by(decision: str, results: Results, codes: list[str]) -> Cases:
@@ -160,13 +127,5 @@ def _show_block(title: str, lines: list[tuple[str, str, list[Estimate]]]) -> Non
             change = paired_difference(first, other)
             lead = [name, figure(metric, first)[0]] if number == 2 else ["", ""]
             value = f"#{number}: " * several + figure(metric, other)[0]
-            rows.append([*lead, value, inline(_signed(metric, change)), verdict(change)])
+            rows.append([*lead, value, inline(signed(metric, change)), verdict(change)])
     show_table([title, "#1", "Other" if several else "#2", "Difference", ""], rows)
-
-
-def _signed(metric: str, change: Estimate) -> tuple[str, str]:
-    if not change.known:
-        return "", ""
-    scale, style = (100, "+z.1f") if metric in PERCENTAGES else (1, "+z.2f")
-    value, low, high = (format(scale * number, style) for number in (change.value, change.low, change.high))
-    return value, f"{low}, {high}"

@@ -87,13 +87,17 @@ def to_xlsx(analysis: Analysis) -> bytes:
 
 
 def to_markdown(analysis: Analysis) -> bytes:
+    top, notes = [_caption(analysis), *_warnings(analysis)], [_headline(analysis), *_notes(analysis)]
+    return markdown(top, main_table(analysis.results, analysis.scores), notes)
+
+
+def markdown(headings: Iterable[str], table: Iterable[Sequence[str]], notes: Iterable[str]) -> bytes:
     def text(raw: str) -> str:
         return escape(re.sub(r"[\\`*_\[\]|$~#]", r"\\\g<0>", _one_line(raw)), quote=False)
 
-    header, *rows = ([text(cell) for cell in row] for row in main_table(analysis.results, analysis.scores))
-    table = "\n".join(f"| {' | '.join(row)} |" for row in [header, [":--", *["--:"] * (len(header) - 1)], *rows])
-    top = [f"**{text(line)}**" for line in (_caption(analysis), *_warnings(analysis))]
-    return _joined([*top, table, *map(text, [_headline(analysis), *_notes(analysis)])], "\n\n")
+    header, *rows = ([text(cell) for cell in row] for row in table)
+    lines = "\n".join(f"| {' | '.join(row)} |" for row in [header, [":--", *["--:"] * (len(header) - 1)], *rows])
+    return _joined([*(f"**{text(line)}**" for line in headings), lines, *map(text, notes)], "\n\n")
 
 
 def to_latex(analysis: Analysis) -> bytes:

@@ -73,6 +73,11 @@ class Results:
         images = counted(int(self.cases.images.sum()), f"{self.part} image")
         return f"{images} of {counted(self.cases.group_count, self.group_noun)}" if self.info.has_groups else images
 
+    @property
+    def training_counts(self) -> np.ndarray:
+        """Images of each class, summed over the folds."""
+        return np.sum([model.class_counts for model in self.info.models], axis=0)
+
     def training_prevalence(self, folds: np.ndarray) -> np.ndarray | None:
         """A row for each entry of `folds`."""
         if not self.info.models:

@@ -48,6 +48,10 @@ def paragraph(text: str, style: str = "") -> None:
     console.show(Text(console.printable(text), style=style))
 
 
+def fits(table: Sequence[Sequence[str]]) -> bool:
+    return sum(max(map(cell_len, column)) + 3 for column in zip(*table, strict=True)) <= console.width()
+
+
 def show_table(header: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1) -> None:
     """Text wraps and figures stay whole."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
@@ -68,7 +72,7 @@ def _show_scores(results: Results, scores: Scores) -> None:
         paragraph(f"Warning: {warning.message}", style="yellow")
 
     header, *rows = table = main_table(results, scores)
-    if sum(max(map(cell_len, column)) + 3 for column in zip(*table, strict=True)) <= console.width():
+    if fits(table):
         show_table(header, rows)
     else:
         show_table(header[:-4], [row[:-4] for row in rows])

@@ -99,3 +99,18 @@ def inline(parts: tuple[str, str]) -> str:
     """Such as "71% (61–80)"."""
     value, interval = parts
     return f"{value} ({interval})" if interval else value
+
+
+def signed(metric: str, change: Estimate) -> tuple[str, str]:
+    """A difference, in points where the figure is a percentage."""
+    if not change.known:
+        return "", ""
+    scale, style = (100, "+z.1f") if metric in PERCENTAGES else (1, "+z.2f")
+    value, low, high = (format(scale * number, style) for number in (change.value, change.low, change.high))
+    return value, f"{low} to {high}"
+
+
+def verdict(difference: Estimate) -> str:
+    if not difference.known:
+        return "cannot be compared"
+    return "higher" if difference.low > 0 else "lower" if difference.high < 0 else "no clear difference"

@@ -1,0 +1,27 @@
+"""One figure over several training seeds, all scored on the same cases."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from math import nan
+
+import numpy as np
+
+from medlt.metrics.intervals import Estimate, paired_difference
+
+
+def spread(values: Sequence[float]) -> float:
+    """The standard deviation, which one seed cannot show."""
+    return float(np.std(values, ddof=1)) if len(values) > 1 else nan
+
+
+def difference_over_seeds(first: Sequence[Estimate], second: Sequence[Estimate]) -> Estimate:
+    """The mean of `second` minus the mean of `first`. The interval covers the cases and, of two or more, the seeds."""
+    by_seed = [b.value - a.value for a, b in zip(first, second, strict=True)]
+    variance = spread(by_seed) ** 2 / len(by_seed) if len(by_seed) > 1 else 0
+    return paired_difference(_mean(first), _mean(second), variance, max(len(by_seed) - 1, 1))
+
+
+def _mean(estimates: Sequence[Estimate]) -> Estimate:
+    influence = sum((estimate.influence for estimate in estimates), np.zeros(1)) / len(estimates)
+    value = float(np.mean([estimate.value for estimate in estimates]))
+    return replace(estimates[0], value=value, low=nan, high=nan, influence=influence)

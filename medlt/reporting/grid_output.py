@@ -1,0 +1,110 @@
+"""The table of `medlt bench`, in the terminal and in its files."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from math import isnan
+from pathlib import Path
+
+import pandas as pd
+
+from medlt import console
+from medlt.files import write_bytes, write_csv
+from medlt.reporting.exports import markdown
+from medlt.reporting.grid_plot import to_png
+from medlt.reporting.grid_summary import BASELINE, GridSummary, Key, OverSeeds
+from medlt.reporting.terminal import fits, paragraph, show_table
+from medlt.reporting.wording import NOT_COMPUTABLE, inline, signed, verdict
+
+_DECISIONS = {"method_predicted": "own decision", "balanced": "balanced rule"}
+
+
+@dataclass(frozen=True)
+class Bench:
+    table: pd.DataFrame  # as in bench.csv
+    files: list[Path]
+
+
+def write_grid(summary: GridSummary, folder: Path) -> Bench:
+    table, files = _records(summary), [folder / f"bench.{extension}" for extension in ("csv", "md", "png")]
+    write_csv(files[0], table)
+    write_bytes(files[1], markdown([summary.caption, *_warnings(summary)], _joined(_blocks(summary)), _notes(summary)))
+    write_bytes(files[2], to_png(summary))
+    return Bench(table, files)
+
+
+def show_grid(summary: GridSummary) -> None:
+    console.say()
+    paragraph(summary.caption, style="bold")
+    for warning in _warnings(summary):
+        paragraph(warning, style="yellow")
+    blocks = _blocks(summary)
+    for header, *rows in [_joined(blocks)] if fits(_joined(blocks)) else blocks:
+        show_table(header, rows)
+    console.say()
+    for note in _notes(summary):
+        paragraph(note)
+
+
+def _records(summary: GridSummary) -> pd.DataFrame:
+    rare = " ".join(summary.baseline.codes[index] for index in summary.rare)
+    return pd.DataFrame(
+        {
+            **{"method": name, "decision": decision, "class": code or "overall", "metric": metric},
+            **{"mean": own.mean, "sd": own.spread, "seeds": summary.seeds, "difference": own.difference.value},
+            **{"difference_low": own.difference.low, "difference_high": own.difference.high},
+            "verdict": verdict(own.difference) if own.difference.known else "",
+            **{"rare_classes": rare, "split": summary.baseline.part, "synthetic": summary.baseline.info.card.synthetic},
+        }
+        for name, figures in summary.methods.items()
+        for (decision, code, metric), own in figures.items()
+    )
+
+
+def _blocks(summary: GridSummary) -> list[list[list[str]]]:
+    """The table in parts that a narrow terminal can hold. Each has a header, and the method in its first column."""
+
+    def column(title: str, key: Key, scale: int = 100, decimals: int = 1) -> list[str]:
+        return [title, *(_mean_and_spread(figures[key], scale, decimals) for figures in summary.methods.values())]
+
+    blocks = []
+    for decision, title in _DECISIONS.items():
+        key = decision, "", "balanced_accuracy"
+        changes = [figures[key].difference for figures in summary.methods.values()]
+        cells = [f"{inline(signed(key[2], change))} {verdict(change)}" if change.known else "" for change in changes]
+        blocks.append([column(f"BA, {title}", key), [f"Against {BASELINE}", *cells]])
+    seconds = [figures["", "", "training_seconds"].mean for figures in summary.methods.values()]
+    blocks.append(
+        [
+            column("Rare, own", ("method_predicted", "", "rare_sensitivity")),
+            column("Rare, balanced", ("balanced", "", "rare_sensitivity")),
+            column("Macro-AUROC", ("", "", "macro_auroc"), scale=1, decimals=3),
+            ["Time", *(str(timedelta(seconds=round(each))) for each in seconds)],
+        ]
+    )
+    return [[list(row) for row in zip(["Method", *summary.methods], *columns, strict=True)] for columns in blocks]
+
+
+def _joined(blocks: list[list[list[str]]]) -> list[list[str]]:
+    return [[parts[0][0], *(cell for part in parts for cell in part[1:])] for parts in zip(*blocks, strict=True)]
+
+
+def _mean_and_spread(figure: OverSeeds, scale: int, decimals: int) -> str:
+    numbers = [f"{scale * number:.{decimals}f}" for number in (figure.mean, figure.spread) if not isnan(number)]
+    return " ± ".join(numbers) or NOT_COMPUTABLE
+
+
+def _warnings(summary: GridSummary) -> list[str]:
+    return [f"Warning: {warning.message}" for warning in summary.baseline.warnings]
+
+
+def _notes(summary: GridSummary) -> list[str]:
+    rare = ", ".join(summary.baseline.names[index] for index in summary.rare)
+    return [
+        "Mean ± standard deviation over seeds. "
+        * (summary.seeds > 1)
+        + "BA: balanced accuracy, in percent. Own: the method's decision as published. Balanced: the largest "
+        f"calibrated probability over prevalence. Rare: mean sensitivity in the rarest third of the classes ({rare}). "
+        "Time: one run's epochs.",
+        f"Against {BASELINE}: the difference under the same decision, in points. {summary.interval_note} 'No clear "
+        "difference' does not show that two methods are equal, and among many rows one can differ by chance.",
+    ]
