@@ -217,7 +217,10 @@ class Run:
     def read_predictions(self) -> pd.DataFrame:
         """`id, split, label, predicted, method_predicted, p_<code>...`, and `fold` when cross-validating."""
         table = self._read_table("predictions.csv")
-        return table.astype({column: float for column in table if column.startswith("p_")})
+        try:
+            return table.astype({column: float for column in table if column.startswith("p_")})
+        except ValueError as error:
+            raise MedltError(f"{self.path / 'predictions.csv'} is damaged: {error}") from error
 
     def write_predictions(self, table: pd.DataFrame) -> None:
         write_csv(self.path / "predictions.csv", table)
