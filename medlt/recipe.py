@@ -54,6 +54,9 @@ class Recipe(Settings):
     backbone: str = "resnet18"
     pretrained: bool = True
     weights: str | None = None  # a local file, in place of the download
+    trainable_blocks: int | None = Field(None, ge=1)  # the last ones; the rest are frozen
+    cached_views: int = Field(0, ge=0, le=64)  # per image, of the frozen blocks' output
+    patch_dropout: float = Field(0, ge=0, le=0.95)
 
     seed: int = Field(0, ge=0, lt=2**32)
     epochs: int = Field(10, ge=1, le=100_000)
@@ -62,6 +65,8 @@ class Recipe(Settings):
     accumulate: int = Field(1, ge=1)  # micro-batches that one batch is cut into
     optimizer: Literal["adamw", "sgd"] = "adamw"
     learning_rate: float = Field(1e-3, gt=0)
+    backbone_rate: float = Field(1, gt=0, le=1)  # the last block's rate, as a share of the heads'
+    layer_decay: float = Field(1, gt=0, le=1)  # each block's rate, as a share of the rate above it
     weight_decay: float = Field(0.01, ge=0)
     schedule: Literal["cosine", "step", "method"] = "cosine"
     warmup: float = Field(0.1, ge=0, lt=1)  # share of the steps
@@ -78,6 +83,14 @@ class Recipe(Settings):
     split: SplitSettings = SplitSettings()
     image: ImageSettings = ImageSettings()
     augment: AugmentSettings = AugmentSettings()
+
+    @model_validator(mode="after")
+    def _check_cached_views(self) -> Self:
+        if self.cached_views and self.trainable_blocks is None:
+            raise ValueError("cached_views needs frozen blocks to cache: set trainable_blocks, or cached_views=0")
+        if self.cached_views and (self.augment.second_view_grey or self.augment.second_view_blur):
+            raise ValueError("cached views serve as first and second views alike: set cached_views=0 to grey or blur one")
+        return self
 
     @property
     def input_shape(self) -> tuple[int, ...]:

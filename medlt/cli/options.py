@@ -16,7 +16,7 @@ DataFolder = Annotated[
 Device = Annotated[str, typer.Option(help="auto, cpu, mps, cuda or cuda:N.")]
 Overrides = Annotated[
     list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="Change a recipe setting, such as image.size=160."),
+    typer.Option("--set", metavar="KEY=VALUE", help="Change a recipe setting, such as image.size=168."),
 ]
 
 

@@ -2,7 +2,7 @@
 
 An image is described by the mean response of every channel at every stage of the backbone: early stages notice
 another camera or noise, late ones another subject. Its novelty is the Mahalanobis distance of that description from
-the training images', under probabilistic PCA (Tipping and Bishop, 1999).
+the training images', under probabilistic PCA (Tipping and Bishop, 1999). Stages that a run took from the cache are left out.
 """
 
 import math
@@ -35,7 +35,7 @@ def describe(backbone: Backbone, images: Tensor) -> tuple[Tensor, Tensor]:
     def pool(_stage: str, grid: Grid) -> None:
         means.append(grid.values.mean(tuple(range(2, grid.values.ndim))))
 
-    with watching(backbone, backbone.stages[:-1], len(images), pool):
+    with watching(backbone, backbone.stages[backbone.cached_stages : -1], len(images), pool):
         features = backbone(images)
     return features, torch.cat([*means, features], dim=1)
 

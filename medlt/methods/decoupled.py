@@ -25,7 +25,8 @@ class _Decoupled(Method):
 
     def begin_stage(self, stage: int) -> None:
         self.rebalancing = self.removes_prior = stage == 1
-        self.backbone.requires_grad_(not self.rebalancing)
+        if self.rebalancing:
+            self.backbone.requires_grad_(False)
 
     def draw(self, pool: Pool) -> Tensor:
         return pool.by_class(torch.ones(self.classes)) if self.rebalancing else pool.shuffled()

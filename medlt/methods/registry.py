@@ -9,6 +9,7 @@ from medlt.errors import MedltError, nearest
 from medlt.methods import bbn, contrastive, cosine, decoupled, softmax, tde
 from medlt.methods.base import Method
 from medlt.models.backbone import Backbone
+from medlt.models.blocks import drop_patches, freeze_all_but
 from medlt.recipe import Recipe
 
 METHODS: dict[str, type[Method]] = {
@@ -61,4 +62,9 @@ def find_method(name: str) -> type[Method]:
 
 def build_method(recipe: Recipe, backbone: Backbone, class_counts: Tensor) -> Method:
     kind = find_method(recipe.method)
-    return kind(backbone, class_counts, kind.Options.parse(recipe.method_options, recipe.name, "method_options."))
+    method = kind(backbone, class_counts, kind.Options.parse(recipe.method_options, recipe.name, "method_options."))
+    freeze_all_but(backbone, recipe.trainable_blocks)
+    drop_patches(backbone, recipe.trainable_blocks, recipe.patch_dropout)
+    if recipe.cached_views and recipe.trainable_blocks:
+        backbone.cached_stages = len(backbone.stages) - recipe.trainable_blocks
+    return method

@@ -1,10 +1,11 @@
 """A network from images to pooled features."""
 
 import copy
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import torch
+from timm.layers import Attention, use_fused_attn
 from torch import Tensor, nn
 
 from medlt.errors import MedltError
@@ -24,6 +25,7 @@ class Branches(nn.ModuleList):
 class Backbone(nn.Module):
     """Takes images (B, C, *spatial) in [0, 1] and gives float32 features (B, branches × width).
 
+    A network that gives tokens is pooled to its class token and its mean patch token, side by side.
     Only this module runs in mixed precision, so every head and loss is in float32.
     """
 
@@ -41,9 +43,12 @@ class Backbone(nn.Module):
         super().__init__()
         self.network, self.input_shape = network, input_shape
         self.stages = list(stages)  # names of the network's main parts, first to last
+        self.cached_stages = 0  # how many of them the run read from the cache
+        self.prefix_tokens: int = getattr(network, "num_prefix_tokens", 0)
         self.branches = 1
         self.memory_format = torch.channels_last if len(input_shape) == 3 else torch.channels_last_3d
         self.autocast_dtype: torch.dtype | None = None
+        self._entry: Callable[[Tensor], Tensor] | None = None
         per_channel = (-1, *[1] * (len(input_shape) - 1))
         self.register_buffer("mean", torch.tensor(mean).view(per_channel))
         self.register_buffer("std", torch.tensor(std).view(per_channel))
@@ -55,10 +60,34 @@ class Backbone(nn.Module):
             if parameter.ndim == len(self.input_shape) + 1:
                 parameter.data = parameter.data.to(memory_format=self.memory_format)
 
+    def set_precision(self, dtype: torch.dtype | None) -> None:
+        """None is float32. On a CPU in bfloat16, plain attention is two to five times as fast as the fused kernel."""
+        self.autocast_dtype = dtype
+        for module in self.modules():
+            if isinstance(module, Attention):
+                fused = use_fused_attn() and not (dtype and self.mean.device.type == "cpu")
+                setattr(module, "fused_attn", fused)  # noqa: B010 - timm declares it final
+
+    def precision(self) -> AbstractContextManager[object]:
+        return torch.autocast(self.mean.device.type, self.autocast_dtype) if self.autocast_dtype else nullcontext()
+
+    def normalised(self, images: Tensor) -> Tensor:
+        return ((images - self.mean) / self.std).contiguous(memory_format=self.memory_format)
+
+    @contextmanager
+    def entered_at(self, rest: Callable[[Tensor], Tensor]) -> Iterator[None]:
+        """Meanwhile `forward` takes the frozen blocks' output in place of images, and runs only `rest`."""
+        before, self._entry = self._entry, rest
+        try:
+            yield
+        finally:
+            self._entry = before
+
     def forward(self, images: Tensor) -> Tensor:
-        images = ((images - self.mean) / self.std).contiguous(memory_format=self.memory_format)
-        with torch.autocast(images.device.type, self.autocast_dtype) if self.autocast_dtype else nullcontext():
-            features = self.network(images).float()
+        with self.precision():
+            features = (self._entry(images) if self._entry else self.network(self.normalised(images))).float()
+        if features.ndim == 3:
+            features = torch.cat([features[:, 0], features[:, self.prefix_tokens :].mean(1)], dim=1)
         if self.branches == 1:
             return features
         return features.unflatten(0, (self.branches, -1)).transpose(0, 1).flatten(1)

@@ -1,5 +1,6 @@
 """Backbones by name: timm's for pictures, MONAI's for volumes."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -11,9 +12,11 @@ import torch
 from monai.networks import nets
 from safetensors import SafetensorError
 from safetensors.torch import load_file
+from timm.models import VisionTransformer, model_entrypoint
 from torch import nn
 
 from medlt.errors import MedltError, listing, nearest
+from medlt.models import dinov2
 from medlt.models.backbone import Backbone
 
 VOLUME_BACKBONES = ("resnet10", "resnet18", "resnet34", "resnet50", "densenet121")
@@ -22,12 +25,22 @@ VOLUME_BACKBONES = ("resnet10", "resnet18", "resnet34", "resnet50", "densenet121
 def check_backbone(name: str, weights: str | None) -> None:
     """What can be refused before the data is read."""
     if name not in VOLUME_BACKBONES:
-        _require_timm_name(name)
+        _timm_name(name)
     if weights is not None and not (Path(weights).is_file() and weights.endswith(".safetensors")):
         raise MedltError(
             f"weights: expected an existing .safetensors file, found '{weights}'. Pickled files (.pt, .pth, .bin) are "
             "never loaded; convert one that you trust with safetensors.torch.save_file."
         )
+
+
+def patch_size(name: str) -> int | None:
+    """The side of a plain vision transformer's patches, or None for any other backbone."""
+    if name in VOLUME_BACKBONES:
+        return None
+    architecture = _timm_name(name).partition(".")[0]
+    if model_entrypoint(architecture).__module__ != VisionTransformer.__module__:
+        return None
+    return int(found[1]) if (found := re.search(r"patch(\d+)", architecture)) else 16
 
 
 def build_backbone(
@@ -41,25 +54,32 @@ def build_backbone(
         raise MedltError(f"The backbone '{name}' cannot take input of shape {input_shape}: {error}") from error
 
 
-def _require_timm_name(name: str) -> None:
+def _timm_name(name: str) -> str:
+    name = dinov2.TIMM_NAMES.get(name, name)
     if not timm.is_model(name):
-        raise MedltError(f"Unknown backbone '{name}'. {nearest(name, timm.list_models())}")
+        raise MedltError(f"Unknown backbone '{name}'. {nearest(name, [*dinov2.TIMM_NAMES, *timm.list_models()])}")
     if "." in name and name not in (tagged := timm.list_pretrained(name.split(".")[0] + ".*")):
         raise MedltError(f"Unknown weights tag in backbone '{name}'. {nearest(name, tagged)}")
+    return name
 
 
 def _picture_backbone(name: str, input_shape: tuple[int, ...], weights: str | None, pretrained: bool) -> Backbone:
-    _require_timm_name(name)
-    channels, config = input_shape[0], timm.get_pretrained_cfg(name)
+    channels, config = input_shape[0], timm.get_pretrained_cfg(_timm_name(name))
     sizing: dict[str, Any] = {"img_size": input_shape[1:]} if config and config.fixed_input_size else {}
-    create = partial(timm.create_model, name, num_classes=0, in_chans=channels, **sizing)
+    create = partial(timm.create_model, _timm_name(name), num_classes=0, in_chans=channels, **sizing)
+
+    def loaded() -> nn.Module:
+        overlay: dict[str, Any] = {"file": weights, "custom_load": False} if weights else {}
+        if name in dinov2.TIMM_NAMES:
+            overlay = {"state_dict": dinov2.read_weights(name, weights)}
+        return create(pretrained=True, pretrained_cfg_overlay=overlay)
+
     if weights is not None:
-        overlay = {"file": weights, "custom_load": False}
-        network = _from_file(create, lambda: create(pretrained=True, pretrained_cfg_overlay=overlay), weights)
-    elif pretrained:
-        network = _downloaded(create, name)
+        network = _from_file(create, loaded, weights)
     else:
-        network = create()
+        network = _downloaded(loaded, name) if pretrained else create()
+    if type(network) is VisionTransformer and network.global_pool == "token":
+        network.global_pool = ""  # every token comes out, for the backbone to pool
 
     described: Any = network
     mean, std = (
@@ -71,9 +91,9 @@ def _picture_backbone(name: str, input_shape: tuple[int, ...], weights: str | No
     return Backbone(network, input_shape, mean, std, [stage for stage in stages if stage])
 
 
-def _downloaded(create: Callable[..., nn.Module], name: str) -> nn.Module:
+def _downloaded(loaded: Callable[[], nn.Module], name: str) -> nn.Module:
     try:
-        return create(pretrained=True)
+        return loaded()
     except Exception as error:  # the hub client raises many kinds, and each means the same here
         raise MedltError(
             f"Cannot get pretrained weights for '{name}': {str(error).strip().splitlines()[0]}\n"

@@ -47,6 +47,7 @@ def extract_features(
     features = []
     with console.progress(description, share) as advance:
         for batch in own.split(batch_size):
-            features.append(backbone(feed(batch) / 255))
+            inputs = feed(batch)
+            features.append(backbone(inputs / 255 if inputs.dtype == torch.uint8 else inputs))
             advance(len(batch))
     return distributed.gathered(torch.cat(features))[: len(positions)]

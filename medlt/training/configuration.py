@@ -8,25 +8,28 @@ from medlt import console, distributed
 from medlt.data.card import Card
 from medlt.errors import MedltError, listing
 from medlt.methods.registry import find_method
-from medlt.models.factory import check_backbone
+from medlt.models.factory import check_backbone, patch_size
 from medlt.recipe import Recipe, flatten_values, merge_values, read_recipe_values
 from medlt.training.tracking import check_trackers
 
 # These change how the work is done or shown, and not what is being trained.
 _FREE_ON_RESUME = ("name", "accumulate", "compile", "precision", "trackers", "mistakes_per_class")
+_FALLBACK = "unless_pretrained_transformer"
 
 
 def recipe_values(name_or_file: str | Path, card: Card | None) -> dict[str, Any]:
     """A card's settings adapt the general recipes to its dataset. Any other recipe says what it means, and wins."""
     values, suited = read_recipe_values(name_or_file), card.recipe if card else {}
-    general = name_or_file in ("quick", "standard")
-    return merge_values(values, suited) if general else merge_values(suited, values)
+    if name_or_file not in ("quick", "standard", "frozen", "accurate"):
+        return merge_values(suited, values)
+    return merge_values(values, suited, {_FALLBACK: suited} if _FALLBACK in values else {})
 
 
-def resolve_recipe(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> Recipe:
+def resolve_recipe(base: Mapping[str, Any], overrides: Mapping[str, Any], volumes: bool = False) -> Recipe:
     """Refuse every mistake that can be seen without the data, and spell out the method's options."""
     default_method = Recipe.model_fields["method"].default
     overrides = merge_values(overrides)
+    base = _suited_to_backbone(base, overrides, volumes)
     if overrides.get("method", base.get("method", default_method)) != base.get("method", default_method):
         if base.get("method_options"):
             console.say(f"The recipe's method_options are for {base.get('method', default_method)}, and are left out.")
@@ -48,8 +51,24 @@ def resolve_recipe(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> Rec
         )
     check_backbone(recipe.backbone, recipe.weights)
     check_trackers(recipe.trackers)
+    if (patch := patch_size(recipe.backbone)) and recipe.image.size % patch:
+        size = max(round(recipe.image.size / patch), 2) * patch
+        console.say(f"image.size {recipe.image.size} becomes {size}, a whole number of the backbone's patches.")
+        recipe = recipe.model_copy(update={"image": recipe.image.model_copy(update={"size": size})})
     weights = recipe.weights and str(Path(recipe.weights).resolve())
     return recipe.model_copy(update={"method_options": options.model_dump(mode="json"), "weights": weights})
+
+
+def _suited_to_backbone(base: Mapping[str, Any], overrides: Mapping[str, Any], volumes: bool) -> dict[str, Any]:
+    """A recipe for a pretrained vision transformer can say what changes with any other network, and for volumes."""
+    base = dict(base)
+    fallback, asked = base.pop(_FALLBACK, {}), {**base, **overrides}
+    if not isinstance(fallback, Mapping):
+        raise MedltError(f"{_FALLBACK}: expected lines of 'name: value', found {fallback!r}.")
+    pretrained = asked.get("pretrained", True) or asked.get("weights")
+    if pretrained and not volumes and patch_size(str(asked.get("backbone", Recipe().backbone))):
+        return base
+    return merge_values(base, fallback)
 
 
 def require_same_settings(stored: Recipe, requested: Recipe) -> None:

@@ -12,7 +12,7 @@ from medlt.data.loading import load_card
 from medlt.devices import choose_device, training_on
 from medlt.reporting.terminal import show_summary
 from medlt.run import RUNS_FOLDER, Run
-from medlt.training.configuration import recipe_values, resolve_recipe
+from medlt.training.configuration import recipe_values
 from medlt.training.display import show_plan
 from medlt.training.folds import PendingFold, next_fold, train_fold
 from medlt.training.interruption import recording_stops
@@ -42,7 +42,7 @@ def train(
 ) -> Path:
     """Train on `dataset` and return the run's folder.
 
-    The arguments are those of `medlt train`; `settings` stands for `--set`, as in `{"image.size": 160}`.
+    The arguments are those of `medlt train`; `settings` stands for `--set`, as in `{"image.size": 168}`.
     One that is left at None keeps the recipe's value.
     """
     flags = {"method": method, "ifl": ifl, "backbone": backbone, "epochs": epochs, "seed": seed}
@@ -59,7 +59,7 @@ def train(
         else:
             base = recipe_values(recipe or ("quick" if hardware.type == "cpu" else "standard"), load_card(dataset))
         data = data or (stored.read_info().data_folder if stored else None)
-        session = open_session(dataset, Path(data) if data else None, resolve_recipe(base, overrides), hardware, stored)
+        session = open_session(dataset, Path(data) if data else None, base, overrides, hardware, stored)
         show_plan(session.info, session.recipe, session.split)
         pending = next_fold(session, stored)  # before any writing, so that a refused model leaves no run behind
         run = stored or distributed.on_main(lambda: _create(chosen, session, resume, held))

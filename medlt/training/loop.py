@@ -11,15 +11,15 @@ import torch
 from torch import Tensor
 
 from medlt import distributed
-from medlt.data.augmentation.views import RandViews
 from medlt.devices import autocast_dtype
 from medlt.methods.base import Epoch, Method, Objective
 from medlt.methods.sampling import Pool
-from medlt.models.feed import Feed, extract_features
+from medlt.models.feed import Feed
 from medlt.recipe import Recipe
 from medlt.run import FittedModel
 from medlt.training.checkpoint import Checkpoint, Tensors, optimizer_tensors, restore_optimizer
-from medlt.training.steps import Stepper, micro_batch, require_finite
+from medlt.training.inputs import inputs_for
+from medlt.training.steps import Stepper, require_finite
 from medlt.training.validation import Validation, validate
 
 
@@ -51,7 +51,6 @@ class Loop:
         self.best_model: Tensors = {}
         objective.to(feed.device)
         method.backbone.lay_out()
-        method.backbone.autocast_dtype = autocast_dtype(feed.device, recipe.precision)
         if recipe.compile:
             method.backbone.network.compile()
 
@@ -59,14 +58,15 @@ class Loop:
         """Train, yielding each epoch's row of the history."""
         if resume:
             self.history, self.best_epoch, self.best_model = resume.history, resume.best_epoch, resume.best_model
+            self.objective.load_state_dict(resume.model)  # the frozen blocks, which cached views come from
+        self.inputs = inputs_for(self.method, self.recipe, self.feed)
+        self.method.backbone.set_precision(autocast_dtype(self.feed.device, self.recipe.precision))
+        self.inputs.prepare(self.fold.pool, self.fold.training_positions, self.fold.validation_positions)
         done, first = len(self.history), 0
-        augment = RandViews(self.recipe.augment, self.method.views)
         for stage, count in enumerate(self.stage_epochs):
             self._seed(first, 0)
             self.method.begin_stage(stage)
-            self.stepper = Stepper(
-                self.objective, self.method, self.recipe, self.feed, self.fold.training_positions, augment
-            )
+            self.stepper = Stepper(self.objective, self.method, self.recipe, self.inputs, self.fold.training_positions)
             if resume and first < done <= first + count:
                 self.objective.load_state_dict(resume.model)
                 restore_optimizer(self.stepper.optimizer, resume.optimizer)
@@ -82,7 +82,7 @@ class Loop:
     def finish(self) -> FittedModel:
         """Go back to the chosen epoch, and calibrate it in float32, as every later prediction is made."""
         self.method.load_state_dict(self.best_model)
-        self.method.backbone.autocast_dtype = None
+        self.method.backbone.set_precision(None)
         validation = self._validate("Calibrating")
         return FittedModel(
             fold=self.fold.number,
@@ -140,7 +140,7 @@ class Loop:
 
     def _features(self, positions: Tensor, description: str) -> Tensor:
         self.method.eval()
-        return extract_features(self.method.backbone, self.feed, positions, micro_batch(self.recipe), description)
+        return self.inputs.features(positions, description)
 
     def _seed(self, epoch: int, purpose: int) -> None:
         seed_everything(self.recipe.seed, self.fold.number or 0, epoch, purpose)

@@ -1,22 +1,25 @@
 """The optimiser and its learning-rate schedule."""
 
 import math
+from collections import defaultdict
 
 import torch
-from torch import nn
 
+from medlt.methods.base import Method
+from medlt.models.blocks import depths
 from medlt.recipe import Recipe
 
 _STEP_DECAY_AT = (0.6, 0.8)
 
 
-def build_optimizer(model: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
-    """Biases, scales and normalisation layers get no weight decay."""
-    trainable = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    groups = [
-        {"params": [p for p in trainable if p.ndim > 1], "weight_decay": recipe.weight_decay},
-        {"params": [p for p in trainable if p.ndim <= 1], "weight_decay": 0.0},
-    ]
+def build_optimizer(method: Method, recipe: Recipe) -> torch.optim.Optimizer:
+    """Heads learn at the full rate. Biases, scales and normalisation layers get no weight decay."""
+    above, members = depths(method.backbone), defaultdict(list)
+    for parameter in method.parameters():
+        if parameter.requires_grad:
+            share = recipe.backbone_rate * recipe.layer_decay ** above[parameter] if parameter in above else 1.0
+            members[share, recipe.weight_decay if parameter.ndim > 1 else 0.0].append(parameter)
+    groups = [{"params": group, "share": share, "weight_decay": decay} for (share, decay), group in members.items()]
     if recipe.optimizer == "sgd":
         return torch.optim.SGD(groups, recipe.learning_rate, momentum=0.9, fused=True)
     return torch.optim.AdamW(groups, recipe.learning_rate, fused=True)

@@ -1,8 +1,10 @@
 """All that a run needs before it trains: checked data, a split and a description. Nothing is written here."""
 
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,9 +23,9 @@ from medlt.models.factory import build_backbone
 from medlt.models.feed import Feed, extract_features
 from medlt.recipe import Recipe
 from medlt.run import Run, RunInfo
-from medlt.training.configuration import require_same_settings
+from medlt.training.configuration import require_same_settings, resolve_recipe
+from medlt.training.inputs import micro_batch
 from medlt.training.loop import seed_everything
-from medlt.training.steps import micro_batch
 
 
 @dataclass(frozen=True)
@@ -36,13 +38,20 @@ class Session:
 
 
 def open_session(
-    dataset: str | Path, data: Path | None, recipe: Recipe, device: torch.device, stored: Run | None = None
+    dataset: str | Path,
+    data: Path | None,
+    base: Mapping[str, Any],
+    overrides: Mapping[str, Any],
+    device: torch.device,
+    stored: Run | None = None,
 ) -> Session:
     """With `stored`, the session continues that run, and refuses changed settings or data."""
-    started = time.perf_counter()
+    started, recipe = time.perf_counter(), resolve_recipe(base, overrides)
     prepared = prepare(load_manifest(dataset, data, recipe.data), recipe.image, recipe.data)
     manifest, feed = prepared.manifest, Feed(prepared.images, device)
     digests = pd.DataFrame({"id": manifest.rows["id"], "digest": prepared.digests})
+    if prepared.image.spatial_dims == 3:
+        recipe = resolve_recipe(base, overrides, volumes=True)
     recipe = recipe.model_copy(update={"image": prepared.image})
     if recipe.image.spatial_dims == 3 and recipe.pretrained and recipe.weights is None:
         console.warn("Volumes train from scratch: there are no pretrained 3D weights, unless you --set weights=FILE.")

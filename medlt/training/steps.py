@@ -1,6 +1,5 @@
 """One stage's optimiser steps. Nothing in a step waits for the device."""
 
-from collections.abc import Callable
 from contextlib import nullcontext
 
 import torch
@@ -11,27 +10,20 @@ from torch.nn.parallel import DistributedDataParallel
 from medlt import console, distributed
 from medlt.errors import MedltError
 from medlt.methods.base import Batch, Epoch, Method, Objective
-from medlt.models.feed import Feed, to_device
+from medlt.models.feed import to_device
 from medlt.recipe import Recipe
+from medlt.training.inputs import Inputs
 from medlt.training.optimisation import build_optimizer, rate_factor
 
 _STEPS_BETWEEN_LOSS_CHECKS = 200
 
 
 class Stepper:
-    """`positions` maps the pool's images to the feed's. `augment` turns a uint8 batch into the method's views."""
+    """`positions` maps the pool's images to the feed's."""
 
-    def __init__(
-        self,
-        objective: Objective,
-        method: Method,
-        recipe: Recipe,
-        feed: Feed,
-        positions: Tensor,
-        augment: Callable[[Tensor], Tensor],
-    ) -> None:
-        self.method, self.recipe, self.feed, self.positions, self.augment = method, recipe, feed, positions, augment
-        self.optimizer = build_optimizer(objective, recipe)
+    def __init__(self, objective: Objective, method: Method, recipe: Recipe, inputs: Inputs, positions: Tensor) -> None:
+        self.method, self.recipe, self.inputs, self.positions = method, recipe, inputs, positions
+        self.optimizer = build_optimizer(method, recipe)
         self.model: nn.Module = objective
         if distributed.world_size() > 1:
             self.model = DistributedDataParallel(objective)
@@ -44,12 +36,12 @@ class Stepper:
         # Axes: step, micro-batch, process, image, stream.
         shares = order.view(steps, recipe.accumulate, distributed.world_size(), -1, order.shape[1])
         own = shares[:, :, distributed.rank()].mT.flatten(2)
-        positions, labels = self.positions[own], to_device(epoch.pool.labels[own], self.feed.device)
+        positions, labels = self.positions[own], to_device(epoch.pool.labels[own], self.inputs.device)
         schedule = self.method.published_schedule if recipe.schedule == "method" else recipe.schedule
 
         self._set_training_mode()
-        total = torch.zeros((), device=self.feed.device)
-        with console.progress(description, steps) as advance:
+        total = torch.zeros((), device=self.inputs.device)
+        with console.progress(description, steps) as advance, self.inputs.attached():
             for step in range(steps):
                 factor = rate_factor(epoch.index * steps + step, epoch.count * steps, schedule, recipe.warmup)
                 total += self.step(positions[step], labels[step], recipe.learning_rate * factor)
@@ -66,7 +58,7 @@ class Stepper:
         losses = []
         for index, (part, part_labels) in enumerate(zip(positions, labels, strict=True)):
             targets = part_labels[:, None] == torch.arange(self.method.classes, device=labels.device)
-            batch = Batch(self.augment(self.feed(part)), part_labels, targets.float())
+            batch = Batch(self.inputs.views(part), part_labels, targets.float())
             more_follow = index + 1 < len(positions)
             model = self.model
             with model.no_sync() if more_follow and isinstance(model, DistributedDataParallel) else nullcontext():
@@ -74,19 +66,17 @@ class Stepper:
                 loss.backward()
             losses.append(loss.detach())
         for group in self.optimizer.param_groups:
-            group["lr"] = learning_rate
+            group["lr"] = learning_rate * group["share"]
         self.optimizer.step()
         return torch.stack(losses).sum()
 
     def _set_training_mode(self) -> None:
+        """Whatever is frozen keeps its batch statistics, and drops nothing out."""
         self.model.train()
-        backbone = self.method.backbone
-        if not any(parameter.requires_grad for parameter in backbone.parameters()):
-            backbone.eval()
-        if self.recipe.freeze_batch_norm:
-            for module in backbone.modules():
-                if isinstance(module, _BatchNorm):
-                    module.eval()
+        for module in self.method.backbone.modules():
+            trainable = [parameter.requires_grad for parameter in module.parameters()]
+            if (trainable and not any(trainable)) or (self.recipe.freeze_batch_norm and isinstance(module, _BatchNorm)):
+                module.eval()
 
 
 def require_finite(values: Tensor, when: str) -> None:
@@ -95,8 +85,3 @@ def require_finite(values: Tensor, when: str) -> None:
             f"{when}: the loss or the model's output is no longer finite, so training stopped. Start a new run with a "
             "lower learning_rate (try a tenth), a longer warmup, or --set precision=float32."
         )
-
-
-def micro_batch(recipe: Recipe) -> int:
-    """How many images one process holds at a time."""
-    return recipe.batch_size // (recipe.accumulate * distributed.world_size())

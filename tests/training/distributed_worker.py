@@ -12,8 +12,8 @@ from medlt.methods.ifl import Ifl
 from medlt.methods.registry import build_method
 from medlt.methods.sampling import Pool
 from medlt.models.factory import build_backbone
-from medlt.models.feed import extract_features
 from medlt.recipe import Recipe
+from medlt.training.inputs import Pixels
 from medlt.training.steps import Stepper
 
 CASES = {
@@ -45,9 +45,11 @@ def two_steps(name, **changes):
     def fixed_views(images):
         return torch.cat([images, images.flip(3)][: len(method.views)]) / 255
 
-    epoch = Epoch(0, 8, 10, pool, lambda: extract_features(method.backbone, feed, positions, 4, "Scoring"))
+    inputs = Pixels(method, recipe, feed, 4)
+    inputs.augment = fixed_views
+    epoch = Epoch(0, 8, 10, pool, lambda: inputs.features(positions, "Scoring"))
     objective.begin_epoch(epoch)
-    Stepper(objective, method, recipe, feed, positions, fixed_views).run_epoch(epoch, objective.draw(pool), "Steps")
+    Stepper(objective, method, recipe, inputs, positions).run_epoch(epoch, objective.draw(pool), "Steps")
     gradients = {f"{key}.grad": parameter.grad for key, parameter in objective.named_parameters()}
     return {key: value.contiguous() for key, value in (gradients | objective.state_dict()).items()}
 

@@ -1,0 +1,63 @@
+"""Training part of a backbone: its last blocks, each at its own rate, on a share of the patches."""
+
+from functools import partial
+
+import torch
+from timm.models import VisionTransformer
+from torch import Tensor, nn
+
+from medlt.errors import MedltError
+from medlt.models.backbone import Backbone
+
+
+def depths(backbone: Backbone) -> dict[nn.Parameter, int]:
+    """How many blocks lie above each parameter's own: 0 in the last block and after it, most in the stem."""
+    found, above = {}, len(backbone.stages)
+    for name, module in backbone.network.named_modules():
+        if name in backbone.stages:
+            above = len(backbone.stages) - 1 - backbone.stages.index(name)
+        found |= dict.fromkeys(module.parameters(recurse=False), above)
+    return found
+
+
+def first_trainable(backbone: Backbone, blocks: int | None) -> nn.Module:
+    return backbone.network.get_submodule(backbone.stages[-blocks if blocks else 0])
+
+
+def freeze_all_but(backbone: Backbone, blocks: int | None) -> None:
+    if blocks is None:
+        return
+    if blocks > len(backbone.stages):
+        raise MedltError(
+            f"trainable_blocks: this backbone has {len(backbone.stages)} blocks, found {blocks}. "
+            "To train all of it, --set trainable_blocks=null."
+        )
+    if blocks == 1 and backbone.branches > 1:
+        raise MedltError(
+            "trainable_blocks: expected at least 2, found 1. This method gives each expert its own copy of the last "
+            "block, so nothing that they share would be trained."
+        )
+    for parameter, above in depths(backbone).items():
+        if above >= blocks:
+            parameter.requires_grad_(False)
+
+
+def drop_patches(backbone: Backbone, blocks: int | None, share: float) -> None:
+    """In training, hide a random `share` of each image's patches from the trainable blocks (Liu et al., WACV 2023)."""
+    if not share:
+        return
+    if not isinstance(backbone.network, VisionTransformer):
+        raise MedltError("patch_dropout needs a vision transformer such as DINOv2 or ViT. Add --set patch_dropout=0.")
+    hook = partial(_keep_some, kept_first=backbone.prefix_tokens, share=share)
+    first_trainable(backbone, blocks).register_forward_pre_hook(hook)
+
+
+def _keep_some(block: nn.Module, inputs: tuple[Tensor, ...], kept_first: int, share: float) -> tuple[Tensor, ...]:
+    if not block.training:
+        return inputs
+    tokens = inputs[0]
+    draws = torch.rand(tokens.shape[:2], device=tokens.device)
+    draws[:, :kept_first] = torch.arange(-kept_first, 0, device=tokens.device)
+    count = kept_first + max(1, round((1 - share) * (tokens.shape[1] - kept_first)))
+    kept = draws.topk(count, largest=False).indices
+    return tokens[torch.arange(len(tokens), device=tokens.device)[:, None], kept], *inputs[1:]
