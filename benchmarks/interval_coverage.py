@@ -13,12 +13,13 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
+from scipy.special import ndtr, softmax
 
 from medlt.metrics.cases import Cases
 from medlt.metrics.detection import Detection
 from medlt.metrics.intervals import Estimate, paired_difference, proportion
-from medlt.metrics.overall import score
+from medlt.metrics.overall import balanced_accuracy, score
+from medlt.metrics.seeds import difference_over_seeds
 
 REQUIRED = 0.93
 PATIENTS = (10, 30, 300)
@@ -92,9 +93,30 @@ def other_coverage(repeats: int, rng: np.random.Generator) -> pd.DataFrame:
     return pd.DataFrame(columns).rename_axis(columns=["", "rarest class", "skill"])
 
 
+def seed_coverage(repeats: int, rng: np.random.Generator) -> pd.DataFrame:
+    """The difference in balanced accuracy that `medlt bench` gives, when a method's skill varies with the seed."""
+    groups = np.repeat(np.arange(400), 2)
+    members, skills = (groups < 100, groups >= 100), (0.6, 0.8)
+
+    def trained(skill: float, difficulty: np.ndarray) -> Estimate:
+        right = skill > difficulty + rng.normal(size=len(groups)) / np.sqrt(2)
+        return balanced_accuracy([proportion(right, groups, own) for own in members], groups)
+
+    cells: dict[float, dict[int, float]] = defaultdict(dict)
+    for spread, seeds in product((0.0, 0.1, 0.3), (2, 3, 5)):
+        (truth,), covered = np.diff(ndtr(np.array(skills) / np.hypot(1, spread))), 0
+        for _ in range(repeats):
+            difficulty = rng.normal(size=400)[groups] / np.sqrt(2)
+            runs = ([trained(own, difficulty) for own in rng.normal(skill, spread, seeds)] for skill in skills)
+            found = difference_over_seeds(*runs)
+            covered += found.low <= truth <= found.high
+        cells[spread][seeds] = covered / repeats
+    return pd.DataFrame(cells).rename_axis(index="seeds", columns="spread of skill")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=3000, help="for each proportion; a tenth for the other figures")
+    parser.add_argument("--repeats", type=int, default=2000, help="for each proportion; a tenth for the other figures")
     repeats, rng = parser.parse_args().repeats, np.random.default_rng(0)
     percent = "{:.1%}".format
 
@@ -105,7 +127,10 @@ def main() -> None:
 
     others = other_coverage(repeats // 10, rng)
     print(f"Coverage for the other figures ({repeats // 10:,} synthetic test sets a cell)")
-    print(others.assign(lowest=others.min(axis=1), mean=others.mean(axis=1)).to_string(float_format=percent))
+    print(others.to_string(float_format=percent))
+    print(others.agg(["min", "mean"], axis=1).to_string(float_format=percent))
+    print(f"\nCoverage for a difference over seeds ({repeats // 4:,} synthetic grids a cell)")
+    print(seed_coverage(repeats // 4, np.random.default_rng(0)).to_string(float_format=percent))
     sys.exit(int(lowest < REQUIRED))
 
 

@@ -19,7 +19,9 @@ LESIONS_PER_TEST_IMAGE = 2.5  # a fifth of the lesions are tested, with two imag
 
 
 def time_report(folder: Path, test_images: int) -> float:
-    run = make_run(folder, {code: round(share * test_images * LESIONS_PER_TEST_IMAGE) for code, share in SHARES.items()})
+    run = make_run(
+        folder, {code: round(share * test_images * LESIONS_PER_TEST_IMAGE) for code, share in SHARES.items()}
+    )
     before, started = os.times(), time.perf_counter()
     subprocess.run([sys.executable, "-m", "medlt", "report", str(folder)], check=True, capture_output=True)
     wall, after = time.perf_counter() - started, os.times()

@@ -44,24 +44,25 @@ def precision_recall(truth: np.ndarray, scores: np.ndarray) -> Curve:
     return _thinned(recall[-2::-1], precision[-2::-1])  # without the point that no threshold gives
 
 
-def reliability(truth: np.ndarray, scores: np.ndarray, groups: np.ndarray) -> list[Bin]:
-    """Bins of equal width; empty ones are left out."""
+def reliability(truth: np.ndarray, scores: np.ndarray, groups: np.ndarray, jointly: bool = False) -> list[Bin]:
+    """Bins of equal width; empty ones are left out. `jointly` gives intervals that hold for all bins at once."""
     bins = np.searchsorted(np.linspace(0, 1, _BINS + 1)[1:-1], scores)
-    members = (bins == index for index in np.unique(bins))
-    return [Bin(float(scores[inside].mean()), proportion(truth, groups, inside)) for inside in members]
+    members = [bins == index for index in np.unique(bins)]
+    one_of = len(members) if jointly else 1
+    return [Bin(float(scores[inside].mean()), proportion(truth, groups, inside, one_of)) for inside in members]
 
 
-def top_class_reliability(cases: Cases) -> list[Bin]:
+def top_class_reliability(cases: Cases, jointly: bool = False) -> list[Bin]:
     right = cases.probabilities.argmax(axis=1) == cases.labels
-    return reliability(right, cases.probabilities.max(axis=1), cases.groups)
+    return reliability(right, cases.probabilities.max(axis=1), cases.groups, jointly)
 
 
 def calibration_error(cases: Cases) -> Estimate:
     """The mean gap between the largest probability and how often it is right.
 
-    The limits are the least and the most that the gap could be with every bin anywhere in its own interval.
+    The limits are the least and the most that the gap could be with every bin anywhere in its joint interval.
     """
-    bins = top_class_reliability(cases)
+    bins = top_class_reliability(cases, jointly=True)
     stated, seen, low, high, n = np.array([(p, e.value, e.low, e.high, e.n) for p, e in bins]).T
     gaps = [abs(seen - stated), abs(np.clip(stated, low, high) - stated), np.maximum(high - stated, stated - low)]
     value, least, most = (float(np.average(gap, weights=n)) for gap in gaps)

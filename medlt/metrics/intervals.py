@@ -41,10 +41,10 @@ class Estimate:
         return self.mapped(lambda share: 1 - share, -1)
 
 
-def clopper_pearson(share: float, size: float) -> tuple[float, float]:
+def clopper_pearson(share: float, size: float, tail: float = _TAIL) -> tuple[float, float]:
     hits, misses = share * size, (1 - share) * size
-    low = betaincinv(hits, misses + 1, _TAIL) if hits > 0 else 0
-    high = betaincinv(hits + 1, misses, 1 - _TAIL) if misses > 0 else 1
+    low = betaincinv(hits, misses + 1, tail) if hits > 0 else 0
+    high = betaincinv(hits + 1, misses, 1 - tail) if misses > 0 else 1
     return float(low), float(high)
 
 
@@ -66,8 +66,11 @@ def effective_size(value: float, influence: np.ndarray, assumed_size: float) -> 
     return (value * (1 - value) + 1 / assumed_size) / (float(np.square(influence).sum()) + 1 / assumed_size**2)
 
 
-def proportion(hits: np.ndarray, groups: np.ndarray, among: np.ndarray | None = None) -> Estimate:
-    """The mean of `hits` (each from 0 to 1) over the cases in `among`, with Korn and Graubard's interval."""
+def proportion(hits: np.ndarray, groups: np.ndarray, among: np.ndarray | None = None, one_of: int = 1) -> Estimate:
+    """The mean of `hits` (each from 0 to 1) over the cases in `among`, with Korn and Graubard's interval.
+
+    `one_of` widens it so that this many intervals hold together (Bonferroni).
+    """
     among = np.ones(len(hits), bool) if among is None else among
     cases = int(among.sum())
     if not cases:
@@ -76,9 +79,9 @@ def proportion(hits: np.ndarray, groups: np.ndarray, among: np.ndarray | None = 
     influence = np.bincount(groups, among * (hits - value)) / cases
     independent, worst = count_groups(groups[among]), kish_size(groups[among])
     size = min(effective_size(value, influence, worst), cases)
-    few_groups = (_student(cases) / _student(independent)) ** 2 if independent > 1 else 0
+    few_groups = (student(cases) / student(independent)) ** 2 if independent > 1 else 0
     size = max(size * few_groups, min(size, worst))
-    return Estimate(value, *clopper_pearson(value, size), cases, independent, influence, worst)
+    return Estimate(value, *clopper_pearson(value, size, _TAIL / one_of), cases, independent, influence, worst)
 
 
 def bounded(value: float, influence: np.ndarray, assumed_size: float, groups: np.ndarray) -> Estimate:
@@ -120,19 +123,16 @@ def ratio(top: Estimate, bottom: Estimate) -> Estimate:
     return Estimate(value, lower_limit(top, bottom), high, top.n + bottom.n, top.groups + bottom.groups)
 
 
-def paired_difference(first: Estimate, second: Estimate, seed_variance: float = 0, seed_freedom: int = 1) -> Estimate:
-    """`second` minus `first`, for two figures between 0 and 1 on the same cases and groups.
-
-    `seed_variance` adds to that of the cases, with Satterthwaite's degrees of freedom for the sum.
-    """
+def paired_difference(first: Estimate, second: Estimate) -> Estimate:
+    """`second` minus `first`, for two figures between 0 and 1 on the same cases and groups."""
     if not (first.known and second.known):
         return Estimate()
     size = min(first.assumed_size, second.assumed_size)
     variance = float(np.square(second.influence - first.influence).sum()) + _UNSEEN_DISAGREEMENTS / size**2
-    freedom = (variance + seed_variance) ** 2 / (variance**2 / max(size - 1, 1) + seed_variance**2 / seed_freedom)
-    value, margin = second.value - first.value, _student(freedom + 1) * sqrt(variance + seed_variance)
+    value, margin = second.value - first.value, student(max(size, 2)) * sqrt(variance)
     return Estimate(value, max(value - margin, -1), min(value + margin, 1), first.n, first.groups)
 
 
-def _student(size: float) -> float:
+def student(size: float) -> float:
+    """The standard errors in a 95% margin, for a mean of `size` values."""
     return float(stdtrit(size - 1, 1 - _TAIL))

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from math import nan
+from math import hypot, nan, sqrt
 
 import numpy as np
 
-from medlt.metrics.intervals import Estimate, paired_difference
+from medlt.metrics.intervals import Estimate, paired_difference, student
 
 
 def spread(values: Sequence[float]) -> float:
@@ -17,8 +17,13 @@ def spread(values: Sequence[float]) -> float:
 def difference_over_seeds(first: Sequence[Estimate], second: Sequence[Estimate]) -> Estimate:
     """The mean of `second` minus the mean of `first`. The interval covers the cases and, of two or more, the seeds."""
     by_seed = [b.value - a.value for a, b in zip(first, second, strict=True)]
-    variance = spread(by_seed) ** 2 / len(by_seed) if len(by_seed) > 1 else 0
-    return paired_difference(_mean(first), _mean(second), variance, max(len(by_seed) - 1, 1))
+    over_cases = paired_difference(_mean(first), _mean(second))
+    if len(by_seed) == 1:
+        return over_cases
+    # Each margin keeps its own degrees of freedom: pooling them covers too seldom with two or three seeds.
+    value, over_seeds = over_cases.value, student(len(by_seed)) * spread(by_seed) / sqrt(len(by_seed))
+    below, above = hypot(value - over_cases.low, over_seeds), hypot(over_cases.high - value, over_seeds)
+    return replace(over_cases, low=max(value - below, -1), high=min(value + above, 1))
 
 
 def _mean(estimates: Sequence[Estimate]) -> Estimate:

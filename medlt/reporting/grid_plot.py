@@ -26,7 +26,7 @@ def to_png(summary: GridSummary) -> bytes:
         }
         for row, figures in enumerate(summary.methods.values()):
             own, y = figures[decision, "", "balanced_accuracy"], row + shift
-            levels.plot([100 * value for value in own.values], [y] * summary.seeds, "|", color=colour)
+            levels.plot([100 * value for value in own.values], [y] * summary.seeds, ".", color=colour, alpha=0.4)
             levels.plot(100 * own.mean, y, label=None if row else label, **style)
             changes.plot([100 * own.difference.low, 100 * own.difference.high], [y, y], color=colour)
             changes.plot(100 * own.difference.value, y, **style)
@@ -36,11 +36,13 @@ def to_png(summary: GridSummary) -> bytes:
             axes.axhspan(row - 0.5, row + 0.5, color="0.95", zorder=0)
         axes.spines[["top", "right"]].set_visible(False)
     levels.set_yticks(range(len(summary.methods)), list(summary.methods))
-    levels.set(ylim=(len(summary.methods) - 0.5, -0.5), xlabel="Balanced accuracy (%): the mean, and a tick per seed")
+    levels.set(
+        ylim=(len(summary.methods) - 0.5, -0.5), xlabel="Balanced accuracy (%): the mean, and a faint dot per seed"
+    )
     changes.set_xlabel(f"Difference from {BASELINE} under the same decision (points)")
     levels.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False, fontsize="small")
     synthetic = "Synthetic data. " * summary.baseline.info.card.synthetic
-    figure.suptitle(fill(synthetic + printable(summary.caption), 110), fontsize="medium", parse_math=False)
+    figure.suptitle(fill(synthetic + printable(summary.caption), 125), fontsize="medium", parse_math=False)
     figure.supxlabel(fill(printable(summary.interval_note), 150), fontsize="small", parse_math=False)
     file = io.BytesIO()
     figure.savefig(file, format="png")

@@ -20,6 +20,7 @@ from medlt.reporting.grid_output import Bench, show_grid, write_grid
 from medlt.reporting.grid_summary import BASELINE, summarise
 from medlt.run import RUNS_FOLDER, Run
 from medlt.training.configuration import recipe_values, require_same_settings, resolve_recipe
+from medlt.training.display import show_plan
 from medlt.training.job import train
 from medlt.training.session import open_session
 
@@ -76,21 +77,18 @@ def bench(
         cells = [
             _cell(folder, name, own | {"seed": seed}, base) for seed in range(seeds) for name, own in by_name.items()
         ]
-        _require_same_grid(folder, cells, dataset, Path(data) if data else None, hardware)
+        _require_same_grid(folder, cells, dataset, Path(data) if data else None, base, hardware)
 
     pending = [cell for cell in cells if not cell.run.exists() or cell.run.read_info().state != "finished"]
     console.say(f"{len(cells)} runs with the recipe {base['name']}, {len(pending)} still to train, in {folder}")
-    warned: set[str] = set()
     for number, cell in enumerate(pending, 1):
         console.say(f"Training {number} of {len(pending)}: {cell.name}, seed {cell.recipe.seed}")
-        with redirect_stdout(io.StringIO()) as said:
+        with redirect_stdout(io.StringIO()):
             train(
                 dataset, data=data, recipe=recipe, device=device, settings=cell.settings, out=cell.run.path, resume=True
             )
-        for line in said.getvalue().splitlines():
-            if line.startswith("Warning: ") and line not in warned:
-                warned.add(line)
-                console.say(line, style="yellow")
+        if number == 1:  # the split and the data's warnings, which all runs share
+            show_plan(cell.run.read_info(), cell.run.read_recipe(), cell.run.read_split())
         if pending[number:] and pending[number].recipe.seed > cell.recipe.seed:
             write_grid(summarise(_runs_by_name(cells, cell.recipe.seed + 1)), folder)  # in case the rest never comes
 
@@ -136,7 +134,12 @@ def _safe(name: str) -> str:
 
 
 def _require_same_grid(
-    folder: Path, cells: list[_Cell], dataset: str | Path, data: Path | None, device: torch.device
+    folder: Path,
+    cells: list[_Cell],
+    dataset: str | Path,
+    data: Path | None,
+    base: Mapping[str, Any],
+    device: torch.device,
 ) -> None:
     """The data is checked once for all stored runs, through the image cache."""
     stored = [cell for cell in cells if cell.run.exists()]
@@ -146,10 +149,11 @@ def _require_same_grid(
         return
     cell = stored[0]
     try:
-        session = open_session(dataset, data, cell.recipe, device, cell.run)
+        session = open_session(dataset, data, base, cell.settings, device, cell.run)
         from_data = {"image": session.recipe.image, "pretrained": session.recipe.pretrained}
         for cell in stored:
-            require_same_settings(cell.run.read_recipe(), cell.recipe.model_copy(update=from_data))
+            recipe = resolve_recipe(base, cell.settings, volumes=session.recipe.image.spatial_dims == 3)
+            require_same_settings(cell.run.read_recipe(), recipe.model_copy(update=from_data))
             if cell.run.read_info().data_fingerprint != session.info.data_fingerprint:
                 raise MedltError(f"It was trained on other data than {stored[0].run.path.name}.")
     except MedltError as error:

@@ -60,7 +60,7 @@ def test_the_first_page_speaks_in_natural_frequencies(tmp_path):
     summary = medlt.report(tmp_path).files[1].read_text("utf-8").split("<section")[1]
     text = " ".join(re.sub("<[^>]*>", " ", summary).split())
     assert "finds 71 of 100 plausibly 61 to 80 misses 29 most often as Melanocytic nevus (20)" in text
-    assert "3 lesions Too few to judge finds 100 of 100 plausibly 29 to 100" in text
+    assert "4 lesions Too few to judge finds 100 of 100 plausibly 40 to 100" in text
 
 
 @needs_chromium

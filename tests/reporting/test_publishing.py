@@ -17,7 +17,9 @@ SMALL = {"NV": 60, "MEL": 40, "BCC": 20}
 
 
 def written(run):
-    return pd.read_csv(run.report_file("csv")).set_index(["class", "metric"], verify_integrity=True)
+    table = pd.read_csv(run.report_file("csv")).set_index(["class", "metric"])
+    assert table.index.is_unique
+    return table
 
 
 def report(run, **options):
