@@ -35,10 +35,10 @@ def write_dataset(folder: Path, images: int) -> Path:
 
 def measure(table: str) -> None:
     """Runs in a process of its own, so that the peak memory is this job's alone."""
-    from medlt.data.inspection import inspect
+    from medlt.inspection import inspect
 
     imports, wall = time.process_time(), time.perf_counter()
-    result = inspect(table, settings={"image.size": SIDE})
+    result = inspect(table, settings={"backbone": "resnet18", "image.size": SIDE})
     assert result["usable_images"] == result["images"]
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     cpu, wall = time.process_time() - imports, time.perf_counter() - wall

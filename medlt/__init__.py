@@ -16,7 +16,7 @@ _HOMES = {
     "download": "data.downloading",
     "evaluate": "inference.evaluation",
     "export": "inference.exporting",
-    "inspect": "data.inspection",
+    "inspect": "inspection",
     "list_methods": "methods.registry",
     "load": "inference.prediction",
     "predict": "inference.prediction",

@@ -6,8 +6,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from medlt.data.cache_folder import cache_folder
 from medlt.data.contact_sheet import write_contact_sheet
 from medlt.data.findings import Finding
@@ -17,8 +15,9 @@ from medlt.data.manifest import Manifest
 from medlt.data.preparation import Prepared, examine, size_of
 from medlt.data.settings import SplitSettings
 from medlt.data.splits import make_split
+from medlt.devices import choose_device
 from medlt.errors import MedltError
-from medlt.recipe import Recipe, merge_values, read_recipe_values
+from medlt.training.configuration import recipe_values, resolve_recipe
 
 
 def inspect(
@@ -30,12 +29,11 @@ def inspect(
 ) -> dict[str, Any]:
     """Run the checks that training runs, and return the object that `medlt inspect --json` prints.
 
-    `settings` changes the recipe, as in `{"image.size": 160}`. `out` is the PNG file for the contact sheet, which
+    `settings` changes the recipe, as in `{"image.size": 168}`. `out` is the PNG file for the contact sheet, which
     goes to the cache folder by default. Faults in the images are returned under `problems`, not raised.
     """
-    card = load_card(dataset)
-    usual = read_recipe_values("standard" if torch.accelerator.is_available() else "quick")  # training reuses the cache
-    recipe = Recipe.parse(merge_values(usual, card.recipe if card else {}, settings or {}), "settings")
+    usual = "quick" if choose_device("auto").type == "cpu" else "standard"  # so that training reuses the cache
+    recipe = resolve_recipe(recipe_values(usual, load_card(dataset)), settings or {})
     listed = load_manifest(dataset, Path(data) if data else None, recipe.data)
     sheet = _sheet_path(listed, dataset, out)
     prepared = examine(listed, recipe.image, recipe.data)
@@ -86,7 +84,7 @@ def _sheet_path(manifest: Manifest, dataset: str | Path, out: str | Path | None)
 
 def _try_split(prepared: Prepared, settings: SplitSettings) -> tuple[dict[str, int], list[Finding]]:
     """The images in each split (of the first fold), or why training could not split them."""
-    if prepared.manifest.rows.empty:
+    if prepared.manifest.rows.empty or settings.protocol:  # a protocol's split needs the backbone
         return {}, []
     try:
         split = make_split(prepared.manifest, settings)
