@@ -102,7 +102,8 @@ def _offered(rows: pd.DataFrame, cell: list[str], share: float) -> pd.DataFrame:
 
 def _offered_in_balance(rows: pd.DataFrame, values: pd.DataFrame, share: float) -> pd.DataFrame:
     """Each class's groups in the order of Algorithm 2. An image with an unknown value is never a test image."""
-    wanted = int(share * rows["label"].value_counts().min())
+    # Were the smallest class to give all it can spare, no choice would be left and its test set would stay uneven.
+    wanted = int(share * rows["label"].value_counts().min() / 2)
     known = rows[(values.loc[rows.index] != UNKNOWN).all(axis="columns")]
     offered = [known[:0]]
     for _, members in known.groupby("label"):
