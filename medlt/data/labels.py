@@ -1,6 +1,7 @@
 """From the labels that people write to class codes."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
@@ -16,7 +17,7 @@ MAX_CLASSES = 1_000
 
 def spelling_key(text: str) -> str:
     """Equal for texts that differ only in case, in spacing or as `1.0` does from `1`. `HER2+` is not `HER2-`."""
-    return " ".join(whole_number(text).casefold().split())
+    return " ".join(unicodedata.normalize("NFC", whole_number(text)).casefold().split())
 
 
 def natural_order(text: str) -> list[tuple[int, str]]:

@@ -61,7 +61,7 @@ def _single_split(manifest: Manifest, settings: SplitSettings) -> pd.Series:
     rows = manifest.rows
     given = rows["given_split"]
     held_out = rows[given.isin(["val", "test"])].sort_values("given_split").drop_duplicates("group")
-    follows_group = rows["group"].map(held_out.set_index("group")["given_split"]).fillna("train")
+    follows_group = rows["group"].map(held_out.set_index("group")["given_split"]).astype(object).fillna("train")
     split = given.where(given != "", follows_group).astype(object)
 
     shares = {part: getattr(settings, part) for part in ("test", "val") if not (split == part).any()}
@@ -104,9 +104,6 @@ def carve(rows: pd.DataFrame, shares: dict[str, float], seed: int) -> pd.Series:
             parts[members[start:stop]] = part
             start = stop
     return rows["group"].map(pd.Series(parts, index=groups.index))
-
-
-_carve = carve
 
 
 def _folds(rows: pd.DataFrame, settings: SplitSettings) -> list[pd.Series]:

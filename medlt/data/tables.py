@@ -23,6 +23,7 @@ MAX_CELLS = 50_000_000
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".xlsx", ".xlsm")
 _HEADER_WITHIN = 50  # rows
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060")) | {0xA0: " ", 0x202F: " "}
+_FAILED_FORMULAS = {"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!"}  # never a class or a patient
 
 Row = tuple[int, list[str]]  # the line number and the cells
 HeaderTest = Callable[[list[str]], int]
@@ -44,7 +45,9 @@ def name_key(name: str) -> str:
 
 
 def whole_number(text: str) -> str:
-    """`1` for `1.0` or `1,0`, as spreadsheets and pandas write whole numbers. Any other text is unchanged."""
+    """`1` for `1.0`, `1,0` or `1.00e+00`, as spreadsheets, pandas and NumPy write it. Other text is unchanged."""
+    if re.fullmatch(r"-?\d(\.\d+)?[eE][+-]0[0-2]", text) and float(text).is_integer():  # larger ones have lost digits
+        return str(int(float(text)))
     found = re.fullmatch(r"(-?\d+)(?:\.0+|,00?)", text)
     return found[1] if found else text
 
@@ -149,7 +152,7 @@ def _read_workbook(path: Path, settings: DataSettings, is_header: HeaderTest, ex
 
 
 def _clean(cell: object) -> str:
-    text = "" if cell is None else str(cell)
+    text = "" if cell is None or cell in _FAILED_FORMULAS else str(cell)
     return (text if text.isascii() else unicodedata.normalize("NFC", text.translate(_INVISIBLE))).strip()
 
 

@@ -7,10 +7,14 @@ and a class shows as brightness, so a few epochs can learn it.
 import shutil
 import zlib
 from itertools import count
+from pathlib import Path
 
 import numpy as np
 import openpyxl
 from PIL import Image
+
+from medlt.data.loading import load_manifest
+from medlt.data.settings import DataSettings
 
 ISIC_COUNTS = {"NV": 24, "MEL": 12, "BKL": 10, "BCC": 8, "AKIEC": 8, "VASC": 6, "DF": 6}
 ISIC_COLUMNS = ["MEL", "NV", "BCC", "AKIEC", "BKL", "DF", "VASC"]
@@ -222,3 +226,25 @@ def make_label_table(folder, counts=None):
         rows.append([f"{name}.png", code, f"P{number // 2:02}", "FM"[number // 2 % 2], 30 + number // 2])
     write_table(folder / "labels.csv", rows)
     return truth
+
+
+def load(dataset, data=None, **settings):
+    return load_manifest(dataset, data, DataSettings(**settings))
+
+
+def labels_of(manifest):
+    return dict(zip(manifest.rows["id"], manifest.rows["label"], strict=True))
+
+
+def files_of(manifest):
+    return [Path(path) for source in manifest.rows["source"] for path in source.paths]
+
+
+def findings_of(manifest):
+    return {finding.kind: finding for finding in manifest.findings}
+
+
+def edit(path, old, new):
+    text = path.read_text(encoding="utf-8")
+    assert old in text
+    path.write_text(text.replace(old, new), encoding="utf-8")

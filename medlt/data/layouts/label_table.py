@@ -51,6 +51,7 @@ def read(path: Path, root: Path, card: Card | None, settings: DataSettings) -> D
         rows, path, group_noun(columns.get("group")), [Finding(kind="columns", level="note", message=message)]
     )
     _keep_labelled(draft, settings)
+    _note_missing_splits(draft)
     _add_sources(draft, root)
     return draft
 
@@ -108,6 +109,20 @@ def _keep_labelled(draft: Draft, settings: DataSettings) -> None:
     draft.findings.append(Finding(kind="unlabelled", level="note", message=message, examples=tuple(rows["id"][empty])))
     draft.flow.append(FlowStep(step="Rows in the label table", images=len(rows)))
     draft.rows = rows[~empty].copy()
+
+
+def _note_missing_splits(draft: Draft) -> None:
+    rows = draft.rows
+    if "given_split" in rows and rows["given_split"].any() and (empty := rows["given_split"] == "").any():
+        draft.findings.append(
+            Finding(
+                kind="some_splits_missing",
+                level="warning",
+                message=f"{empty.sum():,} rows name no split. Each follows its group, or else counts as training.",
+                advice="Fill in the column, or remove the rows that are not meant to be used.",
+                examples=tuple(rows["id"][empty]),
+            )
+        )
 
 
 def _add_sources(draft: Draft, root: Path) -> None:
