@@ -169,7 +169,8 @@ def _no_header(path: Path, guess: _Header, expected: str) -> NoHeaderError:
 
 
 def _frame(path: Path, header: _Header, body: Iterable[Row]) -> pd.DataFrame:
-    width, lines, rows = len(header.cells), [], []
+    width, lines = len(header.cells), []
+    rows: list[list[str]] = []
     for line, cells in body:
         _require_below(path, line - header.line, MAX_ROWS, "rows")
         _require_below(path, len(rows) * width, MAX_CELLS, "cells")

@@ -91,7 +91,7 @@ class Locator:
 
     @cached_property
     def _by_number(self) -> dict[str, list[str]]:
-        index = defaultdict(list)
+        index: dict[str, list[str]] = defaultdict(list)
         for key, paths in self._by_ending.items():
             if key.isdecimal():
                 index[key.lstrip("0")] += paths
