@@ -11,7 +11,7 @@ import torch
 from PIL import Image
 
 from medlt.devices import choose_device
-from medlt.training.configuration import recipe_values, resolve_recipe
+from medlt.training.configuration import recipe_values
 from medlt.training.session import Session, open_session
 
 CLASS_SHARES = (0.5, 0.3, 0.2)
@@ -37,7 +37,7 @@ def session_for(folder: Path, settings: Mapping[str, Any]) -> Session:
     """The device's default recipe, without its download or its cap on an epoch."""
     device = choose_device()
     overrides = {"pretrained": False, "max_images_per_class": None, **settings}
-    return open_session(folder, None, resolve_recipe(recipe_values(default_recipe(device), None), overrides), device)
+    return open_session(folder, None, recipe_values(default_recipe(device), None), overrides, device)
 
 
 def seconds(work: Callable[[], object]) -> float:

@@ -231,7 +231,7 @@ class Run:
         It has `fold` too when cross-validating, and is empty for a run that trained nothing.
         """
         path = self.path / "history.csv"
-        return pd.read_csv(path, float_precision="round_trip") if path.exists() else pd.DataFrame()
+        return pd.read_csv(path) if path.exists() else pd.DataFrame()
 
     def write_history(self, table: pd.DataFrame) -> None:
         write_csv(self.path / "history.csv", table)

@@ -27,12 +27,13 @@ def check_trackers(names: Sequence[str]) -> None:
 def trackers(names: Sequence[str], folder: Path) -> Iterator[Callable[[dict[str, Any]], None]]:
     """Yield a function that logs one row of the history."""
     opened = []
-    for name in names if distributed.rank() == 0 else ():
-        from accelerate.tracking import LOGGER_TYPE_TO_CLASS
+    if names:
+        from accelerate import PartialState, tracking
 
-        kind = LOGGER_TYPE_TO_CLASS[name]
+        PartialState()  # trackers refuse to start without it
+    for name in names if distributed.rank() == 0 else ():
+        kind = tracking.LOGGER_TYPE_TO_CLASS[name]
         opened.append(kind("medlt", str(folder)) if kind.requires_logging_directory else kind("medlt"))
-        opened[-1].main_process_only = False  # this is the main process; accelerate need not set up its own state
         opened[-1].start()
 
     def log(row: dict[str, Any]) -> None:

@@ -53,3 +53,23 @@ def test_a_mistake_is_refused_before_the_data_is_looked_for(tmp_path, arguments,
     with pytest.raises(medlt.MedltError, match=message):
         medlt.train("isic2018", data=tmp_path / "absent", out=tmp_path / "run", **arguments)
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("overrides", "volumes", "backbone", "cached"),
+    [
+        ({}, False, "facebook/dinov2-small", True),
+        ({"backbone": "vit_base_patch16_224"}, False, "vit_base_patch16_224", True),
+        ({"backbone": "resnet50"}, False, "resnet50", False),
+        ({"pretrained": False}, False, "resnet18", False),
+        ({}, True, "resnet18", False),
+        ({"backbone": "densenet121"}, True, "densenet121", False),
+    ],
+)
+def test_quick_freezes_blocks_only_of_a_pretrained_transformer(overrides, volumes, backbone, cached):
+    recipe = resolve_recipe(recipe_values("quick", None), overrides, volumes)
+    assert (recipe.backbone, recipe.cached_views > 0, recipe.trainable_blocks is not None) == (backbone, cached, cached)
+
+
+def test_no_edge_of_the_image_is_lost_to_a_partial_patch():
+    assert resolve_recipe(recipe_values("quick", None), {"image.size": 160}).image.size == 154

@@ -1,0 +1,107 @@
+import shutil
+
+import pytest
+import torch
+from PIL import Image
+from safetensors.torch import load_file, save_file
+
+import medlt
+from medlt.models.cut import Cut
+from medlt.models.factory import build_backbone
+from medlt.run import Run
+from medlt.training.cached_views import CachedViews
+from tests.support import train_tiny
+from tests.training.test_every_method import LEARNS, assert_learned_and_reloads
+from tests.training.test_resume import predictions, stop_after
+
+
+@pytest.fixture(scope="module")
+def frozen(tmp_path_factory):
+    """Settings for a tiny transformer whose random weights stand in for pretrained ones."""
+    torch.manual_seed(0)
+    weights = tmp_path_factory.mktemp("weights") / "vit.safetensors"
+    save_file(build_backbone("test_vit", (3, 32, 32)).network.state_dict(), weights)
+    blocks = {"trainable_blocks": 2, "cached_views": 2, "patch_dropout": 0.25, "backbone_rate": 0.2}
+    return LEARNS | blocks | {"backbone": "test_vit", "weights": str(weights), "max_images_per_class": 21}
+
+
+@pytest.fixture
+def front_images(monkeypatch, tmp_path):
+    """How many images each pass through the frozen blocks held, with an empty cache."""
+    monkeypatch.setenv("MEDLT_CACHE", str(tmp_path / "cache"))
+    front, counts = Cut.front, []
+    monkeypatch.setattr(Cut, "front", lambda cut, images: counts.append(len(images)) or front(cut, images))
+    return counts
+
+
+@pytest.mark.parametrize(
+    ("method", "ifl"), [("bpaco", True), ("crt", False), ("bbn", False), ("ride", True), ("mixup", True)]
+)
+def test_predicts_from_pixels_as_it_scored_from_the_cache(class_folder, tmp_path, frozen, method, ifl):
+    run = train_tiny(class_folder, tmp_path / "run", frozen, method=method, ifl=ifl)
+    assert_learned_and_reloads(run, class_folder)
+    start, end = load_file(frozen["weights"]), load_file(run / "model.safetensors")
+    for key, changes in {"pos_embed": False, "blocks.3.mlp.fc1.weight": False, "blocks.4.mlp.fc1.weight": True}.items():
+        assert end[f"backbone.network.{key}"].equal(start[key]) != changes
+
+
+def test_methods_and_seeds_share_the_cache_but_other_pixels_and_settings_do_not(
+    class_folder, tmp_path, frozen, front_images
+):
+    data, runs = shutil.copytree(class_folder, tmp_path / "data"), iter("abcde")
+
+    def computed(settings=None, **flags):
+        front_images.clear()
+        train_tiny(data, tmp_path / next(runs), frozen | {"epochs": 1} | (settings or {}), **flags)
+        return sum(front_images) - 2  # training and scoring each check the cut on one image
+
+    views = 42 + 2 * 21 + 2 * 10  # an epoch meets half of the common class, which therefore keeps one view
+    assert computed(method="ce") == views + 10 + 21
+    assert computed(method="bpaco", seed=1) == 0
+    assert computed({"augment.colour": 0.3}) == views
+    assert computed(method="randaug") == views
+    changed = Run(tmp_path / "a").read_split().query("split == 'val'")["id"].iloc[0]
+    Image.new("RGB", (32, 32)).save(next(data.rglob(f"{changed.split('/')[-1].removesuffix('.png')}.png")))
+    assert computed() == 10
+
+
+def test_an_images_two_views_are_its_own_and_differ(class_folder, tmp_path, frozen, monkeypatch):
+    views, seen = CachedViews.views, {}
+
+    def watched(inputs, positions):
+        batch = views(inputs, positions)
+        for position, pair in zip(positions.tolist(), batch.unflatten(0, (2, -1)).transpose(0, 1), strict=True):
+            assert not pair[0].equal(pair[1])
+            seen.setdefault(position, set()).update(view.numpy().tobytes() for view in pair)
+        return batch
+
+    monkeypatch.setattr(CachedViews, "views", watched)
+    train_tiny(class_folder, tmp_path / "run", frozen | {"max_images_per_class": None, "epochs": 3})
+    assert {len(own) for own in seen.values()} == {2}
+    assert len(set.union(*seen.values())) == 2 * 73
+
+
+def test_resumes_exactly_even_when_the_cache_is_gone(class_folder, tmp_path, frozen, front_images, monkeypatch):
+    whole = train_tiny(class_folder, tmp_path / "whole", frozen, ifl=True)
+    stop_after(monkeypatch, 4)
+    with pytest.raises(KeyboardInterrupt):
+        train_tiny(class_folder, tmp_path / "run", frozen, ifl=True)
+    shutil.rmtree(tmp_path / "cache")
+    assert predictions(medlt.train(class_folder, out=tmp_path / "run", device="cpu", resume=True)) == predictions(whole)
+
+
+def test_too_small_a_disk_is_named_before_any_work(class_folder, tmp_path, frozen, front_images, monkeypatch):
+    usage = shutil.disk_usage(tmp_path)._replace(free=1000)
+    monkeypatch.setattr(CachedViews, "prepare", with_disk(usage, CachedViews.prepare))
+    with pytest.raises(medlt.MedltError, match=r"cached views need.*MEDLT_CACHE"):
+        train_tiny(class_folder, tmp_path / "run", frozen)
+    assert front_images == [1]
+
+
+def with_disk(usage, function):
+    def patched(*arguments):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(shutil, "disk_usage", lambda _: usage)
+            return function(*arguments)
+
+    return patched
