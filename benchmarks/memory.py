@@ -19,7 +19,9 @@ def peak_gigabytes(command: list[str]) -> dict[str, float]:
     peaks = {"RssAnon": 0.0, "VmHWM": 0.0}
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:
-            for name, kilobytes in re.findall(r"(RssAnon|VmHWM):\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text()):
+            for name, kilobytes in re.findall(
+                r"(RssAnon|VmHWM):\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text()
+            ):
                 peaks[name] = max(peaks[name], int(kilobytes) * 1024 / 1e9)
             time.sleep(0.02)
     if process.returncode:
@@ -36,4 +38,6 @@ if __name__ == "__main__":
             flags = ["--recipe=quick", "--device=cpu", "--epochs=1", "--no-test", f"--out={scratch}/run"]
             flags += ["--set=pretrained=false", "--set=max_images_per_class=100"]
             peaks = peak_gigabytes([sys.executable, "-m", "medlt", "train", str(folder), *flags])
-            print(f"{count:,} images: {peaks['RssAnon']:.2f} GB apart from mapped files, {peaks['VmHWM']:.2f} GB in all")
+            print(
+                f"{count:,} images: {peaks['RssAnon']:.2f} GB apart from mapped files, {peaks['VmHWM']:.2f} GB in all"
+            )

@@ -31,7 +31,7 @@ def loss(scratch: Path) -> None:
     recipe, size = Recipe(method_options={"queue_size": 8192}), 16 if ON_CPU else 128
     method = build_method(recipe, build_backbone("resnet50", (3, 224, 224)), torch.arange(1, 8)).to(DEVICE)
     method.backbone.lay_out()
-    method.backbone.autocast_dtype = autocast_dtype(DEVICE, "auto")
+    method.backbone.set_precision(autocast_dtype(DEVICE, "auto"))
     optimizer = build_optimizer(method, recipe)
     with DEVICE:
         method.queue.push(torch.nn.functional.normalize(torch.randn(8192, 128)), torch.randint(7, (8192,)))
@@ -74,13 +74,17 @@ def predict(scratch: Path) -> None:
             model(images)
 
     times = alternate({"forward": forward, "predict": lambda: predictor.predict([folder])}, 3)
-    print(f"predict: {count / times['predict']:.0f} images/s, {times['forward'] / times['predict']:.0%} of the forward pass")
+    print(
+        f"predict: {count / times['predict']:.0f} images/s, {times['forward'] / times['predict']:.0%} of the forward pass"
+    )
 
 
 def long_run(scratch: Path) -> None:
     """For a GPU: ResNet-50, BPaCo, 224 px, 100 epochs of 7,000 images, with caching and scoring."""
     folder, settings = write_jpegs(scratch / "long", 10_000), {"pretrained": False, "batch_size": 256}
-    time = seconds(lambda: medlt.train(folder, recipe="standard", epochs=100, settings=settings, out=scratch / "long-run"))
+    time = seconds(
+        lambda: medlt.train(folder, recipe="standard", epochs=100, settings=settings, out=scratch / "long-run")
+    )
     print(f"100 epochs of 7,000 images: {time / 60:.1f} minutes")
 
 

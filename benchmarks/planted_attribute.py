@@ -34,7 +34,11 @@ SETTINGS = {
 
 def draw(shape: int, colour: int, random: np.random.Generator) -> Image.Image:
     y, x = np.abs(np.mgrid[:SIDE, :SIDE] - random.uniform(11, 21, (2, 1, 1))) / random.uniform(5, 9)
-    mask = [np.hypot(x, y) < 1, (np.hypot(x, y) < 1) & (np.hypot(x, y) > 0.55), (np.minimum(x, y) < 0.3) & (x + y < 1.3)]
+    mask = [
+        np.hypot(x, y) < 1,
+        (np.hypot(x, y) < 1) & (np.hypot(x, y) > 0.55),
+        (np.minimum(x, y) < 0.3) & (x + y < 1.3),
+    ]
     pixels = COLOURS[colour] + random.uniform(20, 60) * mask[shape][..., None] + random.normal(0, 25, (SIDE, SIDE, 3))
     return Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
 

@@ -44,7 +44,13 @@ def monai_dataset(paths: list[Path], labels: list[int], recipe: Recipe, views: i
     load = mt.Compose([mt.LoadImage(ensure_channel_first=True), mt.Resize(size), mt.ScaleIntensityRange(0, 255, 0, 1)])
     cache = CacheDataset(paths, load, num_workers=None, progress=False)
     crop = mt.RandScaleCrop(math.sqrt(recipe.augment.crop_scale), 1.0, random_size=True)
-    steps = [crop, mt.Resize(size, mode="bilinear"), mt.RandFlip(0.5, 0), mt.ToTensor(track_meta=False), _jitter(recipe)]
+    steps = [
+        crop,
+        mt.Resize(size, mode="bilinear"),
+        mt.RandFlip(0.5, 0),
+        mt.ToTensor(track_meta=False),
+        _jitter(recipe),
+    ]
     return Views(cache.__getitem__, mt.Compose(steps), views, labels)
 
 

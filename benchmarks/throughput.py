@@ -34,7 +34,7 @@ def bare_steps(session: Session, steps: int) -> Callable[[], None]:
     """Forward, backward and update on a batch that is already on the device, at the best precision and layout."""
     recipe, device, method = session.recipe, session.feed.device, fresh_method(session)
     method.backbone.lay_out()
-    method.backbone.autocast_dtype = autocast_dtype(device, "auto")
+    method.backbone.set_precision(autocast_dtype(device, "auto"))
     if recipe.compile:
         method.backbone.network.compile()
     optimizer = build_optimizer(method, recipe)
@@ -75,9 +75,14 @@ def measure(folder: Path, settings: dict[str, object], rounds: int) -> None:
         print(f"stock {name} is fastest with {workers} workers")
 
     times = alternate(contenders, rounds)
-    print(f"{recipe.method}, {recipe.backbone}, {recipe.image.size} px, batch {recipe.batch_size}, {session.info.device}")
+    print(
+        f"{recipe.method}, {recipe.backbone}, {recipe.image.size} px, batch {recipe.batch_size}, {session.info.device}"
+    )
     for name, time in times.items():
-        print(f"  {name:18} {images / time:8.1f} images/s   medlt is {time / times['medlt']:.2f} times as fast", flush=True)
+        print(
+            f"  {name:18} {images / time:8.1f} images/s   medlt is {time / times['medlt']:.2f} times as fast",
+            flush=True,
+        )
 
 
 def main() -> None:

@@ -25,7 +25,9 @@ def write_jpegs(folder: Path, count: int, size: tuple[int, int] = (600, 450)) ->
         (folder / f"synthetic{label}").mkdir(parents=True)
         for index in range(round(count * share)):
             shapes = Image.fromarray(random.integers(0, 240, (6, 8, 3), dtype=np.uint8)).resize(size, Image.BILINEAR)
-            Image.fromarray(np.asarray(shapes) + grain).save(folder / f"synthetic{label}/{label}-{index}.jpg", quality=98)
+            Image.fromarray(np.asarray(shapes) + grain).save(
+                folder / f"synthetic{label}/{label}-{index}.jpg", quality=98
+            )
     return folder
 
 

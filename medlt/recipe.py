@@ -52,6 +52,7 @@ class Recipe(Settings):
     ifl_options: IflSettings = IflSettings()
 
     backbone: str = "resnet18"
+    backbone_config: str | None = None  # filled in for a backbone from the transformers library
     pretrained: bool = True
     weights: str | None = None  # a local file, in place of the download
     trainable_blocks: int | None = Field(None, ge=1)  # the last ones; the rest are frozen
@@ -89,7 +90,9 @@ class Recipe(Settings):
         if self.cached_views and self.trainable_blocks is None:
             raise ValueError("cached_views needs frozen blocks to cache: set trainable_blocks, or cached_views=0")
         if self.cached_views and (self.augment.second_view_grey or self.augment.second_view_blur):
-            raise ValueError("cached views serve as first and second views alike: set cached_views=0 to grey or blur one")
+            raise ValueError(
+                "cached views serve as first and second views alike: set cached_views=0 to grey or blur one"
+            )
         return self
 
     @property

@@ -9,7 +9,7 @@ from medlt.files import atomic, read_own_csv, read_yaml, write_csv
 
 
 def test_text_survives_a_csv_and_no_formula_reaches_a_spreadsheet(tmp_path):
-    texts = ["=1+1", "'=1+1", "@x", "+A1", "-2+3", "-3", "+", "NA", "None", "007", "1e5", "", "'tis", "é,\"\n"]
+    texts = ["=1+1", "'=1+1", "@x", "+A1", "-2+3", "-3", "+", "NA", "None", "007", "1e5", "", "'tis", 'é,"\n']
     write_csv(tmp_path / "t.csv", pd.DataFrame({"=head": texts, "n": -1.5}))
     assert read_own_csv(tmp_path / "t.csv")["=head"].tolist() == texts
     raw = pd.read_csv(tmp_path / "t.csv", dtype=str, keep_default_na=False)

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from medlt.errors import MedltError
 from medlt.methods.registry import build_method
 from medlt.metrics.calibration import calibrated, decide
-from medlt.models.factory import build_backbone
+from medlt.models.factory import backbone_for
 from medlt.run import FittedModel, Run
 
 _PIXELS_PER_BATCH_ON_CPU = 8 * 224 * 224
@@ -43,7 +43,7 @@ class TrainedModel(nn.Module):
     def __init__(self, run: Run, fitted: FittedModel, device: torch.device) -> None:
         super().__init__()
         self.recipe, self.codes, self.fitted = run.read_recipe(), run.read_info().classes, fitted
-        backbone = build_backbone(self.recipe.backbone, self.recipe.input_shape)
+        backbone = backbone_for(self.recipe, load_weights=False)
         self.method = build_method(self.recipe, backbone, torch.tensor(fitted.class_counts))
         prefix = weights_prefix(fitted.fold)
         try:

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
 
 import torch
 from timm.layers import Attention, use_fused_attn
@@ -16,10 +17,10 @@ class Branches(nn.ModuleList):
 
     split_training_batch = False
 
-    def forward(self, inputs: Tensor) -> Tensor:
+    def forward(self, inputs: Tensor, *others: Any, **named: Any) -> Tensor:
         split = self.split_training_batch and self.training
         parts = inputs.chunk(len(self)) if split else [inputs] * len(self)
-        return torch.cat([branch(part) for branch, part in zip(self, parts, strict=True)])
+        return torch.cat([branch(part, *others, **named) for branch, part in zip(self, parts, strict=True)])
 
 
 class Backbone(nn.Module):

@@ -3,7 +3,6 @@
 from functools import partial
 
 import torch
-from timm.models import VisionTransformer
 from torch import Tensor, nn
 
 from medlt.errors import MedltError
@@ -46,16 +45,27 @@ def drop_patches(backbone: Backbone, blocks: int | None, share: float) -> None:
     """In training, hide a random `share` of each image's patches from the trainable blocks (Liu et al., WACV 2023)."""
     if not share:
         return
-    if not isinstance(backbone.network, VisionTransformer):
-        raise MedltError("patch_dropout needs a vision transformer such as DINOv2 or ViT. Add --set patch_dropout=0.")
-    hook = partial(_keep_some, kept_first=backbone.prefix_tokens, share=share)
-    first_trainable(backbone, blocks).register_forward_pre_hook(hook)
+    refusal = MedltError("patch_dropout needs a vision transformer such as DINOv2 or ViT. Add --set patch_dropout=0.")
+    if not hasattr(backbone.network, "num_prefix_tokens"):
+        raise refusal
+    block = first_trainable(backbone, blocks)
+    block.register_forward_pre_hook(partial(_keep_some, kept_first=backbone.prefix_tokens, share=share))
+    backbone.eval()
+    block.training = True
+    try:
+        with torch.no_grad():  # blocks that look at where a patch is, as Swin's and EVA's do, fail here
+            backbone(torch.zeros(1, *backbone.input_shape))
+    except (RuntimeError, ValueError, AssertionError) as error:
+        raise refusal from error
+    backbone.train()
 
 
 def _keep_some(block: nn.Module, inputs: tuple[Tensor, ...], kept_first: int, share: float) -> tuple[Tensor, ...]:
     if not block.training:
         return inputs
     tokens = inputs[0]
+    if tokens.ndim != 3:
+        raise ValueError("not a row of tokens")
     draws = torch.rand(tokens.shape[:2], device=tokens.device)
     draws[:, :kept_first] = torch.arange(-kept_first, 0, device=tokens.device)
     count = kept_first + max(1, round((1 - share) * (tokens.shape[1] - kept_first)))

@@ -57,20 +57,24 @@ class Cut:
     def _trace(self, images: Tensor) -> Tensor:
         """Note the outermost modules that run from the block on."""
         self._modules: list[nn.Module] = []
-        inside = None
+        inside, outputs = None, []
 
         def enter(module: nn.Module, *_: Any) -> None:
             nonlocal inside
             if inside is None and (self._modules or module is self.block):
                 self._modules.append(inside := module)
 
-        def leave(module: nn.Module, *_: Any) -> None:
+        def leave(module: nn.Module, _inputs: Any, output: Any) -> None:
             nonlocal inside
-            inside = None if module is inside else inside
+            if module is inside:
+                inside = None
+                outputs.append(output)
 
         with ExitStack() as hooks:
             for module in self.network.modules():
                 hooks.enter_context(module.register_forward_pre_hook(enter))
                 hooks.enter_context(module.register_forward_hook(leave))
             features = self.network.forward_features(images)
+        while outputs and outputs.pop() is not features:
+            self._modules.pop()  # it ran, but for another of the model's outputs
         return self.network.forward_head(features)

@@ -1,4 +1,4 @@
-"""Backbones by name: timm's for pictures, MONAI's for volumes."""
+"""Backbones by name: timm's and transformers' for pictures, MONAI's for volumes."""
 
 import re
 from collections.abc import Callable
@@ -16,15 +16,19 @@ from timm.models import VisionTransformer, model_entrypoint
 from torch import nn
 
 from medlt.errors import MedltError, listing, nearest
-from medlt.models import dinov2
+from medlt.models import dinov2, encoders
 from medlt.models.backbone import Backbone
+from medlt.recipe import Recipe
 
 VOLUME_BACKBONES = ("resnet10", "resnet18", "resnet34", "resnet50", "densenet121")
 
 
 def check_backbone(name: str, weights: str | None) -> None:
     """What can be refused before the data is read."""
-    if name not in VOLUME_BACKBONES:
+    if encoders.is_encoder(name):
+        if weights is not None:
+            raise MedltError(f"weights: '{name}' takes none. Give the folder of a transformers model as the backbone.")
+    elif name not in VOLUME_BACKBONES:
         _timm_name(name)
     if weights is not None and not (Path(weights).is_file() and weights.endswith(".safetensors")):
         raise MedltError(
@@ -33,8 +37,10 @@ def check_backbone(name: str, weights: str | None) -> None:
         )
 
 
-def patch_size(name: str) -> int | None:
+def patch_size(name: str, config: str | None) -> int | None:
     """The side of a plain vision transformer's patches, or None for any other backbone."""
+    if config:
+        return encoders.patch_size(config)
     if name in VOLUME_BACKBONES:
         return None
     architecture = _timm_name(name).partition(".")[0]
@@ -43,19 +49,31 @@ def patch_size(name: str) -> int | None:
     return int(found[1]) if (found := re.search(r"patch(\d+)", architecture)) else 16
 
 
+def backbone_for(recipe: Recipe, load_weights: bool) -> Backbone:
+    pretrained, weights = (recipe.pretrained, recipe.weights) if load_weights else (False, None)
+    return build_backbone(recipe.backbone, recipe.input_shape, pretrained, weights, recipe.backbone_config)
+
+
 def build_backbone(
-    name: str, input_shape: tuple[int, ...], pretrained: bool = False, weights: str | None = None
+    name: str,
+    input_shape: tuple[int, ...],
+    pretrained: bool = False,
+    weights: str | None = None,
+    config: str | None = None,
 ) -> Backbone:
     """`input_shape` is (C, H, W) or (C, D, H, W). A local `weights` file takes the place of the download."""
-    build = _volume_backbone if len(input_shape) == 4 else partial(_picture_backbone, pretrained=pretrained)
     try:
-        return build(name, input_shape, weights)
+        if len(input_shape) == 4:
+            return _volume_backbone(name, input_shape, weights)
+        if config:
+            return encoders.build_encoder(name, config, input_shape, pretrained)
+        return _picture_backbone(name, input_shape, weights, pretrained)
     except (RuntimeError, AssertionError, ValueError) as error:
         raise MedltError(f"The backbone '{name}' cannot take input of shape {input_shape}: {error}") from error
 
 
 def _timm_name(name: str) -> str:
-    name = dinov2.TIMM_NAMES.get(name, name)
+    name = dinov2.TIMM_NAMES.get(name, name.removeprefix("timm/"))
     if not timm.is_model(name):
         raise MedltError(f"Unknown backbone '{name}'. {nearest(name, [*dinov2.TIMM_NAMES, *timm.list_models()])}")
     if "." in name and name not in (tagged := timm.list_pretrained(name.split(".")[0] + ".*")):

@@ -95,7 +95,9 @@ class CachedViews:
         self.backbone.set_precision(training_precision)
         return plain
 
-    def _cached(self, positions: Tensor, purpose: object, dtype: type, compute: Callable[[Tensor], Tensor]) -> np.ndarray:
+    def _cached(
+        self, positions: Tensor, purpose: object, dtype: type, compute: Callable[[Tensor], Tensor]
+    ) -> np.ndarray:
         digest = self._front_digest.copy()
         distinct, repeats = positions.unique_consecutive(return_counts=True)
         digest.update(repr((purpose, self.feed.images.shape[1:], repeats.tolist())).encode())

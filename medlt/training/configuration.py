@@ -8,6 +8,7 @@ from medlt import console, distributed
 from medlt.data.card import Card
 from medlt.errors import MedltError, listing
 from medlt.methods.registry import find_method
+from medlt.models.encoders import fetch_config, is_encoder
 from medlt.models.factory import check_backbone, patch_size
 from medlt.recipe import Recipe, flatten_values, merge_values, read_recipe_values
 from medlt.training.tracking import check_trackers
@@ -51,7 +52,7 @@ def resolve_recipe(base: Mapping[str, Any], overrides: Mapping[str, Any], volume
         )
     check_backbone(recipe.backbone, recipe.weights)
     check_trackers(recipe.trackers)
-    if (patch := patch_size(recipe.backbone)) and recipe.image.size % patch:
+    if (patch := patch_size(recipe.backbone, recipe.backbone_config)) and recipe.image.size % patch:
         size = max(round(recipe.image.size / patch), 2) * patch
         console.say(f"image.size {recipe.image.size} becomes {size}, a whole number of the backbone's patches.")
         recipe = recipe.model_copy(update={"image": recipe.image.model_copy(update={"size": size})})
@@ -65,10 +66,12 @@ def _suited_to_backbone(base: Mapping[str, Any], overrides: Mapping[str, Any], v
     fallback, asked = base.pop(_FALLBACK, {}), {**base, **overrides}
     if not isinstance(fallback, Mapping):
         raise MedltError(f"{_FALLBACK}: expected lines of 'name: value', found {fallback!r}.")
-    pretrained = asked.get("pretrained", True) or asked.get("weights")
-    if pretrained and not volumes and patch_size(str(asked.get("backbone", Recipe().backbone))):
-        return base
-    return merge_values(base, fallback)
+    name, config = str(asked.get("backbone", Recipe().backbone)), None
+    if is_encoder(name):
+        config = (base.get("backbone_config") if name == base.get("backbone") else None) or fetch_config(name)
+    suits = (asked.get("pretrained", True) or asked.get("weights")) and not volumes and patch_size(name, config)
+    suited = base if suits else merge_values(base, fallback)
+    return suited | {"backbone_config": config if {**suited, **overrides}.get("backbone") == name else None}
 
 
 def require_same_settings(stored: Recipe, requested: Recipe) -> None:

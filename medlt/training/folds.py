@@ -14,7 +14,7 @@ from medlt.inference.model import weights_prefix
 from medlt.methods.ifl import Ifl
 from medlt.methods.registry import build_method
 from medlt.methods.sampling import Pool
-from medlt.models.factory import build_backbone
+from medlt.models.factory import backbone_for
 from medlt.run import FittedModel, Run, RunInfo
 from medlt.training.checkpoint import Checkpoint, save_tensors
 from medlt.training.display import show_choice, show_epoch
@@ -57,8 +57,7 @@ def _build_loop(session: Session, number: int | None, rows: pd.DataFrame, load_w
     fold = Fold(number, pool, positions[0], positions[1], validation_labels, groups.min() >= _GROUPS_NEEDED_TO_CHOOSE)
 
     seed_everything(recipe.seed, number or 0)
-    pretrained, weights = (recipe.pretrained, recipe.weights) if load_weights else (False, None)
-    method = build_method(recipe, build_backbone(recipe.backbone, recipe.input_shape, pretrained, weights), pool.counts)
+    method = build_method(recipe, backbone_for(recipe, load_weights), pool.counts)
     objective = Ifl(method, recipe.ifl_options, len(training)) if recipe.ifl else method
     return Loop(objective, method, recipe, feed, fold)
 

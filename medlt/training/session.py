@@ -19,7 +19,7 @@ from medlt.data.splits import make_split
 from medlt.devices import describe_device
 from medlt.errors import MedltError, listing
 from medlt.methods.registry import find_method
-from medlt.models.factory import build_backbone
+from medlt.models.factory import backbone_for
 from medlt.models.feed import Feed, extract_features
 from medlt.recipe import Recipe
 from medlt.run import Run, RunInfo
@@ -91,7 +91,7 @@ def _draw_split(manifest: Manifest, recipe: Recipe, feed: Feed) -> tuple[pd.Data
 
     def features() -> np.ndarray:
         seed_everything(recipe.split.seed)  # a backbone without weights must not follow the training seed
-        backbone = build_backbone(recipe.backbone, recipe.input_shape, recipe.pretrained, recipe.weights)
+        backbone = backbone_for(recipe, load_weights=True)
         backbone.to(feed.device).lay_out()
         positions = torch.arange(len(manifest.rows))
         return extract_features(backbone, feed, positions, micro_batch(recipe), "Finding attributes").cpu().numpy()

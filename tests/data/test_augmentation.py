@@ -8,7 +8,9 @@ from medlt.data.augmentation.operations import blur, recolour, warp
 from medlt.data.augmentation.views import RandViews
 from medlt.recipe import AugmentSettings
 
-EVERYTHING = AugmentSettings(flip="all", rotate=90, hue=0.1, randaugment=True, second_view_grey=0.2, second_view_blur=0.5)
+EVERYTHING = AugmentSettings(
+    flip="all", rotate=90, hue=0.1, randaugment=True, second_view_grey=0.2, second_view_blur=0.5
+)
 STILL = {"crop_scale": 1, "flip": "none", "colour": 0}
 
 
@@ -67,4 +69,6 @@ def test_colour_changes_match_torchvision():
     grey = images[:, :1]
     torch.testing.assert_close(recolour(images, 1.3 * one, one, one, zero), reference.adjust_brightness(images, 1.3))
     torch.testing.assert_close(recolour(grey, one, 0.6 * one, one, zero), reference.adjust_contrast(grey, 0.6))
-    torch.testing.assert_close(recolour(images, one, one, one, one * 2 * torch.pi / 3), reference.adjust_hue(images, 1 / 3))
+    torch.testing.assert_close(
+        recolour(images, one, one, one, one * 2 * torch.pi / 3), reference.adjust_hue(images, 1 / 3)
+    )
