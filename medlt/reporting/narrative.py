@@ -1,9 +1,9 @@
 """The report's prose about the run: caveats, the data flow, a methods paragraph and its citations."""
 
 from medlt.metrics.conformal import groups_needed
-from medlt.recipe import Recipe
 from medlt.reporting.analysis import Analysis
 from medlt.reporting.results import Results
+from medlt.reporting.training_prose import training_sentences
 from medlt.reporting.wording import counted, level, plural
 
 PARTS = {"train": "Training", "val": "Validation", "test": "Test"}
@@ -37,12 +37,15 @@ _IFL = "Tang K, et al. Invariant feature learning for generalized long-tailed cl
 def caveats(results: Results) -> list[str]:
     """What a reader of any format needs besides the warnings."""
     notes = []
-    if results.protocol:
+    if results.balanced_by_protocol:
         notes.append(
-            f"The {results.protocol} protocol makes every class equally common in the test set. PPV, NPV, F1 and "
-            "accuracy are therefore not a clinic's: rare diseases look far better than they would. The probabilities "
-            "stand at the training prevalence, so they can look miscalibrated here, which also moves the Brier score "
-            "and the decision curves."
+            f"The {results.protocol} protocol makes every class equally common in the {results.part} set. PPV, NPV, F1 "
+            "and accuracy are therefore not a clinic's: rare diseases look far better than they would."
+        )
+    if results.prevalence_shifted:
+        notes.append(
+            "The probabilities stand at the training prevalence, so they can look miscalibrated here, which also moves "
+            "the Brier score and the decision curves."
         )
     if results.folds > 1:
         notes.append(
@@ -88,7 +91,11 @@ def methods_paragraph(analysis: Analysis) -> str:
     results = analysis.results
     sentences = ["The data was synthetic."] * results.info.card.synthetic + _data_sentences(results)
     if results.recipe:
-        sentences += _model_sentences(results, results.recipe)
+        sentences += training_sentences(results, results.recipe)
+        sentences.append(
+            "Probabilities were calibrated on validation data with a temperature and per-class offsets, and the "
+            f"prediction was {RULES[results.recipe.decision_rule]}."
+        )
     else:
         sentences += [finding.message for finding in results.info.findings if finding.kind == "decision_rule"]
     if results.tested and len(results.validation):
@@ -137,34 +144,4 @@ def _data_sentences(results: Results) -> list[str]:
     return [
         f"With {software}, {size} in {len(results.codes)} classes from {source} were divided{protocol} into {parts}.",
         leak,
-    ]
-
-
-def _model_sentences(results: Results, recipe: Recipe) -> list[str]:
-    models = results.info.models
-    start = "weights from a file" if recipe.weights else "pretrained weights" if recipe.pretrained else "random weights"
-    shape = recipe.image.volume_size if results.info.spatial_dims == 3 else (recipe.image.size,) * 2
-    paper = f" ({results.info.method_paper})" if results.info.method_paper else ""
-    optimizer = {"adamw": "AdamW", "sgd": "SGD"}[recipe.optimizer]
-    cap = recipe.max_images_per_class
-    sentences = [
-        f"A {recipe.backbone} network was trained from {start} with the {recipe.method} method{paper}"
-        + " and invariant feature learning" * recipe.ifl
-        + f" for {counted(recipe.epochs, 'epoch')}"
-        + (f" of at most {counted(cap, 'image')} per class" if cap else "")
-        + f" (input {'×'.join(map(str, shape))}, {optimizer}, learning rate {recipe.learning_rate:g}, "
-        f"batch size {recipe.batch_size}, seed {recipe.seed})."
-    ]
-    choices = {
-        "validation": "The epoch with the lowest class-balanced validation log loss was kept",
-        "last": "The last epoch was kept",
-    }
-    for way, sentence in choices.items():
-        if own := [model for model in models if model.chosen_by == way]:
-            epochs = (f"epoch {m.epoch}" + (f" in fold {m.fold}" if m.fold else "") for m in own)
-            sentences.append(f"{sentence} ({', '.join(epochs)}).")
-    return [
-        *sentences,
-        "Probabilities were calibrated on validation data with a temperature and per-class offsets, and the "
-        f"prediction was {RULES[recipe.decision_rule]}.",
     ]

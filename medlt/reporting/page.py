@@ -1,6 +1,7 @@
 """The HTML report: one file, with no scripts and nothing to fetch."""
 
 from base64 import b64encode
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from medlt.reporting.results import FEW_GROUPS, Results
 from medlt.reporting.tables import footnotes
 
 _ROWS_ON_FIRST_PAGE = 8
+_LINES_ON_A_PAGE = 64
 _FILTERS = ("counted", "decimal", "factor", "fine_percent", "inline", "level", "of_100", "limits_of_100", "percent")
 
 
@@ -31,6 +33,7 @@ def to_html(analysis: Analysis, *, images: bool) -> bytes:
         images=images,
         needed=groups_needed(analysis.sensitivity),
         first_page=_first_page_classes(analysis),
+        summary_zoom=min(_LINES_ON_A_PAGE / _summary_lines(analysis), 1) ** 0.7,  # smaller type also wraps less
         mistaken_for=_mistaken_for(analysis.scores.confusion),
         class_images=np.bincount(results.cases.labels, results.cases.images, len(results.codes)).astype(int),
         footnotes=footnotes(results, analysis.scores),
@@ -61,6 +64,17 @@ def _first_page_classes(analysis: Analysis) -> list[int]:
     if len(sensitivities) <= _ROWS_ON_FIRST_PAGE:
         return list(range(len(sensitivities)))
     return np.argsort(sensitivities, kind="stable")[:_ROWS_ON_FIRST_PAGE].tolist()
+
+
+def _summary_lines(analysis: Analysis) -> float:
+    """A generous guess at the summary's printed height. CSS cannot shrink to fit, and the page has no scripts."""
+    names, mistaken_for = analysis.results.names, _mistaken_for(analysis.scores.confusion)
+    lines = 17.0 + sum(1.2 * ceil((len(warning.message) + 10) / 100) for warning in analysis.results.warnings)
+    for index in _first_page_classes(analysis):
+        others = sum(len(names[other]) + 4 for other in mistaken_for[index][0][:2])
+        lines += 1.7 + max(ceil(len(names[index]) / 18) + 1, ceil((others + 22) / 24))
+    stated = sum(bool(condition.stated_prevalence) for condition in analysis.conditions)
+    return lines + max(14, 7 + 4 * min(stated, 3)) * (1.5 if analysis.questions[1:] else 1)
 
 
 def _mistaken_for(confusion: np.ndarray) -> list[tuple[list[int], float]]:

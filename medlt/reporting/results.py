@@ -64,6 +64,15 @@ class Results:
         return self.recipe.split.protocol if self.recipe and self.info.kind == "training" else None
 
     @property
+    def balanced_by_protocol(self) -> bool:
+        """Validation cases follow the training distribution, which only ALT balances."""
+        return bool(self.protocol) and (self.tested or self.protocol == "alt")
+
+    @property
+    def prevalence_shifted(self) -> bool:
+        return self.balanced_by_protocol and self.protocol != "alt"
+
+    @property
     def method(self) -> str:
         return self.recipe.method + " with IFL" * self.recipe.ifl if self.recipe else "another tool's model"
 

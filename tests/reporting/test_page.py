@@ -59,8 +59,18 @@ def test_the_first_page_speaks_in_natural_frequencies(tmp_path):
     run.write_predictions(rows)
     summary = medlt.report(tmp_path).files[1].read_text("utf-8").split("<section")[1]
     text = " ".join(re.sub("<[^>]*>", " ", summary).split())
-    assert "finds 71 of 100 plausibly 61 to 80 misses 29 most often as Melanocytic nevus (20)" in text
+    assert "finds 71 of 100 plausibly 61 to 80 misses 29 most often called Melanocytic nevus (20)" in text
     assert "4 lesions Too few to judge finds 100 of 100 plausibly 40 to 100" in text
+
+
+@pytest.mark.parametrize(
+    ("protocol", "parts", "balanced", "shifted"),
+    [("glt", ("val", "test"), True, True), ("glt", ("val",), False, False), ("alt", ("val", "test"), True, False)],
+)
+def test_a_protocol_is_said_to_balance_only_what_it_balances(tmp_path, protocol, parts, balanced, shifted):
+    make_run(tmp_path, {"NV": 40, "MEL": 40}, protocol=protocol, parts=parts)
+    page = medlt.report(tmp_path).files[1].read_text("utf-8")
+    assert ("equally common" in page, "miscalibrated" in page) == (balanced, shifted)
 
 
 @needs_chromium
@@ -78,13 +88,16 @@ def test_it_fits_a_phone_and_a_desktop_and_names_stay_text(hostile_page, tmp_pat
 
 @needs_chromium
 @pytest.mark.skipif(not shutil.which("pdftotext"), reason="pdftotext is not on PATH")
-def test_the_summary_of_seventy_diseases_with_warnings_prints_on_one_page(tmp_path):
-    groups = {f"Disease number {number} with a long name": 10 for number in range(70)}
+@pytest.mark.parametrize("diseases", [8, 70])
+def test_a_crowded_summary_prints_on_one_page(tmp_path, diseases):
+    groups = {f"Disease number {number} with a long name": 700 // diseases for number in range(diseases)}
+    questions = [{"code": f"q{size}", "name": "Referable", "positive": list(groups)[:size]} for size in (3, 4)]
     warning = Finding(kind="conflicting_labels", level="warning", message="Some images carry two labels. " * 6)
-    card = {"synthetic": True, "questions": [{"code": "q", "name": "Referable", "positive": list(groups)[:30]}]}
+    card = {"synthetic": True, "questions": questions}
     run = make_run(tmp_path / "run", groups, card=card, has_groups=False, findings=[warning])
     run.write_mistakes([])
-    browse(tmp_path, medlt.report(run.path).files[1], f"--print-to-pdf={tmp_path / 'report.pdf'}")
+    page = medlt.report(run.path, prevalence=dict.fromkeys(list(groups)[:3], 0.02)).files[1]
+    browse(tmp_path, page, f"--print-to-pdf={tmp_path / 'report.pdf'}")
     command = ["pdftotext", "-l", "2", tmp_path / "report.pdf", "-"]
     first, second, _ = subprocess.run(command, check=True, capture_output=True, encoding="utf-8").stdout.split("\f")
     assert "How well is each disease caught?" in first and "not a medical device" in first
