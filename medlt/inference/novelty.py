@@ -2,7 +2,8 @@
 
 An image is described by the mean response of every channel at every stage of the backbone: early stages notice
 another camera or noise, late ones another subject. Its novelty is the Mahalanobis distance of that description from
-the training images', under probabilistic PCA (Tipping and Bishop, 1999). Stages that a run took from the cache are left out.
+the training images', under probabilistic PCA (Tipping and Bishop, 1999). Frozen stages whose output a run cached are
+left out, since its validation images did not pass through them again.
 """
 
 import math

@@ -9,7 +9,7 @@ from sklearn.decomposition import PCA
 
 from medlt.inference import evidence, mistakes
 from medlt.inference.model import TrainedModel
-from medlt.inference.novelty import Novelty, describe
+from medlt.inference.novelty import Novelty, describe, expected_share
 from medlt.inference.saliency import Saliency, draw
 from medlt.models.feed import Feed
 from medlt.run import Run
@@ -62,6 +62,28 @@ def test_without_a_test_split_no_test_image_is_read_and_a_protocol_gets_its_map(
         np.testing.assert_allclose(own["cosine"], torch.cosine_similarity(features, features.mean(0)), atol=1e-4)
     evidence.record_evidence(*arguments)
     pd.testing.assert_frame_equal(run.read_feature_map(), first)
+
+
+def test_the_end_of_a_run_reads_a_bounded_sample_with_every_rare_image_and_no_validation_image(tmp_path):
+    run, read = Run(untrained_run(tmp_path)), []
+    split = pd.DataFrame({"id": [*"abc", *map(str, range(900))], "split": ["val"] * 3 + ["train"] * 900})
+    split = split.assign(group=split["id"], label=[*"abc", *"c" * 10, *"ab" * 445])
+
+    class CountingFeed(Feed):
+        def __call__(self, positions):
+            read.extend(positions.tolist())
+            return torch.randint(0, 256, (len(positions), 3, 32, 32), dtype=torch.uint8)
+
+    validation = describe(load_model(tmp_path).method.backbone, torch.rand(3, 3, 32, 32))[1].numpy()
+    evidence.record_evidence(run, CountingFeed(None, CPU), split, run.read_info().models, [validation])
+    assert len(read) <= 300 and sorted(read)[:10] == list(range(3, 13))
+
+
+def test_few_validation_images_flag_the_share_that_is_announced():
+    random = np.random.default_rng(0)
+    training, new = random.normal(size=(2, 200, 4))
+    shares = [(Novelty.fit(training, random.normal(size=(9, 4))).relative_distance(new) > 1).mean() for _ in range(300)]
+    assert np.mean(shares) == pytest.approx(expected_share(9), abs=0.025)
 
 
 def test_novelty_is_the_distance_of_probabilistic_pca_and_flags_its_share():

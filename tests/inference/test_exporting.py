@@ -29,9 +29,9 @@ def test_the_graph_resizes_exactly_as_pillow_does():
         np.testing.assert_array_equal(resize_like_pillow(torch.tensor(pixels).double(), size), expected)
 
 
-@pytest.mark.parametrize("method", ["ride", "tde"])
-def test_onnx_matches_predict_on_pictures_of_any_size(method, demo_run, tmp_path):
-    run = untrained_run(tmp_path / "run", method=method)
+@pytest.mark.parametrize(("backbone", "method"), [("test_resnet", "ride"), ("test_vit", "tde")])
+def test_onnx_matches_predict_on_pictures_of_any_size(backbone, method, demo_run, tmp_path):
+    run = untrained_run(tmp_path / "run", backbone=backbone, method=method)
     session = InferenceSession(medlt.export(run, out=tmp_path / "m.onnx"))
     pictures = [Image.open(file) for file in demo_files(rows_tested(demo_run, 5)["id"])]
     for size, count in [((151, 97), 5), ((20, 32), 1)]:
