@@ -59,13 +59,18 @@ def ifl(scratch: Path) -> None:
 
 
 def predict(scratch: Path) -> None:
+    for backbone, size, count in (("facebook/dinov2-small", 224, 64), ("resnet18", 112, 640)):
+        _predict(scratch / str(size), backbone, size, count if ON_CPU else 6400)
+
+
+def _predict(scratch: Path, backbone: str, size: int, count: int) -> None:
     """From 600x450 JPEG files to the table, against the forward pass on a batch already on the device."""
-    folder, count = scratch / "predict", 640 if ON_CPU else 6400
-    settings = {"pretrained": False, "mistakes_per_class": 0}
-    small = write_jpegs(scratch / "small", 60)
+    folder = scratch / "predict"
+    settings = {"backbone": backbone, "image.size": size, "pretrained": False, "mistakes_per_class": 0}
+    small = write_jpegs(scratch / "small", 40)
     run = Run.open(medlt.train(small, method="ce", epochs=1, settings=settings, out=scratch / "run"))
     predictor, model = medlt.load(run.path), TrainedModel(run, run.read_info().models[0], DEVICE)
-    images = torch.rand(64, *model.recipe.input_shape, device=DEVICE)
+    images = torch.rand(model.batch_size, *model.recipe.input_shape, device=DEVICE)
     write_jpegs(folder, count)
 
     @torch.no_grad()
@@ -74,9 +79,8 @@ def predict(scratch: Path) -> None:
             model(images)
 
     times = alternate({"forward": forward, "predict": lambda: predictor.predict([folder])}, 3)
-    print(
-        f"predict: {count / times['predict']:.0f} images/s, {times['forward'] / times['predict']:.0%} of the forward pass"
-    )
+    share = times["forward"] / times["predict"]
+    print(f"predict with {backbone}: {count / times['predict']:.0f} images/s, {share:.0%} of the forward pass")
 
 
 def long_run(scratch: Path) -> None:
