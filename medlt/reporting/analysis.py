@@ -8,6 +8,7 @@ import numpy as np
 
 from medlt.errors import MedltError, nearest
 from medlt.metrics import curves
+from medlt.metrics.curves import Bin
 from medlt.metrics.deferral import ConformalFigures, conformal_figures, referral_curve
 from medlt.metrics.detection import Detection, auroc, average_precision, detection
 from medlt.metrics.intervals import Estimate, proportion
@@ -51,7 +52,7 @@ class Condition:
 class Curves:
     roc: curves.Curve
     precision_recall: curves.Curve
-    reliability: list[curves.Bin]
+    reliability: list[Bin]
     decision: curves.DecisionCurve
 
 
@@ -62,7 +63,7 @@ class Analysis:
     scores: Scores
     conditions: list[Condition]  # the questions, then the diseases
     curves: list[Curves | None]  # one per condition
-    reliability: list[curves.Bin]
+    reliability: list[Bin]
     conformal: ConformalFigures | None  # needs both validation and test cases
     referral: dict[float, Estimate]
     subgroups: dict[str, list[Subgroup]]

@@ -140,7 +140,7 @@ def feature_charts(rows: pd.DataFrame) -> list[Chart]:
         common = [*common[:5], "all others"]
     cosine, logit = Axis.around("Cosine to the class centre", rows["cosine"]), Axis.around("Logit", rows["logit"])
     confidence = Chart("Logit against cosine", cosine, logit)
-    tsne = Chart("t-SNE of the features", *(Axis.around("", rows[name], "") for name in ("tsne_x", "tsne_y")))
+    tsne = Chart("t-SNE of the features", Axis.around("", rows["tsne_x"], ""), Axis.around("", rows["tsne_y"], ""))
     for marker, attribute in zip(MARKERS, common, strict=False):
         own = rows[rows["attribute"] == attribute]
         confidence.marks(own["cosine"], own["logit"], marker, "scatter")

@@ -1,6 +1,6 @@
 """`medlt.report`: from a finished run to the terminal table and the report's files."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,7 +11,7 @@ from medlt import console
 from medlt.errors import MedltError, nearest
 from medlt.files import write_bytes, write_csv
 from medlt.reporting import exports
-from medlt.reporting.analysis import analyse
+from medlt.reporting.analysis import Analysis, analyse
 from medlt.reporting.page import to_html
 from medlt.reporting.records import all_metrics
 from medlt.reporting.results import read_results
@@ -48,7 +48,7 @@ def report(
     analysis = analyse(read_results(opened).per(unit), sensitivity, prevalence or {})
     show_analysis(analysis)
 
-    renderers = {
+    renderers: dict[str, Callable[[Analysis], bytes]] = {
         "html": partial(to_html, images=images),
         "xlsx": exports.to_xlsx,
         "json": exports.to_json,
