@@ -1,9 +1,9 @@
 """Sensitivity by each metadata column."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, permutations
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from medlt.metrics.intervals import Estimate, proportion
 UNKNOWN, REST = "(unknown)", "(all others)"
 _MOST_LEVELS = 20
 _MOST_NUMBERS = 8  # a numeric column with more values than this is cut into bands
+_CLEAR_GAP = 0.1  # between two intervals: among hundreds of pairs, some fail to overlap by chance
 _AGE_EDGES = [20, 40, 60, 80]
 _IDENTIFYING_WORDS = {"id", "uid", "mrn", "accession", "path", "filename", "dob", "birth", "birthdate", "surname"}
 _IDENTIFYING_NAME = re.compile(r"(patient|subject|lesion|case|first|last|full|file)?(id|name|number|no)?")
@@ -27,6 +28,18 @@ class Subgroup:
     sensitivities: list[Estimate]  # one per condition
 
 
+@dataclass(frozen=True)
+class Gap:
+    column: str
+    condition: int
+    lower: Subgroup
+    higher: Subgroup
+
+    @property
+    def width(self) -> float:
+        return self.higher.sensitivities[self.condition].low - self.lower.sensitivities[self.condition].high
+
+
 def subgroups(cases: Cases, column: str, conditions: Sequence[Sequence[int]]) -> list[Subgroup]:
     """`conditions` lists the classes that make up each disease or question."""
     levels = banded(cases.metadata[column])
@@ -36,6 +49,18 @@ def subgroups(cases: Cases, column: str, conditions: Sequence[Sequence[int]]) ->
             figures = [proportion(own.calls(classes), own.groups, own.truth(classes)) for classes in conditions]
             found.append(Subgroup(level, len(own), own.group_count, figures))
     return found
+
+
+def widest_gap(by_column: Mapping[str, list[Subgroup]], least_groups: int) -> Gap | None:
+    """The two subgroups whose intervals for one condition lie furthest apart, if any lie clearly apart."""
+    gaps = (
+        Gap(column, condition, *two)
+        for column, levels in by_column.items()
+        for two in permutations((each for each in levels if each.level not in (UNKNOWN, REST)), 2)
+        for condition in range(len(two[0].sensitivities))
+        if min(each.sensitivities[condition].groups for each in two) >= least_groups
+    )
+    return max((gap for gap in gaps if gap.width > _CLEAR_GAP), key=lambda gap: gap.width, default=None)
 
 
 def identifies_people(cases: Cases, column: str) -> bool:

@@ -96,7 +96,7 @@ def condition_charts(condition: Condition, curves: Curves) -> list[Chart]:
 
     curve = curves.decision
     decision = Chart(
-        f"Decision curve at {level(float(f'{curve.prevalence:.2g}'))} prevalence",
+        f"Decision curve at {level(float(f'{curve.prevalence:.2g}'))}",
         Axis("Risk at which you would act", (0, 0.1, 0.2, 0.3, 0.4, 0.5)),
         Axis.around("Net benefit per 100", [-15 * curve.prevalence, 100 * curve.prevalence]),
     )

@@ -12,6 +12,7 @@ from markupsafe import Markup
 from medlt.console import printable
 from medlt.metrics.conformal import groups_needed
 from medlt.metrics.long_tail import BANDS
+from medlt.metrics.subgroups import widest_gap
 from medlt.reporting import charts, narrative, wording
 from medlt.reporting.analysis import Analysis
 from medlt.reporting.results import FEW_GROUPS, Results
@@ -36,6 +37,7 @@ def to_html(analysis: Analysis, *, images: bool) -> bytes:
         summary_zoom=min(_LINES_ON_A_PAGE / _summary_lines(analysis), 1) ** 0.7,  # smaller type also wraps less
         mistaken_for=_mistaken_for(analysis.scores.confusion),
         class_images=np.bincount(results.cases.labels, results.cases.images, len(results.codes)).astype(int),
+        gap=widest_gap(analysis.subgroups, FEW_GROUPS),
         footnotes=footnotes(results, analysis.scores),
         mistakes=results.run.read_mistakes() if images else [],
         training=charts.training_charts(history, kept_epochs) if len(history) else [],
@@ -69,7 +71,7 @@ def _first_page_classes(analysis: Analysis) -> list[int]:
 def _summary_lines(analysis: Analysis) -> float:
     """A generous guess at the summary's printed height. CSS cannot shrink to fit, and the page has no scripts."""
     names, mistaken_for = analysis.results.names, _mistaken_for(analysis.scores.confusion)
-    lines = 17.0 + sum(1.2 * ceil((len(warning.message) + 10) / 100) for warning in analysis.results.warnings)
+    lines = 20.0 + sum(1.2 * ceil((len(warning.message) + 10) / 100) for warning in analysis.results.warnings)
     for index in _first_page_classes(analysis):
         others = sum(len(names[other]) + 4 for other in mistaken_for[index][0][:2])
         lines += 1.7 + max(ceil(len(names[index]) / 18) + 1, ceil((others + 22) / 24))

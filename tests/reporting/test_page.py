@@ -73,6 +73,20 @@ def test_a_protocol_is_said_to_balance_only_what_it_balances(tmp_path, protocol,
     assert ("equally common" in page, "miscalibrated" in page) == (balanced, shifted)
 
 
+def test_the_first_page_names_a_subgroup_gap_only_where_there_is_one(tmp_path):
+    def summary():
+        source = medlt.report(tmp_path).files[1].read_text("utf-8").split("<section")[1]
+        return " ".join(re.sub("<[^>]*>", "", source).split())
+
+    run = make_run(tmp_path, {"NV": 400, "MEL": 400})
+    assert "case mix" not in summary()
+    rows = run.read_predictions()
+    women = rows["id"].isin(run.read_split().query("sex == 'female'")["id"])
+    rows.loc[women & (rows["label"] == "MEL"), "predicted"] = "NV"
+    run.write_predictions(rows)
+    assert re.search(r"“Melanoma”, .* where sex is “male”, but 0 of 100 \(.*\) where it is “female”", summary())
+
+
 @needs_chromium
 def test_it_fits_a_phone_and_a_desktop_and_names_stay_text(hostile_page, tmp_path):
     source = escape(hostile_page.read_text("utf-8"))
