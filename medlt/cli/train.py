@@ -15,11 +15,11 @@ def train(
     recipe: Annotated[
         str | None,
         Option(
-            help="quick, standard, bpaco-released, ifl-paper or a YAML file.",
+            help="quick, frozen, standard, bpaco-released, ifl-paper or a YAML file.",
             show_default="quick on a CPU, standard on a GPU",
         ),
     ] = None,
-    backbone: Annotated[str | None, Option(help="Any timm model's name.")] = None,
+    backbone: Annotated[str | None, Option(help="A timm or transformers model, such as resnet50.")] = None,
     epochs: Annotated[int | None, Option(help="In place of the recipe's.")] = None,
     folds: Annotated[int | None, Option(help="Cross-validate with this many folds.")] = None,
     protocol: Annotated[str | None, Option(help="A long-tail protocol: clt, alt or glt.")] = None,

@@ -21,7 +21,7 @@ _FALLBACK = "unless_pretrained_transformer"
 def recipe_values(name_or_file: str | Path, card: Card | None) -> dict[str, Any]:
     """A card's settings adapt the general recipes to its dataset. Any other recipe says what it means, and wins."""
     values, suited = read_recipe_values(name_or_file), card.recipe if card else {}
-    if name_or_file not in ("quick", "standard", "frozen", "accurate"):
+    if name_or_file not in ("quick", "standard", "frozen"):
         return merge_values(suited, values)
     return merge_values(values, suited, {_FALLBACK: suited} if _FALLBACK in values else {})
 

@@ -20,11 +20,11 @@ from medlt.devices import describe_device
 from medlt.errors import MedltError, listing
 from medlt.methods.registry import find_method
 from medlt.models.factory import backbone_for
-from medlt.models.feed import Feed, extract_features
+from medlt.models.feed import Feed
 from medlt.recipe import Recipe
 from medlt.run import Run, RunInfo
 from medlt.training.configuration import require_same_settings, resolve_recipe
-from medlt.training.inputs import micro_batch
+from medlt.training.feature_cache import FeatureCache
 from medlt.training.loop import seed_everything
 
 
@@ -93,8 +93,9 @@ def _draw_split(manifest: Manifest, recipe: Recipe, feed: Feed) -> tuple[pd.Data
         seed_everything(recipe.split.seed)  # a backbone without weights must not follow the training seed
         backbone = backbone_for(recipe, load_weights=True)
         backbone.to(feed.device).lay_out()
+        cache = FeatureCache(feed, recipe.backbone, backbone.eval().state_dict().values(), (backbone.width,))
         positions = torch.arange(len(manifest.rows))
-        return extract_features(backbone, feed, positions, micro_batch(recipe), "Finding attributes").cpu().numpy()
+        return np.array(cache.get(positions, "attributes", np.float32, lambda images: backbone(images / 255)))
 
     split, findings, flow = apply_protocol(manifest, recipe.split, features)
     return split, replace(manifest, findings=manifest.findings + findings, flow=manifest.flow + flow)
