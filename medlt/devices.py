@@ -20,7 +20,7 @@ def choose_device(name: str = "auto") -> torch.device:
         raise MedltError("--device mps: torch finds no Apple GPU here. Use --device cpu.")
     if kind != "cuda":
         return torch.device(kind)
-    number = int(index or os.environ.get("LOCAL_RANK", 0))
+    number = int(index or os.environ.get("LOCAL_RANK", "0"))
     if number >= torch.cuda.device_count():
         raise MedltError(
             f"--device {name}: expected GPU number {number}, but torch finds {torch.cuda.device_count()} CUDA GPUs."

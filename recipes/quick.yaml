@@ -4,7 +4,7 @@ image: {size: 224}
 trainable_blocks: 4
 cached_views: 3
 patch_dropout: 0.75
-epochs: 6
+epochs: 4
 max_images_per_class: 400
 batch_size: 32
 learning_rate: 0.001

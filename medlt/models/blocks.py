@@ -11,7 +11,8 @@ from medlt.models.backbone import Backbone
 
 def depths(backbone: Backbone) -> dict[nn.Parameter, int]:
     """How many blocks lie above each parameter's own: 0 in the last block and after it, most in the stem."""
-    found, above = {}, len(backbone.stages)
+    found: dict[nn.Parameter, int] = {}
+    above = len(backbone.stages)
     for name, module in backbone.network.named_modules():
         if name in backbone.stages:
             above = len(backbone.stages) - 1 - backbone.stages.index(name)

@@ -19,7 +19,8 @@ class Cut:
     """`rest(front(images))` is the network's own output, which is checked on a random image."""
 
     def __init__(self, backbone: Backbone, blocks: int | None, device: torch.device) -> None:
-        self.backbone, self.network = backbone, backbone.network
+        self.backbone = backbone
+        self.network: Any = backbone.network  # with timm's forward_features and forward_head
         self.block = first_trainable(backbone, blocks)
         image = torch.rand(1, *backbone.input_shape, generator=torch.Generator().manual_seed(0)).to(device)
         backbone.eval()

@@ -1,6 +1,8 @@
 """Training on the frozen blocks' output, which is computed once for a fixed set of views."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager
+from functools import partial
 
 import numpy as np
 import torch
@@ -24,11 +26,9 @@ class CachedViews:
         self.backbone, self.recipe, self.device = method.backbone, recipe, feed.device
         self.kinds, self.cut = method.views, Cut(method.backbone, recipe.trainable_blocks, feed.device)
         self._training: Tensor | None = None
-        frozen: list[Tensor] = [
-            p for p, above in depths(self.backbone).items() if above >= (recipe.trainable_blocks or 0)
-        ]
-        frozen += [self.backbone.mean, self.backbone.std]
-        self._cache = FeatureCache(feed, recipe.backbone, frozen, self.cut.hidden_shape)
+        frozen = [p for p, above in depths(self.backbone).items() if above >= (recipe.trainable_blocks or 0)]
+        weights = [*frozen, self.backbone.mean, self.backbone.std]
+        self._cache = FeatureCache(feed, recipe.backbone, weights, self.cut.hidden_shape)
 
     def prepare(self, pool: Pool, positions: Tensor, validation: Tensor) -> None:
         """An image of a class that an epoch only samples is met less often, and gets fewer views.
@@ -61,11 +61,11 @@ class CachedViews:
 
     def features(self, positions: Tensor, description: str, through: nn.Module | None = None) -> Tensor:
         """Training images stand in by their first view."""
+        fetch: Callable[[Tensor], Tensor]
         if self._training is not None and positions.equal(self._training):
             fetch, rows = self._training_rows, self._firsts[positions]
         else:
-            plain = self._plain(positions)
-            fetch, rows = lambda batch: self._fetch(plain, batch), torch.arange(len(positions))
+            fetch, rows = partial(self._fetch, self._plain(positions)), torch.arange(len(positions))
         with self.attached():
             return extract_features(through or self.backbone, fetch, rows, self.batch_size, description)
 

@@ -51,7 +51,7 @@ class Checkpoint:
                 for key in file.keys():  # noqa: SIM118 - the file is not a mapping
                     part, name = key.split("/", 1)
                     parts[part][name] = file.get_tensor(key).clone()
-                return cls(**json.loads(file.metadata()["progress"]), **parts)
+                return cls(**json.loads(file.metadata()["progress"]) | parts)
         except (SafetensorError, KeyError, TypeError, ValueError) as error:
             raise MedltError(f"{path} is damaged ({error}). Delete it to train this fold from its start.") from error
 

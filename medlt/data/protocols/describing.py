@@ -53,9 +53,9 @@ def _cells(manifest: Manifest, kept: pd.DataFrame) -> Finding:
         kind="protocol_cells",
         level="warning" if least < _SMALL_CELL else "note",
         message=f"The test set has {sizes[0, 2].sum():,} images of each class, and its smallest cell of class and "
-        f"attribute band rests on {least} {noun}{'s' * (least != 1)}. "
+        f"attribute band rests on {least} {noun}{'s' * (least != 1)}.",
+        advice="Read the figures for bands with their intervals, and repeat with other split seeds. "
         f"Images with Many/Medium/Few attributes: {'; '.join(lines[:10])}{more}.",
-        advice="Read the figures for bands with their intervals, and repeat with other split seeds.",
         examples=tuple(lines),
     )
 
