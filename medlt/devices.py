@@ -1,6 +1,8 @@
 """Which device computes, and in what precision."""
 
+import ctypes
 import os
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -8,6 +10,8 @@ import torch
 import torch.distributed as dist
 
 from medlt.errors import MedltError
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -50,9 +54,18 @@ def describe_device(device: torch.device, precision: str) -> str:
     return f"{times}{name}, {'bfloat16' if autocast_dtype(device, precision) else 'float32'}"
 
 
+def reuse_freed_memory(device: torch.device) -> None:
+    """glibc gives every large tensor fresh pages, and faulting them in can take a third of a step on a CPU."""
+    if device.type == "cpu" and platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+
+
 @contextmanager
 def training_on(device: torch.device) -> Iterator[None]:
     """Join the other processes if a launcher started several, and explain running out of memory."""
+    reuse_freed_memory(device)
     if device.type == "cuda":
         torch.cuda.set_device(device)
         torch.backends.cudnn.benchmark = True  # every training batch has the same shape

@@ -60,8 +60,6 @@ class RunInfo(BaseModel):
     dataset: str = ""  # as typed, with paths made absolute, for resuming
     data_folder: str | None = None
     data_fingerprint: str = ""
-    channels: int = 3
-    spatial_dims: int = 2
     method_paper: str = ""
     versions: dict[str, str] = Field(default_factory=_versions)
     device: str = ""

@@ -10,6 +10,7 @@ method_options:
   queue_fill: fifo
 backbone: resnet50
 pretrained: false
+split: {cluster_backbone: resnet50}  # for --protocol
 image: {size: 224}
 epochs: 500
 batch_size: 256

@@ -4,6 +4,7 @@ ifl: true
 ifl_options: {balance_classes: true}
 backbone: resnext50_32x4d
 pretrained: false
+split: {cluster_backbone: resnet50}  # for --protocol
 image: {size: 112}
 epochs: 100
 batch_size: 256

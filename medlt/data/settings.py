@@ -71,6 +71,7 @@ class SplitSettings(Settings):
     folds: int = Field(1, ge=1, le=100)  # 1 is a single split
     protocol: Literal["clt", "alt", "glt"] | None = None
     attributes: Names = ()  # a protocol's metadata columns; without them, attributes are k-means clusters
+    cluster_backbone: str | None = None  # a pretrained one for those clusters, in place of the recipe's own
     protocol_test: float = Field(0.5, gt=0, lt=1)  # the most that a class or attribute gives to a protocol's test set
 
     @model_validator(mode="after")

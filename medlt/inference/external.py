@@ -20,7 +20,7 @@ from medlt.data.layouts.walking import without_suffix
 from medlt.data.loading import load_card, load_manifest
 from medlt.data.manifest import Manifest
 from medlt.data.preparation import Prepared, prepare
-from medlt.devices import choose_device, describe_device
+from medlt.devices import choose_device, describe_device, reuse_freed_memory
 from medlt.errors import MedltError, listing
 from medlt.files import write_bytes
 from medlt.inference.ensemble import Ensemble, projections_in
@@ -54,6 +54,7 @@ def evaluate_model(
             f"thresholds on. Choose one with --fold: {listing(fitted.fold for fitted in trained.models)}."
         )
     hardware = choose_device(device)
+    reuse_freed_memory(hardware)
     ensemble = Ensemble(source, fold, hardware)
     model, novelty = ensemble.members[0], read_novelty(source.novelty_file, fold)
     prepared = _prepare(ensemble, dataset, data, overrides, target)

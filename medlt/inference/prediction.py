@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from medlt import console
-from medlt.devices import choose_device
+from medlt.devices import choose_device, reuse_freed_memory
 from medlt.errors import MedltError, listing
 from medlt.inference.ensemble import Ensemble, projections_in
 from medlt.inference.inputs import Inputs, Paths, Reading, find_inputs, read_batches
@@ -52,6 +52,7 @@ class Predictor:
     """What `load` returns. `classes` and `predict` are its public parts."""
 
     def __init__(self, run: Run, fold: int | None, device: torch.device) -> None:
+        reuse_freed_memory(device)
         self._run, self._device, self._model = run, device, Ensemble(run, fold, device)
         self.classes = list(self._model.info.classes)
         self._novelty = [read_novelty(run.novelty_file, member.fitted.fold) for member in self._model.members]

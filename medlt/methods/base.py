@@ -92,6 +92,9 @@ class Method(Objective):
     def begin_stage(self, stage: int) -> None:
         """Freeze or renew parameters. A backbone with no trainable parameter keeps its batch statistics too."""
 
+    def peak_rate(self, stage: int, recipe_rate: float) -> float:
+        return recipe_rate
+
     def mix(self, batch: Batch) -> Batch:
         return batch
 

@@ -52,6 +52,9 @@ class ClassifierRetraining(_Decoupled):
 class LearnableWeightScaling(_Decoupled):
     summary = "As crt, with one number per class to learn: for the smallest tails."
 
+    class Options(_Decoupled.Options):
+        scale_rate: float = Field(0.05, gt=0)  # at a fine-tuning rate, a short stage would leave the scales at 1
+
     def build(self) -> None:
         super().build()
         self.scales = nn.Parameter(torch.ones(self.classes))
@@ -60,6 +63,9 @@ class LearnableWeightScaling(_Decoupled):
         super().begin_stage(stage)
         self.classifier.requires_grad_(not self.rebalancing)
         self.scales.requires_grad_(self.rebalancing)
+
+    def peak_rate(self, stage: int, recipe_rate: float) -> float:
+        return self.options.scale_rate if stage else recipe_rate
 
     def logits(self, features: Tensor) -> Tensor:
         return self.classifier(features) * self.scales

@@ -9,14 +9,14 @@ from medlt.errors import MedltError
 from medlt.models.backbone import Backbone
 
 
-def depths(backbone: Backbone) -> dict[nn.Parameter, int]:
-    """How many blocks lie above each parameter's own: 0 in the last block and after it, most in the stem."""
-    found: dict[nn.Parameter, int] = {}
+def depths(backbone: Backbone) -> dict[Tensor, int]:
+    """How many blocks lie above each parameter or buffer: 0 in the last block and after it, most in the stem."""
+    found: dict[Tensor, int] = {}
     above = len(backbone.stages)
     for name, module in backbone.network.named_modules():
         if name in backbone.stages:
             above = len(backbone.stages) - 1 - backbone.stages.index(name)
-        found |= dict.fromkeys(module.parameters(recurse=False), above)
+        found |= dict.fromkeys([*module.parameters(recurse=False), *module.buffers(recurse=False)], above)
     return found
 
 
@@ -37,9 +37,9 @@ def freeze_all_but(backbone: Backbone, blocks: int | None) -> None:
             "trainable_blocks: expected at least 2, found 1. This method gives each expert its own copy of the last "
             "block, so nothing that they share would be trained."
         )
-    for parameter, above in depths(backbone).items():
+    for tensor, above in depths(backbone).items():
         if above >= blocks:
-            parameter.requires_grad_(False)
+            tensor.requires_grad_(False)
 
 
 def drop_patches(backbone: Backbone, blocks: int | None, share: float) -> None:

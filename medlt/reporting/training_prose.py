@@ -24,7 +24,7 @@ def training_sentences(results: Results, recipe: Recipe) -> list[str]:
 
 def _network(results: Results, recipe: Recipe) -> str:
     start = "weights from a file" if recipe.weights else "pretrained weights" if recipe.pretrained else "random weights"
-    shape = recipe.image.volume_size if results.info.spatial_dims == 3 else (recipe.image.size,) * 2
+    shape = recipe.image.spatial_shape
     paper = f" ({results.info.method_paper})" if results.info.method_paper else ""
     cap, history = recipe.max_images_per_class, results.run.read_history()
     second_stage = int(history["epoch"].max()) - recipe.epochs if len(history) else 0

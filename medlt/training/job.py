@@ -17,7 +17,7 @@ from medlt.training.display import show_plan
 from medlt.training.folds import PendingFold, next_fold, train_fold
 from medlt.training.interruption import recording_stops
 from medlt.training.scoring import score_run
-from medlt.training.session import Session, open_session
+from medlt.training.session import Session, dataset_name, open_session
 from medlt.training.tracking import trackers
 
 
@@ -58,7 +58,8 @@ def train(
             base = stored.read_recipe().model_dump(mode="json")
         else:
             base = recipe_values(recipe or ("quick" if hardware.type == "cpu" else "standard"), load_card(dataset))
-        data = data or (stored.read_info().data_folder if stored else None)
+        if stored and data is None and stored.read_info().dataset == dataset_name(dataset):
+            data = stored.read_info().data_folder
         session = open_session(dataset, Path(data) if data else None, base, overrides, hardware, stored)
         show_plan(session.info, session.recipe, session.split)
         pending = next_fold(session, stored)  # before any writing, so that a refused model leaves no run behind
@@ -68,9 +69,7 @@ def train(
         else:
             with recording_stops(run):
                 _finish(run, session, pending)
-
-    if distributed.rank() == 0:
-        show_summary(run)
+        distributed.on_main(lambda: show_summary(run))
         console.say(f"Saved in {run.path}. Next: medlt report {shlex.quote(str(run.path))}", style="bold")
     return run.path
 
@@ -103,6 +102,7 @@ def _finish(run: Run, session: Session, pending: PendingFold | None) -> None:
     info = session.info
     info.state = "running"
     distributed.on_main(lambda: run.write_info(info))
+    distributed.on_main(lambda: run.write_recipe(session.recipe))  # a few settings may have changed on resuming
     with trackers(session.recipe.trackers, run.tracker_folder) as log:
         while pending:
             train_fold(run, info, pending, log)

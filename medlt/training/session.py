@@ -2,30 +2,26 @@
 
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import torch
 
-from medlt import console
+from medlt import console, distributed
 from medlt.data.loading import load_manifest, shipped_cards
 from medlt.data.manifest import Manifest
 from medlt.data.preparation import Prepared, prepare
-from medlt.data.protocols import apply_protocol
-from medlt.data.splits import make_split
 from medlt.devices import describe_device
 from medlt.errors import MedltError, listing
 from medlt.methods.registry import find_method
-from medlt.models.factory import backbone_for
 from medlt.models.feed import Feed
 from medlt.recipe import Recipe
 from medlt.run import Run, RunInfo
 from medlt.training.configuration import require_same_settings, resolve_recipe
-from medlt.training.feature_cache import FeatureCache
-from medlt.training.loop import seed_everything
+from medlt.training.splitting import draw_split
 
 
 @dataclass(frozen=True)
@@ -62,15 +58,20 @@ def open_session(
         _require_same_data(stored, prepared, digests)
         split, info = stored.read_split(), stored.read_info()
     else:
-        split, manifest = _draw_split(manifest, recipe, feed)
+        split, manifest = distributed.on_main(partial(draw_split, manifest, recipe, feed))  # clusters follow rounding
         info = _describe(manifest, recipe, prepared.fingerprint)
         info.timings["data"] = time.perf_counter() - started
-    named = isinstance(dataset, str) and dataset.lower() in shipped_cards()
-    info.dataset = str(dataset if named else Path(dataset).expanduser().absolute())
+    info.dataset = dataset_name(dataset)
     info.data_folder = None if manifest.card.layout == "demo" else str(manifest.root)
     info.device = describe_device(device, recipe.precision)
     split = split.set_axis(pd.Index(manifest.rows["id"]).get_indexer(split["id"]))
     return Session(recipe, info, split, digests, feed)
+
+
+def dataset_name(dataset: str | Path) -> str:
+    """As typed, but the same from any working folder."""
+    named = isinstance(dataset, str) and dataset.lower() in shipped_cards()
+    return str(dataset if named else Path(dataset).expanduser().absolute())
 
 
 def _describe(manifest: Manifest, recipe: Recipe, fingerprint: str) -> RunInfo:
@@ -83,22 +84,6 @@ def _describe(manifest: Manifest, recipe: Recipe, fingerprint: str) -> RunInfo:
         findings=manifest.findings,
         flow=manifest.flow,
     )
-
-
-def _draw_split(manifest: Manifest, recipe: Recipe, feed: Feed) -> tuple[pd.DataFrame, Manifest]:
-    if recipe.split.protocol is None:
-        return make_split(manifest, recipe.split), manifest
-
-    def features() -> np.ndarray:
-        seed_everything(recipe.split.seed)  # a backbone without weights must not follow the training seed
-        backbone = backbone_for(recipe, load_weights=True)
-        backbone.to(feed.device).lay_out()
-        cache = FeatureCache(feed, recipe.backbone, backbone.eval().state_dict().values(), (backbone.width,))
-        positions = torch.arange(len(manifest.rows))
-        return np.array(cache.get(positions, "attributes", np.float32, lambda images: backbone(images / 255)))
-
-    split, findings, flow = apply_protocol(manifest, recipe.split, features)
-    return split, replace(manifest, findings=manifest.findings + findings, flow=manifest.flow + flow)
 
 
 def _require_same_data(run: Run, prepared: Prepared, digests: pd.DataFrame) -> None:

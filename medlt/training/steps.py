@@ -38,13 +38,14 @@ class Stepper:
         own = shares[:, :, distributed.rank()].mT.flatten(2)
         positions, labels = self.positions[own], to_device(epoch.pool.labels[own], self.inputs.device)
         schedule = self.method.published_schedule if recipe.schedule == "method" else recipe.schedule
+        peak_rate = self.method.peak_rate(epoch.stage, recipe.learning_rate)
 
         self._set_training_mode()
         total = torch.zeros((), device=self.inputs.device)
         with console.progress(description, steps) as advance, self.inputs.attached():
             for step in range(steps):
                 factor = rate_factor(epoch.index * steps + step, epoch.count * steps, schedule, recipe.warmup)
-                total += self.step(positions[step], labels[step], recipe.learning_rate * factor)
+                total += self.step(positions[step], labels[step], peak_rate * factor)
                 advance(1)
                 if (step + 1) % _STEPS_BETWEEN_LOSS_CHECKS == 0:
                     require_finite(distributed.summed(total), description)

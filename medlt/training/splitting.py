@@ -1,0 +1,46 @@
+"""A run's split. A long-tail protocol may need a network's features for it."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import torch
+
+from medlt.data.findings import Finding
+from medlt.data.manifest import Manifest
+from medlt.data.protocols import apply_protocol
+from medlt.data.splits import make_split
+from medlt.models.factory import backbone_for, build_backbone
+from medlt.models.feed import Feed
+from medlt.recipe import Recipe
+from medlt.training.feature_cache import FeatureCache
+from medlt.training.loop import seed_everything
+
+_RANDOM_FEATURES = Finding(
+    kind="protocol_features",
+    level="warning",
+    message="The attributes are clusters of an untrained network's features, and say little about presentation.",
+    advice="Use --set split.cluster_backbone=resnet50 for pictures, or metadata with split.attributes.",
+)
+
+
+def draw_split(manifest: Manifest, recipe: Recipe, feed: Feed) -> tuple[pd.DataFrame, Manifest]:
+    """The split, and the manifest with what a protocol has to say about it."""
+    settings = recipe.split
+    if settings.protocol is None:
+        return make_split(manifest, settings), manifest
+    split, findings, flow = apply_protocol(manifest, settings, lambda: _features(recipe, feed, len(manifest.rows)))
+    own_weights = settings.cluster_backbone is None and (recipe.pretrained or recipe.weights)
+    named_weights = settings.cluster_backbone and recipe.image.spatial_dims == 2
+    if not (settings.attributes or own_weights or named_weights):
+        findings = [*findings, _RANDOM_FEATURES]
+    return split, replace(manifest, findings=[*manifest.findings, *findings], flow=manifest.flow + flow)
+
+
+def _features(recipe: Recipe, feed: Feed, count: int) -> np.ndarray:
+    seed_everything(recipe.split.seed)  # a backbone without weights must not follow the training seed
+    name = recipe.split.cluster_backbone
+    backbone = build_backbone(name, recipe.input_shape, pretrained=True) if name else backbone_for(recipe, True)
+    backbone.to(feed.device).lay_out()
+    cache = FeatureCache(feed, name or recipe.backbone, backbone.eval().state_dict().values(), (backbone.width,))
+    return np.array(cache.get(torch.arange(count), "attributes", np.float32, lambda images: backbone(images / 255)))
