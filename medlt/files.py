@@ -68,7 +68,12 @@ def write_csv(path: Path, table: pd.DataFrame) -> None:
 def read_own_csv(path: Path) -> pd.DataFrame:
     """Undo `write_csv`. Every cell comes back as text, so that an id `007` or a class `NA` survives."""
     table = pd.read_csv(path, dtype=object, keep_default_na=False)
-    return table.map(lambda cell: _GUARD.sub("", cell)).rename(columns=lambda name: _GUARD.sub("", name))
+    return table.map(unguarded).rename(columns=unguarded)
+
+
+def unguarded(cell: str) -> str:
+    """A cell's text without the mark that kept a spreadsheet from running it."""
+    return _GUARD.sub("", cell)
 
 
 def read_yaml(path: Path) -> dict[str, Any]:

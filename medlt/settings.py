@@ -49,6 +49,8 @@ def _explain(error: Mapping[str, Any], prefix: str, known: list[str]) -> str:
     reason = error["msg"].removeprefix("Value error, ").rstrip(".")
     if isinstance(error["input"], dict) and error["type"] == "value_error":
         return f"{name}: {reason}." if name else f"{reason}."
+    if isinstance(error["input"], bool) and error["type"] == "string_type":
+        reason += ". YAML reads yes, no, on and off as true or false: put quotation marks around the word"
     return f"'{name}' cannot be {error['input']!r}: {reason[0].lower()}{reason[1:]}."
 
 

@@ -12,6 +12,7 @@ class Disease(Settings):
     code: str
     name: str
     aliases: tuple[str, ...] = ()  # other spellings in label tables
+    grade: int | None = None  # on an ordinal scale with gaps; by default its place among the classes
 
     @model_validator(mode="before")
     @classmethod
@@ -61,6 +62,17 @@ class Card(Settings):
     @property
     def codes(self) -> list[str]:
         return [disease.code for disease in self.classes]
+
+    @property
+    def grades(self) -> list[int] | None:
+        grades = [place if disease.grade is None else disease.grade for place, disease in enumerate(self.classes)]
+        return grades if self.ordinal else None
+
+    @model_validator(mode="after")
+    def _check_grades(self) -> Self:
+        if self.grades and self.grades != sorted(set(self.grades)):
+            raise ValueError(f"expected the classes' grades to rise, found {self.grades}")
+        return self
 
     @model_validator(mode="after")
     def _check_codes(self) -> Self:

@@ -52,6 +52,22 @@ def split_leaks(manifest: Manifest) -> Iterator[Finding]:
     )
 
 
+def fold_leaks(split: pd.DataFrame, noun: str) -> Iterator[Finding]:
+    """In another tool's cross-validation, what one fold tests has trained the others."""
+    tested = split[split["split"] == "test"]
+    in_two_folds = tested["group"][tested.groupby("group")["fold"].transform("nunique") > 1]
+    on_two_sides = split["group"][split.groupby(["fold", "group"])["split"].transform("nunique") > 1]
+    if leaking := sorted({*in_two_folds, *on_two_sides}):
+        yield Finding(
+            kind="split_leak",
+            level="warning",
+            message=f"The given folds leak: {tested['group'].isin(leaking).sum():,} of {len(tested):,} test images "
+            f"share a {noun} with another fold or split. Results may look better, and surer, than they are.",
+            advice=f"Cross-validate again, with each {noun} in one fold.",
+            examples=tuple(leaking),
+        )
+
+
 def blank_images(manifest: Manifest, blank: list[bool]) -> Iterator[Finding]:
     if any(blank):
         yield Finding(

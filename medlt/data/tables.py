@@ -141,7 +141,7 @@ def _read_workbook(path: Path, settings: DataSettings, is_header: HeaderTest, ex
             header, body = max(found.values(), key=lambda sheet: (sheet[0].score, len(sheet[0].cells)))
             if not header.score:
                 raise _no_header(path, header, expected)
-            if len(rivals := [name for name in found if found[name][0].score == header.score]) > 1:
+            if len(rivals := [name for name in found if _is_rival(found[name][0], header)]) > 1:
                 raise MedltError(
                     f"{path}: expected one sheet with the table, found {listing(rivals)}. "
                     "Choose one with --set data.sheet=NAME."
@@ -149,6 +149,11 @@ def _read_workbook(path: Path, settings: DataSettings, is_header: HeaderTest, ex
             return _frame(path, header, body)
     except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError) as error:  # XML errors are SyntaxErrors
         raise MedltError(f"{path} is damaged, protected by a password, or not an xlsx workbook: {error}") from error
+
+
+def _is_rival(other: _Header, best: _Header) -> bool:
+    shared = {name_key(cell) for cell in other.cells if cell} & {name_key(cell) for cell in best.cells}
+    return other.score == best.score or (other.score > 0 and len(shared) > 1)
 
 
 def _clean(cell: object) -> str:

@@ -19,18 +19,20 @@ _HEADER = b"path,predicted,"
 
 
 def streamed_to(
-    out: Path, tables: Iterator[pd.DataFrame], inputs: Inputs, protected: Sequence[Path]
+    out: Path, tables: Iterator[pd.DataFrame], inputs: Inputs, data_folders: Sequence[Path], run_folder: Path
 ) -> Iterator[pd.DataFrame]:
     """Pass the tables on while writing them as one CSV, which takes its place only when it is complete."""
     if out.suffix.lower() != ".csv" or out.is_dir():
         raise MedltError(f"--out: expected a file name that ends in .csv, found {out}.")
+    if data_folder := _containing(out, data_folders):
+        raise MedltError(f"--out {out} is inside the data folder {data_folder}. Choose a place outside it.")
     if out.exists():
         with out.open("rb") as file:
             is_earlier_output = file.read(len(_HEADER)) == _HEADER
         named = (Path(path) for source in inputs.sources for path in source.paths)
         if any(path.exists() and out.samefile(path) for path in named):
             raise MedltError(f"--out {out} is one of the inputs. Choose another name.")
-        if not is_earlier_output and (folder := _containing(out, protected)):
+        if not is_earlier_output and (folder := _containing(out, [run_folder])):
             raise MedltError(f"--out {out} would replace a file in {folder}. Choose another name.")
     with atomic(out) as partial, partial.open("w", encoding="utf-8", newline="") as text:
         for number, table in enumerate(tables):

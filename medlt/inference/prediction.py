@@ -95,7 +95,7 @@ class Predictor:
         if inputs.skipped:
             console.warn(f"Files in no image format that medlt reads get no row: {listing(inputs.skipped, 3)}.")
         tables = self._tables(inputs, conformal, _FLIPS[recipe.augment.flip] if flips else [], maps, "; ".join(caveats))
-        return tables if out is None else streamed_to(Path(out), tables, inputs, [*kept, self._run.path])
+        return tables if out is None else streamed_to(Path(out), tables, inputs, kept, self._run.path)
 
     def _conformal(self, level: float) -> Conformal:
         if not 0 < level < 1:

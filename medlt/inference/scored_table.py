@@ -13,13 +13,13 @@ from medlt.data.findings import Finding, FlowStep
 from medlt.data.labels import match_labels, one_spelling, spelling_key
 from medlt.data.layouts.assembly import Draft, assemble, metadata_name
 from medlt.data.layouts.columns import choose_columns, group_noun, header_score, usual_names
-from medlt.data.layouts.label_table import _metadata_columns, _splits
+from medlt.data.layouts.label_table import given_splits, metadata_columns
 from medlt.data.layouts.locating import refuse_rounded_ids
 from medlt.data.loading import load_card
 from medlt.data.settings import DataSettings
 from medlt.data.tables import name_key, read_table, whole_number
 from medlt.errors import MedltError, listing
-from medlt.files import _GUARD
+from medlt.files import unguarded
 from medlt.inference.evaluated import data_settings, gaps, new_run
 from medlt.inference.probabilities import class_columns, read_probabilities
 from medlt.run import Run, RunInfo
@@ -62,7 +62,7 @@ def evaluate_table(path: Path, dataset: str | Path | None, overrides: Mapping[st
     used = [f"'{column}' as the {role}" for role, column in columns.items()]
     findings = [
         *checks.synthetic_data(manifest),
-        *([] if "fold" in keys else checks.split_leaks(manifest)),
+        *(checks.fold_leaks(split, manifest.card.group_noun) if "fold" in keys else checks.split_leaks(manifest)),
         *gaps(card, reported, manifest.has_groups),
         *(finding for finding in manifest.findings if finding.kind != "absent_classes"),
         _note("columns", f"Columns used: {'; '.join(used)}; {listing(classes, 20)} as the probabilities."),
@@ -110,7 +110,7 @@ def _read(path: Path, settings: DataSettings) -> tuple[pd.DataFrame, dict[str, s
 
     table = read_table(path, settings, is_header=score, expected=_EXPECTED)
     if "method_predicted" in table:  # written by medlt, which guards text against spreadsheets
-        table = table.map(lambda cell: _GUARD.sub("", cell))
+        table = table.map(unguarded)
     found = {}
     for role, names in (_OWN_COLUMNS | ({} if named["label"] else {"label": _TRUTH})).items():
         if len(matches := [column for column in table if name_key(column) in names]) > 1:
@@ -118,7 +118,7 @@ def _read(path: Path, settings: DataSettings) -> tuple[pd.DataFrame, dict[str, s
         if matches:
             found[role] = matches[0]
     named["label"] = found.pop("label", named["label"])
-    return table, choose_columns([column for column in table if column not in found.values()], named, path) | found
+    return table, choose_columns(table.drop(columns=list(found.values())), named, path) | found
 
 
 def _with_its_run(
@@ -173,8 +173,8 @@ def _rows(table: pd.DataFrame, columns: dict[str, str], card: Card, settings: Da
         rows["group"] = table[columns["group"]]
         refuse_rounded_ids(rows["group"], path)
     if "split" in columns and settings.use_given_split:
-        rows["given_split"] = _splits(table[columns["split"]], path)
-    for column in _metadata_columns(table, list(columns.values()), None, settings, path):
+        rows["given_split"] = given_splits(table[columns["split"]], path)
+    for column in metadata_columns(table, list(columns.values()), None, settings, path):
         if metadata_name(column) in rows:
             raise MedltError(f"{path}: two columns are both read as '{metadata_name(column)}'. Rename '{column}'.")
         rows[metadata_name(column)] = table[column]

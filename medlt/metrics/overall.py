@@ -1,5 +1,6 @@
 """The figures of every class, and those of the model as a whole."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import sqrt
 
@@ -20,8 +21,8 @@ class Scores:
     confusion: np.ndarray  # true classes down, predicted across
 
 
-def score(cases: Cases, *, ordinal: bool = False) -> Scores:
-    """Means over classes leave out a class with no cases."""
+def score(cases: Cases, *, grades: Sequence[int] | None = None) -> Scores:
+    """Means over classes leave out a class with no cases. `grades` places the classes on an ordinal scale."""
     classes = [_class_figures(cases, index) for index in range(cases.classes)]
     confusion = np.zeros((cases.classes, cases.classes), int)
     np.add.at(confusion, (cases.labels, cases.predicted), 1)
@@ -35,7 +36,7 @@ def score(cases: Cases, *, ordinal: bool = False) -> Scores:
         "macro_f1": macro("f1"),
         "macro_auroc": macro("auroc"),
         "mcc": matthews_correlation(cases),
-        **({"quadratic_kappa": quadratic_kappa(cases)} if ordinal else {}),
+        **({"quadratic_kappa": quadratic_kappa(cases, grades)} if grades else {}),
         "brier": brier(cases),
         "calibration_error": calibration_error(cases),
     }
@@ -82,10 +83,10 @@ def matthews_correlation(cases: Cases) -> Estimate:
     return _agreement(value, pull, true_spread, cases.groups)
 
 
-def quadratic_kappa(cases: Cases) -> Estimate:
+def quadratic_kappa(cases: Cases, grades: Sequence[int] | None = None) -> Estimate:
     true, called = _shares(cases)
-    grades = np.linspace(0, 1, cases.classes)
-    costs = np.square(grades[:, None] - grades)
+    places = np.array(grades or range(cases.classes))
+    costs = np.square((places[:, None] - places) / max(np.ptp(places), 1))
     incurred, by_chance = costs[cases.labels, cases.predicted], true @ costs @ called
     if by_chance <= 0:
         return Estimate()

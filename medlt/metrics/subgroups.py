@@ -15,6 +15,7 @@ UNKNOWN, REST = "(unknown)", "(all others)"
 _MOST_LEVELS = 20
 _MOST_NUMBERS = 8  # a numeric column with more values than this is cut into bands
 _CLEAR_GAP = 0.1  # between two intervals: among hundreds of pairs, some fail to overlap by chance
+_LEAST_SERIAL_NUMBER = 10_000
 _AGE_EDGES = [20, 40, 60, 80]
 _IDENTIFYING_WORDS = {"id", "uid", "mrn", "accession", "path", "filename", "dob", "birth", "birthdate", "surname"}
 _IDENTIFYING_NAME = re.compile(r"(patient|subject|lesion|case|first|last|full|file)?(id|name|number|no)?")
@@ -64,13 +65,16 @@ def widest_gap(by_column: Mapping[str, list[Subgroup]], least_groups: int) -> Ga
 
 
 def identifies_people(cases: Cases, column: str) -> bool:
-    """By its name, or because most of its text values belong to a single group."""
+    """By its name, or because most of its values, if text or serial numbers, belong to a single group."""
     words = _words(column)
     if _IDENTIFYING_WORDS & set(words) or (words and _IDENTIFYING_NAME.fullmatch("".join(words))):
         return True
+    if words[-1:] in (["no"], ["nr"], ["number"]):
+        return True
     values = cases.metadata[column]
     known = (values != "").to_numpy()
-    if _numbers(values) is not None:
+    numbers = _numbers(values)
+    if numbers is not None and not ((numbers.dropna() % 1 == 0).all() and numbers.median() >= _LEAST_SERIAL_NUMBER):
         return False
     groups = pd.Series(cases.groups[known]).groupby(values[known].to_numpy()).nunique()
     return bool((groups == 1).mean() > 0.5)

@@ -97,7 +97,7 @@ def analyse(results: Results, sensitivity: float, prevalence: Mapping[str, float
     return Analysis(
         results,
         sensitivity,
-        score(cases, ordinal=card.ordinal),
+        score(cases, grades=card.grades),
         conditions,
         curves=[_curves(results, condition) for condition in conditions],
         reliability=curves.top_class_reliability(cases),

@@ -20,7 +20,7 @@ from medlt.run import Run
 def show_summary(run: Run) -> None:
     """Print a run's warnings and its per-disease table."""
     results = read_results(run)
-    _show_scores(results, score(results.cases, ordinal=results.info.card.ordinal))
+    _show_scores(results, score(results.cases, grades=results.info.card.grades))
     _show_notes(results)
 
 

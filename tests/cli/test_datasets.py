@@ -89,7 +89,8 @@ def test_a_table_of_nifti_volumes(trained, tmp_path):
     table = disk.write_workbook(tmp_path / "data" / "labels.xlsx", Scans=[["scan", "diagnosis"], *truth.items()])
     for number, name in enumerate(truth):
         write_nifti(tmp_path / "data" / f"{name}.nii.gz", noise(10, 12, 6, seed=number, high=900, dtype=np.int16))
-    trained(table, truth=truth, **VOLUMES)
+    *_, page = trained(table, truth=truth, **VOLUMES)
+    assert "8×8×8 input" in page
     assert "spatial_dims: 3" in (tmp_path / "run" / "recipe.yaml").read_text(encoding="utf-8")
 
 
@@ -98,3 +99,4 @@ def test_the_glt_protocol(trained):
     tested = split[split["split"] == "test"]
     assert "fold" not in split and tested.groupby(["label", "attribute_band"]).size().nunique() == 1
     assert f"drops {1000 - len(split)} of 1,000 images" in said and "Medium" in page
+    assert "untrained network" in said and "untrained network" in page

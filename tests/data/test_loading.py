@@ -72,3 +72,9 @@ def test_a_mistyped_name_or_a_packed_archive_is_refused(tmp_path):
     (tmp_path / "data.zip").touch()
     with pytest.raises(MedltError, match="still packed"):
         load(tmp_path / "data.zip")
+
+
+def test_yes_and_no_as_classes_are_explained(tmp_path):
+    (tmp_path / "card.yaml").write_text("classes: [no, yes]\n")
+    with pytest.raises(MedltError, match="put quotation marks"):
+        load(tmp_path / "card.yaml")

@@ -121,6 +121,12 @@ def test_nothing_of_the_users_is_replaced(predictor, demo_run, folder):
         predictor.predict(folder / "elsewhere")
 
 
+def test_no_table_is_written_into_a_folder_of_images(predictor, folder):
+    with pytest.raises(medlt.MedltError, match="inside the data folder"):
+        predictor.predict(folder, out=folder / "answers.csv")
+    assert not (folder / "answers.csv").exists()
+
+
 def test_an_interruption_keeps_the_earlier_file(predictor, folder, tmp_path, monkeypatch):
     def interrupt(*arguments):
         raise KeyboardInterrupt

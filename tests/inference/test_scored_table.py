@@ -86,3 +86,15 @@ def test_a_runs_own_predictions_keep_their_folds_groups_and_card_without_torch(f
     assert run.read_info().card.synthetic and set(run.read_split()["group"]) == set(source.read_split()["group"])
     with pytest.raises(medlt.MedltError, match="holds no model"):
         medlt.load(run.path)
+
+
+def test_training_rows_are_not_scored_whatever_the_split_column_is_called(tmp_path):
+    run = evaluate(tmp_path, "id,label,phase,p_a,p_b\n1,a,train,1,0\n2,a,Test,1,0\n3,b,test,0,1\n")
+    assert run.read_predictions()["id"].tolist() == ["2", "3"]
+
+
+@pytest.mark.parametrize(("folds", "leaks"), [("1122", False), ("1212", True)])
+def test_a_patient_in_two_folds_is_a_leak(tmp_path, folds, leaks):
+    rows = [f"{n},{'aabb'[n]},{'ppqq'[n]},{folds[n]},0.5,0.5" for n in range(4)]
+    run = evaluate(tmp_path, "\n".join(["id,label,patient,fold,p_a,p_b", *rows]))
+    assert any("4 of 4 test images" in finding.message for finding in run.read_info().findings) == leaks

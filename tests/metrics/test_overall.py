@@ -10,7 +10,7 @@ from tests.metrics.synthetic_cases import make_cases, random_cases
 def test_values_match_scikit_learn(seed, classes):
     cases = random_cases(seed, classes=classes)
     true, called, p = cases.labels, cases.predicted, cases.probabilities
-    scores = score(cases, ordinal=True)
+    scores = score(cases, grades=range(cases.classes))
     expected = {
         "accuracy": metrics.accuracy_score(true, called),
         "balanced_accuracy": metrics.balanced_accuracy_score(true, called),
@@ -38,7 +38,7 @@ def test_the_spread_of_an_agreement_matches_the_jackknife(figure):
 
 def test_no_interval_collapses_on_a_perfect_score():
     labels = np.repeat([0, 1, 2], 3)
-    scores = score(make_cases(labels, np.eye(3)[labels]), ordinal=True)
+    scores = score(make_cases(labels, np.eye(3)[labels]), grades=range(3))
     for figures in [*scores.classes, scores.overall]:
         assert all(found.high - found.low > 0.25 for found in figures.values())
 
@@ -54,5 +54,11 @@ def test_what_cannot_be_computed_is_unknown_and_left_out_of_means():
     assert not scores.classes[1]["ppv"].known and scores.classes[1]["f1"].value == 0
     assert not any(scores.classes[2][name].known for name in ("sensitivity", "f1", "auroc", "average_precision"))
     assert scores.overall["balanced_accuracy"].value == 0.25
-    one_class = score(make_cases([0, 0], np.eye(2)[[0, 0]]), ordinal=True).overall
+    one_class = score(make_cases([0, 0], np.eye(2)[[0, 0]]), grades=range(2)).overall
     assert not any(one_class[name].known for name in ("macro_auroc", "mcc", "quadratic_kappa"))
+
+
+def test_kappa_keeps_the_distance_across_an_absent_grade():
+    grades, true, called = np.array([0, 1, 4]), [0, 0, 1, 1, 2, 2], [0, 1, 1, 1, 1, 2]
+    expected = metrics.cohen_kappa_score(grades[true], grades[called], labels=range(5), weights="quadratic")
+    assert quadratic_kappa(make_cases(true, np.eye(3)[called]), [0, 1, 4]).value == pytest.approx(expected)

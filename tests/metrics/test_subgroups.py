@@ -40,3 +40,9 @@ def test_columns_that_identify_people_are_recognised():
     columns = {"PatientID": "1122", "patient_name": "aabb", "remark": "abcd", "patient_sex": "ffmm", "age": "1234"}
     cases = make_cases([0] * 4, [[1, 0]] * 4, **{name: list(values) for name, values in columns.items()})
     assert [name for name in columns if identifies_people(cases, name)] == ["PatientID", "patient_name", "remark"]
+
+
+def test_numbers_that_identify_people_are_told_from_measurements():
+    columns = {"hospital_no": range(4), "nhs": range(4857773456, 4857773460), "weight_g": range(3000, 3004)}
+    cases = make_cases([0] * 4, [[1, 0]] * 4, **{name: list(map(str, values)) for name, values in columns.items()})
+    assert [name for name in columns if identifies_people(cases, name)] == ["hospital_no", "nhs"]

@@ -65,6 +65,17 @@ def test_methods_and_seeds_share_the_cache_but_other_pixels_and_settings_do_not(
     assert computed() == 10
 
 
+def test_weights_that_differ_only_in_batch_statistics_share_no_cache(class_folder, tmp_path, front_images):
+    weights = build_backbone("test_resnet", (3, 32, 32)).network.state_dict()
+    settings = {"weights": str(tmp_path / "w.safetensors"), "trainable_blocks": 1, "cached_views": 1, "epochs": 1}
+    for name in "ab":
+        weights["bn1.running_mean"] += 1
+        save_file(weights, settings["weights"])
+        front_images.clear()
+        train_tiny(class_folder, tmp_path / name, settings, method="ce")
+        assert sum(front_images) - 2 == 104
+
+
 def test_an_images_two_views_are_its_own_and_differ(class_folder, tmp_path, frozen, monkeypatch):
     views, seen = CachedViews.views, {}
 

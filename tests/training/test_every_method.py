@@ -62,3 +62,8 @@ def test_the_manuals_example_of_an_own_method_trains(class_folder, tmp_path, mon
     run = train_tiny(class_folder, tmp_path / "run", LEARNS, recipe=tmp_path / "mine.yaml", ifl=True)
     assert Run.open(run).read_recipe().method_options == {"power": 0.5}
     assert_learned_and_reloads(run, class_folder)
+
+
+def test_lws_learns_its_scales_however_low_the_recipes_rate(class_folder, tmp_path):
+    run = train_tiny(class_folder, tmp_path / "run", {"learning_rate": 1e-5, "batch_size": 8}, method="lws")
+    assert (load_file(run / "model.safetensors")["scales"] - 1).abs().max() > 0.05

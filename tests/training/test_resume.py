@@ -98,8 +98,15 @@ def test_changed_settings_are_refused_by_name_but_the_micro_batch_may_change(sto
         medlt.train(data, out=run, resume=True, epochs=4)
     with pytest.raises(medlt.MedltError, match=r"is not finished.*--resume"):
         medlt.report(run)
-    medlt.train(data, out=run, resume=True, settings={"accumulate": 2})
+    medlt.train(data, out=run, resume=True, settings={"accumulate": 2, "mistakes_per_class": 0})
     assert Run.open(run).read_history()["epoch"].tolist() == [1, 2, 3]
+    assert Run(run).read_recipe().accumulate == 2 and not Run(run).read_mistakes()
+
+
+def test_a_moved_class_folder_resumes(stopped):
+    data, run = stopped
+    moved = data.rename(data.with_name("moved"))
+    assert Run.open(medlt.train(moved, out=run, resume=True)).read_info().data_folder == str(moved)
 
 
 def test_changed_data_is_refused_by_name(stopped):

@@ -1,5 +1,6 @@
 """APTOS 2019, as Kaggle lays it out and as the resized copy with a folder for each grade does."""
 
+import re
 from pathlib import Path
 
 import pandas as pd
@@ -14,12 +15,23 @@ from medlt.data.tables import has_columns, whole_number
 
 _EXPECTED = "train.csv (id_code,diagnosis) with train_images/<id>.png or colored_images/<grade>/<id>.png"
 _ID_LENGTH = 12
+_LABEL_TABLES = re.compile(
+    r"(train|val|valid|test)(_\d+)?(\.\w+)?", re.IGNORECASE
+)  # some copies cut train.csv in three
 
 
 def read(root: Path, card: Card, settings: DataSettings) -> Draft:
     download = Download(root, card, settings, _EXPECTED)
     findings, parts = [], []
-    for path, table in download.tables(has_columns("id_code", "diagnosis"), usual_name=r"^train\.").items():
+    tables = download.tables(has_columns("id_code", "diagnosis"), usual_name=r"^train\.")
+    if len(tables) > 1 and (others := [path for path in tables if not _LABEL_TABLES.fullmatch(path.name)]):
+        message = f"Other tables of grades ({len(others)}) are not used: they may hold a model's predictions."
+        advice = "If one holds real labels, add its rows to train.csv."
+        findings.append(
+            Finding(kind="not_labels", level="note", message=message, advice=advice, examples=tuple(map(str, others)))
+        )
+        tables = {path: table for path, table in tables.items() if path not in others}
+    for path, table in tables.items():
         labels = match_labels(table["diagnosis"], card, path)
         if labels.nunique() == 1 and not path.name.lower().startswith("train"):  # Kaggle's sample, renamed
             message = (
@@ -29,7 +41,7 @@ def read(root: Path, card: Card, settings: DataSettings) -> Draft:
         else:
             parts.append(pd.DataFrame({"id": require_ids(table["idcode"], path).map(_full_id), "label": labels}))
     if not parts:
-        raise download.lacks("no table with real labels")
+        raise download.lacks("no table with real labels named train.csv")
     rows = pd.concat(parts)
     rows["source"] = download.sources(rows["id"], download.pictures(_full_id), findings)
     return Draft(rows, root, findings=findings)

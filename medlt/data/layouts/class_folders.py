@@ -17,6 +17,7 @@ from medlt.errors import MedltError, listing
 Folders = dict[tuple[str, ...], list[str]]  # the image files in each folder, by its path below the root
 
 _MASKS = re.compile(r"masks?|segmentations?|groundtruth")
+_MASK_FILE = re.compile(r"(.+)[-_ .](?:mask|seg|segmentation)(?:[-_ ]?\d+)?", re.IGNORECASE)
 _NOT_A_CLASS = re.compile(
     r"(train|training|val|valid|validation|test|colored)?(images|imgs|masks|labels)(tr|ts)?"
     r"|isic2018task.*|ham10000images.*|octa[36]mm?(part\d+)?|projectionmaps"
@@ -51,6 +52,9 @@ def read(root: Path, settings: DataSettings) -> Draft:
         if any(_MASKS.fullmatch(name_key(part)) for part in parts[depth:]):
             masks += [inside(folder, name) for name in names]
             continue
+        beside = _masks_beside_their_images(names)
+        masks += [inside(folder, name) for name in names if name in beside]
+        names = [name for name in names if name not in beside]
         is_nested = len(parts) > depth
         shared = {
             "label": as_text(parts[depth - 1]).strip(),
@@ -69,7 +73,7 @@ def read(root: Path, settings: DataSettings) -> Draft:
     unknown = [path for path in others if not _DOCUMENT.fullmatch(Path(path).name)]
     for kind, paths, what in (
         ("unlabelled", unlabelled, "images lie outside the class folders"),
-        ("masks", masks, "images lie in folders of masks"),
+        ("masks", masks, "images are masks, by their name or their folder's"),
         ("not_images", unknown, "files are in no image format that medlt reads"),
     ):
         if paths:
@@ -89,6 +93,11 @@ def shortest_ids(names: pd.Series) -> pd.Series:
     """Names without their ending, except where only the ending tells two files apart."""
     uses = Counter(without_suffix(name) for name in set(names))
     return names.map(lambda name: without_suffix(name) if uses[without_suffix(name)] == 1 else name)
+
+
+def _masks_beside_their_images(names: list[str]) -> set[str]:
+    stems = set(map(without_suffix, names))
+    return {name for name in names if (found := _MASK_FILE.fullmatch(without_suffix(name))) and found[1] in stems}
 
 
 def _image_folders(root: Path) -> tuple[Folders, list[str]]:

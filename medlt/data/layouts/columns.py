@@ -2,6 +2,9 @@
 
 from pathlib import Path
 
+import pandas as pd
+
+from medlt.data.layouts.assembly import SPLIT_NAMES
 from medlt.data.tables import name_key
 from medlt.errors import MedltError, listing, nearest
 
@@ -53,16 +56,20 @@ def named_column(name: str, columns: list[str], setting: str, table: Path) -> st
     return matches[0]
 
 
-def choose_columns(columns: list[str], named: dict[str, str | None], table: Path) -> dict[str, str]:
-    """The column for each part that has one."""
+def choose_columns(rows: pd.DataFrame, named: dict[str, str | None], table: Path) -> dict[str, str]:
+    """The column for each part that has one. A split is also known by its values, under any name."""
+    columns = list(rows)
     chosen = {
         role: named_column(name, columns, f"data.{role}_column", table)
         for role, name in named.items()
         if name and name.lower() != "none"
     }
     for role in (role for role, name in named.items() if not name):
-        for names in _USUAL[role]:
-            matches = [c for c in columns if name_key(c) in names.split() and c not in chosen.values()]
+        free = [column for column in columns if column not in chosen.values()]
+        guesses = [[column for column in free if name_key(column) in names.split()] for names in _USUAL[role]]
+        if role == "split":
+            guesses.append([column for column in free if _holds_splits(rows[column])])
+        for matches in guesses:
             if len(matches) > 1:
                 raise MedltError(
                     f"{table}: expected one {role} column, found {listing(map(repr, matches))}. "
@@ -72,6 +79,11 @@ def choose_columns(columns: list[str], named: dict[str, str | None], table: Path
                 chosen[role] = matches[0]
                 break
     return chosen
+
+
+def _holds_splits(cells: pd.Series) -> bool:
+    values = set(cells) - {""}
+    return 1 < len(values) < 20 and all(name_key(value) in SPLIT_NAMES for value in values)
 
 
 def group_noun(column: str | None) -> str:

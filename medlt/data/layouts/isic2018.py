@@ -27,6 +27,7 @@ _RENAMED = {
     "dxtype": "dx_type",
     "dataset": "collection",
 }
+_OFFICIAL_TABLE = re.compile(r"isic2018task3(test|validation)groundtruth")  # as `name_key` gives it
 _NOT_SCORED = "ISIC_0035068"  # the challenge's own scorer leaves it out, and the Dataverse copy lacks it
 
 
@@ -46,14 +47,17 @@ def read(root: Path, card: Card, settings: DataSettings) -> Draft:
     pictures = {name: paths for name, paths in download.pictures(str.upper).items() if re.fullmatch(r"ISIC_\d+", name)}
 
     draft = Draft(rows, root, flow=[FlowStep(step="Images in the label tables", images=len(rows))])
+    from_official = [table["id"] for path, table in tidy.items() if _OFFICIAL_TABLE.search(name_key(path.name))]
+    rows["official"] = rows["id"].isin(pd.concat(from_official) if from_official else [])
     used = _choose_parts(rows, set(pictures), draft.findings)
+    is_official = rows.pop("official")[used]
     for name in rows["id"][~used]:
         pictures.pop(name, None)
     draft.rows = rows = rows[used].copy()
     rows["source"] = download.sources(rows["id"], pictures, draft.findings)
-    if not (rows["given_split"] == "test").any():
+    if rows["given_split"].nunique() == 1:
         rows["given_split"] = ""
-    elif settings.use_given_split:
+    elif settings.use_given_split and is_official.any() and is_official.equals(rows["given_split"] == "test"):
         message = (
             f"The test split is the official ISIC 2018 test set, of {(rows['given_split'] == 'test').sum():,} images. "
             "Validation images are taken from the training set."
@@ -93,7 +97,7 @@ def _joined(tables: dict[Path, pd.DataFrame], card: Card) -> pd.DataFrame:
 
 def _choose_parts(rows: pd.DataFrame, on_disk: set[str], findings: list[Finding]) -> pd.Series:
     """Which rows to use: the training set, and the official test set if its images are there."""
-    part = rows["given_split"]
+    part = rows["given_split"].where(rows["official"], "train")  # a user's own parts are used as they are
     test, unscored = part == "test", rows["id"] == _NOT_SCORED
     no_test_images = not rows["id"][test].isin(on_disk).any()
     left_out = {

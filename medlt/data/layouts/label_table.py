@@ -26,7 +26,7 @@ def read(path: Path, root: Path, card: Card | None, settings: DataSettings) -> D
     in_card = (card.columns if card else Columns()).model_dump()
     named = {role: getattr(settings, f"{role}_column") or name for role, name in in_card.items()}
     table = read_table(path, settings, is_header=lambda cells: header_score(cells, named), expected=_EXPECTED)
-    columns = choose_columns(list(table), named, path)
+    columns = choose_columns(table, named, path)
     one_hot = [] if "label" in columns else _one_hot_columns(table.drop(columns=list(columns.values())))
     if "image" not in columns or not ("label" in columns or one_hot):
         raise MedltError(f"{path}: found the columns {listing(map(repr, table), 30)}. Expected {_EXPECTED}.")
@@ -38,8 +38,8 @@ def read(path: Path, root: Path, card: Card | None, settings: DataSettings) -> D
         rows["group"] = table[columns["group"]]
         refuse_rounded_ids(rows["group"], path)
     if "split" in columns and settings.use_given_split:
-        rows["given_split"] = _splits(table[columns["split"]], path)
-    for column in _metadata_columns(table, [*columns.values(), *one_hot], card, settings, path):
+        rows["given_split"] = given_splits(table[columns["split"]], path)
+    for column in metadata_columns(table, [*columns.values(), *one_hot], card, settings, path):
         name = metadata_name(column)
         while name in rows:
             name += "_2"
@@ -63,7 +63,7 @@ def _one_hot_columns(table: pd.DataFrame) -> list[str]:
     return columns if len(columns) > 1 and (ones == 1).mean() > 0.9 else []
 
 
-def _splits(cells: pd.Series, path: Path) -> pd.Series:
+def given_splits(cells: pd.Series, path: Path) -> pd.Series:
     splits = cells.map({text: SPLIT_NAMES.get(name_key(text)) if text else "" for text in set(cells)})
     if splits.isna().any():
         line = splits.isna().idxmax()
@@ -74,7 +74,7 @@ def _splits(cells: pd.Series, path: Path) -> pd.Series:
     return splits
 
 
-def _metadata_columns(
+def metadata_columns(
     table: pd.DataFrame, used: list[str], card: Card | None, settings: DataSettings, path: Path
 ) -> list[str]:
     if settings.metadata_columns is not None:

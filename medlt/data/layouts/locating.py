@@ -32,12 +32,13 @@ class Locator:
         self.root, self.table = root, table
         self._prefix = inside(str(root), "")
         self.missing = 0
+        self._moved_from: dict[str, str] = {}
 
     def locate(self, text: str, line: int) -> tuple[str, Source]:
         """The image's name, spelled as on disk, and its source. A missing image keeps the place where it should be."""
         written = os.path.normpath(text.replace("\\", "/")).replace(os.sep, "/")
         is_absolute = bool(re.match(r"/|[A-Za-z]:/", written))
-        path = self._as_written(written) or (self._moved(written) if is_absolute else self._search(written, line))
+        path = self._as_written(written) or (self._moved if is_absolute else self._search)(written, line)
         if path is None:
             self.missing += 1
             return written, Source((str(self.root / written),))
@@ -52,10 +53,16 @@ class Locator:
         path = os.path.normpath(self.table.parent / written)
         return path if path.startswith(self._prefix) and os.path.exists(path) else None  # noqa: PTH110
 
-    def _moved(self, written: str) -> str | None:
+    def _moved(self, written: str, line: int) -> str | None:
         """An absolute path from another computer: the longest end of it that exists below the root."""
         parts = written.split("/")
-        return next(filter(None, (self._as_written("/".join(parts[n:])) for n in range(1, len(parts)))), None)
+        path = next(filter(None, (self._as_written("/".join(parts[n:])) for n in range(1, len(parts)))), None)
+        if path and (other := self._moved_from.setdefault(path, written)) != written:
+            raise MedltError(
+                f"{self.table}, line {line}: expected an image each for '{other}' and '{written}', found only {path}. "
+                "Point --data at the folder that holds both."
+            )
+        return path
 
     def _search(self, written: str, line: int) -> str | None:
         key = written.casefold()

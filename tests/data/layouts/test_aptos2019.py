@@ -43,3 +43,19 @@ def test_an_unknown_grade_is_refused(tmp_path):
     edit(tmp_path / "train.csv", "000c1434d8d7,0", "000c1434d8d7,5")
     with pytest.raises(MedltError, match="line 2: unknown label '5'"):
         load("aptos2019", tmp_path)
+
+
+def test_a_models_predictions_beside_the_labels_are_not_labels(tmp_path):
+    truth = make_aptos_kaggle(tmp_path)
+    unlabelled = sorted(path.stem for path in (tmp_path / "test_images").iterdir())
+    guesses = "".join(f"{name},{number % 5}\n" for number, name in enumerate(unlabelled))
+    (tmp_path / "test_predictions.csv").write_text("id_code,diagnosis\n" + guesses)
+    manifest = load("aptos2019", tmp_path)
+    assert labels_of(manifest) == truth and "test_predictions" in findings_of(manifest)["not_labels"].examples[0]
+
+
+def test_an_absent_grade_leaves_a_gap_in_the_scale(tmp_path):
+    make_aptos_resized(tmp_path)
+    lines = (tmp_path / "train.csv").read_text().splitlines()
+    (tmp_path / "train.csv").write_text("\n".join(line for line in lines if not line.endswith(",2")))
+    assert load("aptos2019", tmp_path).card.grades == [0, 1, 3, 4]

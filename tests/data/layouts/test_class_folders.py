@@ -92,3 +92,12 @@ def test_seventy_classes_keep_their_natural_order_and_too_many_are_refused(tmp_p
     monkeypatch.setattr(labels, "MAX_CLASSES", 69)
     with pytest.raises(MedltError, match="at most 69 classes, found 70"):
         load(tmp_path)
+
+
+def test_masks_beside_their_images_are_left_out_with_a_warning(tmp_path):
+    touch(
+        tmp_path, "a/x (1).png", "a/x (1)_mask.png", "a/x (1)_mask_1.png", "b/y.jpg", "b/y-SEG.png", "b/face_mask.png"
+    )
+    manifest = load(tmp_path)
+    assert sorted(labels_of(manifest)) == ["a/x (1)", "b/face_mask", "b/y"]
+    assert len(findings_of(manifest)["masks"].examples) == 3

@@ -127,3 +127,14 @@ def test_two_different_files_with_one_id_are_refused(tmp_path):
     save_picture(tmp_path / "resized" / "ISIC_0024306.jpg", size=(8, 8))
     with pytest.raises(MedltError, match="two that differ"):
         load("isic2018", tmp_path)
+
+
+def test_a_users_own_tables_of_parts_are_a_given_split_and_not_the_official_one(tmp_path):
+    make_isic_kaggle(tmp_path)
+    header, *lines = (tmp_path / "HAM10000_metadata.csv").read_text().splitlines()
+    (tmp_path / "HAM10000_metadata.csv").unlink()
+    for start, part in enumerate(("train", "val", "test")):
+        (tmp_path / f"{part}.csv").write_text("\n".join([header, *lines[start::3]]))
+    manifest = load("isic2018", tmp_path)
+    assert len(manifest.rows) == len(lines) and set(manifest.rows["given_split"]) == {"train", "val", "test"}
+    assert not {"official_test_set", "part_not_used"} & findings_of(manifest).keys()

@@ -129,3 +129,20 @@ def test_a_name_that_fits_two_files_is_refused(table, tmp_path):
 
 def test_a_missing_image_keeps_its_row_so_that_it_is_reported(table):
     assert [path.exists() for path in files_of(table(CLEAN + "gone.png,2,p3,50\n"))] == [True, True, True, False]
+
+
+def test_a_split_is_known_by_its_values(table):
+    text = "image,label,phase\n001,1,train\n002,1,Testing\n010,2,train\n"
+    assert table(text).rows["given_split"].tolist() == ["train", "test", "train"]
+    assert not table(text, split_column="none").rows["given_split"].any()
+
+
+def test_two_paths_from_another_computer_never_become_one_file(table):
+    with pytest.raises(MedltError, match=r"line 3.*siteA.*siteB"):
+        table("image,label\n/old/siteA/images/001.png,1\n/old/siteB/images/001.png,1\n/old/images/010.png,2\n")
+
+
+def test_a_second_sheet_with_fewer_columns_is_not_passed_over(table, tmp_path):
+    first, second = [["image", "label", "patient"], ["001", "a", "p"]], [["image", "label"], ["010", "b"]]
+    with pytest.raises(MedltError, match=r"one sheet.*Old.*New"):
+        load(write_workbook(tmp_path / "labels.xlsx", Old=first, New=second))
