@@ -108,7 +108,7 @@ def test_nothing_of_the_users_is_replaced(predictor, demo_run, folder):
     before = {path: path.read_bytes() for path in [*folder.iterdir(), demo_run / "predictions.csv"]}
     for options, message in [
         ({"out": folder / "a.png"}, "ends in .csv"),
-        ({"out": folder / "labels.csv"}, "would replace"),
+        ({"out": folder / "labels.csv"}, "inside the data folder"),
         ({"out": demo_run / "predictions.csv"}, "would replace"),
         ({"saliency": folder / "maps"}, "inside the data folder"),
         ({"saliency": demo_run}, "in use"),

@@ -1,0 +1,101 @@
+format_version: 1
+name: quick
+method: bpaco
+method_options:
+  temperature: 0.2
+  embedding_size: 128
+  classifier_weight: 1.0
+  classifier_views: both
+  logit_compensation: true
+  prototype_weight: 0.25
+  prototype_norm: layer
+  parametric_weight: 0.25
+  parametric_prior: true
+  class_averaging: true
+  alpha: 0.05
+  queue_size: 32
+  queue_fill: fifo
+ifl: true
+ifl_options:
+  rebuild_at:
+  - 0.6
+  - 0.8
+  weights:
+  - 0.001
+  - 0.005
+  centre_rate: 0.5
+  balance_classes: false
+backbone: test_convnext
+backbone_config: null
+pretrained: false
+weights: null
+trainable_blocks: null
+cached_views: 0
+patch_dropout: 0.0
+seed: 0
+epochs: 5
+max_images_per_class: 700
+batch_size: 16
+accumulate: 1
+optimizer: sgd
+learning_rate: 0.002
+backbone_rate: 1.0
+layer_decay: 1.0
+weight_decay: 0.01
+schedule: cosine
+warmup: 0.1
+freeze_batch_norm: false
+precision: float32
+compile: false
+trackers: []
+decision_rule: balanced
+score_test: true
+mistakes_per_class: 1
+data:
+  conflicts: keep
+  use_given_split: true
+  group_pattern: null
+  image_column: null
+  label_column: null
+  group_column: null
+  split_column: null
+  metadata_columns: null
+  unlabelled: refuse
+  encoding: utf-8
+  sheet: null
+  subfolders: auto
+  subsets: []
+  projections: []
+  volumes: []
+split:
+  seed: 0
+  val: 0.1
+  test: 0.2
+  folds: 1
+  protocol: null
+  attributes: []
+  cluster_backbone: null
+  protocol_test: 0.5
+image:
+  size: 32
+  crop: none
+  window: auto
+  volume_size:
+  - 64
+  - 64
+  - 64
+  keep_proportions: true
+  channels: 3
+  stacked: false
+  spatial_dims: 2
+augment:
+  crop_scale: 0.7
+  flip: horizontal
+  rotate: 0.0
+  colour: 0.1
+  hue: 0.0
+  randaugment: false
+  randaugment_operations: 2
+  randaugment_magnitude: 10
+  second_view_grey: 0.0
+  second_view_blur: 0.0
