@@ -30,7 +30,7 @@ class Epoch:
     index: int  # from 0, within the stage
     count: int  # epochs in the stage
     pool: Pool
-    training_features: Callable[[], Tensor]  # of the whole pool, unaugmented; costs a forward pass
+    training_features: Callable[[], Tensor]  # of the whole pool; costs a forward pass
 
     def reached(self, share: float) -> bool:
         """Rounds down, so that even a two-epoch run gets to every phase."""

@@ -61,6 +61,22 @@ def drop_patches(backbone: Backbone, blocks: int | None, share: float) -> None:
     backbone.train()
 
 
+class WithPatchDropout(nn.Module):
+    """A backbone that hides patches as in training, and is otherwise in evaluation mode."""
+
+    def __init__(self, backbone: Backbone, blocks: int | None) -> None:
+        super().__init__()
+        self.backbone, self.blocks = backbone, blocks
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        block = first_trainable(self.backbone, self.blocks)
+        block.training = True
+        try:
+            return self.backbone(inputs)
+        finally:
+            block.training = False
+
+
 def _keep_some(block: nn.Module, inputs: tuple[Tensor, ...], kept_first: int, share: float) -> tuple[Tensor, ...]:
     if not block.training:
         return inputs

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from medlt import distributed
 from medlt.devices import autocast_dtype
 from medlt.methods.base import Epoch, Method, Objective
 from medlt.methods.sampling import Pool
+from medlt.models.blocks import WithPatchDropout
 from medlt.models.feed import Feed
 from medlt.recipe import Recipe
 from medlt.run import FittedModel
@@ -95,7 +96,10 @@ class Loop:
 
     def _epoch(self, stage: int, index: int) -> Epoch:
         def training_features() -> Tensor:
-            return self._features(self.fold.training_positions, "Scoring the training images")
+            # With all patches, this one pass would cost more than an epoch.
+            recipe = self.recipe
+            through = WithPatchDropout(self.method.backbone, recipe.trainable_blocks) if recipe.patch_dropout else None
+            return self._features(self.fold.training_positions, "Scoring the training images", through)
 
         return Epoch(stage, index, self.stage_epochs[stage], self.fold.pool, training_features)
 
@@ -138,9 +142,9 @@ class Loop:
         declared_prior = self.method.declared_prior().cpu().double().numpy()
         return validate(logits.numpy(), self.fold.validation_labels, prevalence, declared_prior)
 
-    def _features(self, positions: Tensor, description: str) -> Tensor:
+    def _features(self, positions: Tensor, description: str, through: nn.Module | None = None) -> Tensor:
         self.method.eval()
-        return self.inputs.features(positions, description)
+        return self.inputs.features(positions, description, through)
 
     def _seed(self, epoch: int, purpose: int) -> None:
         seed_everything(self.recipe.seed, self.fold.number or 0, epoch, purpose)

@@ -4,6 +4,8 @@ import pytest
 import torch
 from PIL import Image
 from safetensors.torch import load_file, save_file
+from timm.layers import Attention
+from torch.nn.modules.module import register_module_forward_pre_hook
 
 import medlt
 from medlt.models.cut import Cut
@@ -43,6 +45,20 @@ def test_predicts_from_pixels_as_it_scored_from_the_cache(class_folder, tmp_path
     start, end = load_file(frozen["weights"]), load_file(run / "model.safetensors")
     for key, changes in {"pos_embed": False, "blocks.3.mlp.fc1.weight": False, "blocks.4.mlp.fc1.weight": True}.items():
         assert end[f"backbone.network.{key}"].equal(start[key]) != changes
+
+
+def test_ifl_scores_on_the_patches_that_training_sees_and_validation_on_all(class_folder, tmp_path, frozen):
+    seen = set()
+
+    def note(module, inputs):
+        if isinstance(module, Attention) and not module.training and module.qkv.weight.requires_grad:
+            seen.add(tuple(inputs[0].shape[:2]))
+
+    with register_module_forward_pre_hook(note):
+        train_tiny(class_folder, tmp_path / "run", frozen | {"epochs": 2, "batch_size": 73}, method="ce", ifl=True)
+    # 73 training, 10 validation and 21 test images, each a class token and four patches.
+    assert (73, 4) in seen
+    assert {(images, tokens) for images, tokens in seen if images in (10, 21)} == {(10, 5), (21, 5)}
 
 
 def test_methods_and_seeds_share_the_cache_but_other_pixels_and_settings_do_not(
