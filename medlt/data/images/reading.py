@@ -23,15 +23,19 @@ _load = LoadImage(image_only=False, dtype=None, expanduser=False)
 def read_image(source: Source, settings: ImageSettings) -> np.ndarray:
     """uint8 pixels, (C, H, W) or (C, D, H, W). Safe to call from threads."""
     try:
-        return read_with_digest(source, settings)[0]
+        return _read(source, settings, hashed=False)[0]
     except UnreadableImage as error:
         raise type(error)(f"Cannot read {', '.join(source.paths)}: {error}") from error
 
 
 def read_with_digest(source: Source, settings: ImageSettings) -> tuple[np.ndarray, str]:
     """Also a hash of the full-size decoded pixels, which no setting changes."""
+    return _read(source, settings, hashed=True)
+
+
+def _read(source: Source, settings: ImageSettings, hashed: bool) -> tuple[np.ndarray, str]:
     with causes_explained():
-        loaded, meta = _load(source.paths, reader=ViewerReader(settings.window))
+        loaded, meta = _load(source.paths, reader=ViewerReader(settings.window, hashed))
     pixels = loaded.numpy()
     check_header(Header(pixels.shape[:-1], pixels.shape[-1], meta["colour"]), settings)
     for transform in _transforms(settings, pixels.ndim - 1, meta):
@@ -88,8 +92,8 @@ def describe_preprocessing(settings: ImageSettings) -> str:
 class ViewerReader(ImageReader):
     """Reads any supported format as a viewer shows it: uint8, channels last. Several files become channels."""
 
-    def __init__(self, window: Window) -> None:
-        self.window = window
+    def __init__(self, window: Window, hashed: bool = False) -> None:
+        self.window, self.hashed = window, hashed
 
     def verify_suffix(self, filename: Any) -> bool:
         return True  # the content decides, since DICOM files often have no extension
@@ -108,7 +112,8 @@ class ViewerReader(ImageReader):
             greys = [to_grey(layer) if part.colour else layer for part, layer in zip(img, layers, strict=True)]
             layers = [np.concatenate(greys, axis=-1)]
         colour = len(img) == 1 and img[0].colour
-        meta = {"digest": _digest(img), "colour": colour, "voxel_size": img[0].spacing, "original_channel_dim": -1}
+        digest = _digest(img) if self.hashed else ""
+        meta = {"digest": digest, "colour": colour, "voxel_size": img[0].spacing, "original_channel_dim": -1}
         return np.require(layers[0], requirements=["C", "W"]), meta
 
 
