@@ -11,7 +11,7 @@ from pathlib import Path
 
 import torch
 from stock import monai_dataset, stock_epoch, torchvision_dataset
-from workload import alternate, default_recipe, seconds, session_for, write_jpegs
+from workload import alternate, seconds, session_for, write_jpegs
 
 from medlt.cli.options import parse_overrides
 from medlt.devices import autocast_dtype, choose_device, training_on
@@ -19,6 +19,7 @@ from medlt.methods.base import Batch, Method
 from medlt.methods.registry import build_method
 from medlt.models.factory import build_backbone
 from medlt.recipe import read_recipe_values
+from medlt.training.configuration import default_recipe
 from medlt.training.folds import next_fold
 from medlt.training.optimisation import build_optimizer
 from medlt.training.session import Session

@@ -11,7 +11,7 @@ import torch
 from PIL import Image
 
 from medlt.devices import choose_device
-from medlt.training.configuration import recipe_values
+from medlt.training.configuration import default_recipe, recipe_values
 from medlt.training.session import Session, open_session
 
 CLASS_SHARES = (0.5, 0.3, 0.2)
@@ -29,10 +29,6 @@ def write_jpegs(folder: Path, count: int, size: tuple[int, int] = (600, 450)) ->
                 folder / f"synthetic{label}/{label}-{index}.jpg", quality=98
             )
     return folder
-
-
-def default_recipe(device: torch.device) -> str:
-    return "quick" if device.type == "cpu" else "standard"
 
 
 def session_for(folder: Path, settings: Mapping[str, Any]) -> Session:

@@ -11,7 +11,7 @@ _HOMES = {
     "Batch": "methods.base",
     "MedltError": "errors",
     "Method": "methods.base",
-    "bench": "training.grid",
+    "bench": "grid",
     "compare": "reporting.comparison",
     "download": "data.downloading",
     "evaluate": "inference.evaluation",

@@ -37,7 +37,7 @@ def say(text: str = "", style: str | None = None, stderr: bool = False) -> None:
 
 
 def warn(text: str) -> None:
-    say(f"Warning: {text}", style="yellow")
+    say(f"Warning: {text}", style="yellow", stderr=True)
 
 
 def show(renderable: RenderableType) -> None:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,12 @@ def shipped(folder: str) -> Path:
     """`recipes` or `data_cards`: beside the package in a checkout, inside it in a wheel."""
     package = Path(__file__).parent
     return (package / "_shipped" if (package / "_shipped").is_dir() else package.parent) / folder
+
+
+def require_outside(path: Path, data_folders: Iterable[Path], flag: str = "--out") -> None:
+    for folder in data_folders:
+        if path.resolve().is_relative_to(folder.resolve()):
+            raise MedltError(f"{flag} {path} is inside the data folder {folder}. Choose a place outside it.")
 
 
 @contextmanager

@@ -17,7 +17,8 @@ from medlt.data.settings import SplitSettings
 from medlt.data.splits import make_split
 from medlt.devices import choose_device
 from medlt.errors import MedltError
-from medlt.training.configuration import recipe_values, resolve_recipe
+from medlt.files import require_outside
+from medlt.training.configuration import default_recipe, recipe_values, resolve_recipe
 
 
 def inspect(
@@ -32,7 +33,7 @@ def inspect(
     `settings` changes the recipe, as in `{"image.size": 168}`. `out` is the PNG file for the contact sheet, which
     goes to the cache folder by default. Faults in the images are returned under `problems`, not raised.
     """
-    usual = "quick" if choose_device("auto").type == "cpu" else "standard"  # so that training reuses the cache
+    usual = default_recipe(choose_device())  # so that training reuses the cache
     recipe = resolve_recipe(recipe_values(usual, load_card(dataset)), settings or {})
     listed = load_manifest(dataset, Path(data) if data else None, recipe.data)
     sheet = _sheet_path(listed, dataset, out)
@@ -77,8 +78,7 @@ def _sheet_path(manifest: Manifest, dataset: str | Path, out: str | Path | None)
     path = Path(out).expanduser().absolute()
     if path.suffix.lower() != ".png":
         raise MedltError(f"--out: expected the contact sheet's file name, ending in .png, found {out}.")
-    if path.resolve().is_relative_to(manifest.root.resolve()):
-        raise MedltError(f"--out: {path} is inside the data folder {manifest.root}. Choose a place outside it.")
+    require_outside(path, [manifest.root])
     return path
 
 

@@ -137,10 +137,6 @@ class Run:
         if self.path.is_file() or {entry.name for entry in self.path.glob("[!.]*")} - allowed:
             raise MedltError(f"--out {self.path} is in use: expected a new or empty folder.")
 
-    def require_outside(self, data_folder: Path) -> None:
-        if self.path.resolve().is_relative_to(data_folder.resolve()):
-            raise MedltError(f"{self.path} is inside the data folder {data_folder}. Choose an --out elsewhere.")
-
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Be the only writer. The system frees the lock when the process dies."""

@@ -29,16 +29,9 @@ def predict(
     from medlt import console
 
     predictor = medlt.load(run, fold=fold, device=device)
-    images = failed = unlike = 0
-    first_error = ""
+    images = failed = 0
     for table in predictor._stream([paths] if stack else paths, out, sensitivity, flips, saliency):
-        errors = table["error"][table["error"] != ""]
-        first_error = first_error or next(iter(errors), "")
-        images, failed, unlike = images + len(table), failed + len(errors), unlike + table["unlike_training"].sum()
+        images, failed = images + len(table), failed + (table["error"] != "").sum()
     if failed == images:
-        raise MedltError(f"No image could be read; {out} gives each cause. {first_error}")
-    if failed:
-        console.warn(f"{failed:,} of {images:,} images could not be read; see the column 'error'. {first_error}")
-    if unlike:
-        console.warn(f"{unlike:,} of {images:,} images are unlike the training data; see 'unlike_training'.")
+        raise MedltError(f"No image could be read; {out} gives each cause.")
     console.say(f"Predicted {images - failed:,} of {images:,} images. Saved in {out}.", style="bold")

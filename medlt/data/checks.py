@@ -8,13 +8,13 @@ from scipy.stats import chi2_contingency
 
 from medlt.data.findings import Finding
 from medlt.data.manifest import Manifest
+from medlt.metrics.banding import as_numbers, banded
 
 _IMBALANCE = 3  # the ratio of the largest class to the smallest that is worth a note
 _ASSOCIATION_NOTE, _ASSOCIATION_WARNING = 0.3, 0.5  # Cramér's V
 _SIGNIFICANCE = 0.001
 _LEAST_PER_VALUE = 5  # rarer values are pooled
 _EXPECTED_IF_ABSENT = 5
-_NUMERIC_BANDS = 5
 
 
 def synthetic_data(manifest: Manifest) -> Iterator[Finding]:
@@ -127,10 +127,6 @@ def association(counts: np.ndarray) -> float:
 
 def _banded(values: pd.Series) -> pd.Series:
     """Numbers in bands and rare values pooled, so that a column of unique values cannot seem to predict anything."""
-    if values.nunique() > 2 * _NUMERIC_BANDS:
-        numbers = pd.to_numeric(values, errors="coerce")
-        if (np.isfinite(numbers) | (values == "")).all():
-            bands = pd.qcut(numbers, _NUMERIC_BANDS, labels=False, duplicates="drop")
-            names = {band: f"{part.min():g} to {part.max():g}" for band, part in numbers.groupby(bands)}
-            values = bands.map(names).astype(object).fillna("")
+    if as_numbers(values) is not None:
+        values = pd.Series(banded(values).astype(object), values.index)
     return values.where(values.map(values.value_counts()) >= _LEAST_PER_VALUE, "a rare value")

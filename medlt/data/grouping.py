@@ -139,5 +139,5 @@ def _no_groups(noun: str, ungrouped: int, images: int) -> Finding:
         message=f"No {noun} ids were found for {which}, so the split may leak: images of one {noun} can fall on "
         "both sides of it, which makes results look better than they are.",
         advice=f"If a {noun} can have several images, supply a table with each image's {noun} id. "
-        "Name a column that is not recognised with --set data.group_column=NAME.",
+        "In a label table, name a column that is not recognised with --set data.group_column=NAME.",
     )

@@ -10,10 +10,15 @@ from medlt.data.layouts.assembly import assemble
 from medlt.data.layouts.walking import IMAGE_SUFFIXES
 from medlt.data.manifest import Manifest
 from medlt.data.settings import DataSettings
-from medlt.errors import MedltError, nearest
+from medlt.errors import MedltError, listing, nearest
 from medlt.files import read_yaml, shipped
 
 _PUBLISHED = {"isic2018": isic2018.read, "aptos2019": aptos2019.read, "octa500": octa500.read}
+_READ_ONLY_BY = {
+    "a label table": ("image_column", "label_column", "group_column", "split_column", "metadata_columns", "unlabelled"),
+    "a folder of classes": ("subfolders",),
+    "octa500": ("subsets", "projections", "volumes"),
+}
 _KINDS = "a dataset's name, a data card, a label table or a folder of classes"
 
 
@@ -33,6 +38,7 @@ def load_manifest(dataset: str | Path, data: Path | None, settings: DataSettings
     """List the dataset's labelled images, without reading their pixels. `data` is the folder given by `--data`."""
     path, card = _resolve(dataset), load_card(dataset)
     data = _absolute(data) if data else None
+    _refuse_unread(settings, _kind(path, card))
     if card and card.layout == "demo":
         if data:
             raise MedltError(f"demo is generated and takes no --data, found {data}. For your own: medlt train {data}")
@@ -57,6 +63,19 @@ def load_manifest(dataset: str | Path, data: Path | None, settings: DataSettings
         root = _folder(data or path.parent)
         draft = label_table.read(path, root, None, settings)
     return assemble(draft, card, root, settings)
+
+
+def _kind(path: Path, card: Card | None) -> str:
+    if card and card.layout:
+        return card.layout
+    return "a label table" if (card.table if card else path.is_file()) else "a folder of classes"
+
+
+def _refuse_unread(settings: DataSettings, kind: str) -> None:
+    changed = settings.model_dump(exclude_defaults=True)
+    for reader, names in _READ_ONLY_BY.items():
+        if reader != kind and (unread := [f"data.{name}" for name in names if name in changed]):
+            raise MedltError(f"Only {reader} takes {listing(unread)}, and this dataset is {kind}. Leave it out.")
 
 
 def _resolve(dataset: str | Path) -> Path:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -13,12 +13,10 @@ from medlt.data.findings import Finding, FlowStep
 class Source(NamedTuple):
     """Where one sample's pixels are. Several paths are stacked as channels.
 
-    An `image` path is one file of any supported format; a `slices` path is a folder that holds one volume, as a
-    DICOM series or as numbered pictures.
+    A path is one file of any supported format, or a folder that holds one volume as slices.
     """
 
     paths: tuple[str, ...]
-    kind: Literal["image", "slices"] = "image"
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import torch
 
 from medlt import console
 from medlt.errors import MedltError, missing_extra, nearest
-from medlt.files import write_bytes
+from medlt.files import require_outside, write_bytes
 from medlt.inference.bundle import write_bundle
 from medlt.inference.ensemble import Ensemble
 from medlt.inference.onnx_model import describe_model, takes_any_size, to_onnx
@@ -29,7 +29,7 @@ def export(run: str | Path, *, out: str | Path, format: str = "onnx", fold: int 
     if format == "bundle" and out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise MedltError(f"--out {out} is in use: expected a new or empty folder.")
     if data_folder := source.read_info().data_folder:
-        Run(out).require_outside(Path(data_folder))
+        require_outside(out, [Path(data_folder)])
     if not all(map(find_spec, ("onnx", "onnxruntime", "onnxscript"))):
         raise missing_extra("Exporting a model", "onnx")
 

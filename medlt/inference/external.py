@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from safetensors.torch import save
 
 from medlt import console
 from medlt.data.card import Card, Disease
@@ -22,13 +21,14 @@ from medlt.data.manifest import Manifest
 from medlt.data.preparation import Prepared, prepare
 from medlt.devices import choose_device, describe_device, reuse_freed_memory
 from medlt.errors import MedltError, listing
-from medlt.files import write_bytes
+from medlt.files import require_outside
 from medlt.inference.ensemble import Ensemble, projections_in
 from medlt.inference.evaluated import data_settings, gaps, new_run
 from medlt.inference.mistakes import choose_mistakes, picture_mistakes
 from medlt.inference.model import TrainedModel
 from medlt.inference.novelty import Novelty, describe, expected_share, read_novelty, write_novelty
 from medlt.models.feed import Feed
+from medlt.models.storage import save_tensors
 from medlt.run import Run, RunInfo
 
 _ABOUT_TRAINING = ("absent_classes", "imbalance", "no_groups", "split_leak")  # findings that do not apply here
@@ -93,8 +93,7 @@ def evaluate_model(
         run.write_image_digests(pd.DataFrame({"id": tested["id"], "digest": prepared.digests}))
         run.write_mistakes(mistakes)
         write_novelty(run.novelty_file, {None: novelty})
-        weights = model.method.state_dict()
-        write_bytes(run.weights_file, save({name: value.cpu().contiguous() for name, value in weights.items()}))
+        save_tensors(run.weights_file, model.method.state_dict())
     return run
 
 
@@ -103,11 +102,12 @@ def _prepare(
 ) -> Prepared:
     """The run's column names were for its own table. Only its choice of channels carries over."""
     card = load_card(dataset)
-    channels = model.recipe.data.model_dump(include={"projections", "volumes"}, exclude_defaults=True)
+    carried = {"projections", "volumes"} if card and card.layout == "octa500" else set()
+    channels = model.recipe.data.model_dump(include=carried, exclude_defaults=True)
     settings = data_settings((card.recipe.get("data", {}) if card else {}) | channels, overrides)
     manifest = _own_test_part(load_manifest(dataset, data, settings))
     if target:
-        target.require_outside(manifest.root)
+        require_outside(target.path, [manifest.root])
     expected, found = projections_in(model.info.findings), projections_in(manifest.findings)
     if expected != found and (model.recipe.image.stacked or found):
         pictures = "The input is one file for each image."
@@ -116,7 +116,8 @@ def _prepare(
             f"The dataset: {found or pictures} For OCTA-500, choose with --set data.projections=NAME,NAME."
         )
     codes = {disease.code: _code_in(model.info.card, disease, manifest.root) for disease in manifest.card.classes}
-    manifest = replace(manifest, rows=manifest.rows.assign(label=manifest.rows["label"].map(codes)))
+    rows = manifest.rows.assign(label=manifest.rows["label"].map(codes))
+    manifest = replace(manifest, rows=rows, findings=[*manifest.findings, *_renamed(codes, model.info.card)])
     return prepare(manifest, model.recipe.image, settings)
 
 
@@ -151,6 +152,23 @@ def _code_in(card: Card, disease: Disease, where: Path) -> str:
             "alias. Rename the label, give it one of these as an alias in a data card, or leave its images out."
         )
     return next(iter(matches.values()))
+
+
+def _renamed(codes: Mapping[str, str], trained: Card) -> Iterator[Finding]:
+    """An alias such as `1` can mean another disease in another dataset."""
+    names = {disease.code: disease.name for disease in trained.classes}
+    pairs = [
+        f"'{theirs}' as {names[ours]}"
+        for theirs, ours in codes.items()
+        if spelling_key(theirs) not in (spelling_key(ours), spelling_key(names[ours]))
+    ]
+    if pairs:
+        yield Finding(
+            kind="matched_labels",
+            level="warning",
+            message=f"Labels were matched to the model's classes by another name or alias: {'; '.join(pairs)}.",
+            advice="Check that they mean the same diseases.",
+        )
 
 
 def _score(model: TrainedModel, novelty: Novelty, feed: Feed, rows: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:

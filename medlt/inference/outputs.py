@@ -10,7 +10,7 @@ from torch import Tensor
 
 from medlt.data.layouts.walking import without_suffix
 from medlt.errors import MedltError
-from medlt.files import atomic, csv_text, write_bytes
+from medlt.files import atomic, csv_text, require_outside, write_bytes
 from medlt.inference.ensemble import Ensemble
 from medlt.inference.inputs import Inputs
 from medlt.inference.saliency import Saliency, as_png, draw
@@ -18,22 +18,16 @@ from medlt.inference.saliency import Saliency, as_png, draw
 _HEADER = b"path,predicted,"
 
 
-def streamed_to(
-    out: Path, tables: Iterator[pd.DataFrame], inputs: Inputs, data_folders: Sequence[Path], run_folder: Path
-) -> Iterator[pd.DataFrame]:
+def streamed_to(out: Path, tables: Iterator[pd.DataFrame], data_folders: Sequence[Path]) -> Iterator[pd.DataFrame]:
     """Pass the tables on while writing them as one CSV, which takes its place only when it is complete."""
     if out.suffix.lower() != ".csv" or out.is_dir():
         raise MedltError(f"--out: expected a file name that ends in .csv, found {out}.")
-    if data_folder := _containing(out, data_folders):
-        raise MedltError(f"--out {out} is inside the data folder {data_folder}. Choose a place outside it.")
-    if out.exists():
+    require_outside(out, data_folders)
+    if out.exists() and out.stat().st_size:
         with out.open("rb") as file:
             is_earlier_output = file.read(len(_HEADER)) == _HEADER
-        named = (Path(path) for source in inputs.sources for path in source.paths)
-        if any(path.exists() and out.samefile(path) for path in named):
-            raise MedltError(f"--out {out} is one of the inputs. Choose another name.")
-        if not is_earlier_output and (folder := _containing(out, [run_folder])):
-            raise MedltError(f"--out {out} would replace a file in {folder}. Choose another name.")
+        if not is_earlier_output:
+            raise MedltError(f"--out {out} would replace a file that holds no predictions. Choose another name.")
     with atomic(out) as partial, partial.open("w", encoding="utf-8", newline="") as text:
         for number, table in enumerate(tables):
             text.write(csv_text(table, header=number == 0))
@@ -44,8 +38,7 @@ class SaliencyFolder:
     """Each map is numbered, so that images with one name in several folders keep their own."""
 
     def __init__(self, folder: Path, model: Ensemble, inputs: Inputs, data_folders: Sequence[Path]) -> None:
-        if data_folder := _containing(folder, data_folders):
-            raise MedltError(f"--saliency {folder} is inside the data folder {data_folder}. Choose one elsewhere.")
+        require_outside(folder, data_folders, "--saliency")
         if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
             raise MedltError(f"--saliency {folder} is in use: expected a new or empty folder.")
         self.folder, self.written, self.digits = folder, 0, len(str(len(inputs.sources)))
@@ -60,7 +53,3 @@ class SaliencyFolder:
         path = self.folder / f"{self.mark}{self.written:0{self.digits}}-{stem}.png"
         write_bytes(path, as_png(np.hstack(draw(pixels.numpy(), heat / (heat.max() or 1)))))
         return str(path)
-
-
-def _containing(path: Path, folders: Sequence[Path]) -> Path | None:
-    return next((folder for folder in folders if path.resolve().is_relative_to(folder.resolve())), None)

@@ -48,6 +48,20 @@ def predict(
     return predictor.predict(paths, out=out, sensitivity=sensitivity, flips=flips, saliency=saliency)
 
 
+def _tallied(tables: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+    images = failed = unlike = 0
+    first_error = ""
+    for table in tables:
+        errors = table["error"][table["error"] != ""]
+        first_error = first_error or next(iter(errors), "")
+        images, failed, unlike = images + len(table), failed + len(errors), unlike + table["unlike_training"].sum()
+        yield table
+    if failed:
+        console.warn(f"{failed:,} of {images:,} images could not be read; see the column 'error'. {first_error}")
+    if unlike:
+        console.warn(f"{unlike:,} of {images:,} images are unlike the training data; see 'unlike_training'.")
+
+
 class Predictor:
     """What `load` returns. `classes` and `predict` are its public parts."""
 
@@ -95,7 +109,7 @@ class Predictor:
         if inputs.skipped:
             console.warn(f"Files in no image format that medlt reads get no row: {listing(inputs.skipped, 3)}.")
         tables = self._tables(inputs, conformal, _FLIPS[recipe.augment.flip] if flips else [], maps, "; ".join(caveats))
-        return tables if out is None else streamed_to(Path(out), tables, inputs, kept, self._run.path)
+        return _tallied(tables if out is None else streamed_to(Path(out), tables, kept))
 
     def _conformal(self, level: float) -> Conformal:
         if not 0 < level < 1:

@@ -68,6 +68,8 @@ def evaluate_table(path: Path, dataset: str | Path | None, overrides: Mapping[st
         _note("columns", f"Columns used: {'; '.join(used)}; {listing(classes, 20)} as the probabilities."),
         _note("decision_rule", _decision_rule(own.get("predicted"))),
     ]
+    if "image" not in columns:
+        findings.append(_note("no_ids", "The table has no image ids, so its rows are numbered."))
     info = RunInfo(
         kind="table",
         classes=card.codes,

@@ -18,17 +18,19 @@ def fit_calibration(
 
     `declared_prior` is the class prior that the logits still carry. It is taken out before the temperature acts,
     and the training prevalence is put in after, so that no prior is removed twice or sharpened.
+    A class with no validation image stays out of the fit, which would take its absence for rarity.
     """
-    classes = len(prevalence)
-    evidence = logits.astype(np.float64) - np.log(declared_prior)
-    weights = prevalence[labels] / np.bincount(labels, minlength=classes)[labels]
+    present, labels = np.unique(labels, return_inverse=True)
+    classes, log_prevalence = len(present), np.log(prevalence[present])
+    evidence = (logits.astype(np.float64) - np.log(declared_prior))[:, present]
+    weights = prevalence[present][labels] / np.bincount(labels)[labels]
     weights *= weights.sum() / np.square(weights).sum()  # reweighting adds no information: sum to Kish's sample size
     targets = np.eye(classes)[labels]
 
     def cost(parameters: np.ndarray) -> tuple[float, np.ndarray]:
         log_temperature, shifts = parameters[0], parameters[1:]
         scaled = evidence / np.exp(log_temperature)
-        log_p = log_softmax(scaled + np.log(prevalence) + shifts, axis=1)
+        log_p = log_softmax(scaled + log_prevalence + shifts, axis=1)
         residuals = weights[:, None] * (np.exp(log_p) - targets)
         pull = np.r_[log_temperature / _LOG_TEMPERATURE_SPREAD**2, shifts / _OFFSET_SPREAD**2]
         value = -weights @ (log_p * targets).sum(1) + pull @ parameters / 2
@@ -37,7 +39,9 @@ def fit_calibration(
     bounds = [(-10, 20)] + [(None, None)] * classes
     fitted = minimize(cost, np.zeros(classes + 1), jac=True, method="L-BFGS-B", bounds=bounds).x
     temperature = float(np.exp(fitted[0]))
-    return temperature, np.log(prevalence) + fitted[1:] - np.log(declared_prior) / temperature
+    offsets = np.log(prevalence) - np.log(declared_prior) / temperature
+    offsets[present] += fitted[1:]
+    return temperature, offsets
 
 
 def calibrated(logits: np.ndarray, temperature: float, offsets: Sequence[float] | np.ndarray) -> np.ndarray:

@@ -83,9 +83,9 @@ def matthews_correlation(cases: Cases) -> Estimate:
     return _agreement(value, pull, true_spread, cases.groups)
 
 
-def quadratic_kappa(cases: Cases, grades: Sequence[int] | None = None) -> Estimate:
+def quadratic_kappa(cases: Cases, grades: Sequence[int]) -> Estimate:
     true, called = _shares(cases)
-    places = np.array(grades or range(cases.classes))
+    places = np.array(grades)
     costs = np.square((places[:, None] - places) / max(np.ptp(places), 1))
     incurred, by_chance = costs[cases.labels, cases.predicted], true @ costs @ called
     if by_chance <= 0:

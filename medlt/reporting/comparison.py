@@ -27,7 +27,6 @@ from medlt.reporting.wording import (
 )
 from medlt.run import Run
 
-_OVERALL = tuple(name for name in HEADLINE_FIGURES if name != "quadratic_kappa")
 _DECISIONS = {
     "predicted": ("By the decision rule (predicted)", ("sensitivity", "ppv", "auroc")),
     "method_predicted": ("By each method's own decision (method_predicted)", ("sensitivity",)),
@@ -53,7 +52,8 @@ def compare(*runs: str | Path, unit: str = "image", out: str | Path | None = Non
         raise MedltError(f"--out {out}: expected a new file ending in .csv.")
     paired = [results.per(unit) for results in pair([read_results(Run.open(run)) for run in runs])]
     codes = paired[0].codes
-    scores = {name: [score(_decided_by(name, results, codes)) for results in paired] for name in _DECISIONS}
+    grades = paired[0].info.card.grades
+    scores = {name: [score(_decided_by(name, run, codes), grades=grades) for run in paired] for name in _DECISIONS}
     _show(paired, scores)
     table = pd.DataFrame(_rows(paired, scores))
     if out is not None:
@@ -74,13 +74,17 @@ def _decided_by(decision: str, results: Results, codes: list[str]) -> Cases:
     return cases[np.argsort(cases.ids)]
 
 
+def _overall(scores: Scores) -> list[str]:
+    return [name for name in HEADLINE_FIGURES if name in scores.overall]
+
+
 def _rows(runs: list[Results], scores: dict[str, list[Scores]]) -> Iterator[dict[str, object]]:
     codes = runs[0].codes
     for decision, by_run in scores.items():
         figures = [[*own.classes, own.overall] for own in by_run]
         for number, results in enumerate(runs):
             for index, code in enumerate([*codes, "overall"]):
-                for metric in MAIN_FIGURES if index < len(codes) else _OVERALL:
+                for metric in MAIN_FIGURES if index < len(codes) else _overall(by_run[0]):
                     own = figures[number][index][metric]
                     change = paired_difference(figures[0][index][metric], own) if number else Estimate()
                     yield {
@@ -105,7 +109,9 @@ def _show(runs: list[Results], scores: dict[str, list[Scores]]) -> None:
         console.say()
         paragraph(heading, style="bold")
         by_run = scores[decision]
-        overall = [name for name in _OVERALL if decision == "predicted" or name not in _UNAFFECTED_BY_DECISION]
+        overall = [
+            name for name in _overall(by_run[0]) if decision == "predicted" or name not in _UNAFFECTED_BY_DECISION
+        ]
         for metric in metrics:
             lines = [(name, metric, [s.classes[i][metric] for s in by_run]) for i, name in enumerate(first.names)]
             _show_block(LABELS[metric], lines)

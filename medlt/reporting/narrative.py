@@ -17,6 +17,7 @@ RULES = {
     "balanced": "the class with the largest probability divided by its training prevalence",
     "accuracy": "the class with the largest probability",
 }
+_UNKNOWN_GROUPS = ("test_groups_missing", "some_groups_missing", "no_groups")  # kinds of finding
 _STATISTICS = (
     "Korn EL, Graubard BI. Confidence intervals for proportions with small expected number of positive counts "
     "estimated from survey data. Survey Methodology, 1998",
@@ -126,7 +127,8 @@ def _data_sentences(results: Results) -> list[str]:
         return [f"A model trained earlier was applied with {software} to {source}, with nothing refitted."]
     images = split.drop_duplicates("id")
     size = counted(len(images), "image")
-    if info.has_groups:
+    unknown = [found.message for found in info.findings if found.kind in _UNKNOWN_GROUPS]
+    if info.has_groups and not unknown:
         size += f" of {counted(images['group'].nunique(), results.group_noun)}"
     counts = split["split"].value_counts()
     if results.folds > 1:
@@ -137,11 +139,12 @@ def _data_sentences(results: Results) -> list[str]:
     if shared:
         leak = f"{counted(shared, results.group_noun)} had images in more than one part."
     elif info.has_groups:
-        leak = f"No {results.group_noun} had images in more than one part."
+        leak = f"No {'known ' * bool(unknown)}{results.group_noun} had images in more than one part."
     else:
         leak = "Patient identifiers were not available, so one patient may be in more than one part."
     protocol = f" by the {results.protocol.upper()} long-tail protocol" if results.protocol else ""
     return [
         f"With {software}, {size} in {len(results.codes)} classes from {source} were divided{protocol} into {parts}.",
         leak,
+        *(unknown if info.has_groups else []),
     ]

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from medlt import console
 from medlt.errors import MedltError, listing
 from medlt.reporting.results import Results
 from medlt.reporting.wording import counted
@@ -16,6 +17,8 @@ def pair(runs: list[Results]) -> list[Results]:
     runs = [replace(results, cases=results.cases[np.argsort(results.cases.ids)]) for results in runs]
     for other in runs[1:]:
         _require_same_cases(runs[0], other)
+    if any(finding.kind == "no_ids" for results in runs for finding in results.info.findings):
+        console.warn("A table has no image ids, so rows are paired by position. The order must be the same.")
     size = len(runs[0].cases)
     images = np.tile(np.arange(size), len(runs))
     first_of_group = np.concatenate([np.unique(r.cases.groups, return_index=True)[1][r.cases.groups] for r in runs])

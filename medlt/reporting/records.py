@@ -105,7 +105,7 @@ def _thresholds(analysis: Analysis) -> Iterator[Row]:
         point = condition.operating_point
         for fold, threshold in point.thresholds.items() or [(0, np.nan)]:
             yield _named(condition) | {
-                "fold": fold or None,
+                "fold": fold if analysis.results.folds > 1 and point.thresholds else None,
                 "target": analysis.sensitivity,
                 "threshold": threshold,
                 "validation_groups": point.validation_groups,

@@ -1,6 +1,6 @@
 """How a model was trained, in the sentences of a methods paragraph. A setting that is off gets no words."""
 
-from medlt.recipe import AugmentSettings, Recipe
+from medlt.recipe import Recipe
 from medlt.reporting.results import Results
 from medlt.reporting.wording import counted, level
 
@@ -8,13 +8,14 @@ _OPTIMIZERS = {"adamw": "AdamW", "sgd": "SGD with momentum"}
 _SCHEDULES = {"cosine": "a cosine schedule", "step": "a step schedule", "method": "the method's own schedule"}
 _FLIPS = {"none": "", "horizontal": "horizontal flips", "all": "horizontal and vertical flips"}
 _CHOICES = {
-    "validation": "The epoch with the lowest class-balanced validation log loss was kept",
+    "validation": "Of the epochs with every part of the method at work, the one with the lowest class-balanced "
+    "validation log loss was kept",
     "last": "The last epoch was kept",
 }
 
 
 def training_sentences(results: Results, recipe: Recipe) -> list[str]:
-    sentences = [_network(results, recipe), _optimiser(recipe), *_savings(recipe), _augmentation(recipe.augment)]
+    sentences = [_network(results, recipe), _optimiser(recipe), *_savings(recipe), _augmentation(recipe)]
     for way, sentence in _CHOICES.items():
         if own := [model for model in results.info.models if model.chosen_by == way]:
             epochs = (f"epoch {m.epoch}" + (f" in fold {m.fold}" if m.fold else "") for m in own)
@@ -57,19 +58,20 @@ def _savings(recipe: Recipe) -> list[str]:
     if views := recipe.cached_views:
         sentences.append(f"The frozen part ran once, on up to {counted(views, 'augmented view')} of each image.")
     if recipe.patch_dropout:
-        sentences.append(f"Each training step hid a random {level(recipe.patch_dropout)} of an image's patches.")
+        sentences.append(f"While the backbone trained, a random {level(recipe.patch_dropout)} of patches was hidden.")
     if recipe.freeze_batch_norm:
         sentences.append("Batch normalisation was frozen.")
     return sentences
 
 
-def _augmentation(augment: AugmentSettings) -> str:
+def _augmentation(recipe: Recipe) -> str:
+    augment = recipe.augment
     used = {
         f"crops of at least {level(augment.crop_scale)} of the image": augment.crop_scale < 1,
         _FLIPS[augment.flip]: augment.flip != "none",
         f"rotations of up to {augment.rotate:g} degrees": augment.rotate,
         "colour jitter": augment.colour or augment.hue,
-        "RandAugment": augment.randaugment,
+        "RandAugment": augment.randaugment or recipe.method == "randaug",
     }
     named = [name for name, applies in used.items() if applies]
     return f"Random augmentation used {', '.join(named)}." if named else ""

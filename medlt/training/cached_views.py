@@ -38,12 +38,12 @@ class CachedViews:
         recipe, dtype = self.recipe, self.backbone.autocast_dtype
         counts = (recipe.cached_views * pool.counts / pool.labels.bincount()).ceil().long()[pool.labels]
         kind = "randaugment" if "randaugment" in self.kinds else "plain"
-        augment = RandViews(recipe.augment, [kind])
+        augment = RandViews(recipe.augment, [kind], recipe.image.stacked)
 
         def compute(images: Tensor) -> Tensor:
             return self.cut.front(augment(images)).bfloat16().view(torch.int16)
 
-        purpose = (kind, recipe.augment.model_dump(), str(dtype), self.device.type)
+        purpose = (kind, recipe.augment.model_dump(), recipe.image.stacked, str(dtype), self.device.type)
         self._rows = self._cache.get(positions.repeat_interleave(counts), purpose, np.int16, compute)
         self._training = positions
         self._counts, self._firsts = torch.zeros(2, int(positions.max()) + 1, dtype=torch.long)

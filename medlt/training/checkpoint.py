@@ -2,28 +2,18 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
 from torch import Tensor
 
 from medlt.errors import MedltError
-from medlt.files import atomic
+from medlt.models.storage import save_tensors
 
 Tensors = dict[str, Tensor]
-
-
-def save_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None) -> None:
-    with atomic(path) as partial:
-        try:
-            save_file({name: tensor.cpu().contiguous() for name, tensor in tensors.items()}, partial, metadata)
-        except SafetensorError as error:
-            raise OSError(str(error)) from error
 
 
 @dataclass

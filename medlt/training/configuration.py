@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from medlt import console, distributed
 from medlt.data.card import Card
 from medlt.errors import MedltError, listing
@@ -16,6 +18,10 @@ from medlt.training.tracking import check_trackers
 # These change how the work is done or shown, and not what is being trained.
 _FREE_ON_RESUME = ("name", "accumulate", "compile", "precision", "trackers", "mistakes_per_class")
 _FALLBACK = "unless_pretrained_transformer"
+
+
+def default_recipe(device: torch.device) -> str:
+    return "quick" if device.type == "cpu" else "standard"
 
 
 def recipe_values(name_or_file: str | Path, card: Card | None) -> dict[str, Any]:
@@ -33,7 +39,7 @@ def resolve_recipe(base: Mapping[str, Any], overrides: Mapping[str, Any], volume
     base = _suited_to_backbone(base, overrides, volumes)
     if overrides.get("method", base.get("method", default_method)) != base.get("method", default_method):
         if base.get("method_options"):
-            console.say(f"The recipe's method_options are for {base.get('method', default_method)}, and are left out.")
+            console.warn(f"The recipe's method_options are for {base.get('method', default_method)} and are left out.")
         base = {**base, "method_options": {}}
     values = merge_values(base, overrides)
     source, method = f"Recipe {values['name']}", find_method(str(values.get("method", default_method)))
@@ -54,7 +60,7 @@ def resolve_recipe(base: Mapping[str, Any], overrides: Mapping[str, Any], volume
     check_trackers(recipe.trackers)
     if (patch := patch_size(recipe.backbone, recipe.backbone_config)) and recipe.image.size % patch:
         size = max(round(recipe.image.size / patch), 2) * patch
-        console.say(f"image.size {recipe.image.size} becomes {size}, a whole number of the backbone's patches.")
+        console.warn(f"image.size {recipe.image.size} becomes {size}, a whole number of the backbone's patches.")
         recipe = recipe.model_copy(update={"image": recipe.image.model_copy(update={"size": size})})
     weights = recipe.weights and str(Path(recipe.weights).resolve())
     return recipe.model_copy(update={"method_options": options.model_dump(mode="json"), "weights": weights})

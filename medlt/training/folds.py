@@ -15,8 +15,9 @@ from medlt.methods.ifl import Ifl
 from medlt.methods.registry import build_method
 from medlt.methods.sampling import Pool
 from medlt.models.factory import backbone_for
+from medlt.models.storage import save_tensors
 from medlt.run import FittedModel, Run, RunInfo
-from medlt.training.checkpoint import Checkpoint, save_tensors
+from medlt.training.checkpoint import Checkpoint
 from medlt.training.display import show_choice, show_epoch
 from medlt.training.loop import Fold, Loop, seed_everything
 from medlt.training.session import Session

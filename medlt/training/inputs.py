@@ -18,7 +18,7 @@ class Pixels:
 
     def __init__(self, method: Method, recipe: Recipe, feed: Feed, batch_size: int) -> None:
         self.backbone, self.feed, self.device, self.batch_size = method.backbone, feed, feed.device, batch_size
-        self.augment = RandViews(recipe.augment, method.views)
+        self.augment = RandViews(recipe.augment, method.views, recipe.image.stacked)
 
     def prepare(self, pool: Pool, positions: Tensor, validation: Tensor) -> None:
         """Do ahead whatever the epochs can share. Pixels are cached already."""

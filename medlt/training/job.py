@@ -10,9 +10,10 @@ from typing import Any
 from medlt import console, distributed
 from medlt.data.loading import load_card
 from medlt.devices import choose_device, training_on
+from medlt.files import require_outside
 from medlt.reporting.terminal import show_summary
 from medlt.run import RUNS_FOLDER, Run
-from medlt.training.configuration import recipe_values
+from medlt.training.configuration import default_recipe, recipe_values
 from medlt.training.display import show_plan
 from medlt.training.folds import PendingFold, next_fold, train_fold
 from medlt.training.interruption import recording_stops
@@ -57,7 +58,7 @@ def train(
         if stored and recipe is None:
             base = stored.read_recipe().model_dump(mode="json")
         else:
-            base = recipe_values(recipe or ("quick" if hardware.type == "cpu" else "standard"), load_card(dataset))
+            base = recipe_values(recipe or default_recipe(hardware), load_card(dataset))
         if stored and data is None and stored.read_info().dataset == dataset_name(dataset):
             data = stored.read_info().data_folder
         session = open_session(dataset, Path(data) if data else None, base, overrides, hardware, stored)
@@ -87,7 +88,7 @@ def _find_stored(run: Run | None, resume: bool, held: ExitStack) -> Run | None:
 def _create(run: Run | None, session: Session, restarting: bool, held: ExitStack) -> Run:
     info, recipe = session.info, session.recipe
     if info.data_folder:
-        (run or Run(RUNS_FOLDER)).require_outside(Path(info.data_folder))
+        require_outside(run.path if run else RUNS_FOLDER, [Path(info.data_folder)])
     run = run or Run.unused(f"{info.card.name}-{recipe.method}{'-ifl' if recipe.ifl else ''}")
     held.enter_context(run.locked())
     run.require_empty(restarting)  # again: reading the data took a while

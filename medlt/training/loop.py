@@ -135,12 +135,15 @@ class Loop:
         return self.history[-1]
 
     @torch.no_grad()
-    def _validate(self, description: str) -> Validation:
+    def validation_logits(self, description: str) -> np.ndarray:
         logits = self.method.logits(self._features(self.fold.validation_positions, "Validating")).cpu()
         require_finite(logits, description)
+        return logits.numpy()
+
+    def _validate(self, description: str) -> Validation:
         prevalence = self.class_counts / self.class_counts.sum()
         declared_prior = self.method.declared_prior().cpu().double().numpy()
-        return validate(logits.numpy(), self.fold.validation_labels, prevalence, declared_prior)
+        return validate(self.validation_logits(description), self.fold.validation_labels, prevalence, declared_prior)
 
     def _features(self, positions: Tensor, description: str, through: nn.Module | None = None) -> Tensor:
         self.method.eval()

@@ -52,6 +52,8 @@ def open_session(
     if recipe.image.spatial_dims == 3 and recipe.pretrained and recipe.weights is None:
         console.warn("Volumes train from scratch: there are no pretrained 3D weights, unless you --set weights=FILE.")
         recipe = recipe.model_copy(update={"pretrained": False})
+    if recipe.trainable_blocks and not (recipe.pretrained or recipe.weights):
+        console.warn("The frozen blocks hold random weights. To train them, set trainable_blocks=null, cached_views=0.")
 
     if stored:
         require_same_settings(stored.read_recipe(), recipe)
@@ -96,4 +98,4 @@ def _require_same_data(run: Run, prepared: Prepared, digests: pd.DataFrame) -> N
         both = before.index[before[column].notna()].intersection(now.index)
         changes[change] = both[before.loc[both, column] != now.loc[both, column]]
     named = "; ".join(f"{change}: {listing(ids, 5)}" for change, ids in changes.items() if len(ids))
-    raise MedltError(f"Cannot resume {run.path} with changed data ({named or 'labels or groups'}). Start a new run.")
+    raise MedltError(f"Cannot resume {run.path} with changed data ({named or 'its given split'}). Start a new run.")

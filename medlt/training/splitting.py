@@ -1,5 +1,6 @@
 """A run's split. A long-tail protocol may need a network's features for it."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +11,7 @@ from medlt.data.findings import Finding
 from medlt.data.manifest import Manifest
 from medlt.data.protocols import apply_protocol
 from medlt.data.splits import make_split
+from medlt.errors import listing
 from medlt.models.factory import backbone_for, build_backbone
 from medlt.models.feed import Feed
 from medlt.recipe import Recipe
@@ -28,13 +30,32 @@ def draw_split(manifest: Manifest, recipe: Recipe, feed: Feed) -> tuple[pd.DataF
     """The split, and the manifest with what a protocol has to say about it."""
     settings = recipe.split
     if settings.protocol is None:
-        return make_split(manifest, settings), manifest
+        split = make_split(manifest, settings)
+        return split, replace(manifest, findings=[*manifest.findings, *_validation_limits(split, recipe)])
     split, findings, flow = apply_protocol(manifest, settings, lambda: _features(recipe, feed, len(manifest.rows)))
     own_weights = settings.cluster_backbone is None and (recipe.pretrained or recipe.weights)
     named_weights = settings.cluster_backbone and recipe.image.spatial_dims == 2
     if not (settings.attributes or own_weights or named_weights):
         findings = [*findings, _RANDOM_FEATURES]
     return split, replace(manifest, findings=[*manifest.findings, *findings], flow=manifest.flow + flow)
+
+
+def _validation_limits(split: pd.DataFrame, recipe: Recipe) -> Iterator[Finding]:
+    if absent := sorted(set(split["label"]) - set(split["label"][split["split"] == "val"])):
+        yield Finding(
+            kind="no_validation_cases",
+            level="warning",
+            message=f"The validation images include no {listing(absent)}, so its probability is not calibrated.",
+            advice="Move some cases from training to validation.",
+        )
+    if recipe.split.folds > 1 and not recipe.score_test:
+        yield Finding(
+            kind="tuning_on_folds",
+            level="warning",
+            message="Each fold validates on cases that other folds test, so settings chosen by these figures will "
+            "flatter a later cross-validation.",
+            advice="For an unbiased figure, tune and test on one split, with --folds 1.",
+        )
 
 
 def _features(recipe: Recipe, feed: Feed, count: int) -> np.ndarray:

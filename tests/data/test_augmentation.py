@@ -72,3 +72,11 @@ def test_colour_changes_match_torchvision():
     torch.testing.assert_close(
         recolour(images, one, one, one, one * 2 * torch.pi / 3), reference.adjust_hue(images, 1 / 3)
     )
+
+
+@pytest.mark.parametrize("stacked", [False, True])
+def test_only_colours_are_mixed(stacked):
+    images = torch.zeros(50, 3, 8, 8, dtype=torch.uint8)
+    images[:, 0, :4] = 200
+    views = RandViews(AugmentSettings(**STILL | {"hue": 0.3}, second_view_grey=1), ["plain", "second"], stacked)(images)
+    assert (views[:, 1:].max() < 1e-6) == stacked

@@ -102,7 +102,7 @@ def test_algorithm_2_matches_trying_every_group_at_every_step():
 def test_ages_fall_into_bands():
     manifest = manifest_with({"A": 8}, most_images=1, age={"0": 1})
     manifest.rows["age"] = ["5", "19.5", "20", "39", "40", "79", "80", ""]
-    bands = ["under 20", "under 20", "20-39", "20-39", "40-59", "60-79", "80 and over", "unknown"]
+    bands = ["under 20", "under 20", "20 to 39", "20 to 39", "40 to 59", "60 to 79", "80 and over", "unknown"]
     assert metadata_values(manifest, ("Age",))["age"].tolist() == bands
 
 

@@ -87,3 +87,12 @@ def test_mistakes_leave_no_run(demo_run, tmp_path):
         with pytest.raises(medlt.MedltError, match=message):
             medlt.evaluate(demo_run, *arguments, **{"out": tmp_path / "run"} | options)
     assert not (tmp_path / "run").exists()
+
+
+def test_a_match_through_an_alias_is_shown(demo_run, tmp_path):
+    rows = rows_tested(demo_run, 30).query("label == 'PLAIN' or label == 'CORE'")
+    table = label_table(tmp_path / "data", rows, label=rows["label"].replace({"CORE": "other"}).tolist())
+    card = table.with_name("card.yaml")
+    card.write_text("table: t.csv\nclasses: [{code: PLAIN}, {code: other, aliases: [CORE]}]\n")
+    message = findings(medlt.evaluate(demo_run, card, out=tmp_path / "run", device="cpu"))["matched_labels"].message
+    assert "'other' as" in message and "PLAIN" not in message

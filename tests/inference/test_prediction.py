@@ -127,15 +127,22 @@ def test_no_table_is_written_into_a_folder_of_images(predictor, folder):
     assert not (folder / "answers.csv").exists()
 
 
+def test_only_earlier_predictions_are_replaced(predictor, folder, tmp_path):
+    (tmp_path / "labels.csv").write_text("image,label")
+    with pytest.raises(medlt.MedltError, match="would replace"):
+        predictor.predict(folder, out=tmp_path / "labels.csv")
+    assert (tmp_path / "labels.csv").read_text() == "image,label"
+
+
 def test_an_interruption_keeps_the_earlier_file(predictor, folder, tmp_path, monkeypatch):
     def interrupt(*arguments):
         raise KeyboardInterrupt
 
-    (tmp_path / "p.csv").write_text("earlier")
+    (tmp_path / "p.csv").write_text("path,predicted,earlier")
     monkeypatch.setattr(predictor, "_score", interrupt)
     with pytest.raises(KeyboardInterrupt):
         predictor.predict(folder, out=tmp_path / "p.csv")
-    assert (tmp_path / "p.csv").read_text() == "earlier" and not list(tmp_path.glob(".partial*"))
+    assert (tmp_path / "p.csv").read_text() == "path,predicted,earlier" and not list(tmp_path.glob(".partial*"))
 
 
 def test_stacked_channels_pair_by_name_and_are_never_guessed(tmp_path):

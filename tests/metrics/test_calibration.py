@@ -43,3 +43,11 @@ def test_the_two_decision_rules():
     probabilities = np.array([[0.6, 0.25, 0.15], [0.9, 0.09, 0.01]])
     assert decide(probabilities, PREVALENCE, "balanced").tolist() == [2, 0]
     assert decide(probabilities, PREVALENCE, "accuracy").tolist() == [0, 0]
+
+
+@pytest.mark.parametrize("absent", [0, 1, 2])
+def test_a_class_that_validation_lacks_keeps_its_true_probability(absent):
+    labels, evidence = sample(PREVALENCE)
+    kept = labels != absent
+    probabilities = calibrated(evidence, *fit_calibration(evidence[kept], labels[kept], PREVALENCE, UNIFORM))
+    assert probabilities.mean(axis=0) == pytest.approx(PREVALENCE, abs=0.01)

@@ -1,6 +1,6 @@
 import pandas as pd
 import pytest
-from sklearn.metrics import balanced_accuracy_score
+from sklearn.metrics import balanced_accuracy_score, cohen_kappa_score
 from typer.testing import CliRunner
 
 import medlt
@@ -74,3 +74,12 @@ def test_one_run_or_an_existing_out_file_is_refused(strong):
         medlt.compare(strong.path)
     with pytest.raises(medlt.MedltError, match="expected a new file"):
         medlt.compare(strong.path, strong.path, out=strong.path / "predictions.csv")
+
+
+def test_grades_are_compared_by_kappa(tmp_path):
+    runs = [make_run(tmp_path / str(seed), seed=seed, card={"ordinal": True}) for seed in (0, 1)]
+    table = medlt.compare(*(run.path for run in runs)).table
+    tests = (run.read_predictions().query("split == 'test'") for run in runs)
+    expected = [cohen_kappa_score(t["label"], t["predicted"], labels=list(GROUPS), weights="quadratic") for t in tests]
+    found = table.query("metric == 'quadratic_kappa' and decision == 'predicted'")["value"]
+    assert found.tolist() == pytest.approx(expected)

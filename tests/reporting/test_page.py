@@ -116,3 +116,12 @@ def test_a_crowded_summary_prints_on_one_page(tmp_path, diseases):
     first, second, _ = subprocess.run(command, check=True, capture_output=True, encoding="utf-8").stdout.split("\f")
     assert "How well is each disease caught?" in first and "not a medical device" in first
     assert "Figures per disease" in second
+
+
+@pytest.mark.parametrize("kind", ["test_groups_missing", "some_groups_missing", "imbalance"])
+def test_the_methods_paragraph_rules_out_a_leak_only_where_all_groups_are_known(tmp_path, kind):
+    run = make_run(tmp_path, findings=[Finding(kind=kind, level="warning", message="Unnamed.")])
+    medlt.report(run.path)
+    page = run.report_file("html").read_text()
+    assert ("No lesion had images in more than one part" in page) == (kind == "imbalance")
+    assert ("No known lesion had images in more than one part. Unnamed." in page) == (kind != "imbalance")

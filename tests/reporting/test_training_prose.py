@@ -18,6 +18,7 @@ def results(tmp_path_factory):
         ({"epochs": 3}, "for 3 epochs, and 1 more in the method's second stage"),
         ({"trainable_blocks": 4}, "frozen below its last 4 blocks"),
         ({"trainable_blocks": 4, "cached_views": 3}, "up to 3 augmented views"),
+        ({"method": "randaug"}, "RandAugment"),
         ({"patch_dropout": 0.75}, "a random 75%"),
         ({"backbone_rate": 0.2}, "0.001 for the heads and 0.0002 for the backbone"),
         ({"layer_decay": 0.8}, "times 0.8 for each block"),

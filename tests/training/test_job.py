@@ -140,3 +140,18 @@ def test_schedules_match_torch():
             optimizer.step()
             schedule.step()
     assert [rate_factor(step, 30, "cosine", 0.1) for step in range(4)] == [0.25, 0.5, 0.75, 1]
+
+
+def test_a_given_split_that_lacks_a_class_is_named_and_cannot_change_on_resuming(class_folder, tmp_path):
+    files = sorted(class_folder.rglob("*.png"))
+    table = pd.DataFrame({"image": [file.name for file in files], "label": [file.parent.name for file in files]})
+    table["split"] = [
+        ("train", "test", "val")[n % (2 if label == "rare" else 3)] for n, label in table["label"].items()
+    ]
+    table.to_csv(tmp_path / "labels.csv", index=False)
+    run = train_tiny(tmp_path / "labels.csv", tmp_path / "run", data=class_folder, method="ce")
+    assert any("include no rare" in finding.message for finding in Run(run).read_info().findings)
+    table.loc[len(table) - 1, "split"] = "val"
+    table.to_csv(tmp_path / "labels.csv", index=False)
+    with pytest.raises(medlt.MedltError, match="its given split"):
+        train_tiny(tmp_path / "labels.csv", run, data=class_folder, method="ce", resume=True)

@@ -65,6 +65,7 @@ def _equalize(images: Tensor, magnitude: float, sign: Tensor) -> Tensor:
     return equalize(images.flatten(2, -2)).view(images.shape)
 
 
+_saturation = _colour("saturation")
 OPERATIONS: list[Operation] = [
     lambda images, magnitude, sign: images,
     _shear_or_shift(0, 1, 0.3),
@@ -74,7 +75,7 @@ OPERATIONS: list[Operation] = [
     _rotate,
     _colour("brightness"),
     _colour("contrast"),
-    _colour("saturation"),
+    _saturation,
     _sharpness,
     _posterize,
     _solarize,
@@ -83,13 +84,14 @@ OPERATIONS: list[Operation] = [
 ]
 
 
-def randaugment(images: Tensor, operations: int, magnitude: int) -> Tensor:
+def randaugment(images: Tensor, operations: int, magnitude: int, stacked: bool | None = False) -> Tensor:
     """The host draws how many images get each operation and the device draws which, so neither waits."""
+    usable = [operation for operation in OPERATIONS if not (stacked and operation is _saturation)]
     for _ in range(operations):
-        sizes = torch.randint(len(OPERATIONS), (len(images),)).bincount(minlength=len(OPERATIONS)).tolist()
+        sizes = torch.randint(len(usable), (len(images),)).bincount(minlength=len(usable)).tolist()
         order = torch.rand(len(images), device=images.device).argsort()
         signs = torch.randint(2, order.shape, device=images.device) * 2.0 - 1
-        groups = zip(OPERATIONS, images[order].split(sizes), signs.split(sizes), strict=True)
+        groups = zip(usable, images[order].split(sizes), signs.split(sizes), strict=True)
         changed = [operation(part, magnitude / 30, sign) for operation, part, sign in groups if len(part)]
         images = torch.cat(changed)[order.argsort()]
     return images

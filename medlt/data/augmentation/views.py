@@ -18,8 +18,8 @@ class RandViews(Transform, RandomizableTrait):
     Draws come from torch's generator for the batch's device, which the training loop seeds.
     """
 
-    def __init__(self, settings: AugmentSettings, views: Sequence[str]) -> None:
-        self.settings, self.views = settings, views
+    def __init__(self, settings: AugmentSettings, views: Sequence[str], stacked: bool | None = False) -> None:
+        self.settings, self.views, self.stacked = settings, views, stacked
 
     def __call__(self, data: Tensor) -> Tensor:
         images = data / 255
@@ -34,9 +34,11 @@ class RandViews(Transform, RandomizableTrait):
         )
         if view == "second":
             saturation = saturation * (grey >= settings.second_view_grey)
+        if self.stacked:  # separate measurements, which must not be mixed as colours are
+            saturation, hue = torch.ones_like(saturation), torch.full_like(hue, 0.5)
         images = recolour(images, brightness, contrast, saturation, 2 * math.pi * settings.hue * _signed(hue))
         if settings.randaugment or view == "randaugment":
-            images = randaugment(images, settings.randaugment_operations, settings.randaugment_magnitude)
+            images = randaugment(images, settings.randaugment_operations, settings.randaugment_magnitude, self.stacked)
         if view == "second" and settings.second_view_blur:
             scale = images.shape[-1] / 224  # the usual σ of 0.1 to 2 is for 224 px
             smooth = blur(images, (0.1 + 1.9 * sigma) * scale, radius=math.ceil(5 * scale))

@@ -8,16 +8,15 @@ import pandas as pd
 from medlt.data.card import Card
 from medlt.data.findings import Finding
 from medlt.data.labels import match_labels
-from medlt.data.layouts.assembly import Draft
+from medlt.data.layouts.assembly import SPLIT_NAMES, Draft
 from medlt.data.layouts.published import Download, require_ids
 from medlt.data.settings import DataSettings
 from medlt.data.tables import has_columns, whole_number
 
 _EXPECTED = "train.csv (id_code,diagnosis) with train_images/<id>.png or colored_images/<grade>/<id>.png"
 _ID_LENGTH = 12
-_LABEL_TABLES = re.compile(
-    r"(train|val|valid|test)(_\d+)?(\.\w+)?", re.IGNORECASE
-)  # some copies cut train.csv in three
+# Some copies cut train.csv in three.
+_LABEL_TABLES = re.compile(r"(train|val|valid|test)(_\d+)?(\.\w+)?", re.IGNORECASE)
 
 
 def read(root: Path, card: Card, settings: DataSettings) -> Draft:
@@ -39,10 +38,14 @@ def read(root: Path, card: Card, settings: DataSettings) -> Draft:
             )
             findings.append(Finding(kind="not_labels", level="note", message=message, examples=(str(path),)))
         else:
-            parts.append(pd.DataFrame({"id": require_ids(table["idcode"], path).map(_full_id), "label": labels}))
+            ids, named = require_ids(table["idcode"], path).map(_full_id), _LABEL_TABLES.fullmatch(path.name)
+            part = SPLIT_NAMES[named[1].lower()] if named else "train"
+            parts.append(pd.DataFrame({"id": ids, "label": labels, "given_split": part}))
     if not parts:
         raise download.lacks("no table with real labels named train.csv")
     rows = pd.concat(parts)
+    if rows["given_split"].nunique() == 1:
+        rows["given_split"] = ""
     rows["source"] = download.sources(rows["id"], download.pictures(_full_id), findings)
     return Draft(rows, root, findings=findings)
 

@@ -63,7 +63,7 @@ def read(root: Path, settings: DataSettings) -> Draft:
         }
         prefix = as_text("/".join(parts[top:]))
         if is_nested and _is_volume(folder, names, settings):
-            rows.append({"id": prefix, "source": Source((folder,), "slices")} | shared)
+            rows.append({"id": prefix, "source": Source((folder,))} | shared)
         else:
             nested += len(names) * is_nested
             rows += [{"id": f"{prefix}/{as_text(n)}", "source": Source((inside(folder, n),))} | shared for n in names]

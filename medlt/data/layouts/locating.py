@@ -44,7 +44,7 @@ class Locator:
             return written, Source((str(self.root / written),))
         parts = path.removeprefix(self._prefix).split(os.sep)  # noqa: PTH206
         name = "/".join(parts if is_absolute else parts[-written.count("/") - 1 :])
-        return as_text(name), Source((path,), "slices" if os.path.isdir(path) else "image")  # noqa: PTH112
+        return as_text(name), Source((path,))
 
     def _as_written(self, written: str) -> str | None:
         path = os.path.normpath(self.root / written)

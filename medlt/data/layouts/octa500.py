@@ -46,12 +46,13 @@ def read(root: Path, card: Card, settings: DataSettings) -> Draft:
     rows = rows[rows["field_of_view"].isin(_subsets(rows, on_disk, download, draft.findings))].copy()
     names = _chosen(inputs, set(rows["id"]) & on_disk, settings, root)
     message = f"The input is the {kind} {', '.join(names)}" + (", stacked as channels." if len(names) > 1 else ".")
-    if not (settings.projections or settings.volumes) and (partial := [name for name in inputs if name not in names]):
-        message += f" Left out, because some subjects lack them: {', '.join(partial)}."
     draft.findings.append(Finding(kind="projections", level="note", message=message))
+    if not (settings.projections or settings.volumes) and (partial := [name for name in inputs if name not in names]):
+        message = f"Left out, because some subjects lack them: {', '.join(partial)}."
+        draft.findings.append(Finding(kind="projections_left_out", level="note", message=message))
 
     paths = zip(*(_paths(inputs[name], rows["id"]) for name in names), strict=True)
-    rows["source"] = [Source(channels, "slices" if settings.volumes else "image") for channels in paths]
+    rows["source"] = [Source(channels) for channels in paths]
     draft.rows = rows
     return draft
 

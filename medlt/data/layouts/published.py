@@ -16,6 +16,7 @@ from medlt.data.manifest import Source
 from medlt.data.settings import DataSettings
 from medlt.data.tables import TABLE_SUFFIXES, HeaderTest, NoHeaderError, name_key, read_table
 from medlt.errors import MedltError, listing
+from medlt.run import Run
 
 _NOT_LABELS = re.compile(r"hmnist|licen[cs]e|attribution|readme|submission", re.IGNORECASE)
 _NOT_IMAGES = re.compile(r"mask|segmentation", re.IGNORECASE)
@@ -43,7 +44,7 @@ class Download:
         """
         tables = {}
         for folder, names in self.folders:
-            if "run.json" in names:  # a run's tables are not the dataset's
+            if Run(Path(folder)).exists():  # a run's tables are not the dataset's
                 continue
             for name in names:
                 if (name.lower().endswith(TABLE_SUFFIXES) or "." not in name) and not _NOT_LABELS.search(name):

@@ -8,12 +8,12 @@ import pandas as pd
 from medlt.data.layouts.assembly import metadata_name
 from medlt.data.manifest import Manifest
 from medlt.errors import MedltError, nearest
+from medlt.metrics.banding import UNKNOWN as UNKNOWN_LEVEL
+from medlt.metrics.banding import as_numbers, banded
+from medlt.metrics.long_tail import BANDS
 
-BANDS = ("Many", "Medium", "Few")
 CLUSTERS = 6
 UNKNOWN = "unknown"
-_AGE_EDGES, _AGE_BANDS = (-np.inf, 20, 40, 60, 80, np.inf), ("under 20", "20-39", "40-59", "60-79", "80 and over")
-_MOST_NUMBERS_KEPT = 6  # a column with more different numbers is cut into quarters
 
 
 def cluster_ranks(rows: pd.DataFrame, features: np.ndarray, seed: int) -> pd.Series:
@@ -49,21 +49,17 @@ def metadata_values(manifest: Manifest, names: tuple[str, ...]) -> pd.DataFrame:
         if column not in manifest.metadata:
             hint = nearest(name, manifest.metadata) if manifest.metadata else "It has none: leave the setting out."
             raise MedltError(f"split.attributes: {manifest.card.name} has no metadata column '{name}'. {hint}")
-        values[column] = _categories(column, manifest.rows[column])
+        values[column] = _categories(manifest.rows[column])
         if (found := values[column][values[column] != UNKNOWN].nunique()) < 2:
             raise MedltError(f"split.attributes: expected two values or more under '{name}', found {found}.")
     return pd.DataFrame(values)
 
 
-def _categories(name: str, texts: pd.Series) -> pd.Series:
-    numbers = pd.to_numeric(texts, errors="coerce")
-    if np.isfinite(numbers).equals(texts != "") and numbers.nunique() > _MOST_NUMBERS_KEPT:
-        if "age" in name.split("_"):
-            texts = pd.cut(numbers, _AGE_EDGES, labels=_AGE_BANDS, right=False)
-        else:
-            quarters = pd.qcut(numbers, 4, labels=False, duplicates="drop")
-            texts = quarters.map({at: f"{part.min():g} to {part.max():g}" for at, part in numbers.groupby(quarters)})
-    return texts.astype(object).fillna("").replace({"": UNKNOWN})
+def _categories(texts: pd.Series) -> pd.Series:
+    """Numbers are cut as the report's subgroups are."""
+    if as_numbers(texts) is None:
+        return texts.replace({"": UNKNOWN})
+    return pd.Series(banded(texts).astype(object), texts.index).replace({UNKNOWN_LEVEL: UNKNOWN})
 
 
 def bands_by_training_count(rows: pd.DataFrame) -> pd.Series:

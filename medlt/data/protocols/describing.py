@@ -5,10 +5,11 @@ import pandas as pd
 
 from medlt.data.findings import Finding
 from medlt.data.manifest import Manifest
-from medlt.data.protocols.attributes import BANDS, UNKNOWN
+from medlt.data.protocols.attributes import UNKNOWN
 from medlt.data.protocols.balancing import spread
 from medlt.data.settings import SplitSettings
 from medlt.errors import listing
+from medlt.metrics.long_tail import BANDS
 
 _SMALL_CELL = 10  # groups
 _AIMS = {

@@ -8,7 +8,6 @@ import pandas as pd
 from medlt.data.findings import Finding, FlowStep
 from medlt.data.manifest import Manifest
 from medlt.data.protocols.attributes import (
-    BANDS,
     CLUSTERS,
     UNKNOWN,
     bands_by_training_count,
@@ -20,6 +19,7 @@ from medlt.data.protocols.describing import describe
 from medlt.data.settings import SplitSettings
 from medlt.data.splits import carve, refuse_given_split, require_groups, require_two_classes, shuffled_groups
 from medlt.errors import MedltError, listing
+from medlt.metrics.long_tail import BANDS
 
 _LONG_TAIL = pd.Series([0.7, 0.2, 0.1], index=BANDS)
 _EVEN = pd.Series(1 / 3, index=BANDS)

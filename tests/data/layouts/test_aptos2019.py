@@ -59,3 +59,15 @@ def test_an_absent_grade_leaves_a_gap_in_the_scale(tmp_path):
     lines = (tmp_path / "train.csv").read_text().splitlines()
     (tmp_path / "train.csv").write_text("\n".join(line for line in lines if not line.endswith(",2")))
     assert load("aptos2019", tmp_path).card.grades == [0, 1, 3, 4]
+
+
+def test_a_copy_cut_in_three_keeps_its_split(tmp_path):
+    make_aptos_resized(tmp_path)
+    header, *lines = (tmp_path / "train.csv").read_text().splitlines()
+    assert set(load("aptos2019", tmp_path).rows["given_split"]) == {""}
+    (tmp_path / "train.csv").unlink()
+    expected = {}
+    for start, (name, part) in enumerate({"train_1": "train", "valid": "val", "test": "test"}.items()):
+        (tmp_path / f"{name}.csv").write_text("\n".join([header, *lines[start::3]]))
+        expected |= {line.split(",")[0]: part for line in lines[start::3]}
+    assert load("aptos2019", tmp_path).rows.set_index("id")["given_split"].to_dict() == expected

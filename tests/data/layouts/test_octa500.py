@@ -1,4 +1,5 @@
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -61,4 +62,4 @@ def test_volumes_are_folders_of_slices(tmp_path, old_release):
         load("octa500", tmp_path)
     manifest = load("octa500", tmp_path, volumes="OCTA,OCT")
     assert labels_of(manifest) == truth and inputs_of(manifest) == ["OCTA", "OCT"]
-    assert {source.kind for source in manifest.rows["source"]} == {"slices"}
+    assert all(Path(path).is_dir() for source in manifest.rows["source"] for path in source.paths)

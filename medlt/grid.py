@@ -19,7 +19,7 @@ from medlt.recipe import Recipe, flatten_values
 from medlt.reporting.grid_output import Bench, show_grid, write_grid
 from medlt.reporting.grid_summary import BASELINE, summarise
 from medlt.run import RUNS_FOLDER, Run
-from medlt.training.configuration import recipe_values, require_same_settings, resolve_recipe
+from medlt.training.configuration import default_recipe, recipe_values, require_same_settings, resolve_recipe
 from medlt.training.display import show_plan
 from medlt.training.job import train
 from medlt.training.session import open_session
@@ -70,7 +70,7 @@ def bench(
     by_name = _settings_by_name(_expand(methods, ifl), shared)
 
     hardware = choose_device(device)
-    recipe = recipe or ("quick" if hardware.type == "cpu" else "standard")
+    recipe = recipe or default_recipe(hardware)
     base = recipe_values(recipe, load_card(dataset))
     folder = Path(out) if out is not None else RUNS_FOLDER / f"bench-{_safe(Path(dataset).absolute().stem)}"
     with redirect_stdout(io.StringIO()):
@@ -154,6 +154,8 @@ def _require_same_grid(
         for cell in stored:
             recipe = resolve_recipe(base, cell.settings, volumes=session.recipe.image.spatial_dims == 3)
             require_same_settings(cell.run.read_recipe(), recipe.model_copy(update=from_data))
+            if cell.run.read_recipe().accumulate != recipe.accumulate:
+                raise MedltError("It was trained with another accumulate, which changes what a batch contrasts.")
             if cell.run.read_info().data_fingerprint != session.info.data_fingerprint:
                 raise MedltError(f"It was trained on other data than {stored[0].run.path.name}.")
     except MedltError as error:

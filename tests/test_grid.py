@@ -5,11 +5,10 @@ import pytest
 from typer.testing import CliRunner
 
 import medlt
-from medlt import MedltError
+from medlt import MedltError, grid
 from medlt.cli import app
 from medlt.methods.registry import METHODS
 from medlt.run import Run
-from medlt.training import grid
 from tests.support import TINY, tiny_flags
 
 SETTINGS = TINY | {"method_options.gamma": 1.0}
