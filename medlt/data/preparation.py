@@ -169,7 +169,8 @@ def _traits(headers: list[Header]) -> pd.DataFrame:
 
 
 def _fingerprint(rows: pd.DataFrame, digests: list[str]) -> str:
-    content = [*(rows[column].tolist() for column in ("id", "label", "group", "given_split")), digests]
+    content = [*(rows[column].tolist() for column in ("id", "label", "group")), digests]
+    content += [rows["given_split"].tolist()] if rows["given_split"].any() else []
     return hashlib.sha256(json.dumps(content).encode()).hexdigest()
 
 
