@@ -75,7 +75,7 @@ def download(dataset: str, *, out: str | Path | None = None, mirror: str | None 
 
     rows = load_manifest(card.name, folder, DataSettings()).rows
     if missing := [
-        name for name, (paths, _) in zip(rows["id"], rows["source"], strict=True) if not Path(paths[0]).is_file()
+        name for name, source in zip(rows["id"], rows["source"], strict=True) if not Path(source.paths[0]).is_file()
     ]:
         raise MedltError(
             f"{folder} lacks {len(missing):,} labelled images: {listing(missing)}. "

@@ -33,7 +33,7 @@ def merge_groups(manifest: Manifest, patients: pd.Series, digests: pd.Series) ->
         findings.append(Finding(kind="placeholder_patients", level="note", message=message, examples=examples))
 
     known = named != ""
-    component = _components([rows["group"].mask(rows["group"] == ""), named.where(known), digests])
+    component = linked_sets([rows["group"].mask(rows["group"] == ""), named.where(known), digests])
     names = rows["group"].mask(rows["group"] == "", rows["id"])
     # A patient's own id names the group where the table gave none, so that it can be recognised in other data.
     preferred = known & (names == rows["id"])
@@ -112,7 +112,7 @@ def settle_duplicates(manifest: Manifest, digests: pd.Series, data: DataSettings
     return replace(manifest, rows=rows, findings=[*manifest.findings, *findings], flow=[*manifest.flow, *flow])
 
 
-def _components(keys: list[pd.Series]) -> np.ndarray:
+def linked_sets(keys: list[pd.Series]) -> np.ndarray:
     """Number the sets of rows that are linked through equal values in any key. A missing value links nothing."""
     size = len(keys[0])
     starts, ends = [], []

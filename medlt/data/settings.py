@@ -80,3 +80,9 @@ class SplitSettings(Settings):
         if self.val + test >= 1:
             raise ValueError(f"expected val and test to leave images for training, found {self.val:g} and {test:g}")
         return self
+
+    @model_validator(mode="after")
+    def _attributes_need_a_protocol(self) -> Self:
+        if self.attributes and self.protocol is None:
+            raise ValueError("attributes only shape a long-tail protocol's split: add --protocol, or leave them out")
+        return self

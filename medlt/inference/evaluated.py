@@ -9,6 +9,7 @@ from medlt.data.card import Card
 from medlt.data.findings import Finding
 from medlt.data.settings import DataSettings
 from medlt.errors import MedltError, listing
+from medlt.files import require_outside
 from medlt.recipe import merge_values
 from medlt.run import RUNS_FOLDER, Run, RunInfo
 
@@ -43,7 +44,7 @@ def gaps(card: Card, labels: Iterable[str], has_groups: bool) -> Iterator[Findin
 def new_run(target: Run | None, info: RunInfo) -> Iterator[Run]:
     """Yield the folder to fill. `run.json` comes last, so that half a run never opens."""
     if info.data_folder:
-        (target or Run(RUNS_FOLDER)).require_outside(Path(info.data_folder))
+        require_outside(target.path if target else RUNS_FOLDER, [Path(info.data_folder)])
     run = target or Run.unused(f"{info.card.name}-{info.kind}")
     with run.locked():
         run.require_empty()

@@ -2,10 +2,10 @@
 
 import os
 import warnings
-from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ import numpy as np
 from medlt.data.images.decoded import UnreadableImage
 from medlt.data.images.reading import read_header, read_image
 from medlt.data.images.settings import ImageSettings
+from medlt.data.images.threads import in_threads, usable_cores
 from medlt.data.layouts.walking import inside, is_image, walk, without_suffix
 from medlt.data.manifest import Source
 from medlt.errors import MedltError, listing
@@ -110,19 +111,11 @@ def _stacked(layers: list[str], images: list[list[str]]) -> list[Source]:
 
 def read_batches(sources: Sequence[Source], settings: ImageSettings, batch_size: int) -> Iterator[list[Reading]]:
     """In order. Threads read up to a batch ahead while the caller computes, and no further."""
-    threads = min(os.cpu_count() or 1, _MOST_THREADS[settings.spatial_dims or 2])
-    pool = ThreadPoolExecutor(threads)
-    ahead: deque[Future[Reading]] = deque()
-    try:
-        with warnings.catch_warnings(action="ignore"):  # decoders remark on harmless oddities
-            for source in sources:
-                ahead.append(pool.submit(_read, source, settings))
-                if len(ahead) == batch_size + max(batch_size, threads):
-                    yield [ahead.popleft().result() for _ in range(batch_size)]
-            while ahead:
-                yield [ahead.popleft().result() for _ in range(min(batch_size, len(ahead)))]
-    finally:
-        pool.shutdown(cancel_futures=True)
+    threads = min(usable_cores(), _MOST_THREADS[settings.spatial_dims or 2])
+    readings = in_threads(partial(_read, settings=settings), sources, threads, ahead=max(batch_size, threads))
+    with warnings.catch_warnings(action="ignore"):  # decoders remark on harmless oddities
+        while batch := list(islice(readings, batch_size)):
+            yield batch
 
 
 def _read(source: Source, settings: ImageSettings) -> Reading:

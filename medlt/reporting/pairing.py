@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
+import pandas as pd
 
 from medlt import console
+from medlt.data.grouping import linked_sets
 from medlt.errors import MedltError, listing
 from medlt.reporting.results import Results
 from medlt.reporting.wording import counted
@@ -19,11 +19,7 @@ def pair(runs: list[Results]) -> list[Results]:
         _require_same_cases(runs[0], other)
     if any(finding.kind == "no_ids" for results in runs for finding in results.info.findings):
         console.warn("A table has no image ids, so rows are paired by position. The order must be the same.")
-    size = len(runs[0].cases)
-    images = np.tile(np.arange(size), len(runs))
-    first_of_group = np.concatenate([np.unique(r.cases.groups, return_index=True)[1][r.cases.groups] for r in runs])
-    links = coo_array((np.ones(len(images)), (images, first_of_group)), shape=(size, size))
-    groups = connected_components(links, directed=False)[1]
+    groups = linked_sets([pd.Series(results.cases.groups) for results in runs])
     return [replace(results, cases=replace(results.cases, groups=groups)) for results in runs]
 
 

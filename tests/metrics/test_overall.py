@@ -28,7 +28,7 @@ def test_values_match_scikit_learn(seed, classes):
         assert all(found.low <= found.value <= found.high for found in figures.values())
 
 
-@pytest.mark.parametrize("figure", [matthews_correlation, quadratic_kappa])
+@pytest.mark.parametrize("figure", [matthews_correlation, lambda cases: quadratic_kappa(cases, range(cases.classes))])
 def test_the_spread_of_an_agreement_matches_the_jackknife(figure):
     cases = random_cases(4)
     left_out = [figure(cases[cases.ids != index]).value for index in cases.ids]

@@ -11,8 +11,9 @@ import torch
 from PIL import Image
 
 import medlt
+from medlt.models import storage
 from medlt.run import Run
-from medlt.training import checkpoint, folds
+from medlt.training import folds
 from tests.support import MEDLT, tiny_flags, train_tiny
 
 
@@ -126,7 +127,7 @@ def test_a_full_disk_leaves_the_last_good_checkpoint(stopped, monkeypatch):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch, pytest.raises(medlt.MedltError, match="No space left"):
-        patch.setattr(checkpoint, "save_file", fill_disk)
+        patch.setattr(storage, "save_file", fill_disk)
         medlt.train(data, out=run, resume=True)
     assert Run(run).checkpoint_file.read_bytes() == good
     assert len(Run.open(medlt.train(data, out=run, resume=True)).read_history()) == 3

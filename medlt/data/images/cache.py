@@ -5,12 +5,10 @@ import os
 import shutil
 import time
 import warnings
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import nibabel
 import numpy as np
@@ -26,6 +24,7 @@ from medlt.data.images.decoded import Header, MissingImage, UnreadableImage, cau
 from medlt.data.images.reading import check_header, read_header, read_with_digest
 from medlt.data.images.settings import ImageSettings
 from medlt.data.images.store import Entry, Journal, PixelStore
+from medlt.data.images.threads import in_threads, usable_cores
 from medlt.data.manifest import Source
 from medlt.errors import MedltError
 
@@ -36,8 +35,6 @@ _VALUES_PER_TASK = 500_000  # small images go to a thread in bundles
 _BYTES_PER_WRITE = 32_000_000
 _IMAGES_PER_WRITE = 2_000
 _SEPARATOR = "\0"
-
-T = TypeVar("T")
 
 
 class CachedImages(Dataset):
@@ -117,8 +114,9 @@ class ImageCache:
                 return type(error)(str(error))  # without the traceback, which holds the pixels
 
         largest = max(store.image_bytes, *(self.headers[position].values for position in wanted))
-        threads = max(1, min(_cores(), _VALUES_DECODED_AT_ONCE // largest))
-        results = _in_threads(decode_one, wanted, threads, bundle=max(1, min(32, _VALUES_PER_TASK // largest)))
+        threads = max(1, min(usable_cores(), _VALUES_DECODED_AT_ONCE // largest))
+        bundle = max(1, min(32, _VALUES_PER_TASK // largest))
+        results = in_threads(decode_one, wanted, threads, 2 * threads, bundle)
         per_write = max(1, min(_IMAGES_PER_WRITE, _BYTES_PER_WRITE // store.image_bytes))
         decoded: list[tuple[str, str, np.ndarray, str]] = []
         with console.progress("Decoding images", len(wanted)) as advance:
@@ -186,19 +184,3 @@ def _signature(source: Source) -> str:
         for path in filter(os.path.isdir, source.paths):
             files += sorted(entry.path for entry in os.scandir(path) if entry.is_file())
         return _short_hash([(state.st_size, state.st_mtime_ns, state.st_ctime_ns) for state in map(os.stat, files)])
-
-
-def _cores() -> int:
-    return min(16, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
-
-
-def _in_threads(work: Callable[[int], T], items: list[int], threads: int, bundle: int) -> Iterator[T]:
-    """Results in order, with few tasks ahead, so that memory stays flat and Ctrl-C is prompt."""
-    with ThreadPoolExecutor(threads) as pool:
-        running: deque[Future[list[T]]] = deque()
-        for start in range(0, len(items), bundle):
-            running.append(pool.submit(list, map(work, items[start : start + bundle])))
-            if len(running) > 2 * threads:
-                yield from running.popleft().result()
-        for future in running:
-            yield from future.result()

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from pathlib import Path
 
 import pandas as pd
@@ -140,7 +141,7 @@ def _without_absent_classes(card: Card, present: set[str], findings: list[Findin
         for question in card.questions
         if 0 < len(positive := tuple(code for code in question.positive if code in present)) < len(present)
     ]
-    graded = zip(card.classes, card.grades or [None] * len(card.classes), strict=True)  # the gaps stay gaps
+    graded = zip_longest(card.classes, card.grades or ())  # the gaps stay gaps
     classes = tuple(disease.model_copy(update={"grade": grade}) for disease, grade in graded if disease.code in present)
     return card.model_copy(update={"classes": classes, "questions": tuple(questions)})
 

@@ -45,7 +45,7 @@ def test_only_projections_that_every_subject_has_are_used_and_named(tmp_path):
     shutil.rmtree(next(tmp_path.rglob(TWO[1])))
     manifest = load("octa500", tmp_path)
     assert inputs_of(manifest) == TWO[:1]
-    assert f"lack them: {TWO[1]}" in findings_of(manifest)["projections"].message
+    assert f"lack them: {TWO[1]}" in findings_of(manifest)["projections_left_out"].message
 
 
 def test_a_subject_with_no_file_keeps_its_row_so_that_it_is_reported(tmp_path):
