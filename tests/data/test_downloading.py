@@ -122,7 +122,7 @@ def test_an_archive_that_lacks_labelled_images_is_reported(server, tmp_path):
 def test_only_files_that_can_be_done_without_may_be_absent(server, tmp_path, capsys):
     del server.files[GROUPINGS]
     medlt.download("isic2018", out=tmp_path / "first", mirror=server.url)
-    assert "splits may leak" in capsys.readouterr().out
+    assert "splits may leak" in capsys.readouterr().err
     del server.files[IMAGES]
     with pytest.raises(MedltError, match=r"answered 404.*--mirror"):
         medlt.download("isic2018", out=tmp_path / "second", mirror=server.url)

@@ -90,7 +90,7 @@ def test_mistakes_leave_no_run(demo_run, tmp_path):
 
 
 def test_a_match_through_an_alias_is_shown(demo_run, tmp_path):
-    rows = rows_tested(demo_run, 30).query("label == 'PLAIN' or label == 'CORE'")
+    rows = rows_tested(demo_run, 1000).query("label == 'PLAIN' or label == 'CORE'").groupby("label").head(3)
     table = label_table(tmp_path / "data", rows, label=rows["label"].replace({"CORE": "other"}).tolist())
     card = table.with_name("card.yaml")
     card.write_text("table: t.csv\nclasses: [{code: PLAIN}, {code: other, aliases: [CORE]}]\n")
