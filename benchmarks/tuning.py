@@ -1,8 +1,8 @@
 """Settings side by side on validation data, over seeds. No test image is scored.
 
-Each VARIANT holds `--set` values with spaces between them, and is compared with the recipe as it is.
+Each VARIANT holds `--set` values with spaces between them, and is compared with the recipe without them.
 
-python benchmarks/tuning.py DATASET [--data DIR] [--recipe NAME] [--seeds N] "epochs=8 image.size=168" ...
+python benchmarks/tuning.py DATASET [--data DIR] [--recipe NAME] [--set KEY=VALUE] [--seeds N] "epochs=8" ...
 """
 
 import argparse
@@ -50,12 +50,14 @@ def main() -> None:
     parser.add_argument("variants", nargs="*")
     parser.add_argument("--data", type=Path)
     parser.add_argument("--recipe", default="frozen")
+    parser.add_argument("--set", action="append", default=[], help="for every variant")
     parser.add_argument("--seeds", type=int, default=3)
     arguments = parser.parse_intermixed_args()
     base, device, rows = recipe_values(arguments.recipe, load_card(arguments.dataset)), choose_device(), []
     with training_on(device):
         for variant in ["", *arguments.variants]:
-            session = open_session(arguments.dataset, arguments.data, base, parse_overrides(variant.split()), device)
+            overrides = parse_overrides(arguments.set) | parse_overrides(variant.split())
+            session = open_session(arguments.dataset, arguments.data, base, overrides, device)
             for seed in range(arguments.seeds):
                 started = time.perf_counter()
                 loop = trained(session, seed)

@@ -61,6 +61,7 @@ class Recipe(Settings):
 
     seed: int = Field(0, ge=0, lt=2**32)
     epochs: int = Field(10, ge=1, le=100_000)
+    validate_every: int = Field(1, ge=1)  # epochs; the last is always validated
     max_images_per_class: int | None = Field(None, ge=1)  # in one epoch, drawn afresh each time
     batch_size: int = Field(64, ge=2)
     accumulate: int = Field(1, ge=1)  # micro-batches that one batch is cut into

@@ -222,7 +222,8 @@ class Run:
     def read_history(self) -> pd.DataFrame:
         """A row per epoch: `epoch, stage, loss, val_log_loss, val_balanced_accuracy, seconds, images_per_second`.
 
-        It has `fold` too when cross-validating, and is empty for a run that trained nothing.
+        It has `fold` too when cross-validating, and is empty for a run that trained nothing. An epoch that
+        `validate_every` skipped has no validation figures.
         """
         path = self.path / "history.csv"
         return pd.read_csv(path) if path.exists() else pd.DataFrame()

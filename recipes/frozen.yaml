@@ -5,6 +5,7 @@ trainable_blocks: 2
 cached_views: 2
 patch_dropout: 0.75
 epochs: 5
+validate_every: 4
 max_images_per_class: 400
 batch_size: 64
 learning_rate: 0.002

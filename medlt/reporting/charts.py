@@ -124,8 +124,9 @@ def training_charts(history: pd.DataFrame, kept_epochs: dict[int, int]) -> list[
     charts = []
     for column in (name for name in titles if name in history):
         epochs = Axis.around("Epoch", history["epoch"], least_step=1)
-        chart = Chart(titles[column], epochs, Axis.around("", history[column]))
-        for fold, rows in history.groupby("fold"):
+        measured = history.dropna(subset=column)
+        chart = Chart(titles[column], epochs, Axis.around("", measured[column]))
+        for fold, rows in measured.groupby("fold"):
             kept = rows[rows["epoch"] == kept_epochs.get(fold)]
             chart.line(rows["epoch"], rows[column]).marks(kept["epoch"], kept[column], style="solid large")
         charts.append(chart)

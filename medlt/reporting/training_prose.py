@@ -59,6 +59,8 @@ def _savings(recipe: Recipe) -> list[str]:
         sentences.append(f"The frozen part ran once, on up to {counted(views, 'augmented view')} of each image.")
     if recipe.patch_dropout:
         sentences.append(f"While the backbone trained, a random {level(recipe.patch_dropout)} of patches was hidden.")
+    if recipe.validate_every > 1:
+        sentences.append(f"Only one epoch in {recipe.validate_every}, and the last, was validated and could be kept.")
     if recipe.freeze_batch_norm:
         sentences.append("Batch normalisation was frozen.")
     return sentences

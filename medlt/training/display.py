@@ -43,10 +43,10 @@ def show_plan(info: RunInfo, recipe: Recipe, split: pd.DataFrame) -> None:
 def show_epoch(row: dict[str, Any], epochs: int) -> None:
     fold = f"Fold {row['fold']}, epoch" if "fold" in row else "Epoch"
     left = timedelta(seconds=round(row["seconds"] * (epochs - row["epoch"])))
-    console.say(
-        f"{fold} {row['epoch']}/{epochs}: loss {row['loss']:.3f} | val log loss {row['val_log_loss']:.3f}, "
-        f"balanced accuracy {row['val_balanced_accuracy']:.3f} | {row['images_per_second']:,.0f} images/s, {left} left"
-    )
+    parts = [f"loss {row['loss']:.3f}", f"{row['images_per_second']:,.0f} images/s, {left} left"]
+    if row["val_log_loss"] is not None:
+        parts.insert(1, f"val log loss {row['val_log_loss']:.3f}, balanced accuracy {row['val_balanced_accuracy']:.3f}")
+    console.say(f"{fold} {row['epoch']}/{epochs}: {' | '.join(parts)}")
 
 
 def show_choice(fitted: FittedModel, card: Card) -> None:

@@ -50,6 +50,7 @@ class Loop:
         self.history: list[dict[str, Any]] = []
         self.best_epoch = 0
         self.best_model: Tensors = {}
+        self._best_in_float32: Validation | None = None  # spares `finish` a pass over the validation images
         objective.to(feed.device)
         method.backbone.lay_out()
         if recipe.compile:
@@ -84,7 +85,7 @@ class Loop:
         """Go back to the chosen epoch, and calibrate it in float32, as every later prediction is made."""
         self.method.load_state_dict(self.best_model)
         self.method.backbone.set_precision(None)
-        validation = self._validate("Calibrating")
+        validation = self._best_in_float32 or self._validate("Calibrating")
         return FittedModel(
             fold=self.fold.number,
             epoch=self.best_epoch,
@@ -112,27 +113,29 @@ class Loop:
         self._seed(number, 2 + distributed.rank())  # and its own augmentations
         loss = self.stepper.run_epoch(epoch, order, description)
         distributed.copy_from_main(self.method.backbone.buffers())  # batch statistics are each process's own
-        validation = self._validate(description)
-
-        best = self.history[self.best_epoch - 1]["val_log_loss"] if self.best_epoch else math.inf
-        better = validation.log_loss < best or not self.fold.validation_can_choose
         last = number == sum(self.stage_epochs)
-        if (better and self.objective.is_complete(epoch)) or (last and not self.best_epoch):
+        validation = self._validate(description) if last or number % self.recipe.validate_every == 0 else None
+        if validation and (self._is_best(epoch, validation) or (last and not self.best_epoch)):
             self.best_epoch = number
             self.best_model = {name: tensor.clone() for name, tensor in self.method.state_dict().items()}
+            self._best_in_float32 = None if self.method.backbone.autocast_dtype else validation
 
         seconds = time.perf_counter() - started
         row = {
             "epoch": number,
             "stage": epoch.stage + 1,
             "loss": loss,
-            "val_log_loss": validation.log_loss,
-            "val_balanced_accuracy": validation.balanced_accuracy,
+            "val_log_loss": validation.log_loss if validation else None,
+            "val_balanced_accuracy": validation.balanced_accuracy if validation else None,
             "seconds": seconds,
             "images_per_second": order.numel() / seconds,
         }
         self.history.append(row if self.fold.number is None else row | {"fold": self.fold.number})
         return self.history[-1]
+
+    def _is_best(self, epoch: Epoch, validation: Validation) -> bool:
+        best = self.history[self.best_epoch - 1]["val_log_loss"] if self.best_epoch else math.inf
+        return (validation.log_loss < best or not self.fold.validation_can_choose) and self.objective.is_complete(epoch)
 
     @torch.no_grad()
     def validation_logits(self, description: str) -> np.ndarray:

@@ -38,7 +38,8 @@ def trackers(names: Sequence[str], folder: Path) -> Iterator[Callable[[dict[str,
 
     def log(row: dict[str, Any]) -> None:
         prefix = f"fold{row['fold']}/" if "fold" in row else ""
-        figures = {prefix + name: value for name, value in row.items() if name not in ("fold", "epoch")}
+        known = {name: value for name, value in row.items() if value is not None}
+        figures = {prefix + name: value for name, value in known.items() if name not in ("fold", "epoch")}
         for tracker in opened:
             tracker.log(figures, step=row["epoch"])
 

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import numpy as np
@@ -77,17 +78,41 @@ def test_no_test_never_reads_a_test_image(class_folder, tmp_path, monkeypatch):
 def test_the_epoch_is_the_best_in_which_the_whole_method_was_at_work(
     class_folder, tmp_path, monkeypatch, large_enough, flags, chosen
 ):
-    validate, losses, logits_seen = loop.validate, iter([3, 1, 2, 4, 5, 0]), []
+    validate, losses, found = loop.validate, iter([3, 1, 2, 4, 5]), []
 
-    def scripted(logits, *others):
-        logits_seen.append(logits)
-        return validate(logits, *others)._replace(log_loss=next(losses))
+    def scripted(*arguments):
+        found.append(validate(*arguments))
+        return found[-1]._replace(log_loss=next(losses))
 
     monkeypatch.setattr(loop, "validate", scripted)
     settings = {"split.val": 0.4 if large_enough else 0.1, "precision": "float32"}
     run = train_tiny(class_folder, tmp_path / "run", settings, epochs=5, **{"method": "ce"} | flags)
-    assert Run.open(run).read_info().models[0].epoch == chosen
-    np.testing.assert_array_equal(logits_seen[-1], logits_seen[chosen - 1])
+    fitted = Run.open(run).read_info().models[0]
+    assert (fitted.epoch, fitted.temperature) == (chosen, found[chosen - 1].temperature)
+    assert validation_log_loss(Run.open(run)) == pytest.approx(found[chosen - 1].log_loss, abs=1e-4)
+
+
+def validation_log_loss(run):
+    """Class-balanced, from what the stored model predicted."""
+    rows, info = run.read_predictions().query("split == 'val'"), run.read_info()
+    balanced = rows[[f"p_{code}" for code in info.classes]].to_numpy() / info.models[0].class_counts
+    own = balanced[np.arange(len(rows)), pd.Index(info.classes).get_indexer(rows["label"])] / balanced.sum(1)
+    return pd.Series(-np.log(own)).groupby(rows["label"].to_numpy()).mean().mean()
+
+
+def test_skipped_validations_leave_the_training_as_it_was(class_folder, tmp_path):
+    every, some = (
+        Run.open(train_tiny(class_folder, tmp_path / str(gap), {"validate_every": gap, "split.val": 0.4}, epochs=5))
+        for gap in (1, 2)
+    )
+    validated = some.read_history().set_index("epoch")["val_log_loss"].dropna()
+    assert some.read_history()["loss"].tolist() == every.read_history()["loss"].tolist()
+    assert validated.to_dict() == every.read_history().set_index("epoch")["val_log_loss"][[2, 4, 5]].to_dict()
+    assert some.read_info().models[0].epoch == validated.idxmin()
+    medlt.report(some.path)
+    page = (some.path / "report" / "report.html").read_text()
+    assert "one epoch in 2" in page
+    assert not re.search(r"\bnan\b", page)
 
 
 def test_an_out_that_is_in_use_is_left_alone(class_folder, demo_run, tmp_path):
@@ -121,10 +146,11 @@ def test_running_out_of_memory_says_what_to_lower(class_folder, tmp_path, monkey
 def test_tensorboard_gets_each_epoch(class_folder, tmp_path):
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-    run = Run.open(train_tiny(class_folder, tmp_path / "run", {"trackers": ["tensorboard"]}))
+    settings = {"trackers": ["tensorboard"], "validate_every": 2}
+    run = Run.open(train_tiny(class_folder, tmp_path / "run", settings, epochs=3))
     logged = EventAccumulator(str(run.tracker_folder / "medlt")).Reload().Scalars("val_log_loss")
     assert {event.step: event.value for event in logged} == pytest.approx(
-        run.read_history().set_index("epoch")["val_log_loss"].to_dict()
+        run.read_history().set_index("epoch")["val_log_loss"].dropna().to_dict()
     )
 
 

@@ -47,7 +47,7 @@ def stopped(class_folder, tmp_path, monkeypatch):
     [
         ({"method": "bpaco", "ifl": True, "epochs": 6}, {"ifl_options.balance_classes": True}),
         ({"method": "crt", "ifl": True, "epochs": 3}, {"method_options.extra_epochs": 0.5, "optimizer": "sgd"}),
-        ({"method": "ldam", "epochs": 2, "folds": 3}, {}),
+        ({"method": "ldam", "epochs": 2, "folds": 3}, {"validate_every": 2}),
     ],
 )
 def test_stopping_after_every_epoch_changes_nothing(class_folder, tmp_path, monkeypatch, flags, settings):
