@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import timedelta
 
 from rich.console import Console, RenderableType
@@ -13,6 +14,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _SECONDS_BETWEEN_PLAIN_LINES = 30
 _PIPED_WIDTH = 200
+_given_warnings: ContextVar[set[str] | None] = ContextVar("given_warnings", default=None)
 
 
 def _console(stderr: bool = False) -> Console:
@@ -37,7 +39,20 @@ def say(text: str = "", style: str | None = None, stderr: bool = False) -> None:
 
 
 def warn(text: str) -> None:
+    if (given := _given_warnings.get()) is not None:
+        if text in given:
+            return
+        given.add(text)
     say(f"Warning: {text}", style="yellow", stderr=True)
+
+
+@contextmanager
+def each_warning_once() -> Iterator[None]:
+    token = _given_warnings.set(set())
+    try:
+        yield
+    finally:
+        _given_warnings.reset(token)
 
 
 def show(renderable: RenderableType) -> None:

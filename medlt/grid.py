@@ -36,6 +36,7 @@ class _Cell:
     recipe: Recipe
 
 
+@console.each_warning_once()
 def bench(
     dataset: str | Path,
     *,

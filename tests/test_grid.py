@@ -60,6 +60,13 @@ def test_an_interrupted_grid_leaves_whole_seeds_and_resumes_to_the_same_table(
     pd.testing.assert_frame_equal(resumed, whole)
 
 
+def test_a_warning_that_all_runs_share_is_given_once(class_folder, tmp_path, capsys):
+    bench(class_folder, tmp_path, methods="focal", seeds=1)
+    warnings = [line for line in capsys.readouterr().err.splitlines() if line.startswith("Warning")]
+    assert warnings
+    assert len(warnings) == len(set(warnings))
+
+
 def test_the_command_trains_nothing_in_a_finished_grid(finished, class_folder, no_training):
     flags = ["--methods=focal+ifl", "--seeds=2", f"--out={finished}", *tiny_flags(**SETTINGS)]
     result = CliRunner().invoke(app, ["bench", str(class_folder), *flags], catch_exceptions=False)

@@ -15,7 +15,7 @@ def train(
     recipe: Annotated[
         str | None,
         Option(
-            help="quick, frozen, standard, bpaco-released, ifl-paper or a YAML file.",
+            help="quick, accurate, frozen, standard, bpaco-released, ifl-paper or a YAML file.",
             show_default="quick on a CPU, standard on a GPU",
         ),
     ] = None,

@@ -27,7 +27,7 @@ def default_recipe(device: torch.device) -> str:
 def recipe_values(name_or_file: str | Path, card: Card | None) -> dict[str, Any]:
     """A card's settings adapt the general recipes to its dataset. Any other recipe says what it means, and wins."""
     values, suited = read_recipe_values(name_or_file), card.recipe if card else {}
-    if name_or_file not in ("quick", "standard", "frozen"):
+    if name_or_file not in ("quick", "accurate", "standard", "frozen"):
         return merge_values(suited, values)
     return merge_values(values, suited, {_FALLBACK: suited} if _FALLBACK in values else {})
 

@@ -13,11 +13,21 @@ def test_a_resolved_recipe_resolves_to_itself(path):
     assert resolve_recipe(recipe.model_dump(mode="json"), {}) == recipe
 
 
-def test_a_card_adapts_general_recipes_but_not_a_published_one_and_flags_win():
+@pytest.mark.parametrize("general", ["quick", "accurate", "standard", "frozen"])
+def test_a_card_adapts_general_recipes_but_not_a_published_one_and_flags_win(general):
     card = load_card("aptos2019")
-    quick, released = (resolve_recipe(recipe_values(name, card), {}) for name in ("quick", "bpaco-released"))
-    assert (quick.augment.flip, released.augment.flip, released.image.crop) == ("all", "horizontal", "fundus")
-    assert resolve_recipe(recipe_values("quick", card), {"augment.flip": "none"}).augment.flip == "none"
+    adapted, released = (resolve_recipe(recipe_values(name, card), {}) for name in (general, "bpaco-released"))
+    assert (adapted.augment.flip, released.augment.flip, released.image.crop) == ("all", "horizontal", "fundus")
+    assert resolve_recipe(recipe_values(general, card), {"augment.flip": "none"}).augment.flip == "none"
+    assert resolve_recipe(recipe_values(general, load_card("demo")), {}).image.size == 32
+
+
+@pytest.mark.parametrize("general", ["quick", "accurate", "standard", "frozen"])
+@pytest.mark.parametrize(("overrides", "volumes"), [({"pretrained": False}, False), ({}, True)])
+def test_a_network_from_scratch_gets_no_setting_meant_for_a_pretrained_transformer(general, overrides, volumes):
+    recipe = resolve_recipe(recipe_values(general, None), overrides, volumes)
+    assert recipe.backbone.startswith("resnet")
+    assert (recipe.patch_dropout, recipe.backbone_rate, recipe.layer_decay) == (0, 1, 1)
 
 
 def test_another_method_does_not_inherit_the_recipes_method_options():
