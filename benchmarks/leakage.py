@@ -1,0 +1,82 @@
+"""How much a split by image inflates balanced accuracy.
+
+Two classifiers on the backbone's frozen features are cross-validated by group and by image. Every image is tested
+both ways, so the difference is paired, and owes nothing to which images fell into a test set.
+
+python benchmarks/leakage.py DATASET [--data DIR] [--recipe NAME] [--set KEY=VALUE]
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, cross_val_predict
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from medlt.cli.options import parse_overrides
+from medlt.data.loading import load_card
+from medlt.devices import choose_device, training_on
+from medlt.metrics.intervals import Estimate, paired_difference, proportion
+from medlt.metrics.overall import balanced_accuracy
+from medlt.models.factory import backbone_for
+from medlt.models.feed import extract_features
+from medlt.training.configuration import recipe_values
+from medlt.training.session import Session, open_session
+
+CLASSIFIERS = {
+    "logistic regression": LogisticRegression(C=0.01, class_weight="balanced", max_iter=1000),
+    "nearest neighbour": KNeighborsClassifier(1, metric="cosine"),
+}
+Folds = list[tuple[np.ndarray, np.ndarray]]
+
+
+def frozen_features(session: Session) -> np.ndarray:
+    backbone = backbone_for(session.recipe, load_weights=True).to(session.feed.device)
+    positions = torch.tensor(session.split.index.to_numpy())
+    return extract_features(backbone, session.feed, positions, 64, "Features").cpu().numpy()
+
+
+def leaked_share(folds: Folds, groups: np.ndarray) -> float:
+    return float(np.concatenate([np.isin(groups[test], groups[train]) for train, test in folds]).mean())
+
+
+def balanced(hits: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> Estimate:
+    return balanced_accuracy([proportion(hits, groups, labels == label) for label in np.unique(labels)], groups)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("dataset")
+    parser.add_argument("--data", type=Path)
+    parser.add_argument("--recipe", default="frozen")
+    parser.add_argument("--set", action="append", default=[])
+    arguments = parser.parse_args()
+    base, device = recipe_values(arguments.recipe, load_card(arguments.dataset)), choose_device()
+    overrides = parse_overrides(arguments.set) | {"split.folds": 1}  # one row for each image
+    with training_on(device):
+        session = open_session(arguments.dataset, arguments.data, base, overrides, device)
+        features = frozen_features(session)
+    labels, groups = (pd.factorize(session.split[column])[0] for column in ("label", "group"))
+    by_group = list(StratifiedGroupKFold(5, shuffle=True, random_state=0).split(features, labels, groups))
+    by_image = list(StratifiedKFold(5, shuffle=True, random_state=0).split(features, labels))
+    print(f"Split by image, {leaked_share(by_image, groups):.1%} of test images have their group in training.")
+    for name, classifier in CLASSIFIERS.items():
+        model = make_pipeline(StandardScaler(), classifier)
+        honest, leaky = (
+            balanced(cross_val_predict(model, features, labels, cv=folds) == labels, labels, groups)
+            for folds in (by_group, by_image)
+        )
+        gain = paired_difference(honest, leaky)
+        print(
+            f"{name}: {honest.value:.1%} by group, {leaky.value:.1%} by image, "
+            f"{gain.value:+.1%} ({gain.low:+.1%} to {gain.high:+.1%})"
+        )
+
+
+if __name__ == "__main__":
+    main()
