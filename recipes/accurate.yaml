@@ -3,8 +3,8 @@ method: balanced-softmax  # bpaco takes twice as long, and did no better on vali
 backbone: facebook/dinov2-small
 image: {size: 168}
 patch_dropout: 0.6
-epochs: 24
-validate_every: 6
+epochs: 15
+validate_every: 5
 max_images_per_class: 1000
 batch_size: 32
 learning_rate: 0.001
