@@ -1,4 +1,4 @@
-# The most accurate model that a laptop trains in about an hour.
+# The whole network, in about an hour on a laptop.
 method: balanced-softmax  # bpaco takes twice as long, and did no better on validation data
 backbone: facebook/dinov2-small
 image: {size: 168}
