@@ -35,7 +35,7 @@ def write_dataset(folder: Path, images: int) -> Path:
 
 def measure(table: str) -> None:
     """Runs in a process of its own, so that the peak memory is this job's alone."""
-    from medlt.inspection import inspect
+    from medlt.jobs.inspect import inspect
 
     imports, wall = time.process_time(), time.perf_counter()
     result = inspect(table, settings={"backbone": "resnet18", "image.size": SIDE})

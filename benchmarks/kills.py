@@ -10,8 +10,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from medlt.run import Run
-from medlt.training.job import train
+from medlt.jobs.train import train
+from medlt.run.folder import Run
 
 CASES = ({"method": "bpaco", "ifl": True}, {"method": "crt"})
 

@@ -19,7 +19,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from medlt.cli.options import parse_overrides
-from medlt.data.loading import load_card
+from medlt.data.sources.loading import load_card
 from medlt.devices import choose_device, training_on
 from medlt.metrics.intervals import Estimate, paired_difference, proportion
 from medlt.metrics.overall import balanced_accuracy

@@ -12,12 +12,12 @@ import numpy as np
 import pandas as pd
 from PIL import Image, ImageEnhance
 
-from medlt.data.duplicates import THRESHOLD, describe, similar_sets
+from medlt.data.checks.duplicates import THRESHOLD, describe, similar_sets
 from medlt.data.images.cache import CachedImages
-from medlt.data.images.settings import ImageSettings
-from medlt.data.loading import load_manifest
 from medlt.data.preparation import prepare
-from medlt.data.settings import DataSettings
+from medlt.data.sources.loading import load_manifest
+from medlt.recipe.data_settings import DataSettings
+from medlt.recipe.image_settings import ImageSettings
 
 COPIES = 100  # of each kind
 

@@ -13,12 +13,12 @@ from workload import alternate, seconds, session_for, write_jpegs
 
 import medlt
 from medlt.devices import autocast_dtype, choose_device, training_on
-from medlt.inference.model import TrainedModel
 from medlt.methods.base import Batch
 from medlt.methods.registry import build_method
 from medlt.models.factory import build_backbone
-from medlt.recipe import Recipe
-from medlt.run import Run
+from medlt.recipe.schema import Recipe
+from medlt.run.folder import Run
+from medlt.trained.model import TrainedModel
 from medlt.training.folds import next_fold
 from medlt.training.optimisation import build_optimizer
 

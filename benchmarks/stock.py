@@ -13,7 +13,7 @@ from torchvision.datasets.folder import pil_loader
 from torchvision.transforms import v2
 
 from medlt.methods.base import Batch, Method
-from medlt.recipe import Recipe
+from medlt.recipe.schema import Recipe
 
 
 class Views(Dataset):

@@ -18,7 +18,7 @@ from medlt.devices import autocast_dtype, choose_device, training_on
 from medlt.methods.base import Batch, Method
 from medlt.methods.registry import build_method
 from medlt.models.factory import build_backbone
-from medlt.recipe import read_recipe_values
+from medlt.recipe.values import read_recipe_values
 from medlt.training.configuration import default_recipe
 from medlt.training.folds import next_fold
 from medlt.training.optimisation import build_optimizer

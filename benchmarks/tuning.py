@@ -16,7 +16,7 @@ from scipy.special import softmax
 from sklearn.metrics import roc_auc_score
 
 from medlt.cli.options import parse_overrides
-from medlt.data.loading import load_card
+from medlt.data.sources.loading import load_card
 from medlt.devices import choose_device, training_on
 from medlt.training.configuration import recipe_values
 from medlt.training.folds import next_fold

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from medlt.data.card import Card
-from medlt.data.findings import Finding, FlowStep
+from medlt.recipe.card import Card
+from medlt.run.findings import Finding, FlowStep
 
 
 class Source(NamedTuple):

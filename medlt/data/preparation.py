@@ -8,16 +8,16 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from medlt.data import checks
-from medlt.data.duplicates import near_duplicates
-from medlt.data.findings import Finding, FlowStep
-from medlt.data.grouping import identical_sets, is_conflicting, merge_groups, settle_duplicates
+from medlt.data.checks import dataset as checks
+from medlt.data.checks.duplicates import near_duplicates
+from medlt.data.checks.grouping import identical_sets, is_conflicting, merge_groups, settle_duplicates
 from medlt.data.images.cache import CachedImages, ImageCache
 from medlt.data.images.decoded import Header
-from medlt.data.images.settings import ImageSettings
 from medlt.data.manifest import Manifest
-from medlt.data.settings import DataSettings
 from medlt.errors import MedltError
+from medlt.recipe.data_settings import DataSettings
+from medlt.recipe.image_settings import ImageSettings
+from medlt.run.findings import Finding, FlowStep
 
 _LEVELS = ("error", "warning", "note")
 _EXAMPLES_IN_ERROR = 20

@@ -8,7 +8,7 @@ from torch import Tensor
 from medlt import distributed
 from medlt.methods.base import Batch, Epoch, Method, Objective
 from medlt.methods.sampling import Pool
-from medlt.recipe import IflSettings
+from medlt.recipe.schema import IflSettings
 
 _SMALLEST_REWEIGHTED_CLASS = 5
 _EPSILON = 1e-5

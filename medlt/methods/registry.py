@@ -10,7 +10,7 @@ from medlt.methods import bbn, contrastive, cosine, decoupled, softmax, tde
 from medlt.methods.base import Method
 from medlt.models.backbone import Backbone
 from medlt.models.blocks import drop_patches, freeze_all_but
-from medlt.recipe import Recipe
+from medlt.recipe.schema import Recipe
 
 METHODS: dict[str, type[Method]] = {
     "bpaco": contrastive.Bpaco,

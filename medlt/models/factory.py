@@ -18,7 +18,7 @@ from torch import nn
 from medlt.errors import MedltError, listing, nearest
 from medlt.models import dinov2, encoders
 from medlt.models.backbone import Backbone
-from medlt.recipe import Recipe
+from medlt.recipe.schema import Recipe
 
 VOLUME_BACKBONES = ("resnet10", "resnet18", "resnet34", "resnet50", "densenet121")
 

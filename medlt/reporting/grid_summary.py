@@ -15,7 +15,7 @@ from medlt.metrics.seeds import difference_over_seeds, spread
 from medlt.reporting.pairing import pair
 from medlt.reporting.results import Results, read_results
 from medlt.reporting.wording import counted, plural
-from medlt.run import Run
+from medlt.run.folder import Run
 
 BASELINE = "ce"
 Key = tuple[str, str, str]  # decision, class and metric; a figure that needs no decision or no class has "" there

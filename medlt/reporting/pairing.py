@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from medlt import console
-from medlt.data.grouping import linked_sets
+from medlt.data.checks.grouping import linked_sets
 from medlt.errors import MedltError, listing
 from medlt.reporting.results import Results
 from medlt.reporting.wording import counted

@@ -6,13 +6,14 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from medlt.data.findings import Finding
 from medlt.errors import MedltError, listing, nearest
 from medlt.metrics.calibration import decide
 from medlt.metrics.cases import Cases, first_of_each
-from medlt.recipe import Recipe
+from medlt.recipe.schema import Recipe
 from medlt.reporting.wording import counted, plural
-from medlt.run import Run, RunInfo
+from medlt.run.findings import Finding
+from medlt.run.folder import Run
+from medlt.run.schema import RunInfo
 
 UNITS = ("image", "group")
 FEW_GROUPS = 20  # below this, the interval of a sensitivity can be 45 points wide

@@ -14,7 +14,7 @@ from medlt.reporting.narrative import caveats
 from medlt.reporting.results import Results, read_results
 from medlt.reporting.tables import footnotes, headline_table, main_table
 from medlt.reporting.wording import DISCLAIMER, fine_percent, inline, level, percent
-from medlt.run import Run
+from medlt.run.folder import Run
 
 
 def show_summary(run: Run) -> None:

@@ -1,6 +1,6 @@
 """How a model was trained, in the sentences of a methods paragraph. A setting that is off gets no words."""
 
-from medlt.recipe import Recipe
+from medlt.recipe.schema import Recipe
 from medlt.reporting.results import Results
 from medlt.reporting.wording import counted, level
 

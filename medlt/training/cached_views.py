@@ -14,7 +14,7 @@ from medlt.methods.sampling import Pool
 from medlt.models.blocks import depths
 from medlt.models.cut import Cut
 from medlt.models.feed import Feed, extract_features, to_device
-from medlt.recipe import Recipe
+from medlt.recipe.schema import Recipe
 from medlt.training.feature_cache import FeatureCache
 
 

@@ -7,12 +7,13 @@ from typing import Any
 import torch
 
 from medlt import console, distributed
-from medlt.data.card import Card
 from medlt.errors import MedltError, listing
 from medlt.methods.registry import find_method
 from medlt.models.encoders import fetch_config, is_encoder
 from medlt.models.factory import check_backbone, patch_size
-from medlt.recipe import Recipe, flatten_values, merge_values, read_recipe_values
+from medlt.recipe.card import Card
+from medlt.recipe.schema import Recipe
+from medlt.recipe.values import flatten_values, merge_values, read_recipe_values
 from medlt.training.tracking import check_trackers
 
 # These change how the work is done or shown, and not what is being trained.

@@ -8,9 +8,9 @@ from rich import box
 from rich.table import Column, Table
 
 from medlt import console
-from medlt.data.card import Card
-from medlt.recipe import Recipe
-from medlt.run import FittedModel, RunInfo
+from medlt.recipe.card import Card
+from medlt.recipe.schema import Recipe
+from medlt.run.schema import FittedModel, RunInfo
 
 
 def show_plan(info: RunInfo, recipe: Recipe, split: pd.DataFrame) -> None:

@@ -9,7 +9,7 @@ from medlt.data.augmentation.views import RandViews
 from medlt.methods.base import Method
 from medlt.methods.sampling import Pool
 from medlt.models.feed import Feed, extract_features
-from medlt.recipe import Recipe
+from medlt.recipe.schema import Recipe
 from medlt.training.cached_views import CachedViews
 
 

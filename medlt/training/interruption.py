@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 
 from medlt import console, distributed
 from medlt.errors import MedltError
-from medlt.run import Run
+from medlt.run.folder import Run
 
 
 def _terminate(number: int, frame: object) -> None:

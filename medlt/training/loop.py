@@ -16,8 +16,8 @@ from medlt.methods.base import Epoch, Method, Objective
 from medlt.methods.sampling import Pool
 from medlt.models.blocks import WithPatchDropout
 from medlt.models.feed import Feed
-from medlt.recipe import Recipe
-from medlt.run import FittedModel
+from medlt.recipe.schema import Recipe
+from medlt.run.schema import FittedModel
 from medlt.training.checkpoint import Checkpoint, Tensors, optimizer_tensors, restore_optimizer
 from medlt.training.inputs import inputs_for
 from medlt.training.steps import Stepper, require_finite

@@ -7,7 +7,7 @@ import torch
 
 from medlt.methods.base import Method
 from medlt.models.blocks import depths
-from medlt.recipe import Recipe
+from medlt.recipe.schema import Recipe
 
 _STEP_DECAY_AT = (0.6, 0.8)
 

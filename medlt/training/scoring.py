@@ -4,10 +4,10 @@ import pandas as pd
 import torch
 
 from medlt import distributed
-from medlt.inference.evidence import record_evidence
-from medlt.inference.model import TrainedModel
-from medlt.inference.novelty import Describer
-from medlt.run import Run
+from medlt.run.folder import Run
+from medlt.trained.model import TrainedModel
+from medlt.trained.novelty import Describer
+from medlt.training.evidence import record_evidence
 from medlt.training.folds import split_folds
 from medlt.training.inputs import inputs_for
 from medlt.training.session import Session

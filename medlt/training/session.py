@@ -11,15 +11,16 @@ import pandas as pd
 import torch
 
 from medlt import console, distributed
-from medlt.data.loading import load_manifest, shipped_cards
 from medlt.data.manifest import Manifest
 from medlt.data.preparation import Prepared, prepare
+from medlt.data.sources.loading import load_manifest, shipped_cards
 from medlt.devices import describe_device
 from medlt.errors import MedltError, listing
 from medlt.methods.registry import find_method
 from medlt.models.feed import Feed
-from medlt.recipe import Recipe
-from medlt.run import Run, RunInfo
+from medlt.recipe.schema import Recipe
+from medlt.run.folder import Run
+from medlt.run.schema import RunInfo
 from medlt.training.configuration import require_same_settings, resolve_recipe
 from medlt.training.splitting import draw_split
 

@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 import torch
 
-from medlt.data.findings import Finding
 from medlt.data.manifest import Manifest
-from medlt.data.protocols import apply_protocol
-from medlt.data.splits import make_split
+from medlt.data.splits.protocols import apply_protocol
+from medlt.data.splits.stratified import make_split
 from medlt.errors import listing
 from medlt.models.factory import backbone_for, build_backbone
 from medlt.models.feed import Feed
-from medlt.recipe import Recipe
+from medlt.recipe.schema import Recipe
+from medlt.run.findings import Finding
 from medlt.training.feature_cache import FeatureCache
 from medlt.training.loop import seed_everything
 

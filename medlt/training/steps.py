@@ -11,7 +11,7 @@ from medlt import console, distributed
 from medlt.errors import MedltError
 from medlt.methods.base import Batch, Epoch, Method, Objective
 from medlt.models.feed import to_device
-from medlt.recipe import Recipe
+from medlt.recipe.schema import Recipe
 from medlt.training.inputs import Inputs
 from medlt.training.optimisation import build_optimizer, rate_factor
 

@@ -13,8 +13,8 @@ import numpy as np
 import openpyxl
 from PIL import Image
 
-from medlt.data.loading import load_manifest
-from medlt.data.settings import DataSettings
+from medlt.data.sources.loading import load_manifest
+from medlt.recipe.data_settings import DataSettings
 
 ISIC_COUNTS = {"NV": 24, "MEL": 12, "BKL": 10, "BCC": 8, "AKIEC": 8, "VASC": 6, "DF": 6}
 ISIC_COLUMNS = ["MEL", "NV", "BCC", "AKIEC", "BKL", "DF", "VASC"]

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from medlt.data.card import Card
 from medlt.data.manifest import Manifest
+from medlt.recipe.card import Card
 
 
 def manifest_with(groups, most_images=3, **metadata):

@@ -6,7 +6,7 @@ from torchvision.transforms.v2 import functional as reference
 from medlt.data.augmentation import randaugment
 from medlt.data.augmentation.operations import blur, recolour, warp
 from medlt.data.augmentation.views import RandViews
-from medlt.recipe import AugmentSettings
+from medlt.recipe.schema import AugmentSettings
 
 EVERYTHING = AugmentSettings(
     flip="all", rotate=90, hue=0.1, randaugment=True, second_view_grey=0.2, second_view_blur=0.5

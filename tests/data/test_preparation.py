@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from medlt.data.images import cache
-from medlt.data.images.settings import ImageSettings
 from medlt.data.preparation import examine, prepare
-from medlt.data.settings import DataSettings
 from medlt.errors import MedltError
+from medlt.recipe.data_settings import DataSettings
+from medlt.recipe.image_settings import ImageSettings
 from tests.data.images.made_images import (
     manifest_of,
     noise,

@@ -10,7 +10,7 @@ from medlt.methods.ifl import Ifl
 from medlt.methods.registry import METHODS
 from medlt.methods.sampling import Pool
 from medlt.models.factory import build_backbone
-from medlt.recipe import AugmentSettings, IflSettings
+from medlt.recipe.schema import AugmentSettings, IflSettings
 from tests.methods.support import epoch_at, make_batch, make_method
 
 COUNTS = torch.tensor([8000, 1500, 400, 100])

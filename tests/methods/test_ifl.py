@@ -7,7 +7,7 @@ from torch.nn.functional import normalize
 
 from medlt.methods.ifl import Ifl, centre_gradient, centre_loss, environment_weights
 from medlt.methods.sampling import Pool
-from medlt.recipe import IflSettings
+from medlt.recipe.schema import IflSettings
 from tests.methods.support import epoch_at, make_batch, make_method
 
 COUNTS = torch.tensor([8000, 1500, 400, 100])

@@ -5,7 +5,7 @@ import torch
 from torch.nn.functional import normalize
 
 from medlt.methods.ifl import centre_gradient, centre_loss, environment_weights
-from medlt.recipe import read_recipe_values
+from medlt.recipe.values import read_recipe_values
 from tests.methods.support import REFERENCE, Returns, epoch_at, make_batch, make_method
 
 LOGITS, VIEWS, PROTOTYPES = (torch.tensor(REFERENCE[key]) for key in ("logits", "view_embeddings", "prototypes"))

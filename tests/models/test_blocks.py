@@ -5,7 +5,7 @@ from medlt.errors import MedltError
 from medlt.methods.registry import build_method
 from medlt.models.cut import Cut
 from medlt.models.factory import build_backbone
-from medlt.recipe import Recipe
+from medlt.recipe.schema import Recipe
 from medlt.training.optimisation import build_optimizer
 
 CPU = torch.device("cpu")

@@ -7,11 +7,12 @@ import pandas as pd
 from PIL import Image
 from scipy.special import softmax
 
-from medlt.data.card import Card
-from medlt.data.findings import FlowStep
 from medlt.metrics.calibration import decide
-from medlt.recipe import Recipe
-from medlt.run import FittedModel, Mistake, Run, RunInfo
+from medlt.recipe.card import Card
+from medlt.recipe.schema import Recipe
+from medlt.run.findings import FlowStep
+from medlt.run.folder import Run
+from medlt.run.schema import FittedModel, Mistake, RunInfo
 
 GROUPS = {"NV": 400, "MEL": 240, "BCC": 110, "DF": 30}
 NAMES = {"NV": "Melanocytic nevus", "MEL": "Melanoma", "BCC": "Basal cell carcinoma", "DF": "Dermatofibroma"}

@@ -11,7 +11,7 @@ import pytest
 
 import medlt
 from medlt.console import printable
-from medlt.data.findings import Finding
+from medlt.run.findings import Finding
 from tests.reporting.synthetic_runs import HOSTILE, make_run
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")

@@ -1,6 +1,6 @@
 import pytest
 
-from medlt.recipe import Recipe
+from medlt.recipe.schema import Recipe
 from medlt.reporting.results import read_results
 from medlt.reporting.training_prose import training_sentences
 from tests.reporting.synthetic_runs import make_run

@@ -78,7 +78,7 @@ def test_exports_what_it_predicted(stored):
 
     from medlt.data.images.reading import read_image
     from medlt.data.manifest import Source
-    from medlt.run import Run
+    from medlt.run.folder import Run
 
     expected, settings = pd.read_csv(stored / "predicted.csv"), Run(stored / "finished").read_recipe().image
     if settings.spatial_dims == 3:

@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 
 import medlt
-from medlt.run import FORMAT_VERSION, Run
+from medlt.run.folder import Run
+from medlt.run.schema import FORMAT_VERSION
 
 
 @pytest.fixture(params=range(1, FORMAT_VERSION + 1))

@@ -12,7 +12,7 @@ from medlt.methods.ifl import Ifl
 from medlt.methods.registry import build_method
 from medlt.methods.sampling import Pool
 from medlt.models.factory import build_backbone
-from medlt.recipe import Recipe
+from medlt.recipe.schema import Recipe
 from medlt.training.inputs import Pixels
 from medlt.training.steps import Stepper
 

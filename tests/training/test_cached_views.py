@@ -10,7 +10,7 @@ from torch.nn.modules.module import register_module_forward_pre_hook
 import medlt
 from medlt.models.cut import Cut
 from medlt.models.factory import build_backbone
-from medlt.run import Run
+from medlt.run.folder import Run
 from medlt.training.cached_views import CachedViews
 from tests.support import train_tiny
 from tests.training.test_every_method import LEARNS, assert_learned_and_reloads

@@ -1,7 +1,7 @@
 import pytest
 
 import medlt
-from medlt.data.loading import load_card
+from medlt.data.sources.loading import load_card
 from medlt.files import shipped
 from medlt.training.configuration import recipe_values, resolve_recipe
 

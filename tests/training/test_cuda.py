@@ -4,7 +4,7 @@ import torch
 
 from medlt.methods.registry import METHODS
 from medlt.models import feed
-from medlt.run import Run
+from medlt.run.folder import Run
 from medlt.training.steps import Stepper
 from tests.support import train_tiny
 from tests.training.test_every_method import LEARNS

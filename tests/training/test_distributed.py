@@ -5,7 +5,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from medlt.run import Run
+from medlt.run.folder import Run
 from tests.support import tiny_flags
 from tests.training import distributed_worker
 

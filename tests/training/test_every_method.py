@@ -9,7 +9,7 @@ from safetensors.torch import load_file
 
 import medlt
 from medlt.methods.registry import METHODS
-from medlt.run import Run
+from medlt.run.folder import Run
 from medlt.training.checkpoint import Checkpoint
 from medlt.training.loop import Loop
 from tests.support import train_tiny

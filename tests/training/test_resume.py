@@ -12,7 +12,7 @@ from PIL import Image
 
 import medlt
 from medlt.models import storage
-from medlt.run import Run
+from medlt.run.folder import Run
 from medlt.training import folds
 from tests.support import MEDLT, tiny_flags, train_tiny
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from medlt.data.augmentation.operations import blur, per_image, recolour, warp
 from medlt.data.augmentation.randaugment import randaugment
-from medlt.recipe import AugmentSettings
+from medlt.recipe.schema import AugmentSettings
 
 
 class RandViews(Transform, RandomizableTrait):

@@ -22,11 +22,11 @@ from medlt import console
 from medlt.data.cache_folder import cache_folder
 from medlt.data.images.decoded import Header, MissingImage, UnreadableImage, causes_explained
 from medlt.data.images.reading import check_header, read_header, read_with_digest
-from medlt.data.images.settings import ImageSettings
 from medlt.data.images.store import Entry, Journal, PixelStore
 from medlt.data.images.threads import in_threads, usable_cores
 from medlt.data.manifest import Source
 from medlt.errors import MedltError
+from medlt.recipe.image_settings import ImageSettings
 
 _VERSION = 2  # raise it whenever the same file and settings come to give other pixels, digests or headers
 _DAYS_KEPT_UNUSED = 30

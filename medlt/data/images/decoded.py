@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from medlt.data.images.settings import MAX_CHANNELS
 from medlt.errors import MedltError
+from medlt.recipe.image_settings import MAX_CHANNELS
 
 MAX_PIXELS = 80_000_000  # in one picture or slice; a large mammogram has 30 million
 MAX_VOXELS = 600_000_000  # in one volume, over all channels; an OCTA-500 volume has 102 million

@@ -11,10 +11,10 @@ from monai.transforms import LoadImage, Transform
 
 from medlt.data.images.decoded import Decoded, Header, UnreadableImage, causes_explained, within_limits
 from medlt.data.images.formats import format_of
-from medlt.data.images.settings import ImageSettings, Window
 from medlt.data.images.transforms import CropToFundus, FitVolume, MatchChannels, ResizeWhole, to_grey
 from medlt.data.images.windowing import PERCENTILES, to_eight_bits
 from medlt.data.manifest import Source
+from medlt.recipe.image_settings import ImageSettings, Window
 
 _KINDS = {2: "a 2D picture", 3: "a 3D volume"}
 _load = LoadImage(image_only=False, dtype=None, expanduser=False)

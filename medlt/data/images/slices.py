@@ -10,7 +10,7 @@ import numpy as np
 
 from medlt.data.images import dicom, pictures
 from medlt.data.images.decoded import Decoded, Header, UnreadableImage, causes_explained, check_numbering, within_limits
-from medlt.data.layouts.walking import PICTURE_SUFFIXES, is_dicom, walk
+from medlt.data.sources.walking import PICTURE_SUFFIXES, is_dicom, walk
 
 T = TypeVar("T")
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from medlt.data.images.decoded import Decoded, UnreadableImage
-from medlt.data.images.settings import Window
+from medlt.recipe.image_settings import Window
 
 PERCENTILES = (0.5, 99.5)
 

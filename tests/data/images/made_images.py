@@ -6,10 +6,10 @@ import pandas as pd
 from PIL import Image
 from pydicom import Dataset, FileMetaDataset, uid
 
-from medlt.data.card import Card, Disease
 from medlt.data.images.reading import read_image
-from medlt.data.images.settings import ImageSettings
 from medlt.data.manifest import Manifest, Source
+from medlt.recipe.card import Card, Disease
+from medlt.recipe.image_settings import ImageSettings
 
 SIDE = 16
 

@@ -10,8 +10,8 @@ import pytest
 import torch
 
 from medlt.data.images import cache
-from medlt.data.images.settings import ImageSettings
 from medlt.errors import MedltError
+from medlt.recipe.image_settings import ImageSettings
 from tests.data.images.made_images import noise, noise_pictures, read, source, write_picture
 
 forking = pytest.mark.skipif(sys.platform != "linux", reason="forks, to spare each process the import of torch")

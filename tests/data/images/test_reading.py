@@ -7,8 +7,8 @@ import pytest
 from PIL import Image
 
 from medlt.data.images.reading import describe_preprocessing, read_header, read_with_digest
-from medlt.data.images.settings import ImageSettings
 from medlt.errors import MedltError
+from medlt.recipe.image_settings import ImageSettings
 from tests.data.images.made_images import channels_first, noise, noise_pictures, read, source, write_picture
 
 COLOURS = noise(16, 16, 3)

@@ -1,0 +1,132 @@
+"""Findings about a manifest: leaks in a given split, blank images, imbalance and tell-tale metadata."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from scipy.stats import chi2_contingency
+
+from medlt.data.manifest import Manifest
+from medlt.metrics.banding import as_numbers, banded
+from medlt.run.findings import Finding
+
+_IMBALANCE = 3  # the ratio of the largest class to the smallest that is worth a note
+_ASSOCIATION_NOTE, _ASSOCIATION_WARNING = 0.3, 0.5  # Cramér's V
+_SIGNIFICANCE = 0.001
+_LEAST_PER_VALUE = 5  # rarer values are pooled
+_EXPECTED_IF_ABSENT = 5
+
+
+def synthetic_data(manifest: Manifest) -> Iterator[Finding]:
+    if manifest.card.synthetic:
+        yield Finding(
+            kind="synthetic",
+            level="warning",
+            message="These images are synthetic. The results say nothing about real patients.",
+            advice="Use them to try medlt, then train on real images.",
+        )
+
+
+def split_leaks(manifest: Manifest) -> Iterator[Finding]:
+    given = manifest.rows[manifest.rows["given_split"] != ""]
+    leaking = given[given.groupby("group")["given_split"].transform("nunique") > 1]
+    if leaking.empty:
+        return
+    members: dict[str, list[str]] = {}
+    for group, name, split in zip(leaking["group"], leaking["id"], leaking["given_split"], strict=True):
+        members.setdefault(group, []).append(f"{name} ({split})")
+    shares = [
+        f"{(leaking['given_split'] == split).sum():,} of {(given['given_split'] == split).sum():,} {word} images"
+        for split, word in (("test", "test"), ("val", "validation"))
+        if (leaking["given_split"] == split).any()
+    ]
+    noun = manifest.card.group_noun
+    link = f"a {noun} or identical pixels" if manifest.has_groups else "identical pixels"
+    yield Finding(
+        kind="split_leak",
+        level="warning",
+        message=f"The given split leaks: {' and '.join(shares)} share {link} with an image in another split. "
+        "It is used as given, so results may look better than they are.",
+        advice="Move each of these groups into one split, or remove the given split and let medlt make one.",
+        examples=tuple(f"{group}: {', '.join(images)}" for group, images in members.items()),
+    )
+
+
+def fold_leaks(split: pd.DataFrame, noun: str) -> Iterator[Finding]:
+    """In another tool's cross-validation, what one fold tests has trained the others."""
+    tested = split[split["split"] == "test"]
+    in_two_folds = tested["group"][tested.groupby("group")["fold"].transform("nunique") > 1]
+    on_two_sides = split["group"][split.groupby(["fold", "group"])["split"].transform("nunique") > 1]
+    if leaking := sorted({*in_two_folds, *on_two_sides}):
+        yield Finding(
+            kind="split_leak",
+            level="warning",
+            message=f"The given folds leak: {tested['group'].isin(leaking).sum():,} of {len(tested):,} test images "
+            f"share a {noun} with another fold or split. Results may look better, and surer, than they are.",
+            advice=f"Cross-validate again, with each {noun} in one fold.",
+            examples=tuple(leaking),
+        )
+
+
+def blank_images(manifest: Manifest, blank: list[bool]) -> Iterator[Finding]:
+    if any(blank):
+        yield Finding(
+            kind="blank_images",
+            level="warning",
+            message=f"The model sees {sum(blank):,} of the {len(blank):,} images as one flat colour.",
+            advice="Open the files. If they do show something, choose another window with --set image.window=minmax.",
+            examples=tuple(manifest.rows["id"][blank]),
+        )
+
+
+def imbalance(manifest: Manifest) -> Iterator[Finding]:
+    counts = manifest.rows["label"].value_counts().sort_index()
+    if len(counts) > 1 and counts.max() >= _IMBALANCE * counts.min():
+        yield Finding(
+            kind="imbalance",
+            level="note",
+            message=f"The largest class has {counts.max() / counts.min():,.0f} times the images of the smallest: "
+            f"{counts.idxmax()} has {counts.max():,} and {counts.idxmin()} has {counts.min():,}.",
+            advice="Judge a model by each disease's sensitivity and by balanced accuracy, not by accuracy.",
+        )
+
+
+def telltale_metadata(manifest: Manifest, traits: pd.DataFrame) -> Iterator[Finding]:
+    """Columns that predict the label. `traits` adds properties of the files, aligned with the rows."""
+    independent = ~manifest.rows.duplicated(["group", "label"])
+    labels = manifest.rows["label"][independent]
+    columns = {f"The column '{name}'": manifest.rows[name] for name in manifest.metadata}
+    for subject, values in (columns | {f"The {name}": traits[name] for name in traits}).items():
+        counts = labels.groupby([_banded(values[independent]), labels]).size().unstack(fill_value=0)
+        strength = association(counts.to_numpy())
+        if strength >= _ASSOCIATION_NOTE:
+            expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / len(labels)
+            absent = (counts == 0) & (expected >= _EXPECTED_IF_ABSENT)
+            yield Finding(
+                kind="telltale_metadata",
+                level="warning" if strength >= _ASSOCIATION_WARNING else "note",
+                message=f"{subject} gives the label away{' in part' * (strength < 0.9)} (Cramér's V {strength:.2f}). "
+                "If it shows in the images, a model can learn it in place of the disease.",
+                advice="Compare results within each of its values, and validate on data from elsewhere.",
+                examples=tuple(
+                    f"no {', '.join(row.index[row])} where it is {value or 'unknown'}"
+                    for value, row in absent.iterrows()
+                    if row.any()
+                ),
+            )
+
+
+def association(counts: np.ndarray) -> float:
+    """Cramér's V of a contingency table, or 0 where chance could explain it."""
+    if min(counts.shape) < 2:
+        return 0.0
+    test = chi2_contingency(counts, correction=False)
+    excess = test.statistic - test.dof  # less what chance alone adds in a table of this size
+    return float(np.sqrt(excess / (counts.sum() * (min(counts.shape) - 1)))) if test.pvalue < _SIGNIFICANCE else 0.0
+
+
+def _banded(values: pd.Series) -> pd.Series:
+    """Numbers in bands and rare values pooled, so that a column of unique values cannot seem to predict anything."""
+    if as_numbers(values) is not None:
+        values = pd.Series(banded(values).astype(object), values.index)
+    return values.where(values.map(values.value_counts()) >= _LEAST_PER_VALUE, "a rare value")

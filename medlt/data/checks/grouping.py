@@ -1,0 +1,143 @@
+"""Images that are not independent form one group, and identical images with different labels follow a policy."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from medlt.data.manifest import Manifest
+from medlt.recipe.data_settings import DataSettings
+from medlt.run.findings import Finding, FlowStep
+
+_PLACEHOLDER = re.compile(r"anon(ymous|ymi[sz]ed)?|de-?identified|unknown|none|n/?a|removed|", re.IGNORECASE)
+_CONFLICT_OUTCOMES = {
+    "keep": "They keep their labels, and copies stay in one split.",
+    "drop": "They are left out, which can flatter the score.",
+    "majority": "Each set takes its most common label, and a set with a tie is left out.",
+    "refuse": "The setting data.conflicts is 'refuse'.",
+}
+
+
+def merge_groups(manifest: Manifest, patients: pd.Series, digests: pd.Series) -> Manifest:
+    """Join groups that share a DICOM PatientID or an identical image. The series are aligned with the rows."""
+    rows, card, findings = manifest.rows, manifest.card, []
+    named = patients.mask(patients.str.fullmatch(_PLACEHOLDER), "")
+    if named.nunique() == 1 and rows["label"].nunique() > 1:  # one id for everybody is an anonymiser's
+        named[:] = ""
+    if ignored := int((named != patients).sum()):
+        message = f"The DICOM PatientID of {ignored:,} images is a placeholder, so it does not group them."
+        examples = tuple(patients[named != patients].unique())
+        findings.append(Finding(kind="placeholder_patients", level="note", message=message, examples=examples))
+
+    known = named != ""
+    component = linked_sets([rows["group"].mask(rows["group"] == ""), named.where(known), digests])
+    names = rows["group"].mask(rows["group"] == "", rows["id"])
+    # A patient's own id names the group where the table gave none, so that it can be recognised in other data.
+    preferred = known & (names == rows["id"])
+    names = names.mask(preferred, named)
+    order = pd.DataFrame({"last": names == rows["id"], "name": names}).sort_values(["last", "name"]).index
+    groups = pd.Series(component).map(names[order].groupby(component[order]).first())
+
+    if known.any() and not manifest.has_groups:
+        card = card.model_copy(update={"group_noun": "patient"}) if card.group_noun == "group" else card
+        message = f"The DICOM PatientID groups {known.sum():,} images into {named[known].nunique():,} patients."
+        findings.append(Finding(kind="dicom_patients", level="note", message=message))
+    shared = known & (rows["group"].groupby(named).transform("nunique") > 1)
+    if manifest.has_groups and shared.any():
+        message = f"The DICOM PatientID joins {rows['group'][shared].nunique():,} of the given {card.group_noun}s."
+        advice = "If they are different patients, correct the PatientID in their files."
+        examples = tuple(named[shared].unique())
+        findings.append(Finding(kind="dicom_patients", level="note", message=message, advice=advice, examples=examples))
+    if not (manifest.has_groups or known.all()):
+        findings.append(_no_groups(card.group_noun, int((~known).sum()), len(rows)))
+    return replace(
+        manifest,
+        card=card,
+        rows=rows.assign(group=groups),
+        has_groups=manifest.has_groups or bool(known.any()),
+        findings=[*manifest.findings, *findings],
+    )
+
+
+def identical_sets(rows: pd.DataFrame, digests: pd.Series) -> list[list[tuple[str, str]]]:
+    """The `(id, label)` pairs of each set of two or more identical images."""
+    sets: dict[str, list[tuple[str, str]]] = {}
+    repeated = digests.duplicated(keep=False)
+    for digest, name, label in zip(digests[repeated], rows["id"][repeated], rows["label"][repeated], strict=True):
+        sets.setdefault(digest, []).append((name, label))
+    return list(sets.values())
+
+
+def is_conflicting(copies: list[tuple[str, str]]) -> bool:
+    return len({label for _, label in copies}) > 1
+
+
+def settle_duplicates(manifest: Manifest, digests: pd.Series, data: DataSettings) -> Manifest:
+    """Report identical images and apply the conflict policy. The rows that stay keep their index."""
+    rows, findings, flow = manifest.rows, [], []
+    sets = identical_sets(rows, digests)
+    if sets:
+        findings.append(
+            Finding(
+                kind="duplicates",
+                level="note",
+                message=f"{_count(sets)} have identical pixels. Each set is treated as one group.",
+                advice="Remove the copies if they were not meant to count twice.",
+                examples=tuple(" = ".join(name for name, _ in copies) for copies in sets),
+            )
+        )
+    if conflicts := [copies for copies in sets if is_conflicting(copies)]:
+        findings.append(
+            Finding(
+                kind="conflicting_labels",
+                level="error" if data.conflicts == "refuse" else "warning",
+                message=f"{_count(conflicts)} are identical but carry different labels. "
+                + _CONFLICT_OUTCOMES[data.conflicts],
+                advice="Correct the labels, or choose keep, drop, majority or refuse with --set data.conflicts=POLICY.",
+                examples=tuple(" = ".join(f"{name} ({label})" for name, label in copies) for copies in conflicts),
+            )
+        )
+    if conflicts and data.conflicts in ("drop", "majority"):
+        verdicts: dict[str, str] = {}
+        for copies in conflicts:
+            commonest = pd.Series([label for _, label in copies]).mode()
+            verdict = commonest[0] if data.conflicts == "majority" and len(commonest) == 1 else ""
+            verdicts |= {name: verdict for name, _ in copies}
+        rows = rows.assign(label=rows["id"].map(verdicts).fillna(rows["label"]))
+        rows = rows[rows["label"] != ""]
+        flow.append(FlowStep(step=f"After settling conflicting labels ({data.conflicts})", images=len(rows)))
+    return replace(manifest, rows=rows, findings=[*manifest.findings, *findings], flow=[*manifest.flow, *flow])
+
+
+def linked_sets(keys: list[pd.Series]) -> np.ndarray:
+    """Number the sets of rows that are linked through equal values in any key. A missing value links nothing."""
+    size = len(keys[0])
+    starts, ends = [], []
+    for key in keys:
+        codes, _ = pd.factorize(key)
+        present = np.flatnonzero(codes >= 0)
+        _, first = np.unique(codes[present], return_index=True)
+        starts.append(present)
+        ends.append(present[first][codes[present]])
+    links = np.concatenate(starts), np.concatenate(ends)
+    return connected_components(coo_array((np.ones(len(links[0])), links), shape=(size, size)), directed=False)[1]
+
+
+def _count(sets: list[list[tuple[str, str]]]) -> str:
+    return f"{sum(map(len, sets)):,} images in {len(sets):,} set{'s' * (len(sets) != 1)}"
+
+
+def _no_groups(noun: str, ungrouped: int, images: int) -> Finding:
+    noun = "patient" if noun == "group" else noun
+    which = "the images" if ungrouped == images else f"{ungrouped:,} of the {images:,} images"
+    return Finding(
+        kind="no_groups",
+        level="warning",
+        message=f"No {noun} ids were found for {which}, so the split may leak: images of one {noun} can fall on "
+        "both sides of it, which makes results look better than they are.",
+        advice=f"If a {noun} can have several images, supply a table with each image's {noun} id. "
+        "In a label table, name a column that is not recognised with --set data.group_column=NAME.",
+    )

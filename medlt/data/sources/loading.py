@@ -1,0 +1,100 @@
+"""From a DATASET argument to its card and its manifest."""
+
+import os
+from pathlib import Path
+
+from medlt.data.manifest import Manifest
+from medlt.data.sources import aptos2019, class_folders, demo, isic2018, label_table, octa500
+from medlt.data.sources.assembly import assemble
+from medlt.data.sources.walking import IMAGE_SUFFIXES
+from medlt.errors import MedltError, listing, nearest
+from medlt.files import read_yaml, shipped
+from medlt.recipe.card import Card
+from medlt.recipe.data_settings import DataSettings
+
+_PUBLISHED = {"isic2018": isic2018.read, "aptos2019": aptos2019.read, "octa500": octa500.read}
+_READ_ONLY_BY = {
+    "a label table": ("image_column", "label_column", "group_column", "split_column", "metadata_columns", "unlabelled"),
+    "a folder of classes": ("subfolders",),
+    "octa500": ("subsets", "projections", "volumes"),
+}
+_KINDS = "a dataset's name, a data card, a label table or a folder of classes"
+
+
+def shipped_cards() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(shipped("data_cards").glob("*.yaml"))}
+
+
+def load_card(dataset: str | Path) -> Card | None:
+    """The card of a named dataset or a card file, and None for a bare table or folder."""
+    path = _resolve(dataset)
+    if path.is_dir() or path.suffix.lower() not in (".yaml", ".yml"):
+        return None
+    return Card.parse({"name": path.stem} | read_yaml(path), str(path))
+
+
+def load_manifest(dataset: str | Path, data: Path | None, settings: DataSettings) -> Manifest:
+    """List the dataset's labelled images, without reading their pixels. `data` is the folder given by `--data`."""
+    path, card = _resolve(dataset), load_card(dataset)
+    data = _absolute(data) if data else None
+    _refuse_unread(settings, _kind(path, card))
+    if card and card.layout == "demo":
+        if data:
+            raise MedltError(f"demo is generated and takes no --data, found {data}. For your own: medlt train {data}")
+        root = demo.demo_folder()
+        draft = label_table.read(root / demo.TABLE, root, card, settings)
+        draft.findings.clear()  # which columns were used is of no interest here
+    elif card and card.layout:
+        root = data or _absolute(path.parent / card.images if card.images else Path("data", card.layout))
+        draft = _PUBLISHED[card.layout](root, card, settings)
+    elif card and card.table:
+        table = _absolute(path.parent / card.table)
+        root = _folder(data or _absolute(path.parent / card.images if card.images else table.parent))
+        draft = label_table.read(table, root, card, settings)
+    elif card:
+        root = _folder(data or _absolute(path.parent / (card.images or "")))
+        draft = class_folders.read(root, settings)
+    elif path.is_dir():
+        if data and data != path:
+            raise MedltError(f"Expected one folder of images, found {path} and --data {data}. Leave out --data.")
+        root, draft = path, class_folders.read(path, settings)
+    else:
+        root = _folder(data or path.parent)
+        draft = label_table.read(path, root, None, settings)
+    return assemble(draft, card, root, settings)
+
+
+def _kind(path: Path, card: Card | None) -> str:
+    if card and card.layout:
+        return card.layout
+    return "a label table" if (card.table if card else path.is_file()) else "a folder of classes"
+
+
+def _refuse_unread(settings: DataSettings, kind: str) -> None:
+    changed = settings.model_dump(exclude_defaults=True)
+    for reader, names in _READ_ONLY_BY.items():
+        if reader != kind and (unread := [f"data.{name}" for name in names if name in changed]):
+            raise MedltError(f"Only {reader} takes {listing(unread)}, and this dataset is {kind}. Leave it out.")
+
+
+def _resolve(dataset: str | Path) -> Path:
+    """A shipped name wins over a folder of the same name, which is written `./name`."""
+    names, path = shipped_cards(), _absolute(Path(dataset))
+    if str(dataset).lower() in names and not (isinstance(dataset, Path) and path.exists()):
+        return names[str(dataset).lower()]
+    if not str(dataset) or not path.exists():
+        raise MedltError(f"Expected {_KINDS}, but found nothing at '{dataset}'. {nearest(str(dataset), names)}")
+    if path.is_file() and path.name.lower().endswith((*IMAGE_SUFFIXES, ".zip", ".gz", ".tar", ".rar", ".7z")):
+        raise MedltError(f"Expected {_KINDS}, found one image or an archive still packed: {dataset}")
+    return path
+
+
+def _absolute(path: Path) -> Path:
+    """Links are kept, so that a linked table still finds the images beside the link."""
+    return Path(os.path.normpath(Path(path).expanduser().absolute()))
+
+
+def _folder(path: Path) -> Path:
+    if not path.is_dir():
+        raise MedltError(f"Looked for the images in {path} and found no such folder. Point --data at them.")
+    return path

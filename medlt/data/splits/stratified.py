@@ -1,0 +1,131 @@
+"""Stratified, group-disjoint splits that depend on the data and the split seed alone."""
+
+import hashlib
+
+import numpy as np
+import pandas as pd
+
+from medlt.data.manifest import Manifest
+from medlt.errors import MedltError, listing
+from medlt.recipe.data_settings import SplitSettings
+
+
+def make_split(manifest: Manifest, settings: SplitSettings) -> pd.DataFrame:
+    """`id, label, group, split`, `fold` when cross-validating (then a row per image and fold), and metadata."""
+    rows = manifest.rows
+    require_two_classes(manifest)
+    if settings.folds == 1:
+        parts = [rows.assign(split=_single_split(manifest, settings))]
+    else:
+        refuse_given_split(manifest, f"{settings.folds} folds")
+        require_groups(manifest, rows, 4 if settings.folds == 2 else 3, f"to split into {settings.folds} folds")
+        parts = [rows.assign(split=split, fold=fold) for fold, split in enumerate(_folds(rows, settings), 1)]
+    for part in parts:
+        _require_training_images(manifest, part)
+    columns = ["id", "label", "group", "split", *(["fold"] if settings.folds > 1 else []), *manifest.metadata]
+    return pd.concat(parts, ignore_index=True)[columns]
+
+
+def require_two_classes(manifest: Manifest) -> None:
+    if len(manifest.card.codes) < 2:
+        raise MedltError(f"{manifest.card.name}: expected two classes or more, found only {manifest.card.codes[0]}.")
+
+
+def refuse_given_split(manifest: Manifest, wish: str) -> None:
+    if manifest.rows["given_split"].isin(["val", "test"]).any():
+        raise MedltError(
+            f"{manifest.card.name} comes with its own split, which {wish} would replace. "
+            "To pool all the images and split them afresh, add --set data.use_given_split=false."
+        )
+
+
+def require_groups(manifest: Manifest, rows: pd.DataFrame, needed: int, purpose: str) -> None:
+    counts = rows.groupby("label")["group"].agg(["size", "nunique"]).reindex(manifest.card.codes, fill_value=0)
+    small = counts[counts["nunique"] < needed]
+    if len(small):
+        noun = manifest.card.group_noun
+        has_groups = manifest.has_groups or rows["group"].duplicated().any()
+        found = (
+            f"{code} has {images} image{'s' * (images != 1)}"
+            + (f" in {groups} {noun}{'s' * (groups != 1)}" if has_groups else "")
+            for code, images, groups in small.itertuples()
+        )
+        raise MedltError(
+            f"Too few cases {purpose}: each class needs at least {needed} {noun if has_groups else 'image'}s, but "
+            f"{listing(found)}. Add cases, merge such a class with a related one, or leave its images out."
+        )
+
+
+def _single_split(manifest: Manifest, settings: SplitSettings) -> pd.Series:
+    """Given validation and test images stay as they are. A part that is not given is carved from the rest."""
+    rows = manifest.rows
+    given = rows["given_split"]
+    held_out = rows[given.isin(["val", "test"])].sort_values("given_split").drop_duplicates("group")
+    follows_group = rows["group"].map(held_out.set_index("group")["given_split"]).astype(object).fillna("train")
+    split = given.where(given != "", follows_group).astype(object)
+
+    shares = {part: getattr(settings, part) for part in ("test", "val") if not (split == part).any()}
+    pool = rows[split == "train"]
+    purpose = " and ".join(shares).replace("val", "validation")
+    require_groups(manifest, pool, len(shares) + 1, f"to split off {purpose} images" if shares else "to train on")
+    if shares:
+        split[pool.index] = carve(pool, shares, settings.seed)
+    return split
+
+
+def _require_training_images(manifest: Manifest, rows: pd.DataFrame) -> None:
+    """Groups that hold several classes can carry all of one class away."""
+    if lost := sorted(set(manifest.card.codes) - set(rows["label"][rows["split"] == "train"])):
+        raise MedltError(
+            f"No training image is left of {listing(lost)}, whose few {manifest.card.group_noun}s also hold rarer "
+            "classes. Try another --split-seed, or add cases."
+        )
+
+
+def shuffled_groups(rows: pd.DataFrame, seed: int) -> pd.DataFrame:
+    """One row per group, with its size and its rarest label, in an order that no library version can change."""
+    rarest_first = rows.assign(count=rows["label"].map(rows["label"].value_counts())).sort_values(["count", "label"])
+    groups = rarest_first.groupby("group").agg(label=("label", "first"), images=("id", "size"))
+    names = rows.sort_values("id").drop_duplicates("group").set_index("group")["id"][groups.index]
+    return groups.iloc[np.argsort([hashlib.sha256(f"{seed}:{name}".encode()).hexdigest() for name in names])]
+
+
+def carve(rows: pd.DataFrame, shares: dict[str, float], seed: int) -> pd.Series:
+    """Each row's part: the named parts take their share of every class, at least one group, and `train` the rest."""
+    groups = shuffled_groups(rows, seed)
+    parts = np.full(len(groups), "train", dtype=object)
+    for members in groups.groupby("label").indices.values():
+        reached = groups["images"].to_numpy()[members].cumsum()
+        start, share = 0, 0.0
+        for position, (part, extra) in enumerate(shares.items()):
+            share += extra
+            closest = int(np.abs(reached - share * reached[-1]).argmin()) + 1
+            stop = max(start, min(max(closest, start + 1), len(members) - (len(shares) - position)))
+            parts[members[start:stop]] = part
+            start = stop
+    return rows["group"].map(pd.Series(parts, index=groups.index))
+
+
+def _folds(rows: pd.DataFrame, settings: SplitSettings) -> list[pd.Series]:
+    """Each fold's part for each row."""
+    groups, folds = shuffled_groups(rows, settings.seed), settings.folds
+    parts = np.full((folds, len(groups)), "train", dtype=object)
+    dealt = 0  # carried from class to class, so that the remainders spread over the folds
+    for members in groups.groupby("label").indices.values():
+        sizes = groups["images"].to_numpy()[members]
+        tested_in = np.empty(len(members), int)
+        tested_in[np.argsort(-sizes, kind="stable")] = (dealt + np.arange(len(members))) % folds
+        dealt += len(members)
+        times_validated = np.zeros(len(members), int)
+        for fold in range(folds):
+            parts[fold, members[tested_in == fold]] = "test"
+            # Validate on the groups used least so far, starting with those that the next fold tests.
+            order = np.lexsort(((tested_in - fold) % folds, times_validated))
+            order = order[tested_in[order] != fold][:-1]
+            if len(order):
+                closest = int(np.abs(sizes[order].cumsum() - settings.val * sizes.sum()).argmin()) + 1
+                own_share = max(1, int((tested_in == (fold + 1) % folds).sum()))
+                chosen = order[: min(closest, own_share) if settings.val <= 1 / folds else closest]
+                parts[fold, members[chosen]] = "val"
+                times_validated[chosen] += 1
+    return [rows["group"].map(pd.Series(part, index=groups.index)) for part in parts]

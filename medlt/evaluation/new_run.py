@@ -1,0 +1,53 @@
+"""What evaluating a model and evaluating a table have in common."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from medlt.errors import MedltError, listing
+from medlt.files import require_outside
+from medlt.recipe.card import Card
+from medlt.recipe.data_settings import DataSettings
+from medlt.recipe.values import merge_values
+from medlt.run.findings import Finding
+from medlt.run.folder import RUNS_FOLDER, Run
+from medlt.run.schema import RunInfo
+
+
+def data_settings(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> DataSettings:
+    values = merge_values({"data": base}, overrides)
+    if others := [name for name in values if name != "data" or not isinstance(values[name], dict)]:
+        raise MedltError(f"--set {others[0]}: the model is frozen, so only settings that start with 'data.' apply.")
+    return DataSettings.parse(values["data"], "--set", "data.")
+
+
+def gaps(card: Card, labels: Iterable[str], has_groups: bool) -> Iterator[Finding]:
+    """What the scored data lacks."""
+    present = set(labels)
+    if absent := [code for code in card.codes if code not in present]:
+        message = (
+            f"The scored data holds no case of {listing(absent)}. Their sensitivity cannot be measured, "
+            "and naming one of them counts as a mistake."
+        )
+        yield Finding(kind="absent_classes", level="warning", message=message)
+    if not has_groups:
+        yield Finding(
+            kind="no_groups",
+            level="warning",
+            message="The scored data has no patient or lesion ids. If a patient has several images, the intervals are "
+            "too narrow; and patients that the model was trained on cannot be recognised.",
+            advice="Add a column with each image's patient.",
+        )
+
+
+@contextmanager
+def new_run(target: Run | None, info: RunInfo) -> Iterator[Run]:
+    """Yield the folder to fill. `run.json` comes last, so that half a run never opens."""
+    if info.data_folder:
+        require_outside(target.path if target else RUNS_FOLDER, [Path(info.data_folder)])
+    run = target or Run.unused(f"{info.card.name}-{info.kind}")
+    with run.locked():
+        run.require_empty()
+        yield run
+        run.write_info(info.model_copy(update={"state": "finished"}))

@@ -1,0 +1,119 @@
+"""A MONAI bundle: the ONNX model, a config for MONAI's runner, and a copy of the code that reads images.
+
+The copy is what makes DICOM windows, the fundus crop and volumes come out exactly as in training.
+"""
+
+import ast
+import json
+import re
+import tempfile
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from medlt.files import write_bytes
+from medlt.trained.ensemble import Ensemble
+
+_PACKAGE = Path(__file__).parents[1]
+_RUNNER = "exporters.bundle_runner"
+_REQUIRED = ("fire", "nibabel", "onnxruntime", "pandas", "pillow", "pydantic", "pydicom", "pyyaml")
+_NOT_FOR_MONAI_TO_EVALUATE = str.maketrans("$@%", "＄＠％")  # users' text must not become an expression or a macro
+
+_README = """\
+# Image classifier
+
+{note}{disclaimer}
+
+    pip install monai {packages}
+    python -m monai.bundle run --config_file configs/inference.json --dataset_dir IMAGES --output_dir RESULTS
+
+This writes `RESULTS/predictions.csv`, with the columns `path,predicted,p_<code>...,error,note`. `IMAGES` is a file or
+a folder, searched to any depth. For channels in separate folders, pass `--datalist '[["FIRST", "SECOND"]]'`.
+
+{preprocessing}
+
+The probabilities are calibrated, at the training prevalence. `configs/metadata.json` lists the classes, the
+calibration and the decision rule. The weights are in `models/model.onnx`, and nothing is unpickled.
+"""
+
+
+def write_bundle(out: Path, onnx: bytes, description: dict[str, Any], model: Ensemble) -> None:
+    """The folder appears whole or not at all."""
+    note = f"**Note: {description['note']}.**\n\n" * bool(description["note"])
+    texts = {
+        "configs/inference.json": json.dumps(_config(model), indent=2),
+        "configs/metadata.json": json.dumps(_metadata(description, model), indent=2, ensure_ascii=False),
+        "docs/README.md": _README.format(**description | {"note": note}, packages=" ".join(_REQUIRED)),
+    }
+    texts["configs/metadata.json"] = texts["configs/metadata.json"].translate(_NOT_FOR_MONAI_TO_EVALUATE)
+    out = out.resolve()
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=out.parent) as scratch:
+        folder = Path(scratch, "bundle")
+        write_bytes(folder / "models" / "model.onnx", onnx)
+        for name, text in (texts | _scripts()).items():
+            write_bytes(folder / name, text.encode())
+        if out.exists():
+            out.rmdir()
+        folder.rename(out)
+
+
+def _config(model: Ensemble) -> dict[str, Any]:
+    return {
+        "dataset_dir": "images",
+        "datalist": ["@dataset_dir"],
+        "output_dir": "results",
+        "batch_size": model.members[0].batch_size,
+        "network": {"_target_": f"scripts.{_RUNNER}.Classifier"},
+        "evaluator": {
+            "_target_": f"scripts.{_RUNNER}.Evaluator",
+            "network": "@network",
+            "paths": "@datalist",
+            "output_dir": "@output_dir",
+            "batch_size": "@batch_size",
+        },
+        "run": ["$@evaluator.run()"],
+    }
+
+
+def _metadata(description: dict[str, Any], model: Ensemble) -> dict[str, Any]:
+    card, (channels, *shape) = model.info.card, model.recipe.input_shape
+    image = {"type": "image", "format": "magnitude", "modality": card.modality or "n/a", "num_channels": channels}
+    image |= {"spatial_shape": shape, "dtype": "uint8", "value_range": [0, 255], "is_patch_data": False}
+    output = {"type": "probabilities", "format": "classes", "num_channels": len(card.codes), "spatial_shape": []}
+    output |= {"dtype": "float32", "value_range": [0, 1], "is_patch_data": False}
+    return {
+        "version": "1.0.0",
+        "monai_version": version("monai"),
+        "pytorch_version": version("torch"),
+        "numpy_version": version("numpy"),
+        "required_packages_version": {name: version(name) for name in _REQUIRED if name != "fire"},
+        "task": f"Classification: {card.title or card.name}",
+        "description": f"{model.recipe.backbone}, trained with {model.recipe.method}. {description['note']}".strip(),
+        "authors": "",
+        "copyright": "",
+        "intended_use": description["disclaimer"],
+        "network_data_format": {
+            "inputs": {"image": image | {"channel_def": {str(n): f"channel {n}" for n in range(channels)}}},
+            "outputs": {"pred": output | {"channel_def": {str(n): code for n, code in enumerate(card.codes)}}},
+        },
+        "model": description,
+    }
+
+
+def _scripts() -> dict[str, str]:
+    """The runner and every module of this package that it reaches, as the package `scripts`."""
+    files, waiting = {}, [_RUNNER]
+    while waiting:
+        relative = Path(*waiting.pop().split(".")).with_suffix(".py")
+        name = f"scripts/{relative.as_posix()}"
+        if name in files or not (_PACKAGE / relative).is_file():
+            continue
+        text = (_PACKAGE / relative).read_text(encoding="utf-8")
+        files[name] = re.sub(r"(?m)^(\s*from )medlt\b", r"\1scripts", text)
+        files |= {f"{folder.as_posix()}/__init__.py": "" for folder in Path(name).parents[:-1]}
+        for node in ast.walk(ast.parse(text)):
+            if isinstance(node, ast.ImportFrom) and (node.module or "").split(".")[0] == "medlt":
+                imported = [str(node.module), *(f"{node.module}.{alias.name}" for alias in node.names)]
+                waiting += [module.removeprefix("medlt.") for module in imported]
+    return files

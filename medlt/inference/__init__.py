@@ -1,1 +1,0 @@
-"""Using a finished run: prediction, saliency, external validation and export."""

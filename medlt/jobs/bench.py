@@ -1,0 +1,172 @@
+"""`medlt bench`: every method with every seed, on one split."""
+
+import io
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from medlt import console
+from medlt.data.sources.loading import load_card
+from medlt.devices import choose_device
+from medlt.errors import MedltError, listing
+from medlt.jobs.train import train
+from medlt.methods.registry import METHODS, find_method
+from medlt.recipe.schema import Recipe
+from medlt.recipe.values import flatten_values
+from medlt.reporting.grid_output import Bench, show_grid, write_grid
+from medlt.reporting.grid_summary import BASELINE, summarise
+from medlt.run.folder import RUNS_FOLDER, Run
+from medlt.training.configuration import default_recipe, recipe_values, require_same_settings, resolve_recipe
+from medlt.training.display import show_plan
+from medlt.training.session import open_session
+
+_WITH_IFL = "+ifl"
+_SET_BY_THE_GRID = {"method": "--methods", "ifl": "--methods or --ifl", "seed": "--seeds"}
+
+
+@dataclass(frozen=True)
+class _Cell:
+    name: str
+    run: Run
+    settings: dict[str, Any]
+    recipe: Recipe
+
+
+@console.each_warning_once()
+def bench(
+    dataset: str | Path,
+    *,
+    methods: str | Iterable[str],
+    data: str | Path | None = None,
+    seeds: int = 3,
+    ifl: bool = False,
+    recipe: str | Path | None = None,
+    backbone: str | None = None,
+    epochs: int | None = None,
+    protocol: str | None = None,
+    device: str = "auto",
+    settings: Mapping[str, Any] | None = None,
+    no_test: bool = False,
+    out: str | Path | None = None,
+) -> Bench:
+    """Train each of `methods` with seeds 0 to `seeds` − 1, and write a table and a plot that compare them with `ce`.
+
+    A method is named as `bpaco` or `bpaco+ifl`, and `all` stands for every built-in one. The other arguments are
+    those of `medlt.train`. Called again, it trains only what `out` lacks.
+    """
+    if seeds < 1:
+        raise MedltError(f"--seeds: expected 1 or more, found {seeds}.")
+    flags = {
+        "backbone": backbone,
+        "epochs": epochs,
+        "split.protocol": protocol,
+        "score_test": False if no_test else None,
+    }
+    shared = {"mistakes_per_class": 0, **dict(flatten_values(settings or {}))}
+    shared |= {name: value for name, value in flags.items() if value is not None}
+    by_name = _settings_by_name(_expand(methods, ifl), shared)
+
+    hardware = choose_device(device)
+    recipe = recipe or default_recipe(hardware)
+    base = recipe_values(recipe, load_card(dataset))
+    folder = Path(out) if out is not None else RUNS_FOLDER / f"bench-{_safe(Path(dataset).absolute().stem)}"
+    with redirect_stdout(io.StringIO()):
+        cells = [
+            _cell(folder, name, own | {"seed": seed}, base) for seed in range(seeds) for name, own in by_name.items()
+        ]
+        _require_same_grid(folder, cells, dataset, Path(data) if data else None, base, hardware)
+
+    pending = [cell for cell in cells if not cell.run.exists() or cell.run.read_info().state != "finished"]
+    console.say(f"{len(cells)} runs with the recipe {base['name']}, {len(pending)} still to train, in {folder}")
+    for number, cell in enumerate(pending, 1):
+        console.say(f"Training {number} of {len(pending)}: {cell.name}, seed {cell.recipe.seed}")
+        with redirect_stdout(io.StringIO()):
+            train(
+                dataset, data=data, recipe=recipe, device=device, settings=cell.settings, out=cell.run.path, resume=True
+            )
+        if number == 1:  # the split and the data's warnings, which all runs share
+            show_plan(cell.run.read_info(), cell.run.read_recipe(), cell.run.read_split())
+        if pending[number:] and pending[number].recipe.seed > cell.recipe.seed:
+            write_grid(summarise(_runs_by_name(cells, cell.recipe.seed + 1)), folder)  # in case the rest never comes
+
+    summary = summarise(_runs_by_name(cells, seeds))
+    written = write_grid(summary, folder)
+    show_grid(summary)
+    console.say(f"Wrote {listing(written.files)}")
+    return written
+
+
+def _expand(methods: str | Iterable[str], ifl: bool) -> list[str]:
+    listed = [name.strip() for name in (methods.split(",") if isinstance(methods, str) else methods) if name.strip()]
+    if not listed:
+        raise MedltError("--methods: expected names such as bpaco,ce+ifl, or all, found none. See 'medlt methods'.")
+    names = [BASELINE]
+    for name in (each for entry in listed for each in (METHODS if entry == "all" else [entry])):
+        method = name.removesuffix(_WITH_IFL)
+        takes_ifl = find_method(method).why_no_ifl is None
+        names += [name, method + _WITH_IFL] if ifl and takes_ifl else [name]
+    return sorted(dict.fromkeys(names), key=lambda name: name.removesuffix(_WITH_IFL) != BASELINE)
+
+
+def _settings_by_name(names: list[str], shared: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """An option in `method_options` goes to the methods that have it. One that none has goes to all, to be refused."""
+    for setting, flag in _SET_BY_THE_GRID.items():
+        if setting in shared:
+            raise MedltError(f"--set {setting}: the grid varies this itself. Use {flag}.")
+    options = {name: set(find_method(name.removesuffix(_WITH_IFL)).Options.names("method_options.")) for name in names}
+    claimed = set().union(*options.values())
+    return {
+        name: {key: value for key, value in shared.items() if key in options[name] or key not in claimed}
+        | {"method": name.removesuffix(_WITH_IFL), "ifl": name.endswith(_WITH_IFL)}
+        for name in names
+    }
+
+
+def _cell(folder: Path, name: str, settings: dict[str, Any], base: Mapping[str, Any]) -> _Cell:
+    return _Cell(name, Run(folder / f"{_safe(name)}-seed{settings['seed']}"), settings, resolve_recipe(base, settings))
+
+
+def _safe(name: str) -> str:
+    return re.sub(r"[^\w+-]", "-", name)
+
+
+def _require_same_grid(
+    folder: Path,
+    cells: list[_Cell],
+    dataset: str | Path,
+    data: Path | None,
+    base: Mapping[str, Any],
+    device: torch.device,
+) -> None:
+    """The data is checked once for all stored runs, through the image cache."""
+    stored = [cell for cell in cells if cell.run.exists()]
+    if not stored:
+        if folder.is_file() or set(folder.glob("[!.]*")) - {cells[0].run.path}:
+            raise MedltError(f"--out {folder} is in use: expected a new or empty folder, or that of an earlier grid.")
+        return
+    cell = stored[0]
+    try:
+        session = open_session(dataset, data, base, cell.settings, device, cell.run)
+        from_data = {"image": session.recipe.image, "pretrained": session.recipe.pretrained}
+        for cell in stored:
+            recipe = resolve_recipe(base, cell.settings, volumes=session.recipe.image.spatial_dims == 3)
+            require_same_settings(cell.run.read_recipe(), recipe.model_copy(update=from_data))
+            if cell.run.read_recipe().accumulate != recipe.accumulate:
+                raise MedltError("It was trained with another accumulate, which changes what a batch contrasts.")
+            if cell.run.read_info().data_fingerprint != session.info.data_fingerprint:
+                raise MedltError(f"It was trained on other data than {stored[0].run.path.name}.")
+    except MedltError as error:
+        raise MedltError(f"Cannot go on with {cell.run.path}: {error}\nA new grid needs another --out.") from error
+
+
+def _runs_by_name(cells: list[_Cell], seeds: int) -> dict[str, list[Run]]:
+    runs: dict[str, list[Run]] = {}
+    for cell in cells:
+        if cell.recipe.seed < seeds:
+            runs.setdefault(cell.name, []).append(cell.run)
+    return runs

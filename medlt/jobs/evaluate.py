@@ -1,0 +1,51 @@
+"""`medlt evaluate`: a new run that scores a trained model on other data, or another tool's probabilities."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from medlt import console
+from medlt.errors import MedltError
+from medlt.evaluation.score_table import evaluate_table
+from medlt.reporting.terminal import show_summary
+from medlt.run.folder import Run
+
+
+def evaluate(
+    run: str | Path,
+    dataset: str | Path | None = None,
+    *,
+    data: str | Path | None = None,
+    out: str | Path | None = None,
+    fold: int | None = None,
+    device: str = "auto",
+    settings: Mapping[str, Any] | None = None,
+) -> Path:
+    """Score `run`'s model on `dataset` with its calibration and thresholds frozen, and return the new run's folder.
+
+    In place of a run, `run` may be a table of labels and probabilities; `dataset` is then an optional card that names
+    the classes. `settings` stands for `--set`, and takes the `data` block, as in `{"data.label_column": "dx"}`.
+    """
+    target = None if out is None else Run(Path(out))
+    if target and target.exists():
+        raise MedltError(f"{target.path} already holds a run. Choose another --out.")
+    if target:
+        target.require_empty()
+    if Path(run).is_file():
+        if data is not None or fold is not None:
+            raise MedltError(f"--data and --fold need a run with a model, found the table {run}. Leave them out.")
+        target = evaluate_table(Path(run), dataset, settings or {}, target)
+    elif not Path(run).exists():
+        raise MedltError(f"Expected a run folder or a table of labels and probabilities, found nothing at '{run}'.")
+    else:
+        source = Run.open(run)
+        if dataset is None:
+            raise MedltError(f"Expected a dataset to score {run} on, as in: medlt evaluate {run} DATASET --out RUN2")
+        from medlt.evaluation.new_images import evaluate_model  # a table needs no torch
+
+        target = evaluate_model(source, fold, dataset, Path(data) if data else None, settings or {}, device, target)
+    for finding in target.read_info().findings:
+        if finding.level == "note":
+            console.say(finding.message)
+    show_summary(target)
+    return target.path

@@ -1,0 +1,50 @@
+"""`medlt export`: a run's model for use without medlt."""
+
+from importlib.util import find_spec
+from pathlib import Path
+
+import torch
+
+from medlt import console
+from medlt.errors import MedltError, missing_extra, nearest
+from medlt.exporters.bundle import write_bundle
+from medlt.exporters.onnx_model import describe_model, takes_any_size, to_onnx
+from medlt.files import require_outside, write_bytes
+from medlt.run.folder import Run
+from medlt.trained.ensemble import Ensemble
+
+FORMATS = ("onnx", "bundle")
+
+
+def export(run: str | Path, *, out: str | Path, format: str = "onnx", fold: int | None = None) -> Path:
+    """Write the model as an ONNX file or as a MONAI bundle's folder, and return `out`.
+
+    A cross-validated run is exported as an ensemble unless `fold` is named.
+    """
+    out, source = Path(out), Run.open(run)
+    if format not in FORMATS:
+        raise MedltError(f"Unknown --format '{format}'. {nearest(str(format), FORMATS)}")
+    if format == "onnx" and (out.suffix.lower() != ".onnx" or out.is_dir()):
+        raise MedltError(f"--out: expected a file name that ends in .onnx, found {out}.")
+    if format == "bundle" and out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise MedltError(f"--out {out} is in use: expected a new or empty folder.")
+    if data_folder := source.read_info().data_folder:
+        require_outside(out, [Path(data_folder)])
+    if not all(map(find_spec, ("onnx", "onnxruntime", "onnxscript"))):
+        raise missing_extra("Exporting a model", "onnx")
+
+    model = Ensemble(source, fold, torch.device("cpu"))
+    description = describe_model(model)
+    content = to_onnx(model, description)
+    if format == "onnx":
+        write_bytes(out, content)
+    else:
+        write_bundle(out, content, description, model)
+    for caveat in model.caveats:
+        console.warn(f"The export is marked '{caveat}'.")
+    if format == "onnx" and not takes_any_size(model.recipe.image):
+        console.warn(
+            "An ONNX file cannot hold this run's fundus crop or volume resampling, so it takes only images that are "
+            "already prepared. To go from files to the run's own probabilities, use --format bundle."
+        )
+    return out

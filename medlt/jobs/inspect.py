@@ -1,0 +1,94 @@
+"""What a dataset holds and what is wrong with it, before any training."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from medlt.data.cache_folder import cache_folder
+from medlt.data.checks.contact_sheet import write_contact_sheet
+from medlt.data.images.reading import describe_preprocessing
+from medlt.data.manifest import Manifest
+from medlt.data.preparation import Prepared, examine, size_of
+from medlt.data.sources.loading import load_card, load_manifest
+from medlt.data.splits.stratified import make_split
+from medlt.devices import choose_device
+from medlt.errors import MedltError
+from medlt.files import require_outside
+from medlt.recipe.data_settings import SplitSettings
+from medlt.run.findings import Finding
+from medlt.training.configuration import default_recipe, recipe_values, resolve_recipe
+
+
+def inspect(
+    dataset: str | Path,
+    *,
+    data: str | Path | None = None,
+    settings: Mapping[str, Any] | None = None,
+    out: str | Path | None = None,
+) -> dict[str, Any]:
+    """Run the checks that training runs, and return the object that `medlt inspect --json` prints.
+
+    `settings` changes the recipe, as in `{"image.size": 168}`. `out` is the PNG file for the contact sheet, which
+    goes to the cache folder by default. Faults in the images are returned under `problems`, not raised.
+    """
+    usual = default_recipe(choose_device())  # so that training reuses the cache
+    recipe = resolve_recipe(recipe_values(usual, load_card(dataset)), settings or {})
+    listed = load_manifest(dataset, Path(data) if data else None, recipe.data)
+    sheet = _sheet_path(listed, dataset, out)
+    prepared = examine(listed, recipe.image, recipe.data)
+    manifest, rows = prepared.manifest, prepared.manifest.rows
+    if len(rows):
+        write_contact_sheet(prepared, sheet)
+
+    splits, unsplittable = _try_split(prepared, recipe.split)
+    findings = [*unsplittable, *manifest.findings]
+    codes, counts = manifest.card.codes, listed.rows["label"].value_counts()
+    groups = rows.groupby("label")["group"].nunique()
+    return {
+        "dataset": manifest.card.name,
+        "synthetic": manifest.card.synthetic,
+        "images": len(listed.rows),
+        "usable_images": len(rows),
+        "classes": {code: int(counts.get(code, 0)) for code in codes},
+        "class_names": {disease.code: disease.name for disease in manifest.card.classes},
+        "imbalance": float(counts.max() / counts.min()),
+        "groups": int(rows["group"].nunique()),
+        "group_noun": manifest.card.group_noun,
+        "class_groups": {code: int(groups.get(code, 0)) for code in codes},
+        "duplicate_groups": prepared.duplicate_groups,
+        "conflicting_groups": prepared.conflicting_groups,
+        "near_duplicate_groups": sum(len(found.examples) for found in findings if found.kind == "near_duplicates"),
+        "splits": splits,
+        "image_sizes": dict(Counter(map(size_of, prepared.headers)).most_common()),
+        "preprocessing": describe_preprocessing(prepared.image),
+        "contact_sheet": str(sheet) if len(rows) else None,
+        "problems": [found.model_dump(mode="json") for found in findings if found.level != "note"],
+        "notes": [found.model_dump(mode="json") for found in findings if found.level == "note"],
+    }
+
+
+def _sheet_path(manifest: Manifest, dataset: str | Path, out: str | Path | None) -> Path:
+    if out is None:
+        key = hashlib.sha256(ascii((str(dataset), str(manifest.root))).encode()).hexdigest()[:12]
+        folder = cache_folder() / "contact-sheets"
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # these are patients' images
+        return folder / f"{key}.png"
+    path = Path(out).expanduser().absolute()
+    if path.suffix.lower() != ".png":
+        raise MedltError(f"--out: expected the contact sheet's file name, ending in .png, found {out}.")
+    require_outside(path, [manifest.root])
+    return path
+
+
+def _try_split(prepared: Prepared, settings: SplitSettings) -> tuple[dict[str, int], list[Finding]]:
+    """The images in each split (of the first fold), or why training could not split them."""
+    if prepared.manifest.rows.empty or settings.protocol:  # a protocol's split needs the backbone
+        return {}, []
+    try:
+        split = make_split(prepared.manifest, settings)
+    except MedltError as error:
+        return {}, [Finding(kind="cannot_split", level="error", message=str(error))]
+    parts = split["split"][split["fold"] == split["fold"].min()] if "fold" in split else split["split"]
+    return {part: int((parts == part).sum()) for part in ("train", "val", "test")}, []

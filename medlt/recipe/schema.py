@@ -1,0 +1,98 @@
+"""The validated settings of a run."""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from medlt.recipe.data_settings import DataSettings, SplitSettings
+from medlt.recipe.image_settings import ImageSettings
+from medlt.settings import Settings
+
+FORMAT_VERSION = 1
+
+
+class AugmentSettings(Settings):
+    crop_scale: float = Field(0.5, gt=0, le=1)  # the least share of the image that a random crop keeps
+    flip: Literal["none", "horizontal", "all"] = "horizontal"
+    rotate: float = Field(0, ge=0, le=180)
+    colour: float = Field(0.1, ge=0, le=1)  # brightness, contrast and saturation
+    hue: float = Field(0, ge=0, le=0.5)
+    randaugment: bool = False
+    randaugment_operations: int = Field(2, ge=1, le=10)
+    randaugment_magnitude: int = Field(10, ge=0, le=30)
+    second_view_grey: float = Field(0, ge=0, le=1)
+    second_view_blur: float = Field(0, ge=0, le=1)
+
+
+class IflSettings(Settings):
+    rebuild_at: tuple[float, ...] = Field((0.6, 0.8), min_length=1)  # shares of the epochs
+    weights: tuple[float, ...] = (0.001, 0.005)
+    centre_rate: float = Field(0.5, gt=0, le=1)
+    balance_classes: bool = False
+
+    @model_validator(mode="after")
+    def _check_schedule(self) -> Self:
+        if list(self.rebuild_at) != sorted(self.rebuild_at) or not all(0 < share < 1 for share in self.rebuild_at):
+            raise ValueError(f"expected rebuild_at to rise between 0 and 1, found {list(self.rebuild_at)}")
+        if len(self.weights) != len(self.rebuild_at) or min(self.weights) < 0:
+            raise ValueError(f"expected one weight of 0 or more for each rebuild_at, found {list(self.weights)}")
+        return self
+
+
+class Recipe(Settings):
+    format_version: Literal[1] = 1
+    name: str = "custom"
+    method: str = "bpaco"
+    method_options: dict[str, Any] = {}
+    ifl: bool = False
+    ifl_options: IflSettings = IflSettings()
+
+    backbone: str = "resnet18"
+    backbone_config: str | None = None  # filled in for a backbone from the transformers library
+    pretrained: bool = True
+    weights: str | None = None  # a local file, in place of the download
+    trainable_blocks: int | None = Field(None, ge=1)  # the last ones; the rest are frozen
+    cached_views: int = Field(0, ge=0, le=64)  # per image, of the frozen blocks' output
+    patch_dropout: float = Field(0, ge=0, le=0.95)
+
+    seed: int = Field(0, ge=0, lt=2**32)
+    epochs: int = Field(10, ge=1, le=100_000)
+    validate_every: int = Field(1, ge=1)  # epochs; the last is always validated
+    max_images_per_class: int | None = Field(None, ge=1)  # in one epoch, drawn afresh each time
+    batch_size: int = Field(64, ge=2)
+    accumulate: int = Field(1, ge=1)  # micro-batches that one batch is cut into
+    optimizer: Literal["adamw", "sgd"] = "adamw"
+    learning_rate: float = Field(1e-3, gt=0)
+    backbone_rate: float = Field(1, gt=0, le=1)  # the last block's rate, as a share of the heads'
+    layer_decay: float = Field(1, gt=0, le=1)  # each block's rate, as a share of the rate above it
+    weight_decay: float = Field(0.01, ge=0)
+    schedule: Literal["cosine", "step", "method"] = "cosine"
+    warmup: float = Field(0.1, ge=0, lt=1)  # share of the steps
+    freeze_batch_norm: bool = False
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    compile: bool = False
+    trackers: tuple[str, ...] = ()
+
+    decision_rule: Literal["balanced", "accuracy"] = "balanced"
+    score_test: bool = True
+    mistakes_per_class: int = Field(3, ge=0, le=20)  # pictures kept for the report
+
+    data: DataSettings = DataSettings()
+    split: SplitSettings = SplitSettings()
+    image: ImageSettings = ImageSettings()
+    augment: AugmentSettings = AugmentSettings()
+
+    @model_validator(mode="after")
+    def _check_cached_views(self) -> Self:
+        if self.cached_views and self.trainable_blocks is None:
+            raise ValueError("cached_views needs frozen blocks to cache: set trainable_blocks, or cached_views=0")
+        if self.cached_views and (self.augment.second_view_grey or self.augment.second_view_blur):
+            raise ValueError(
+                "cached views serve as first and second views alike: set cached_views=0 to grey or blur one"
+            )
+        return self
+
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        """(C, *spatial), once the data has resolved the `image` block."""
+        return (self.image.channels or 3, *self.image.spatial_shape)

@@ -1,0 +1,1 @@
+"""The run folder: its files, their schema and its migrations."""

@@ -1,0 +1,9 @@
+"""The task of a dataset."""
+
+from medlt.recipe.card import Card
+from medlt.tasks.base import Task
+from medlt.tasks.single_label import SingleLabel
+
+
+def task_for(card: Card) -> Task:
+    return SingleLabel(card.codes)

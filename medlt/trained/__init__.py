@@ -1,0 +1,1 @@
+"""A finished model: its scorer, embeddings, novelty and saliency."""

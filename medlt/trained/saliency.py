@@ -1,0 +1,101 @@
+"""Where in an image the model finds its evidence for a class, and a picture of that."""
+
+import io
+
+import numpy as np
+import torch
+from matplotlib import colormaps
+from monai.visualize import GradCAM, SmoothGrad
+from PIL import Image
+from scipy.ndimage import gaussian_filter
+from torch import Tensor, nn
+
+from medlt.trained.model import TrainedModel
+from medlt.trained.stages import Grid, watching
+
+_LEAST_CELLS = 4  # along each side; a coarser map shows nothing
+_OPACITY = 0.6  # where the evidence is strongest
+
+
+class Saliency:
+    """Grad-CAM on the last stage that is fine enough; smoothed gradients for a backbone with no such stage."""
+
+    def __init__(self, model: TrainedModel) -> None:
+        self.tapped = _Tapped(model.requires_grad_(False), _choose_stage(model)).eval()
+        self.grad_cam = GradCAM(self.tapped, "tap", postprocessing=lambda heat: heat)
+
+    def __call__(self, pixels: Tensor, target: int) -> np.ndarray:
+        """For one uint8 image (C, *spatial), the evidence (*spatial) from 0 to 1. All 0 if there is none."""
+        image = pixels[None].to(self.tapped.model.offsets.device) / 255
+        with torch.enable_grad():
+            if self.tapped.stage:
+                heat = self.grad_cam(image, class_idx=target)[0, 0].detach().cpu().numpy()
+            else:
+                with torch.random.fork_rng():
+                    torch.manual_seed(0)
+                    gradients = SmoothGrad(self.tapped, n_samples=4, verbose=False)(image, target)
+                heat = gaussian_filter(gradients[0].sum(0).cpu().numpy(), sigma=image.shape[-1] / 32)
+        return heat / heat.max() if heat.max() > 0 else np.zeros_like(heat)
+
+
+def draw(pixels: np.ndarray, heat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As RGB, the image (C, *spatial) and the image under its map. A volume shows the slice with most evidence."""
+    if heat.ndim == 3:
+        index = heat.sum((1, 2)).argmax() if heat.any() else len(heat) // 2
+        pixels, heat = pixels[:, index], heat[index]
+    shown = np.moveaxis(pixels, 0, -1) if len(pixels) == 3 else pixels.mean(0)[..., None].repeat(3, axis=-1)
+    grey = shown.mean(-1, keepdims=True)  # so that the only colour in the overlay is the map's
+    opacity = _OPACITY * np.sqrt(heat[..., None])
+    return shown, (1 - opacity) * grey + opacity * 255 * colormaps["inferno"](heat)[..., :3]
+
+
+def as_png(values: np.ndarray, longest_side: int | None = None) -> bytes:
+    picture, file = Image.fromarray(np.rint(values).astype(np.uint8)), io.BytesIO()
+    if longest_side:
+        picture.thumbnail((longest_side, longest_side))
+    picture.save(file, "PNG")
+    return file.getvalue()
+
+
+class _Tapped(nn.Module):
+    """Routes one stage's output through `tap` as a plain feature map, which is all that MONAI's Grad-CAM takes."""
+
+    def __init__(self, model: TrainedModel, stage: str | None) -> None:
+        super().__init__()
+        self.model, self.stage, self.tap = model, stage, _Tap()
+
+    def forward(self, images: Tensor) -> Tensor:
+        with watching(self.model.method.backbone, [self.stage] if self.stage else [], len(images), self._reroute):
+            logits = self.model(images)
+        return logits - logits.mean(1, keepdim=True)  # what raises every class alike is evidence for none
+
+    def _reroute(self, _stage: str, grid: Grid) -> Tensor:
+        values = grid.values.detach().contiguous()
+        if not grid.from_tokens:
+            return grid.restore(self.tap(values.requires_grad_()))
+        # The next block normalises each token, so a token's length is no evidence.
+        spread, centre = torch.std_mean(values, dim=1, keepdim=True)
+        spread = spread + 1e-6
+        return grid.restore(self.tap(((values - centre) / spread).requires_grad_()) * spread + centre)
+
+
+class _Tap(nn.Module):
+    def forward(self, values: Tensor) -> Tensor:
+        result = values.clone()
+        result.register_hook(lambda gradient: gradient.contiguous())
+        return result
+
+
+@torch.no_grad()
+def _choose_stage(model: TrainedModel) -> str | None:
+    backbone, sides = model.method.backbone, {}
+
+    def note(stage: str, grid: Grid) -> None:
+        # After a transformer's last block only the class token may be read, and the patches get no gradient.
+        if not (grid.from_tokens and stage == backbone.stages[-1]):
+            sides[stage] = max(grid.values.shape[2:])
+
+    with watching(backbone, backbone.stages, 1, note):
+        backbone(torch.zeros(1, *backbone.input_shape, device=model.offsets.device))
+    needed = min(_LEAST_CELLS, max(sides.values(), default=0))
+    return next((stage for stage in reversed(sides) if sides[stage] >= needed), None)

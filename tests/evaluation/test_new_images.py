@@ -1,0 +1,98 @@
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+import medlt
+from medlt.run.folder import Run
+from tests.trained.support import demo_files, probabilities, rows_tested
+
+
+def label_table(folder, rows, **columns):
+    folder.mkdir()
+    names = [f"new-{index:02}.png" for index in range(len(rows))]
+    for name, file in zip(names, demo_files(rows["id"]), strict=True):
+        shutil.copy(file, folder / name)
+    pd.DataFrame({"image": names, "label": rows["label"].tolist()} | columns).to_csv(folder / "t.csv", index=False)
+    return folder / "t.csv"
+
+
+def findings(run):
+    return {finding.kind: finding for finding in Run(run).read_info().findings}
+
+
+def test_validation_stays_frozen_and_classes_match_by_name(demo_run, tmp_path):
+    source = Run(demo_run)
+    rows = rows_tested(demo_run, 30).query("label != 'CORE'")
+    names = {disease.code: disease.name.upper() for disease in source.read_info().card.classes}
+    table = label_table(tmp_path / "data", rows, label=rows["label"].map(names).tolist())
+    run = Run.open(medlt.evaluate(demo_run, table, out=tmp_path / "run", device="cpu"))
+
+    predictions, info = run.read_predictions(), run.read_info()
+    frozen = source.read_predictions().query("split == 'val'").reset_index(drop=True)
+    pd.testing.assert_frame_equal(predictions[: len(frozen)], frozen)
+    np.testing.assert_allclose(probabilities(predictions[len(frozen) :]), probabilities(rows), atol=1e-5)
+    assert predictions["label"][len(frozen) :].tolist() == rows["label"].tolist()
+    assert (info.kind, info.models, info.card.synthetic) == ("evaluation", source.read_info().models, True)
+    assert "CORE" in findings(run.path)["absent_classes"].message and "seen_images" not in findings(run.path)
+    assert run.read_mistakes() and all(mistake.id.startswith("new-") for mistake in run.read_mistakes())
+    medlt.report(run.path)
+    assert run.report_file("html").exists()
+
+
+def test_images_and_patients_from_training_are_named(demo_run, tmp_path):
+    split = Run(demo_run).read_split()
+    trained = split.query("split == 'train'").drop_duplicates("group")
+    rows = pd.concat([trained[:1], split.query("split == 'test'")[:4]])
+    table = label_table(tmp_path / "data", rows, patient=["p", trained["group"].iloc[1], "q", "r", "s"])
+    Image.open(table.parent / "new-00.png").convert("RGB").save(table.parent / "new-00.png", "BMP")
+    copy = f"{trained['id'].iloc[2]}.jpg"
+    Image.open(*demo_files(trained["id"][2:3])).resize((50, 50)).save(table.parent / copy)
+    table.write_text(f"{table.read_text()}{copy},{trained['label'].iloc[2]},t\n")
+    found = findings(medlt.evaluate(demo_run, table, out=tmp_path / "run", device="cpu"))
+    assert found["seen_images"].examples == ("new-00",)
+    assert found["seen_names"].examples == (trained["id"].iloc[2],)
+    assert found["seen_groups"].examples == (trained["group"].iloc[1],)
+
+
+def test_a_fold_is_needed_and_becomes_a_plain_run(folds_run, tmp_path):
+    rows = rows_tested(folds_run, 8, fold=2)
+    table = label_table(tmp_path / "data", rows, split=["train"] * 3 + ["test"] * 5)
+    with pytest.raises(medlt.MedltError, match="--fold: 1, 2, 3"):
+        medlt.evaluate(folds_run, table, out=tmp_path / "run")
+    run = Run(medlt.evaluate(folds_run, table, out=tmp_path / "run", fold=2, device="cpu"))
+    assert "fold" not in run.read_predictions() and "fold" not in run.read_split()
+    np.testing.assert_allclose(probabilities(rows_tested(run.path, 99)), probabilities(rows[3:]), atol=1e-5)
+    assert "5 test images of 8" in findings(run.path)["given_split"].message
+    again = medlt.predict(run.path, demo_files(rows["id"]), device="cpu")
+    np.testing.assert_allclose(probabilities(again), probabilities(rows), atol=1e-5)
+    whole = medlt.evaluate(folds_run, table, out=tmp_path / "all", fold=2, settings={"data.use_given_split": False})
+    assert len(rows_tested(whole, 99)) == 8
+
+
+def test_mistakes_leave_no_run(demo_run, tmp_path):
+    table = label_table(tmp_path / "data", rows_tested(demo_run, 2), label=["PLAIN", "WART"])
+    card = tmp_path / "data" / "card.yaml"
+    card.write_text("table: t.csv\nclasses: [{code: PLAIN, name: RING}, WART]")
+    for arguments, options, message in [
+        ([table], {}, "unknown label 'WART'"),
+        ([card], {}, "ambiguous"),
+        ([], {}, "Expected a dataset"),
+        ([table], {"settings": {"image.size": 64}}, "frozen"),
+        ([table], {"out": table.parent / "run"}, "inside the data folder"),
+        ([table], {"out": demo_run}, "already holds a run"),
+    ]:
+        with pytest.raises(medlt.MedltError, match=message):
+            medlt.evaluate(demo_run, *arguments, **{"out": tmp_path / "run"} | options)
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_match_through_an_alias_is_shown(demo_run, tmp_path):
+    rows = rows_tested(demo_run, 1000).query("label == 'PLAIN' or label == 'CORE'").groupby("label").head(3)
+    table = label_table(tmp_path / "data", rows, label=rows["label"].replace({"CORE": "other"}).tolist())
+    card = table.with_name("card.yaml")
+    card.write_text("table: t.csv\nclasses: [{code: PLAIN}, {code: other, aliases: [CORE]}]\n")
+    message = findings(medlt.evaluate(demo_run, card, out=tmp_path / "run", device="cpu"))["matched_labels"].message
+    assert "'other' as" in message and "PLAIN" not in message

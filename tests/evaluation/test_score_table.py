@@ -1,0 +1,100 @@
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+
+import medlt
+from medlt.run.folder import Run
+
+CLEAN = "id,label,p_a,p_b\n1,a,0.75,0.25\n2,b,0.123,0.877\n3,b,0.6,0.4\n"
+
+
+def evaluate(folder, text, *arguments):
+    (folder / "table.csv").write_text(text, encoding="utf-8")
+    return Run.open(medlt.evaluate(folder / "table.csv", *arguments, out=folder / "run"))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        CLEAN.replace(",", ";").replace(".", ","),
+        "id,label,p_a,p_b\n1,a,75%,25 %\n2,b,12.3%,87.7%\n3,b,60%,40%\n",
+        CLEAN.replace("id,label,p_a,p_b", "Id,Label,P A,P B"),
+        "Results\n\nID,y_true,a,b\n1,a,75,25\n2,b,12.3,87.7\n3,b,60,40\n",
+        "id,label,P(a) (%),P(b) (%)\n1,a,75,25\n2,b,12.3,87.7\n3,b,60,40\n",
+        "id,label,prob_b\n1,a,2.5e-1\n2,b,.877\n3,b,0.4\n",
+    ],
+)
+def test_every_spelling_gives_the_same_run(text, tmp_path):
+    run = evaluate(tmp_path, text)
+    table = run.read_predictions()
+    assert table[["id", "label", "predicted"]].to_numpy().tolist() == [
+        ["1", "a", "a"],
+        ["2", "b", "b"],
+        ["3", "b", "a"],
+    ]
+    assert table["p_b"].tolist() == [0.25, 0.877, 0.4] and table["p_a"].tolist() == pytest.approx([0.75, 0.123, 0.6])
+    info = run.read_info()
+    assert (info.kind, info.models) == ("table", [])
+    assert "largest probability" in next(f.message for f in info.findings if f.kind == "decision_rule")
+    assert {path.name for path in run.path.glob("[!.]*")} == {"run.json", "split.csv", "predictions.csv"}
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("4,a,high,0.2", "line 5: expected a number under 'p_a', found 'high'"),
+        ("4,a,,0.2", "line 5: expected a number"),
+        ("4,a,nan,0.2", "line 5: expected a number"),
+        ("4,a,1.2,-0.2", "line 5: expected a probability"),
+        ("4,a,80,20", "line 5: expected a probability"),
+        ("4,a,0.7,0.2", "line 5: expected p_a, p_b to sum to 1, found 0.9"),
+        ("4,c,0.8,0.2", "line 5: unknown label 'c'"),
+        ("4,,0.8,0.2", "none on line 5"),
+        ("3,b,0.8,0.2", "line 5: expected an id that no earlier row has"),
+    ],
+)
+def test_a_wrong_row_is_named(row, message, tmp_path):
+    with pytest.raises(medlt.MedltError, match=message):
+        evaluate(tmp_path, f"{CLEAN}{row}\n")
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_card_orders_the_classes_and_other_columns_are_kept(tmp_path):
+    (tmp_path / "card.yaml").write_text("classes: [{code: B, name: Bad}, {code: G, name: Good}]")
+    text = "patient,split,Sex,label,Good,Bad\nx,train,f,G,,\nx,val,f,Bad,0.1,0.9\ny,test,m,G,0.8,0.2\n"
+    run = evaluate(tmp_path, text, tmp_path / "card.yaml")
+    assert run.read_predictions()[["split", "p_B"]].to_numpy().tolist() == [["val", 0.9], ["test", 0.2]]
+    assert run.read_split()[["group", "sex"]].to_numpy().tolist() == [["x", "f"], ["x", "f"], ["y", "m"]]
+    assert {"split_leak", "absent_classes"} <= {finding.kind for finding in run.read_info().findings}
+
+
+def test_text_that_a_spreadsheet_would_run_survives_a_round_trip(tmp_path):
+    first = evaluate(tmp_path, "id,label,p_=1+1,p_50% & more_\n@x,=1+1,0.9,0.1\n")
+    again = Run(medlt.evaluate(first.path / "predictions.csv", out=tmp_path / "again"))
+    pd.testing.assert_frame_equal(again.read_predictions(), first.read_predictions())
+    assert again.read_info().classes == ["=1+1", "50% & more_"]
+
+
+def test_a_runs_own_predictions_keep_their_folds_groups_and_card_without_torch(folds_run, tmp_path):
+    code = "import sys, medlt; medlt.evaluate(sys.argv[1], out=sys.argv[2]); assert 'torch' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code, folds_run / "predictions.csv", tmp_path / "run"], check=True)
+    run, source = Run(tmp_path / "run"), Run(folds_run)
+    pd.testing.assert_frame_equal(run.read_predictions(), source.read_predictions())
+    assert run.read_info().card.synthetic and set(run.read_split()["group"]) == set(source.read_split()["group"])
+    with pytest.raises(medlt.MedltError, match="holds no model"):
+        medlt.load(run.path)
+
+
+def test_training_rows_are_not_scored_whatever_the_split_column_is_called(tmp_path):
+    run = evaluate(tmp_path, "id,label,phase,p_a,p_b\n1,a,train,1,0\n2,a,Test,1,0\n3,b,test,0,1\n")
+    assert run.read_predictions()["id"].tolist() == ["2", "3"]
+
+
+@pytest.mark.parametrize(("folds", "leaks"), [("1122", False), ("1212", True)])
+def test_a_patient_in_two_folds_is_a_leak(tmp_path, folds, leaks):
+    rows = [f"{n},{'aabb'[n]},{'ppqq'[n]},{folds[n]},0.5,0.5" for n in range(4)]
+    run = evaluate(tmp_path, "\n".join(["id,label,patient,fold,p_a,p_b", *rows]))
+    assert any("4 of 4 test images" in finding.message for finding in run.read_info().findings) == leaks

@@ -1,0 +1,77 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from onnxruntime import InferenceSession
+from PIL import Image
+
+import medlt
+from medlt.exporters.onnx_model import resize_like_pillow
+from medlt.files import read_own_csv
+from medlt.jobs import export as exporting
+from tests.trained.support import demo_files, probabilities, rows_tested, untrained_run, write_dicom
+
+WITHOUT_MEDLT_OR_PICKLES = """
+import pickle, runpy, sys, monai, torch
+sys.modules["medlt"] = pickle.load = pickle.loads = torch.load = torch.jit.load = None
+runpy.run_module("monai.bundle", run_name="__main__")
+"""
+
+
+def test_the_graph_resizes_exactly_as_pillow_does():
+    random = np.random.default_rng(0)
+    for width, size in [(32, 32), (1, 16), *random.integers(2, 700, (60, 2)).tolist()]:
+        pixels = random.integers(0, 256, (20, width), dtype=np.uint8)
+        expected = Image.fromarray(pixels).resize((size, 20), Image.Resampling.BILINEAR)
+        np.testing.assert_array_equal(resize_like_pillow(torch.tensor(pixels).double(), size), expected)
+
+
+@pytest.mark.parametrize(("backbone", "method"), [("test_resnet", "ride"), ("test_vit", "tde")])
+def test_onnx_matches_predict_on_pictures_of_any_size(backbone, method, demo_run, tmp_path):
+    run = untrained_run(tmp_path / "run", backbone=backbone, method=method)
+    session = InferenceSession(medlt.export(run, out=tmp_path / "m.onnx"))
+    pictures = [Image.open(file) for file in demo_files(rows_tested(demo_run, 5)["id"])]
+    for size, count in [((151, 97), 5), ((20, 32), 1)]:
+        files = [tmp_path / f"{index}.png" for index in range(count)]
+        for picture, file in zip(pictures, files, strict=False):
+            picture.resize(size).save(file)
+        found, predicted = session.run(None, {"image": np.stack([Image.open(file) for file in files])})
+        expected = medlt.predict(run, files, device="cpu")
+        np.testing.assert_allclose(found, probabilities(expected), atol=1e-4)
+        assert count == 1 or found.std(0).max() > 1e-3
+        facts = {key: json.loads(text) for key, text in session.get_modelmeta().custom_metadata_map.items()}
+        assert [facts["classes"][index] for index in predicted] == expected["predicted"].tolist()
+    assert facts["calibration"][0]["temperature"] == 0.8 and facts["decision_rule"] == "balanced"
+    assert b"site-packages" not in (tmp_path / "m.onnx").read_bytes()
+
+
+def test_monai_runs_the_bundle_with_windows_crops_and_odd_class_names(tmp_path):
+    classes = ("$print(1)", "@##x", "%y")
+    run = untrained_run(tmp_path / "run", classes=classes, method="ldam", image={"crop": "fundus"})
+    bundle, images = medlt.export(run, format="bundle", out=tmp_path / "bundle"), tmp_path / "images"
+    pixels = np.pad(np.random.default_rng(0).integers(60, 256, (40, 50, 3), dtype=np.uint8), [(9, 9), (30, 4), (0, 0)])
+    write_dicom(images / "a.dcm", pixels[..., 0].astype(int) * 8, WindowCenter=900, WindowWidth=1500)
+    Image.fromarray(pixels).save(images / "b.jpg")
+    (images / "c.png").write_bytes(b"damaged")
+    options = ["--config_file", bundle / "configs/inference.json", "--dataset_dir", images, "--output_dir", "out"]
+    subprocess.run([sys.executable, "-c", WITHOUT_MEDLT_OR_PICKLES, "run", *options], check=True, cwd=tmp_path)
+    found, expected = read_own_csv(tmp_path / "out/predictions.csv"), medlt.predict(run, images, device="cpu")
+    np.testing.assert_allclose(probabilities(found[:2]), probabilities(expected[:2]), atol=1e-4)
+    for column in ("path", "predicted", "error"):
+        assert found[column].tolist() == expected[column].tolist()
+    assert InferenceSession(bundle / "models/model.onnx").get_inputs()[0].shape == ["batch", 32, 32, 3]
+
+
+def test_refusals(demo_run, tmp_path, monkeypatch):
+    monkeypatch.setattr(exporting, "find_spec", lambda name: None)
+    for options, message in [
+        ({"out": tmp_path / "m.onnx", "format": "onx"}, "Did you mean 'onnx'"),
+        ({"out": demo_run / "model.safetensors"}, "ends in .onnx"),
+        ({"out": demo_run, "format": "bundle"}, "in use"),
+        ({"out": tmp_path / "m.onnx"}, "'onnx' extra"),
+    ]:
+        with pytest.raises(medlt.MedltError, match=message):
+            medlt.export(demo_run, **options)

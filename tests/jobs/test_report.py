@@ -1,0 +1,191 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import metrics
+from typer.testing import CliRunner
+
+import medlt
+from medlt.cli import app
+from medlt.run.findings import Finding
+from tests.reporting.synthetic_runs import GROUPS, make_run
+
+SMALL = {"NV": 60, "MEL": 40, "BCC": 20}
+
+
+def written(run):
+    table = pd.read_csv(run.report_file("csv")).set_index(["class", "metric"])
+    assert table.index.is_unique
+    return table
+
+
+def report(run, **options):
+    """The JSON content and the HTML."""
+    medlt.report(run.path, formats=["json", "html"], **options)
+    return json.loads(run.report_file("json").read_bytes()), run.report_file("html").read_text("utf-8")
+
+
+@pytest.mark.parametrize("folds", [1, 3])
+def test_scikit_learn_reproduces_metrics_csv(tmp_path, folds):
+    run = make_run(tmp_path, folds=folds, card={"ordinal": True})
+    result = medlt.report(run.path)
+    assert result.files == [run.report_file("csv"), run.report_file("html")]
+    assert list(pd.read_csv(result.files[0])) == ["class", "metric", "value", "low", "high", "n"]
+
+    rows, found = pd.read_csv(tmp_path / "predictions.csv").query("split == 'test'"), written(run)
+    for code in GROUPS:
+        truth, calls, scores = rows["label"] == code, rows["predicted"] == code, rows[f"p_{code}"]
+        expected = {
+            "sensitivity": metrics.recall_score(truth, calls),
+            "specificity": metrics.recall_score(~truth, ~calls),
+            "ppv": metrics.precision_score(truth, calls),
+            "npv": metrics.precision_score(~truth, ~calls),
+            "f1": metrics.f1_score(truth, calls),
+            "auroc": metrics.roc_auc_score(truth, scores),
+            "average_precision": metrics.average_precision_score(truth, scores),
+        }
+        assert found["value"][code].to_dict() == pytest.approx(expected)
+        assert found["n"][code, "sensitivity"] == truth.sum()
+    kappa = metrics.cohen_kappa_score(rows["label"], rows["predicted"], labels=list(GROUPS), weights="quadratic")
+    assert found["value"]["overall", "quadratic_kappa"] == pytest.approx(kappa)
+    assert found.notna().all(axis=None)
+
+
+def test_the_operating_point_is_set_on_validation_rows_and_measured_on_test_rows(tmp_path):
+    run = make_run(tmp_path)
+    content, _ = report(run, sensitivity=0.9, prevalence={"malignant": 0.02})
+    rows = run.read_predictions().query("label in ['MEL', 'BCC']")
+    scores = rows["p_MEL"] + rows["p_BCC"]
+    validation = np.sort(scores[rows["split"] == "val"])
+    threshold = validation[(len(validation) + 1) // 10 - 1]
+    assert content["thresholds"][0]["threshold"] == pytest.approx(threshold)
+    found = pd.DataFrame(content["decisions"]).set_index(["code", "decision", "metric"])["value"]
+    reached = (scores[rows["split"] == "test"] >= threshold).mean()
+    assert found["malignant", "target_sensitivity", "sensitivity"] == pytest.approx(reached)
+    assert found["malignant", "predicted", "ppv_at_prevalence"] < found["malignant", "predicted", "ppv"]
+    assert content["thresholds"][-1]["threshold"] is None  # three validation lesions
+
+
+@pytest.mark.parametrize("kind", ["training", "table"])
+def test_unit_group_decides_on_mean_probabilities(tmp_path, kind):
+    run = make_run(tmp_path, kind=kind, skill=1)
+    medlt.report(run.path, unit="group", formats=[])
+    rows = run.read_predictions().query("split == 'test'").merge(run.read_split()[["id", "group"]])
+    pooled = rows.groupby(["group", "label"])[[f"p_{code}" for code in GROUPS]].mean()
+    prevalence = run.read_info().models[0].prevalence if kind == "training" else 1
+    called = (pooled / prevalence).idxmax(axis=1).str[2:]
+    expected = metrics.accuracy_score(pooled.index.get_level_values("label"), called)
+    assert written(run).loc[("overall", "accuracy"), ["value", "n"]].tolist() == pytest.approx([expected, len(pooled)])
+    assert ("overall", "per_group_figures") in written(run).index
+
+
+def test_patients_with_several_labels_are_named_in_a_warning(tmp_path):
+    run = make_run(tmp_path, SMALL)
+    run.write_split(run.read_split().assign(group=lambda rows: rows["group"].str[-4:]))
+    content, _ = report(run, unit="group")
+    assert [warning["kind"] for warning in content["warnings"]] == ["mixed_groups"]
+
+
+@pytest.mark.parametrize("folds", [1, 3])
+def test_without_a_test_split_figures_are_marked_and_nothing_is_scored_where_it_was_fitted(tmp_path, folds):
+    run = make_run(tmp_path, parts=("val",), folds=folds)
+    content, page = report(run)
+    assert content["split"] == "validation" and "These are validation figures" in page
+    assert "conformal" not in content and {row["decision"] for row in content["decisions"]} == {"predicted"}
+    assert written(run)["n"]["overall", "validation_figures"] == run.read_predictions()["id"].nunique()
+
+
+def test_an_evaluation_may_reuse_ids_and_lack_a_class(tmp_path):
+    run = make_run(tmp_path, SMALL, kind="evaluation")
+    for read, write in ((run.read_split, run.write_split), (run.read_predictions, run.write_predictions)):
+        rows = read().query("split == 'val' or label != 'BCC'")
+        write(rows.assign(id=rows.groupby("split").cumcount()))
+    _, page = report(run)
+    assert "Not measured: no test cases" in page
+    assert written(run).loc[("BCC", "sensitivity")].isna().tolist() == [True, True, True, False]
+
+
+@pytest.mark.parametrize("unit", ["image", "group"])
+def test_a_bare_table_says_what_is_left_out(tmp_path, unit):
+    run = make_run(tmp_path, SMALL, kind="table", parts=("test",), has_groups=False)
+    run.write_split(run.read_split()[["id", "label", "group", "split"]])
+    _, page = report(run, unit=unit, prevalence={"MEL": 0.1})
+    for text in ("no threshold can be set", "Conformal sets are left out", "another tool", "may leak"):
+        assert text in page
+
+
+def test_a_protocol_adds_bands_and_figures(tmp_path):
+    run = make_run(tmp_path, SMALL, protocol="glt")
+    content, page = report(run)
+    assert {"accuracy_few_classes", "precision_many_attributes"} <= set(written(run).loc["overall"].index)
+    assert "PPV, NPV" in content["notes"][0]
+    assert page.count('aria-label="t-SNE') == page.count('aria-label="Logit against cosine"') == len(SMALL)
+
+
+def test_no_images_leaves_out_pictures_ids_and_paths(tmp_path):
+    finding = Finding(kind="conflicting_labels", level="warning", message="Two labels.", examples=("secret.png",))
+    run = make_run(tmp_path / "secret", SMALL, skill=1, findings=[finding])
+    run.write_split(run.read_split().assign(chart=lambda rows: rows["group"]))
+    assert all(text in report(run)[1] for text in ("<img", "secret.png", "image-0"))
+    content, page = report(run, images=False)
+    assert "Two labels." in page
+    assert not any(text in page + json.dumps(content) for text in ("<img", "secret", "image-0", "lesion-0"))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--format htm", "Did you mean 'html'"),
+        ("--format pdf", "print the HTML"),
+        ("--sensitivity 95", "above 0 and below 1"),
+        ("--sensitivity nan", "above 0 and below 1"),
+        ("--prevalence MEL=2", "0.02 for 2%"),
+        ("--prevalence mel=0.1", "Did you mean 'MEL'"),
+        ("--prevalence 0.1", "expected CODE=P"),
+        ("--prevalence MEL=2%", "expected CODE=P"),
+        ("--prevalence MEL=0.1 --prevalence MEL=0.2", "found two"),
+        ("--unit lesion", "image, group"),
+    ],
+)
+def test_bad_options_are_refused_before_anything_is_written(tmp_path, arguments, message):
+    make_run(tmp_path, SMALL)
+    with pytest.raises(medlt.MedltError, match=message):
+        CliRunner().invoke(app, ["report", str(tmp_path), *arguments.split()], catch_exceptions=False)
+    assert not (tmp_path / "report").exists()
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda rows: rows.drop(columns="p_MEL"), "lacks the columns p_MEL"),
+        (lambda rows: rows.assign(predicted="?"), "'predicted' in predictions.csv is none of"),
+        (lambda rows: rows.assign(label="NV"), "with the label that predictions.csv gives"),
+        (lambda rows: rows.assign(p_NV=np.inf), "not from 0 to 1"),
+        (lambda rows: rows.assign(p_NV=np.nan), "damaged"),
+        (lambda rows: pd.concat([rows, rows[:1]]), "repeats"),
+        (lambda rows: rows[:0], "has no rows"),
+    ],
+)
+def test_damaged_predictions_are_refused(tmp_path, damage, message):
+    run = make_run(tmp_path, SMALL)
+    run.write_predictions(damage(run.read_predictions()))
+    with pytest.raises(medlt.MedltError, match=message):
+        medlt.report(tmp_path)
+
+
+def test_a_test_image_with_no_prediction_is_not_lost_in_silence(tmp_path):
+    run = make_run(tmp_path, SMALL)
+    run.write_predictions(run.read_predictions()[1:])
+    assert "No prediction was stored for 1 test image." in report(run)[1]
+
+
+def test_report_and_compare_import_neither_torch_nor_monai(tmp_path):
+    make_run(tmp_path / "runs" / "latest", SMALL)
+    script = (
+        "import sys, medlt; medlt.report(formats=['html', 'xlsx']); medlt.compare('runs/latest', 'runs/latest');"
+        "sys.exit(bool({'torch', 'monai'} & set(sys.modules)))"
+    )
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True, capture_output=True)

@@ -1,0 +1,73 @@
+"""What the tests of prediction, evaluation and export share."""
+
+import numpy as np
+import pandas as pd
+import torch
+from safetensors.torch import save_file
+
+from medlt.data.sources.demo import demo_folder
+from medlt.methods.registry import build_method
+from medlt.models.factory import build_backbone
+from medlt.recipe.card import Card
+from medlt.recipe.schema import Recipe
+from medlt.run.folder import Run
+from medlt.run.schema import FittedModel, RunInfo
+from medlt.trained.novelty import Novelty, describe, write_novelty
+
+
+def probabilities(table):
+    return table.filter(regex="^p_").to_numpy(float)
+
+
+def demo_files(ids):
+    return [demo_folder() / "images" / f"{name}.png" for name in ids]
+
+
+def rows_tested(run, count, fold=None):
+    table = Run(run).read_predictions().query("split == 'test'")
+    return (table if fold is None else table[table["fold"] == fold]).head(count)
+
+
+def untrained_run(path, *, classes=("a", "b", "c"), image=None, **settings):
+    """A finished run with random weights, for architectures and inputs that would be slow to train."""
+    torch.manual_seed(0)
+    image = {"size": 32, "channels": 3, "spatial_dims": 2, "stacked": False} | (image or {})
+    recipe = Recipe.parse({"method": "ce", "backbone": "test_resnet", "image": image} | settings, "test")
+    counts = list(range(10 * len(classes), 0, -10))
+    method = build_method(recipe, build_backbone(recipe.backbone, recipe.input_shape), torch.tensor(counts))
+    images = torch.rand(8, *recipe.input_shape) * torch.rand(8).view(-1, *[1] * len(recipe.input_shape))
+    for module in method.modules():
+        if isinstance(module, torch.nn.modules.batchnorm._BatchNorm):
+            module.momentum = 1  # one batch sets the statistics, so that the output depends on the image
+            torch.nn.init.ones_(module.weight)
+    with torch.no_grad():
+        features = method.backbone(images)
+    if hasattr(method, "feature_mean"):
+        method.feature_mean.copy_(features.mean(0))
+
+    run, descriptions = Run(path), describe(method.eval().backbone, images)[1].numpy()
+    fitted = FittedModel(
+        epoch=1, chosen_by="last", class_counts=counts, temperature=0.8, offsets=np.linspace(0.3, 0, len(classes))
+    )
+    card = Card(name="random", classes=classes)
+    info = RunInfo(state="finished", classes=card.codes, card=card, has_groups=False, models=[fitted])
+    run.write_info(info)
+    run.write_recipe(recipe)
+    rows = pd.DataFrame({"id": classes, "split": "val", "label": classes})
+    run.write_split(rows.assign(group=classes))
+    run.write_predictions(rows.assign(predicted=classes, **{f"p_{code}": 1 / len(classes) for code in classes}))
+    write_novelty(run.novelty_file, {None: Novelty.fit(descriptions[:6], descriptions[6:])})
+    save_file({name: value.contiguous() for name, value in method.state_dict().items()}, run.weights_file)
+    return path
+
+
+def write_dicom(path, pixels, **attributes):
+    """A synthetic 16-bit CT slice."""
+    from pydicom import Dataset, uid
+
+    dataset = Dataset()
+    dataset.SOPClassUID, dataset.SeriesInstanceUID, dataset.Modality = uid.CTImageStorage, "1.2.3", "CT"
+    dataset.set_pixel_data(pixels.astype(np.uint16), "MONOCHROME2", 16)
+    dataset.update(attributes)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    dataset.save_as(path, enforce_file_format=True)
