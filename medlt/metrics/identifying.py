@@ -1,0 +1,53 @@
+"""Whether a column tells people apart, judged by its values, so that its name and language do not matter."""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from medlt.metrics.banding import as_numbers
+
+LEAST_GROUPS = 5  # what fewer share is never shown
+_MANY_VALUES, _TOO_MANY_VALUES = 20, 50  # for a category, such as a body site or a hospital
+_LEAST_SERIAL_NUMBER = 10_000
+_OLDEST_AGE = 130
+
+
+def singles_out(values: pd.Series, groups: ArrayLike | None, labels: ArrayLike | None = None) -> bool:
+    """True for names, record numbers, dates and free text; false for categories and measurements.
+
+    `values` is text, empty where unknown. Give every row of the dataset, once. `groups` is None without patient ids:
+    one person may then be behind any number of rows, so the test is stricter, and `labels` helps it.
+    """
+    stated = (values != "").to_numpy()
+    values = values[stated]
+    owners = np.flatnonzero(stated) if groups is None else np.asarray(groups)[stated]
+    holders = pd.Series(owners).groupby(values.to_numpy()).nunique()
+    numbers = as_numbers(values)
+    if numbers is not None and not _are_serial(numbers.dropna()):
+        return False  # a measurement is only ever shown in bands
+    if len(holders) <= 2:
+        return bool(holders.max() == 1)
+    rare = holders < LEAST_GROUPS
+    if holders[rare].sum() > holders.sum() / 2 or len(holders) > _TOO_MANY_VALUES:
+        return True
+    if groups is not None:
+        return len(holders) > _MANY_VALUES and bool(rare.mean() > 0.5)
+    if len(holders) > _MANY_VALUES or (values.str.count(r"\d") >= len(str(_LEAST_SERIAL_NUMBER))).mean() > 0.5:
+        return True
+    return labels is not None and _each_has_one_label(values, pd.Series(np.asarray(labels)[stated]))
+
+
+def _are_serial(numbers: pd.Series) -> bool:
+    """Long whole numbers, or a count from person to person that skips nobody and cannot be an age."""
+    if (numbers % 1 != 0).any():
+        return False
+    rows = numbers.value_counts()
+    counts_up = len(rows) > _MANY_VALUES and len(rows) == numbers.max() - numbers.min() + 1
+    is_no_age = numbers.max() > _OLDEST_AGE or (numbers.min() <= 1 and rows.median() < LEAST_GROUPS)
+    return bool(numbers.median() >= _LEAST_SERIAL_NUMBER or (counts_up and is_no_age and rows.max() <= _MANY_VALUES))
+
+
+def _each_has_one_label(values: pd.Series, labels: pd.Series) -> bool:
+    """As the images of one person have, in a column with clearly more values than there are labels."""
+    by_value = labels.groupby(values.to_numpy()).nunique()
+    return bool((by_value == 1).all()) and len(by_value) >= 2 * labels.nunique() > 2
