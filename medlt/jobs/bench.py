@@ -18,8 +18,8 @@ from medlt.jobs.train import train
 from medlt.methods.registry import METHODS, find_method
 from medlt.recipe.schema import Recipe
 from medlt.recipe.values import flatten_values
-from medlt.reporting.grid_output import Bench, show_grid, write_grid
-from medlt.reporting.grid_summary import BASELINE, summarise
+from medlt.reporting.bench.summary import BASELINE, summarise
+from medlt.reporting.bench.table import Bench, show_grid, write_grid
 from medlt.run.folder import RUNS_FOLDER, Run
 from medlt.training.configuration import default_recipe, recipe_values, require_same_settings, resolve_recipe
 from medlt.training.display import show_plan

@@ -13,9 +13,9 @@ from medlt.files import write_csv
 from medlt.metrics.cases import Cases
 from medlt.metrics.intervals import Estimate, paired_difference
 from medlt.metrics.overall import Scores, score
+from medlt.reporting.formats.terminal import paragraph, show_table
 from medlt.reporting.pairing import pair
 from medlt.reporting.results import Results, read_results
-from medlt.reporting.terminal import paragraph, show_table
 from medlt.reporting.wording import (
     HEADLINE_FIGURES,
     LABELS,

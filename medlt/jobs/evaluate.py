@@ -7,7 +7,7 @@ from typing import Any
 from medlt import console
 from medlt.errors import MedltError
 from medlt.evaluation.score_table import evaluate_table
-from medlt.reporting.terminal import show_summary
+from medlt.reporting.formats.terminal import show_summary
 from medlt.run.folder import Run
 
 

@@ -12,10 +12,10 @@ from medlt.errors import MedltError, nearest
 from medlt.files import write_bytes, write_csv
 from medlt.reporting import exports
 from medlt.reporting.analysis import Analysis, analyse
+from medlt.reporting.formats.terminal import show_analysis
 from medlt.reporting.page import to_html
 from medlt.reporting.records import all_metrics
 from medlt.reporting.results import read_results
-from medlt.reporting.terminal import show_analysis
 from medlt.run.folder import Run
 
 _FORMATS = ("html", "xlsx", "json", "md", "tex", "csv")

@@ -11,7 +11,7 @@ from medlt import console, distributed
 from medlt.data.sources.loading import load_card
 from medlt.devices import choose_device, training_on
 from medlt.files import require_outside
-from medlt.reporting.terminal import show_summary
+from medlt.reporting.formats.terminal import show_summary
 from medlt.run.folder import RUNS_FOLDER, Run
 from medlt.training.configuration import default_recipe, recipe_values
 from medlt.training.display import show_plan

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from medlt import console
-from medlt.data.checks.grouping import linked_sets
 from medlt.errors import MedltError, listing
+from medlt.metrics.linking import linked_sets
 from medlt.reporting.results import Results
 from medlt.reporting.wording import counted
 

@@ -3,12 +3,10 @@
 import re
 from dataclasses import replace
 
-import numpy as np
 import pandas as pd
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from medlt.data.manifest import Manifest
+from medlt.metrics.linking import linked_sets
 from medlt.recipe.data_settings import DataSettings
 from medlt.run.findings import Finding, FlowStep
 
@@ -110,20 +108,6 @@ def settle_duplicates(manifest: Manifest, digests: pd.Series, data: DataSettings
         rows = rows[rows["label"] != ""]
         flow.append(FlowStep(step=f"After settling conflicting labels ({data.conflicts})", images=len(rows)))
     return replace(manifest, rows=rows, findings=[*manifest.findings, *findings], flow=[*manifest.flow, *flow])
-
-
-def linked_sets(keys: list[pd.Series]) -> np.ndarray:
-    """Number the sets of rows that are linked through equal values in any key. A missing value links nothing."""
-    size = len(keys[0])
-    starts, ends = [], []
-    for key in keys:
-        codes, _ = pd.factorize(key)
-        present = np.flatnonzero(codes >= 0)
-        _, first = np.unique(codes[present], return_index=True)
-        starts.append(present)
-        ends.append(present[first][codes[present]])
-    links = np.concatenate(starts), np.concatenate(ends)
-    return connected_components(coo_array((np.ones(len(links[0])), links), shape=(size, size)), directed=False)[1]
 
 
 def _count(sets: list[list[tuple[str, str]]]) -> str:

@@ -1,7 +1,7 @@
 import re
 
 from medlt.console import printable
-from medlt.reporting.terminal import show_summary
+from medlt.reporting.formats.terminal import show_summary
 from tests.reporting.synthetic_runs import HOSTILE, make_run
 
 FIGURE = r"[\d.>]+%? \([\d.]+-[\d.]+\)"

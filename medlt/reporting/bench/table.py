@@ -9,10 +9,10 @@ import pandas as pd
 
 from medlt import console
 from medlt.files import write_bytes, write_csv
+from medlt.reporting.bench.plot import to_png
+from medlt.reporting.bench.summary import BASELINE, GridSummary, Key, OverSeeds
 from medlt.reporting.exports import markdown
-from medlt.reporting.grid_plot import to_png
-from medlt.reporting.grid_summary import BASELINE, GridSummary, Key, OverSeeds
-from medlt.reporting.terminal import fits, paragraph, show_table
+from medlt.reporting.formats.terminal import fits, paragraph, show_table
 from medlt.reporting.wording import NOT_COMPUTABLE, inline, signed, verdict
 
 _DECISIONS = {"method_predicted": "own decision", "balanced": "balanced rule"}

@@ -6,7 +6,7 @@ from textwrap import fill
 from matplotlib.figure import Figure
 
 from medlt.console import printable
-from medlt.reporting.grid_summary import BASELINE, GridSummary
+from medlt.reporting.bench.summary import BASELINE, GridSummary
 
 _STYLES = {  # the legend, the shift from the row's centre, the marker and the colour
     "method_predicted": ("The method's own decision", -0.17, "s", "#b45309"),

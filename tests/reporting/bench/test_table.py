@@ -4,8 +4,8 @@ import pytest
 from PIL import Image
 from sklearn import metrics
 
-from medlt.reporting.grid_output import show_grid, write_grid
-from medlt.reporting.grid_summary import summarise
+from medlt.reporting.bench.summary import summarise
+from medlt.reporting.bench.table import show_grid, write_grid
 from tests.reporting.synthetic_runs import HOSTILE, make_run
 
 

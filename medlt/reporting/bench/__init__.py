@@ -1,0 +1,1 @@
+"""What `medlt bench` shows: methods over seeds, against the baseline."""

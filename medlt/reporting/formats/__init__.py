@@ -1,0 +1,1 @@
+"""One file for each way to render the sections of a report."""
