@@ -41,6 +41,11 @@ class Prepared:
     duplicate_groups: int  # sets of identical images, before the conflict policy
     conflicting_groups: int
 
+    @property
+    def burned_in(self) -> list[bool]:
+        """Which images are marked as showing text that identifies the patient. No picture of them may be written."""
+        return [header.burned_in for header in self.headers]
+
 
 def prepare(manifest: Manifest, image: ImageSettings, data: DataSettings) -> Prepared:
     """Cache the images and run every check. One error lists all that stands in the way of training."""

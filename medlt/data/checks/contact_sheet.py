@@ -12,6 +12,7 @@ from medlt.files import atomic
 _TILE, _GAP, _CAPTION, _HEADING = 128, 6, 16, 26
 _COLUMNS = 8
 _MOST_CLASSES = 100
+_BURNED_IN = "Not shown: the file\nsays that its pixels\nidentify the patient."
 
 
 def write_contact_sheet(prepared: Prepared, path: Path) -> None:
@@ -43,6 +44,9 @@ def write_contact_sheet(prepared: Prepared, path: Path) -> None:
             left = _GAP + column * sample_width
             for place, view in enumerate(_views(prepared.images[index].numpy(), colour)):
                 tile = Image.fromarray(view).resize((_TILE, _TILE), Image.Resampling.BILINEAR)
+                if prepared.headers[index].burned_in:
+                    tile = Image.new("RGB", tile.size, "#dddddd")
+                    ImageDraw.Draw(tile).text((_GAP, _GAP), _BURNED_IN, "black", caption_font)
                 sheet.paste(tile, (left + place * _TILE, top + _HEADING))
             caption = _one_line(rows["id"].iloc[index])[-80:]
             while draw.textlength(caption, caption_font) > views * _TILE:

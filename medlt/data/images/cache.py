@@ -28,7 +28,7 @@ from medlt.data.manifest import Source
 from medlt.errors import MedltError
 from medlt.recipe.image_settings import ImageSettings
 
-_VERSION = 2  # raise it whenever the same file and settings come to give other pixels, digests or headers
+_VERSION = 3  # raise it whenever the same file and settings come to give other pixels, digests or headers
 _DAYS_KEPT_UNUSED = 30
 _VALUES_DECODED_AT_ONCE = 400_000_000  # bounds memory when images are large
 _VALUES_PER_TASK = 500_000  # small images go to a thread in bundles

@@ -36,6 +36,7 @@ class Header(NamedTuple):
     channels: int
     colour: bool  # the channels are red, green and blue, rather than separate measurements
     patient: str = ""
+    burned_in: bool = False  # the file says that its pixels show text that identifies the patient
 
     @property
     def stacked(self) -> bool:

@@ -1,19 +1,20 @@
 """DICOM files and series, through pydicom."""
 
 from collections.abc import Callable, Sequence
-from copy import deepcopy
+from copy import copy, deepcopy
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from pydicom import Dataset, dcmread, uid
+from pydicom import Dataset, FileMetaDataset, dcmread, uid
 from pydicom.pixels import apply_color_lut, apply_modality_lut, apply_voi, apply_windowing, get_decoder, pixel_array
 
 from medlt.data.images.decoded import Decoded, Header, UnreadableImage, check_numbering, within_limits
 from medlt.data.images.orientation import to_axial
 from medlt.errors import missing_extra
 
-_SYNTAX_OF_ENCODING = {  # implicit VR, little endian
+_SYNTAX_OF_ENCODING: dict[object, uid.UID] = {  # implicit VR, little endian
+    (None, None): uid.ExplicitVRLittleEndian,  # made in memory
     (True, True): uid.ImplicitVRLittleEndian,
     (False, True): uid.ExplicitVRLittleEndian,
     (False, False): uid.ExplicitVRBigEndian,
@@ -43,12 +44,12 @@ class _Frame(NamedTuple):
         return found if len(found) == count and np.isfinite(found).all() else None
 
 
-def read_header(*paths: Path) -> Header:
+def read_header(*paths: Path | Dataset) -> Header:
     """Several paths are the slices of one series."""
     return _header([_read(path, with_pixels=False) for path in paths])
 
 
-def decode(*paths: Path) -> Decoded:
+def decode(*paths: Path | Dataset) -> Decoded:
     header = within_limits(read_header(*paths))
     datasets = sorted((_read(path, with_pixels=True) for path in paths), key=_instance_number)
     frames = [_Frame(dataset, number) for dataset in datasets for number in range(_frame_count(dataset))]
@@ -65,13 +66,14 @@ def decode(*paths: Path) -> Decoded:
     return Decoded(pixels, inverted=inverted, spacing=spacing, own_window=window)
 
 
-def _read(path: Path, with_pixels: bool) -> Dataset:
-    dataset = dcmread(path, force=True, stop_before_pixels=not with_pixels)
+def _read(path: Path | Dataset, with_pixels: bool) -> Dataset:
+    dataset = dcmread(path, force=True, stop_before_pixels=not with_pixels) if isinstance(path, Path) else copy(path)
     if "Rows" not in dataset or "Columns" not in dataset:
         kind = getattr(dataset.get("SOPClassUID"), "name", "damaged, or of no stated kind")
-        raise UnreadableImage(f"{path.name} is a DICOM file with no image ({kind})")
-    if not dataset.file_meta.get("TransferSyntaxUID"):
-        dataset.file_meta.TransferSyntaxUID = _SYNTAX_OF_ENCODING[dataset.original_encoding]  # type: ignore[index]
+        raise UnreadableImage(f"{getattr(path, 'name', 'it')} is a DICOM file with no image ({kind})")
+    if not getattr(dataset, "file_meta", {}).get("TransferSyntaxUID"):
+        dataset.file_meta = FileMetaDataset()
+        dataset.file_meta.TransferSyntaxUID = _SYNTAX_OF_ENCODING[dataset.original_encoding]
     return dataset
 
 
@@ -96,8 +98,10 @@ def _header(datasets: Sequence[Dataset]) -> Header:
             raise UnreadableImage("it holds several files, and some have several frames; name one of the files")
     colour = first.get("SamplesPerPixel", 1) > 1 or first.get("PhotometricInterpretation") == "PALETTE COLOR"
     frames = sum(map(_frame_count, datasets))
-    shape = (*[frames] * (frames > 1), int(first.Rows), int(first.Columns))
-    return Header(shape, 3 if colour else 1, colour, str(first.get("PatientID") or "").strip())
+    plane = int(first.Rows), int(first.Columns)
+    patient = str(first.get("PatientID") or "").strip()
+    burned_in = any(str(dataset.get("BurnedInAnnotation")).strip().upper().startswith("Y") for dataset in datasets)
+    return Header((frames, *plane) if frames > 1 else plane, 3 if colour else 1, colour, patient, burned_in)
 
 
 def _stored_frames(dataset: Dataset) -> np.ndarray:
@@ -108,7 +112,7 @@ def _stored_frames(dataset: Dataset) -> np.ndarray:
     except RuntimeError as error:
         if "pylibjpeg" in get_decoder(syntax).available_plugins:
             raise
-        tried = f"{str(error).splitlines()[-1].strip(' .')}. " * get_decoder(syntax).is_available
+        tried = f"{str(error).splitlines()[-1].strip(' .')}. " if get_decoder(syntax).is_available else ""
         raise UnreadableImage(f"{tried}{missing_extra(f'Decoding {syntax.name}', 'dicom')}") from error
     return pixels.reshape(_frame_count(dataset), dataset.Rows, dataset.Columns, dataset.SamplesPerPixel)
 

@@ -16,14 +16,18 @@ def read_header(path: Path) -> Header:
 
 
 def decode(path: Path) -> Decoded:
-    image: Any = nibabel.load(path, mmap=False)
+    return decode_image(nibabel.load(path, mmap=False))
+
+
+def decode_image(image: Any) -> Decoded:
     header = within_limits(_header(image))
+    scaling = getattr(image.dataobj, "slope", 1), getattr(image.dataobj, "inter", 0)
     if header.colour:
         values = structured_to_unstructured(np.asarray(image.dataobj)[["R", "G", "B"]])
-    elif (image.dataobj.slope, image.dataobj.inter) == (1, 0) and image.get_data_dtype().kind in "iu":
+    elif scaling == (1, 0) and image.dataobj.dtype.kind in "iu":
         values = np.asarray(image.dataobj)
     else:
-        values = image.get_fdata(dtype=np.float32)
+        values = np.asarray(image.dataobj, dtype=np.float32)
     pixels, spacing = to_axial(values.reshape(*_grid(image), header.channels), image.affine)
     if len(header.shape) == 2:
         return Decoded(pixels.reshape(*header.shape, -1), colour=header.colour)

@@ -1,6 +1,7 @@
 """PNG, JPEG, BMP, TIFF, WebP and GIF, through Pillow."""
 
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, TiffImagePlugin, UnidentifiedImageError
@@ -16,7 +17,7 @@ def read_header(path: Path) -> Header:
         return _header(picture, _pages(picture))
 
 
-def decode(path: Path) -> Decoded:
+def decode(path: Path | BinaryIO) -> Decoded:
     with _open(path) as picture:
         pages = _pages(picture)
         header = within_limits(_header(picture, pages))
@@ -25,16 +26,29 @@ def decode(path: Path) -> Decoded:
             picture.seek(page)
             planes.append(np.atleast_3d(_as_shown(picture, header.colour)))
         pixels = np.stack(planes) if len(planes) > 1 else planes[0]
-        # Pillow inverts such a TIFF itself only when it has 8 bits or fewer.
-        inverted = (
-            isinstance(picture, TiffImagePlugin.TiffImageFile)
-            and picture.tag_v2.get(ExifTags.Base.PhotometricInterpretation) == _WHITE_IS_ZERO
-            and pixels.dtype != np.uint8
-        )
-    return Decoded(pixels, colour=header.colour, inverted=inverted)
+        return Decoded(pixels, colour=header.colour, inverted=_is_inverted(picture))
 
 
-def _open(path: Path) -> Image.Image:
+def decode_picture(picture: Image.Image) -> Decoded:
+    """The page that the caller's picture is at."""
+    colour = within_limits(_header(picture, [0])).colour
+    return Decoded(np.atleast_3d(_as_shown(picture.copy(), colour)), colour=colour, inverted=_is_inverted(picture))
+
+
+def over_black(pixels: np.ndarray) -> np.ndarray:
+    """The last channel is opacity."""
+    opaque = 1 if pixels.dtype.kind == "f" else np.iinfo(pixels.dtype).max
+    shown = pixels[..., :-1] * (pixels[..., -1:] / np.float32(opaque))
+    return shown if pixels.dtype.kind == "f" else np.rint(shown).astype(pixels.dtype)
+
+
+def _is_inverted(picture: Image.Image) -> bool:
+    """Pillow inverts such a TIFF itself only when it has 8 bits or fewer."""
+    photometric = getattr(picture, "tag_v2", {}).get(ExifTags.Base.PhotometricInterpretation)
+    return photometric == _WHITE_IS_ZERO and picture.mode.startswith(("I", "F"))
+
+
+def _open(path: Path | BinaryIO) -> Image.Image:
     try:
         return Image.open(path, formats=_FORMATS)
     except Image.DecompressionBombError:

@@ -7,36 +7,39 @@ from typing import Any
 
 import numpy as np
 from monai.data import ImageReader
-from monai.transforms import LoadImage, Transform
+from monai.transforms import Transform
 
+from medlt.data.images import in_memory
 from medlt.data.images.decoded import Decoded, Header, UnreadableImage, causes_explained, within_limits
 from medlt.data.images.formats import format_of
+from medlt.data.images.in_memory import InMemory
 from medlt.data.images.transforms import CropToFundus, FitVolume, MatchChannels, ResizeWhole, to_grey
 from medlt.data.images.windowing import PERCENTILES, to_eight_bits
 from medlt.data.manifest import Source
-from medlt.recipe.image_settings import ImageSettings, Window
+from medlt.recipe.image_settings import ImageSettings
 
 _KINDS = {2: "a 2D picture", 3: "a 3D volume"}
-_load = LoadImage(image_only=False, dtype=None, expanduser=False)
 
 
-def read_image(source: Source, settings: ImageSettings) -> np.ndarray:
-    """uint8 pixels, (C, H, W) or (C, D, H, W). Safe to call from threads."""
+def read_image(image: Source | InMemory | Sequence[str | InMemory], settings: ImageSettings) -> np.ndarray:
+    """uint8 pixels, (C, H, W) or (C, D, H, W). A list or tuple holds one image's channels. Safe in threads."""
+    parts = image.paths if isinstance(image, Source) else image if isinstance(image, list | tuple) else [image]
     try:
-        return _read(source, settings, hashed=False)[0]
+        return _read(parts, settings, hashed=False)[0]
     except UnreadableImage as error:
-        raise type(error)(f"Cannot read {', '.join(source.paths)}: {error}") from error
+        names = (part if isinstance(part, str) else in_memory.describe(part) for part in parts)
+        raise type(error)(f"Cannot read {', '.join(names)}: {error}") from error
 
 
 def read_with_digest(source: Source, settings: ImageSettings) -> tuple[np.ndarray, str]:
     """Also a hash of the full-size decoded pixels, which no setting changes."""
-    return _read(source, settings, hashed=True)
+    return _read(source.paths, settings, hashed=True)
 
 
-def _read(source: Source, settings: ImageSettings, hashed: bool) -> tuple[np.ndarray, str]:
+def _read(parts: Sequence[object], settings: ImageSettings, hashed: bool) -> tuple[np.ndarray, str]:
+    reader = ViewerReader(settings, hashed)
     with causes_explained():
-        loaded, meta = _load(source.paths, reader=ViewerReader(settings.window, hashed))
-    pixels = loaded.numpy()
+        pixels, meta = reader.get_data(reader.read(parts))
     check_header(Header(pixels.shape[:-1], pixels.shape[-1], meta["colour"]), settings)
     for transform in _transforms(settings, pixels.ndim - 1, meta):
         pixels = transform(pixels)
@@ -50,7 +53,8 @@ def read_header(source: Source) -> Header:
     if len(headers) == 1:
         return within_limits(headers[0])
     channels = sum(1 if header.colour else header.channels for header in headers)
-    return within_limits(Header(headers[0].shape, channels, colour=False, patient=headers[0].patient))
+    burned_in = any(header.burned_in for header in headers)
+    return within_limits(headers[0]._replace(channels=channels, colour=False, burned_in=burned_in))
 
 
 def check_header(header: Header, settings: ImageSettings) -> None:
@@ -78,9 +82,10 @@ def describe_preprocessing(settings: ImageSettings) -> str:
         }[settings.window]
     if settings.spatial_dims == 3:
         steps = "Each volume is turned to axial slices where its orientation is known, and resized whole"
-        fit = ", padded with black to keep its proportions where its spacing is known" * settings.keep_proportions
+        padded = ", padded with black to keep its proportions where its spacing is known"
+        fit = padded if settings.keep_proportions else ""
     else:
-        crop = " cropped to the fundus," * (settings.crop == "fundus")
+        crop = " cropped to the fundus," if settings.crop == "fundus" else ""
         steps, fit = f"Each image is decoded as a viewer shows it,{crop} and resized whole", ""
     channels = {None: "", 1: " in grey"}.get(settings.channels, f" with {settings.channels} channels")
     return (
@@ -92,19 +97,23 @@ def describe_preprocessing(settings: ImageSettings) -> str:
 class ViewerReader(ImageReader):
     """Reads any supported format as a viewer shows it: uint8, channels last. Several files become channels."""
 
-    def __init__(self, window: Window, hashed: bool = False) -> None:
-        self.window, self.hashed = window, hashed
+    def __init__(self, settings: ImageSettings, hashed: bool = False) -> None:
+        self.settings, self.hashed = settings, hashed
 
     def verify_suffix(self, filename: Any) -> bool:
         return True  # the content decides, since DICOM files often have no extension
 
     def read(self, data: Any, **kwargs: Any) -> list[Decoded]:
-        if len(data) > 1:
+        if len(data) > 1 and all(isinstance(part, str) for part in data):
             read_header(Source(tuple(data)))  # the limits hold for the stack as a whole
-        return [format_of(Path(path)).decode(Path(path)) for path in data]
+        settings = self.settings if len(data) == 1 else self.settings.model_copy(update={"stacked": False})
+        return [
+            format_of(Path(part)).decode(Path(part)) if isinstance(part, str) else in_memory.decode(part, settings)
+            for part in data
+        ]
 
     def get_data(self, img: Sequence[Decoded]) -> tuple[np.ndarray, dict[str, Any]]:
-        layers = [to_eight_bits(part, self.window) for part in img]
+        layers = [to_eight_bits(part, self.settings.window) for part in img]
         if len(img) > 1:
             shapes = sorted({layer.shape[:-1] for layer in layers})
             if len(shapes) > 1:
@@ -114,7 +123,7 @@ class ViewerReader(ImageReader):
         colour = len(img) == 1 and img[0].colour
         digest = _digest(img) if self.hashed else ""
         meta = {"digest": digest, "colour": colour, "voxel_size": img[0].spacing, "original_channel_dim": -1}
-        return np.require(layers[0], requirements=["C", "W"]), meta
+        return np.ascontiguousarray(layers[0]), meta
 
 
 def _transforms(settings: ImageSettings, dimensions: int, meta: dict[str, Any]) -> Iterator[Transform]:
