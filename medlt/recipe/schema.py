@@ -9,6 +9,7 @@ from medlt.recipe.image_settings import ImageSettings
 from medlt.settings import Settings
 
 FORMAT_VERSION = 1
+PROBE = "probe"  # the method that fits a linear probe and trains nothing
 
 
 class AugmentSettings(Settings):
@@ -27,6 +28,7 @@ class AugmentSettings(Settings):
 class IflSettings(Settings):
     rebuild_at: tuple[float, ...] = Field((0.6, 0.8), min_length=1)  # shares of the epochs
     weights: tuple[float, ...] = (0.001, 0.005)
+    relative: bool = False  # divide the centre loss by the variance of the batch's features
     centre_rate: float = Field(0.5, gt=0, le=1)
     balance_classes: bool = False
 
@@ -51,12 +53,16 @@ class Recipe(Settings):
     backbone_config: str | None = None  # filled in for a backbone from the transformers library
     pretrained: bool = True
     weights: str | None = None  # a local file, in place of the download
+    init: str | None = None  # a finished run, whose weights take the place of both
     trainable_blocks: int | None = Field(None, ge=1)  # the last ones; the rest are frozen
     cached_views: int = Field(0, ge=0, le=64)  # per image, of the frozen blocks' output
+    views_by_image: bool = False  # draw each view from its image alone, so that any split can reuse it
     patch_dropout: float = Field(0, ge=0, le=0.95)
 
     seed: int = Field(0, ge=0, lt=2**32)
-    epochs: int = Field(10, ge=1, le=100_000)
+    probe: Literal["none", "start", "floor"] = "none"  # start the head from a linear probe; or also fall back on it
+    epochs: int = Field(10, ge=0, le=100_000)
+    min_steps: int = Field(0, ge=0, le=10**6)  # short epochs repeat their draw to reach it
     validate_every: int = Field(1, ge=1)  # epochs; the last is always validated
     max_images_per_class: int | None = Field(None, ge=1)  # in one epoch, drawn afresh each time
     batch_size: int = Field(64, ge=2)
@@ -91,6 +97,20 @@ class Recipe(Settings):
                 "cached views serve as first and second views alike: set cached_views=0 to grey or blur one"
             )
         return self
+
+    @model_validator(mode="after")
+    def _only_the_probe_has_no_epochs(self) -> Self:
+        if self.epochs == 0 and self.method != PROBE:
+            raise ValueError(f"'epochs' cannot be 0 with {self.method}: only the linear probe trains for no epochs")
+        if self.epochs and self.method == PROBE:
+            raise ValueError(
+                f"the linear probe trains for no epochs, found {self.epochs}. To fine-tune, name a --method"
+            )
+        return self
+
+    def as_probe(self) -> "Recipe":
+        """The same backbone and images, with nothing but a linear probe on them."""
+        return self.model_copy(update={"method": PROBE, "method_options": {}, "ifl": False, "epochs": 0})
 
     @property
     def input_shape(self) -> tuple[int, ...]:

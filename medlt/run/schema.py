@@ -26,6 +26,7 @@ class FittedModel(BaseModel):
     fold: int | None = None
     epoch: int
     chosen_by: Literal["validation", "last"]
+    kept_probe: bool = False  # the model is the linear probe on frozen features, and not the recipe's method
     class_counts: list[int]  # training images, in the order of the classes
     temperature: float
     offsets: list[float]
