@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-import torch
 import torch.distributed as dist
 from torch import Tensor
+from torch.distributed.tensor import DeviceMesh, DTensor, Partial, Shard
 
 from medlt.errors import MedltError
 
@@ -27,21 +27,13 @@ def summed(tensor: Tensor) -> Tensor:
     return tensor
 
 
-class _Gather(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, tensor: Tensor) -> Tensor:
-        parts = [torch.empty_like(tensor) for _ in range(world_size())]
-        dist.all_gather(parts, tensor)
-        return torch.cat(parts)
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> Tensor:
-        return summed(gradient).chunk(world_size())[rank()]
-
-
 def gathered(tensor: Tensor) -> Tensor:
     """Every process's rows, in rank order. Gradients flow back to the process that made each row."""
-    return _Gather.apply(tensor.contiguous()) if world_size() > 1 else tensor
+    if world_size() == 1:
+        return tensor
+    # `Partial` sums the processes' gradients. torch.distributed.nn's all_gather, which does the same, is deprecated.
+    mesh = DeviceMesh.from_group(dist.group.WORLD, tensor.device.type)
+    return DTensor.from_local(tensor.contiguous(), mesh, [Shard(0)]).full_tensor(grad_placements=[Partial()])
 
 
 def copy_from_main(tensors: Iterable[Tensor]) -> None:
