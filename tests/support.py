@@ -3,6 +3,7 @@
 import sys
 
 import numpy as np
+import pytest
 from PIL import Image
 
 import medlt
@@ -18,6 +19,11 @@ TINY = {
     "mistakes_per_class": 1,
 }
 MEDLT = [sys.executable, "-m", "medlt"]
+
+
+def slow(*cases):
+    """Cases for `parametrize`, each a tuple, that only `pytest -m slow` runs."""
+    return [pytest.param(*case, marks=pytest.mark.slow) for case in cases]
 
 
 def train_tiny(dataset, out, settings=None, **flags):

@@ -12,7 +12,7 @@ from medlt.models.cut import Cut
 from medlt.models.factory import build_backbone
 from medlt.run.folder import Run
 from medlt.training.cached_views import CachedViews
-from tests.support import train_tiny
+from tests.support import slow, train_tiny
 from tests.training.test_every_method import LEARNS, assert_learned_and_reloads
 from tests.training.test_resume import predictions, stop_after
 
@@ -37,7 +37,8 @@ def front_images(monkeypatch, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("method", "ifl"), [("bpaco", True), ("crt", False), ("bbn", False), ("ride", True), ("mixup", True)]
+    ("method", "ifl"),
+    [("bpaco", True), ("bbn", False), *slow(("crt", False), ("ride", True), ("mixup", True))],
 )
 def test_predicts_from_pixels_as_it_scored_from_the_cache(class_folder, tmp_path, frozen, method, ifl):
     run = train_tiny(class_folder, tmp_path / "run", frozen, method=method, ifl=ifl)

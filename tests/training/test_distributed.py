@@ -33,6 +33,7 @@ def test_two_processes_agree_exactly_and_match_one_on_the_joined_batch(saved, ca
     torch.testing.assert_close(first, distributed_worker.two_steps(case, accumulate=1), rtol=1e-3, atol=2e-5)
 
 
+@pytest.mark.slow
 def test_the_same_command_trains_under_torchrun(class_folder, tmp_path):
     flags = ["--method=crt", "--ifl", "--folds=2", *tiny_flags()]
     printed = launch("-m", "medlt", "train", class_folder, *flags, "--out", tmp_path / "run")

@@ -14,7 +14,13 @@ from medlt.training.checkpoint import Checkpoint
 from medlt.training.loop import Loop
 from tests.support import train_tiny
 
-PAIRINGS = [(name, ifl) for name, kind in METHODS.items() for ifl in (False, True) if not (ifl and kind.why_no_ifl)]
+QUICK = [("bpaco", True), ("ce", False), ("tade", False)]
+PAIRINGS = [
+    pytest.param(name, ifl, marks=() if (name, ifl) in QUICK else pytest.mark.slow)
+    for name, kind in METHODS.items()
+    for ifl in (False, True)
+    if not (ifl and kind.why_no_ifl)
+]
 LEARNS = {"epochs": 5, "batch_size": 8, "mistakes_per_class": 0}
 
 

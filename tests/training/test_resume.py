@@ -65,10 +65,10 @@ def test_stopping_after_every_epoch_changes_nothing(class_folder, tmp_path, monk
 @pytest.mark.parametrize(
     ("method", "ifl", "stop", "after"),
     [
-        ("bpaco", True, signal.SIGKILL, 13),
-        ("crt", False, signal.SIGKILL, 21),
+        pytest.param("bpaco", True, signal.SIGKILL, 13, marks=pytest.mark.slow),
+        pytest.param("crt", False, signal.SIGKILL, 21, marks=pytest.mark.slow),
         ("ce", False, signal.SIGTERM, 2),
-        ("ce", False, signal.SIGINT, 2),
+        pytest.param("ce", False, signal.SIGINT, 2, marks=pytest.mark.slow),
     ],
 )
 def test_a_killed_process_resumes_to_the_same_predictions(class_folder, tmp_path, method, ifl, stop, after):
