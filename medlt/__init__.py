@@ -17,10 +17,11 @@ _HOMES = {
     "evaluate": "jobs.evaluate",
     "export": "jobs.export",
     "inspect": "jobs.inspect",
-    "list_methods": "methods.registry",
+    "list_methods": "jobs.methods",
     "load": "jobs.predict",
     "predict": "jobs.predict",
     "report": "jobs.report",
+    "runs": "jobs.runs",
     "train": "jobs.train",
 }
 __all__ = list(_HOMES)

@@ -4,22 +4,17 @@ Command modules import the library inside the command, so that `--help` answers 
 """
 
 import sys
+from typing import Annotated
 
 import typer
 
-from medlt.cli import bench, compare, download, evaluate, export, inspect, methods, predict, report, train
+from medlt.cli import bench, compare, download, evaluate, export, inspect, methods, predict, report, runs, train
 from medlt.errors import MedltError
 
-app = typer.Typer(
-    help="Train medical image classifiers when some diseases are rare, and report how well each is caught.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-)
-
-
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(train.train)
 app.command()(report.report)
+app.command()(runs.runs)
 app.command()(predict.predict)
 app.command()(evaluate.evaluate)
 app.command()(export.export)
@@ -28,6 +23,21 @@ app.command()(bench.bench)
 app.command()(inspect.inspect)
 app.command()(download.download)
 app.command()(methods.methods)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"medlt {version('medlt')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Train medical image classifiers when some diseases are rare, and report how well each is caught."""
 
 
 def main() -> None:

@@ -1,3 +1,5 @@
+"""`medlt methods`."""
+
 import medlt
 
 

@@ -1,7 +1,6 @@
 """Methods by name."""
 
 from pkgutil import resolve_name
-from typing import NamedTuple
 
 from torch import Tensor
 
@@ -30,19 +29,6 @@ METHODS: dict[str, type[Method]] = {
     "ride": cosine.Ride,
     "tade": cosine.Tade,
 }
-
-
-class MethodInfo(NamedTuple):
-    name: str
-    summary: str
-    paper: str
-    cost: float
-    takes_ifl: bool
-
-
-def list_methods() -> list[MethodInfo]:
-    """The built-in methods. `cost` is the backbone's arithmetic per epoch, relative to `ce`."""
-    return [MethodInfo(name, m.summary, m.paper, m.cost, m.why_no_ifl is None) for name, m in METHODS.items()]
 
 
 def find_method(name: str) -> type[Method]:

@@ -1,6 +1,12 @@
 import subprocess
 import sys
+import tomllib
+from pathlib import Path
 
+import yaml
+from typer.testing import CliRunner
+
+from medlt.cli import app
 from tests.support import MEDLT
 
 
@@ -25,3 +31,16 @@ def test_methods_lists_each_with_its_paper_and_ifl(capsys):
     lines = {line.split()[0]: line.split() for line in capsys.readouterr().out.splitlines() if "×" in line}
     assert len(lines) == 16
     assert lines["bpaco"][-3:] == ["2024", "2.0×", "yes"] and lines["bbn"][-1] == "no"
+
+
+def test_the_version_is_that_of_the_package_and_of_its_citation():
+    root = Path(__file__).parents[2]
+    version = tomllib.loads((root / "pyproject.toml").read_text(encoding="utf-8"))["project"]["version"]
+    assert CliRunner().invoke(app, ["--version"]).output == f"medlt {version}\n"
+    assert yaml.safe_load((root / "CITATION.cff").read_bytes())["version"] == version
+
+
+def test_the_shell_completes_commands_and_flags():
+    for words, expected in (("medlt tr", "train"), ("medlt train --resu", "--resume")):
+        asked = {"_MEDLT_COMPLETE": "complete_bash", "COMP_WORDS": words, "COMP_CWORD": str(words.count(" "))}
+        assert CliRunner().invoke(app, env=asked, prog_name="medlt").output.split() == [expected]
