@@ -18,7 +18,7 @@ from medlt.methods.registry import build_method
 from medlt.models.factory import build_backbone
 from medlt.recipe.schema import Recipe
 from medlt.run.folder import Run
-from medlt.trained.model import TrainedModel
+from medlt.trained.scorer import Scorer
 from medlt.training.folds import next_fold
 from medlt.training.optimisation import build_optimizer
 
@@ -69,7 +69,7 @@ def _predict(scratch: Path, backbone: str, size: int, count: int) -> None:
     settings = {"backbone": backbone, "image.size": size, "pretrained": False, "mistakes_per_class": 0}
     small = write_jpegs(scratch / "small", 40)
     run = Run.open(medlt.train(small, method="ce", epochs=1, settings=settings, out=scratch / "run"))
-    predictor, model = medlt.load(run.path), TrainedModel(run, run.read_info().models[0], DEVICE)
+    predictor, model = medlt.load(run.path), Scorer(run, None, DEVICE)
     images = torch.rand(model.batch_size, *model.recipe.input_shape, device=DEVICE)
     write_jpegs(folder, count)
 

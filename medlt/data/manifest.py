@@ -34,3 +34,4 @@ class Manifest:
     has_groups: bool = False  # when false, each image is its own group and the split may leak
     findings: list[Finding] = field(default_factory=list)
     flow: list[FlowStep] = field(default_factory=list)
+    projections: tuple[str, ...] = ()  # OCTA-500's projection maps or volumes, in the order of the channels

@@ -24,13 +24,12 @@ from medlt.files import require_outside
 from medlt.models.feed import Feed
 from medlt.models.storage import save_tensors
 from medlt.recipe.card import Card, Disease
-from medlt.run.findings import Finding, FlowStep
+from medlt.run.findings import Finding, FlowStep, describe_projections
 from medlt.run.folder import Run
 from medlt.run.schema import RunInfo
-from medlt.trained.ensemble import Ensemble, projections_in
 from medlt.trained.mistakes import choose_mistakes, picture_mistakes
-from medlt.trained.model import TrainedModel
-from medlt.trained.novelty import Novelty, describe, expected_share, read_novelty, write_novelty
+from medlt.trained.novelty import Novelty, expected_share, read_novelty, write_novelty
+from medlt.trained.scorer import Scorer
 
 _ABOUT_TRAINING = ("absent_classes", "imbalance", "no_groups", "split_leak")  # findings that do not apply here
 _STILL_TRUE = ("split_leak", "conflicting_labels")  # of the source run: they touch its validation rows
@@ -56,13 +55,14 @@ def evaluate_model(
         )
     hardware = choose_device(device)
     reuse_freed_memory(hardware)
-    ensemble = Ensemble(source, fold, hardware)
-    model, novelty = ensemble.members[0], read_novelty(source.novelty_file, fold)
-    prepared = _prepare(ensemble, dataset, data, overrides, target)
+    scorer = Scorer(source, fold, hardware)
+    model, novelty = scorer.members[0], read_novelty(source.novelty_file, fold)
+    prepared = _prepare(scorer, dataset, data, overrides, target)
     manifest, feed = prepared.manifest, Feed(prepared.images, hardware)
     tested = manifest.rows.assign(split="test")[["id", "label", "group", "split", *manifest.metadata]]
-    predictions, distances = _score(model, novelty, feed, tested)
-    mistakes = picture_mistakes(choose_mistakes(predictions, tested, model.recipe.mistakes_per_class), model, feed)
+    predictions, distances = _score(scorer, novelty, feed, tested)
+    wrong = choose_mistakes(scorer.task, predictions, tested, scorer.recipe.mistakes_per_class)
+    mistakes = picture_mistakes(wrong, scorer, feed)
 
     used, scored = (_of_fold(table, fold) for table in (source.read_split(), source.read_predictions()))
     findings = [
@@ -85,6 +85,7 @@ def evaluate_model(
         timings={"scoring": time.perf_counter() - started},
         findings=findings,
         flow=manifest.flow,
+        projections=trained.projections,
         models=[model.fitted.model_copy(update={"fold": None})],
     )
     with new_run(target, info) as run:
@@ -99,7 +100,7 @@ def evaluate_model(
 
 
 def _prepare(
-    model: Ensemble, dataset: str | Path, data: Path | None, overrides: Mapping[str, Any], target: Run | None
+    model: Scorer, dataset: str | Path, data: Path | None, overrides: Mapping[str, Any], target: Run | None
 ) -> Prepared:
     """The run's column names were for its own table. Only its choice of channels carries over."""
     card = load_card(dataset)
@@ -109,8 +110,8 @@ def _prepare(
     manifest = _own_test_part(load_manifest(dataset, data, settings))
     if target:
         require_outside(target.path, [manifest.root])
-    expected, found = projections_in(model.info.findings), projections_in(manifest.findings)
-    if expected != found and (model.recipe.image.stacked or found):
+    if model.info.projections != manifest.projections and (model.recipe.image.stacked or manifest.projections):
+        expected, found = model.projections, describe_projections(manifest.projections, bool(settings.volumes))
         pictures = "The input is one file for each image."
         raise MedltError(
             f"The model and {dataset} take different projections. The model: {expected or pictures} "
@@ -172,15 +173,15 @@ def _renamed(codes: Mapping[str, str], trained: Card) -> Iterator[Finding]:
         )
 
 
-def _score(model: TrainedModel, novelty: Novelty, feed: Feed, rows: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
-    features, distances = [], []
+def _score(scorer: Scorer, novelty: Novelty, feed: Feed, rows: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
+    tables, distances = [], []
     with console.progress("Scoring", len(rows)) as advance:
-        for positions in torch.arange(len(rows)).split(model.batch_size):
-            batch_features, descriptions = describe(model.method.backbone, feed(positions) / 255)
-            features.append(batch_features)
-            distances.append(novelty.relative_distance(descriptions.cpu().numpy()))
+        for positions in torch.arange(len(rows)).split(scorer.batch_size):
+            scores = scorer.score(feed(positions))
+            tables.append(scorer.prediction_rows(rows.iloc[positions.numpy()], scores))
+            distances.append(novelty.relative_distance(scores.descriptions[0]))
             advance(len(positions))
-    return model.prediction_rows(rows, model.score(torch.cat(features))), np.concatenate(distances)
+    return pd.concat(tables, ignore_index=True), np.concatenate(distances)
 
 
 def _of_fold(table: pd.DataFrame, fold: int | None) -> pd.DataFrame:

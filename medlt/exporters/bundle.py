@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from medlt.files import write_bytes
-from medlt.trained.ensemble import Ensemble
+from medlt.trained.scorer import Scorer
 
 _PACKAGE = Path(__file__).parents[1]
 _RUNNER = "exporters.bundle_runner"
@@ -37,7 +37,7 @@ calibration and the decision rule. The weights are in `models/model.onnx`, and n
 """
 
 
-def write_bundle(out: Path, onnx: bytes, description: dict[str, Any], model: Ensemble) -> None:
+def write_bundle(out: Path, onnx: bytes, description: dict[str, Any], model: Scorer) -> None:
     """The folder appears whole or not at all."""
     note = f"**Note: {description['note']}.**\n\n" * bool(description["note"])
     texts = {
@@ -58,12 +58,12 @@ def write_bundle(out: Path, onnx: bytes, description: dict[str, Any], model: Ens
         folder.rename(out)
 
 
-def _config(model: Ensemble) -> dict[str, Any]:
+def _config(model: Scorer) -> dict[str, Any]:
     return {
         "dataset_dir": "images",
         "datalist": ["@dataset_dir"],
         "output_dir": "results",
-        "batch_size": model.members[0].batch_size,
+        "batch_size": model.batch_size,
         "network": {"_target_": f"scripts.{_RUNNER}.Classifier"},
         "evaluator": {
             "_target_": f"scripts.{_RUNNER}.Evaluator",
@@ -76,7 +76,7 @@ def _config(model: Ensemble) -> dict[str, Any]:
     }
 
 
-def _metadata(description: dict[str, Any], model: Ensemble) -> dict[str, Any]:
+def _metadata(description: dict[str, Any], model: Scorer) -> dict[str, Any]:
     card, (channels, *shape) = model.info.card, model.recipe.input_shape
     image = {"type": "image", "format": "magnitude", "modality": card.modality or "n/a", "num_channels": channels}
     image |= {"spatial_shape": shape, "dtype": "uint8", "value_range": [0, 255], "is_patch_data": False}

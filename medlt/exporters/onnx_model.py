@@ -14,7 +14,7 @@ from medlt.data.images.reading import describe_preprocessing
 from medlt.errors import MedltError
 from medlt.recipe.image_settings import ImageSettings
 from medlt.reporting.wording import DISCLAIMER
-from medlt.trained.ensemble import Ensemble, projections_in
+from medlt.trained.scorer import Scorer
 
 TOLERANCE = 1e-3
 _FIXED_POINT = 2**22  # Pillow's, for 8-bit pictures
@@ -47,7 +47,7 @@ class _Exported(nn.Module):
 
     decision_weights: Tensor
 
-    def __init__(self, model: Ensemble) -> None:
+    def __init__(self, model: Scorer) -> None:
         super().__init__()
         self.model = model
         weights = 1 / model.prevalence if model.recipe.decision_rule == "balanced" else np.ones_like(model.prevalence)
@@ -62,7 +62,7 @@ class _Exported(nn.Module):
         return probabilities, (probabilities * self.decision_weights).argmax(1)
 
 
-def describe_model(model: Ensemble) -> dict[str, Any]:
+def describe_model(model: Scorer) -> dict[str, Any]:
     """The file's metadata. It holds no path and no patient's id."""
     recipe, names = model.recipe, {disease.code: disease.name for disease in model.info.card.classes}
     channels, *shape = recipe.input_shape
@@ -80,7 +80,7 @@ def describe_model(model: Ensemble) -> dict[str, Any]:
     return {
         "classes": model.info.classes,
         "class_names": [names[code] for code in model.info.classes],
-        "input": f"{needs} {projections_in(model.info.findings)}".strip(),
+        "input": f"{needs} {model.projections}".strip(),
         "preprocessing": describe_preprocessing(recipe.image),
         "image_settings": recipe.image.model_dump(mode="json"),
         "calibration": [
@@ -96,9 +96,9 @@ def describe_model(model: Ensemble) -> dict[str, Any]:
     }
 
 
-def to_onnx(model: Ensemble, description: dict[str, Any]) -> bytes:
+def to_onnx(model: Scorer, description: dict[str, Any]) -> bytes:
     """The file's content, once ONNX Runtime has been seen to agree with torch. Each metadata value is JSON."""
-    exported, free = _Exported(model).eval(), torch.export.Dim.DYNAMIC
+    exported, free = _Exported(model).eval().requires_grad_(False), torch.export.Dim.DYNAMIC
     axes = {0: "batch", 1: "height", 2: "width"} if takes_any_size(model.recipe.image) else {0: "batch"}
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it lists optional packages that are absent
     try:
@@ -130,7 +130,7 @@ def to_onnx(model: Ensemble, description: dict[str, Any]) -> bytes:
     return content
 
 
-def _probe(model: Ensemble, images: int, margin: int) -> Tensor:
+def _probe(model: Scorer, images: int, margin: int) -> Tensor:
     channels, *shape = model.recipe.input_shape
     if takes_any_size(model.recipe.image):
         shape = [shape[0] + margin, shape[1] + 2 * margin]

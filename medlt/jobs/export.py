@@ -11,7 +11,7 @@ from medlt.exporters.bundle import write_bundle
 from medlt.exporters.onnx_model import describe_model, takes_any_size, to_onnx
 from medlt.files import require_outside, write_bytes
 from medlt.run.folder import Run
-from medlt.trained.ensemble import Ensemble
+from medlt.trained.scorer import Scorer
 
 FORMATS = ("onnx", "bundle")
 
@@ -33,7 +33,7 @@ def export(run: str | Path, *, out: str | Path, format: str = "onnx", fold: int 
     if not all(map(find_spec, ("onnx", "onnxruntime", "onnxscript"))):
         raise missing_extra("Exporting a model", "onnx")
 
-    model = Ensemble(source, fold, torch.device("cpu"))
+    model = Scorer(source, fold, torch.device("cpu"))
     description = describe_model(model)
     content = to_onnx(model, description)
     if format == "onnx":

@@ -7,20 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from torch import Tensor
 
 from medlt import console
 from medlt.data.images.inputs import Inputs, Paths, Reading, find_inputs, read_batches
 from medlt.devices import choose_device, reuse_freed_memory
 from medlt.errors import MedltError, listing
-from medlt.metrics.calibration import decide
 from medlt.metrics.conformal import Conformal, fit_conformal, groups_needed
-from medlt.models.feed import to_device
 from medlt.reporting.results import read_results
 from medlt.run.folder import Run
-from medlt.trained.ensemble import Ensemble, projections_in
-from medlt.trained.novelty import describe, read_novelty
+from medlt.trained.novelty import read_novelty
 from medlt.trained.outputs import SaliencyFolder, streamed_to
+from medlt.trained.scorer import Scorer
 
 FLIPPED = "averaged over flips: not calibrated"
 _FLIPS: dict[str, list[tuple[int, ...]]] = {"none": [], "horizontal": [(-1,)], "all": [(-1,), (-2,), (-1, -2)]}
@@ -67,7 +64,7 @@ class Predictor:
 
     def __init__(self, run: Run, fold: int | None, device: torch.device) -> None:
         reuse_freed_memory(device)
-        self._run, self._device, self._model = run, device, Ensemble(run, fold, device)
+        self._run, self._device, self._model = run, device, Scorer(run, fold, device)
         self.classes = list(self._model.info.classes)
         self._novelty = [read_novelty(run.novelty_file, member.fitted.fold) for member in self._model.members]
         validation = read_results(run).validation
@@ -104,7 +101,7 @@ class Predictor:
         caveats = self._model.caveats + [FLIPPED] * flips
         for caveat in caveats:
             self._warn_once(f"Each row is marked '{caveat}'.")
-        if projections := projections_in(self._model.info.findings):
+        if projections := self._model.projections:
             self._warn_once(f"{projections} Other input, or another order, gives meaningless answers.")
         if inputs.skipped:
             console.warn(f"Files in no image format that medlt reads get no row: {listing(inputs.skipped, 3)}.")
@@ -154,8 +151,11 @@ class Predictor:
         self, batch: list[Reading], conformal: Conformal, flips: list[tuple[int, ...]], maps: SaliencyFolder | None
     ) -> Iterator[dict[str, Any]]:
         pixels = torch.stack([torch.as_tensor(reading.pixels) for reading in batch])
-        probabilities, distances = self._score(to_device(pixels, self._device) / 255, flips)
-        predicted = decide(probabilities, self._model.prevalence, self._model.recipe.decision_rule)
+        scores = self._model.score(pixels, flips)
+        probabilities, predicted = scores.probabilities, scores.calls.argmax(1)
+        distances = np.mean(
+            [n.relative_distance(d) for n, d in zip(self._novelty, scores.descriptions, strict=True)], axis=0
+        )
         sets, codes = conformal.sets(probabilities), np.array(self.classes, dtype=object)
         for index, reading in enumerate(batch):
             yield {
@@ -165,13 +165,3 @@ class Predictor:
                 "unlike_training": bool(distances[index] > 1),
                 "saliency": maps.write(reading.path, pixels[index], int(predicted[index])) if maps else "",
             }
-
-    @torch.no_grad()
-    def _score(self, images: Tensor, flips: list[tuple[int, ...]]) -> tuple[np.ndarray, np.ndarray]:
-        probabilities, distances = [], []
-        for member, novelty in zip(self._model.members, self._novelty, strict=True):
-            features, descriptions = describe(member.method.backbone, images)
-            views = [features, *(member.method.backbone(images.flip(axes)) for axes in flips)]
-            probabilities += [member.score(view).probabilities for view in views]
-            distances.append(novelty.relative_distance(descriptions.cpu().numpy()))
-        return np.mean(probabilities, axis=0), np.mean(distances, axis=0)

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from safetensors import SafetensorError
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 from torch import Tensor
 
+from medlt.errors import MedltError
 from medlt.files import atomic
 
 
@@ -16,3 +17,20 @@ def save_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: dict[str, 
             save_file({name: tensor.cpu().contiguous() for name, tensor in tensors.items()}, partial, metadata)
         except SafetensorError as error:
             raise OSError(str(error)) from error
+
+
+def load_tensors(path: Path) -> dict[str, Tensor]:
+    try:
+        return load_file(path)
+    except (OSError, SafetensorError) as error:
+        raise MedltError(f"Cannot load {path}: {error}") from error
+
+
+def weights_prefix(fold: int | None) -> str:
+    """A cross-validated run keeps every fold in one file."""
+    return "" if fold is None else f"fold{fold}."
+
+
+def of_fold(tensors: Mapping[str, Tensor], fold: int | None) -> dict[str, Tensor]:
+    prefix = weights_prefix(fold)
+    return {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}

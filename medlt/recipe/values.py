@@ -6,7 +6,7 @@ from typing import Any
 
 from medlt.errors import MedltError, nearest
 from medlt.files import read_yaml, shipped
-from medlt.recipe.schema import FORMAT_VERSION
+from medlt.recipe.migrations import migrated
 
 
 def read_recipe_values(name_or_file: str | Path) -> dict[str, Any]:
@@ -15,12 +15,7 @@ def read_recipe_values(name_or_file: str | Path) -> dict[str, Any]:
     path = names.get(str(name_or_file), Path(name_or_file))
     if not path.is_file():
         raise MedltError(f"'{name_or_file}' is neither a recipe's name nor a file. {nearest(str(name_or_file), names)}")
-    values = read_yaml(path)
-    if values.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
-        raise MedltError(
-            f"{path} has recipe format version {values['format_version']}; this medlt reads version {FORMAT_VERSION}."
-        )
-    return {"name": path.stem} | values
+    return {"name": path.stem} | migrated(read_yaml(path), path)
 
 
 def merge_values(*layers: Mapping[str, Any]) -> dict[str, Any]:

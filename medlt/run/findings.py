@@ -1,5 +1,6 @@
 """What the checks on a dataset found."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from medlt.settings import Settings
@@ -23,3 +24,8 @@ class FlowStep(Settings):
 
     step: str
     images: int
+
+
+def describe_projections(names: Sequence[str], volumes: bool) -> str:
+    kind, end = "volumes" if volumes else "projection maps", ", stacked as channels." if len(names) > 1 else "."
+    return f"The input is the {kind} {', '.join(names)}{end}" if names else ""

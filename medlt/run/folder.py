@@ -18,7 +18,9 @@ from medlt.errors import MedltError
 from medlt.files import read_own_csv, write_csv, write_text
 from medlt.recipe.schema import Recipe
 from medlt.recipe.values import read_recipe_values
-from medlt.run.schema import FORMAT_VERSION, Mistake, RunInfo
+from medlt.run.migrations import migrated
+from medlt.run.schema import Mistake, RunInfo
+from medlt.tasks.base import PROBABILITY_PREFIX
 
 RUNS_FOLDER = Path("runs")
 
@@ -122,13 +124,7 @@ class Run:
         if not self.exists():
             raise MedltError(f"{self.path} is not a run: expected a folder with run.json, made by 'medlt train'.")
         try:
-            values = json.loads(self._info_file.read_bytes())
-            if values["format_version"] > FORMAT_VERSION:
-                raise MedltError(
-                    f"{self.path} has run format version {values['format_version']}, and this medlt reads up to "
-                    f"version {FORMAT_VERSION}. Upgrade medlt to open it."
-                )
-            return RunInfo.model_validate(values)
+            return RunInfo.model_validate(migrated(json.loads(self._info_file.read_bytes()), self.path))
         except (ValueError, KeyError, TypeError, ValidationError) as error:
             raise MedltError(f"{self._info_file} is damaged: {error}") from error
 
@@ -153,7 +149,7 @@ class Run:
         """`id, split, label, predicted, method_predicted, p_<code>...`, and `fold` when cross-validating."""
         table = self._read_table("predictions.csv")
         try:
-            return table.astype({column: float for column in table if column.startswith("p_")})
+            return table.astype({column: float for column in table if column.startswith(PROBABILITY_PREFIX)})
         except ValueError as error:
             raise MedltError(f"{self.path / 'predictions.csv'} is damaged: {error}") from error
 

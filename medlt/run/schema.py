@@ -12,7 +12,7 @@ from medlt.run.findings import Finding, FlowStep
 from medlt.tasks.base import Task
 from medlt.tasks.registry import task_for
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def _versions() -> dict[str, str]:
@@ -55,6 +55,7 @@ class RunInfo(BaseModel):
     timings: dict[str, float] = {}  # seconds
     findings: list[Finding] = []
     flow: list[FlowStep] = []
+    projections: tuple[str, ...] = ()  # that the model takes, in the order of its channels
     models: list[FittedModel] = []
 
     @property

@@ -1,37 +1,37 @@
 """The most confident mistakes for each disease, with pictures for the report."""
 
-import numpy as np
 import pandas as pd
 import torch
 
 from medlt.models.feed import Feed
 from medlt.run.schema import Mistake
-from medlt.trained.model import TrainedModel
+from medlt.tasks.base import Task
 from medlt.trained.saliency import Saliency, as_png, draw
+from medlt.trained.scorer import Scorer
 
 MOST_MISTAKES = 60
 _PICTURE_SIDE = 160
 
 
-def choose_mistakes(predictions: pd.DataFrame, split: pd.DataFrame, per_class: int) -> pd.DataFrame:
+def choose_mistakes(task: Task, predictions: pd.DataFrame, split: pd.DataFrame, per_class: int) -> pd.DataFrame:
     """Rows of `predictions`, with `probability` and the `position` of the image. Past the cap, classes share evenly."""
     part = "test" if (predictions["split"] == "test").any() else "val"
     wrong = predictions[(predictions["split"] == part) & (predictions["predicted"] != predictions["label"])]
-    columns = wrong.columns.get_indexer([f"p_{code}" for code in wrong["predicted"]])
+    for_the_calls = wrong[task.probability_columns].to_numpy(float) * task.truths(wrong["predicted"])
     images = split[["id", "group"]].assign(position=split.index).drop_duplicates("id")
-    wrong = wrong.assign(probability=wrong.to_numpy()[np.arange(len(wrong)), columns].astype(float))
+    wrong = wrong.assign(probability=for_the_calls.max(1))
     wrong = wrong.merge(images, on="id").sort_values(["probability", "id"], ascending=[False, True])
     wrong = wrong.drop_duplicates("group").groupby("label").head(per_class)
     turn = wrong.groupby("label").cumcount().sort_values(kind="stable")
     return wrong[wrong.index.isin(turn.index[:MOST_MISTAKES])]
 
 
-def picture_mistakes(chosen: pd.DataFrame, model: TrainedModel, feed: Feed) -> list[Mistake]:
+def picture_mistakes(chosen: pd.DataFrame, scorer: Scorer, feed: Feed) -> list[Mistake]:
     """Each map shows the evidence for the wrong answer."""
-    saliency, mistakes = Saliency(model), []
+    saliency, mistakes = Saliency(scorer.members[0]), []
     for row in chosen.to_dict("records"):
         pixels = feed(torch.tensor([row["position"]]))[0]
-        heat = saliency(pixels, model.codes.index(row["predicted"]))
+        heat = saliency(pixels, int(scorer.task.truths([row["predicted"]]).argmax()))
         image, overlay = (as_png(picture, _PICTURE_SIDE) for picture in draw(pixels.cpu().numpy(), heat))
         facts = {name: row[name] for name in ("id", "label", "predicted", "probability")}
         mistakes.append(Mistake(**facts, image=image, saliency=overlay if heat.any() else None))

@@ -1,59 +1,39 @@
-"""A run's trained network with its calibration. Loading it needs no network connection."""
+"""One fold's trained network with its calibration. Loading it needs no network connection."""
 
 import math
-from typing import NamedTuple
+import threading
 
-import numpy as np
-import pandas as pd
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from medlt.errors import MedltError
 from medlt.methods.registry import build_method
-from medlt.metrics.calibration import calibrated, decide
 from medlt.models.factory import backbone_for
-from medlt.run.folder import Run
+from medlt.recipe.schema import Recipe
 from medlt.run.schema import FittedModel
+from medlt.trained.stages import make_watchable
 
 _PIXELS_PER_BATCH_ON_CPU = 8 * 224 * 224
-
-
-class Scores(NamedTuple):
-    """Per image: the method's logits, calibrated probabilities, and the class that the decision rule picks."""
-
-    logits: np.ndarray
-    probabilities: np.ndarray
-    predicted: np.ndarray
-
-
-def weights_prefix(fold: int | None) -> str:
-    """A cross-validated run keeps every fold in its one weights file."""
-    return "" if fold is None else f"fold{fold}."
+_building = threading.Lock()
 
 
 class TrainedModel(nn.Module):
-    """One fold's model, in float32 and evaluation mode.
+    """In float32 and evaluation mode.
 
     Called on images (B, C, *spatial) in [0, 1], it gives logits whose softmax is the calibrated probabilities.
     """
 
     offsets: Tensor
 
-    def __init__(self, run: Run, fitted: FittedModel, device: torch.device) -> None:
+    def __init__(self, recipe: Recipe, fitted: FittedModel, weights: dict[str, Tensor], device: torch.device) -> None:
         super().__init__()
-        self.recipe, self.codes, self.fitted = run.read_recipe(), run.read_info().classes, fitted
-        backbone = backbone_for(self.recipe, load_weights=False)
-        self.method = build_method(self.recipe, backbone, torch.tensor(fitted.class_counts))
-        prefix = weights_prefix(fitted.fold)
-        try:
-            weights = load_file(run.weights_file)
-            self.method.load_state_dict({k.removeprefix(prefix): v for k, v in weights.items() if k.startswith(prefix)})
-        except (OSError, SafetensorError, RuntimeError) as error:
-            raise MedltError(f"Cannot load {run.weights_file}: {str(error)[:400]}") from error
+        self.recipe, self.fitted = recipe, fitted
+        with _building, torch.random.fork_rng(devices=[]):  # building a network draws numbers that are the caller's
+            backbone = backbone_for(recipe, load_weights=False)
+            self.method = build_method(recipe, backbone, torch.tensor(fitted.class_counts))
+        self.method.load_state_dict(weights)
         self.register_buffer("offsets", torch.tensor(fitted.offsets))
-        self.method.backbone.lay_out()
+        backbone.lay_out()
+        make_watchable(backbone)
         self.to(device).eval()
 
     @property
@@ -65,18 +45,3 @@ class TrainedModel(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         return self.method.logits(self.method.backbone(images)) / self.fitted.temperature + self.offsets
-
-    @torch.no_grad()
-    def score(self, features: Tensor) -> Scores:
-        """From the backbone's features."""
-        logits = self.method.logits(features).cpu().numpy()
-        probabilities = calibrated(logits, self.fitted.temperature, self.fitted.offsets)
-        return Scores(logits, probabilities, decide(probabilities, self.fitted.prevalence, self.recipe.decision_rule))
-
-    def prediction_rows(self, rows: pd.DataFrame, scores: Scores) -> pd.DataFrame:
-        """The rows of `predictions.csv` for `rows` of a split."""
-        codes = np.array(self.codes, dtype=object)
-        table = rows[["id", "split", "label"]].reset_index(drop=True)
-        table = table.assign(predicted=codes[scores.predicted], method_predicted=codes[scores.logits.argmax(1)])
-        table = table.join(pd.DataFrame(scores.probabilities, columns=[f"p_{code}" for code in codes]))
-        return table.assign(fold=rows["fold"].to_numpy()) if "fold" in rows else table

@@ -7,19 +7,17 @@ left out, since its validation images did not pass through them again.
 """
 
 import math
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors import SafetensorError
-from safetensors.numpy import load_file, save
+from sklearn.decomposition import PCA
 from torch import Tensor, nn
 
 from medlt.errors import MedltError
-from medlt.files import write_bytes
 from medlt.models.backbone import Backbone
-from medlt.trained.model import weights_prefix
+from medlt.models.storage import load_tensors, of_fold, save_tensors, weights_prefix
 from medlt.trained.stages import Grid, watching
 
 _FLAGGED_SHARE = 0.01  # of images like the validation images
@@ -28,32 +26,25 @@ _IMAGES_PER_COMPONENT = 4
 _LEAST_SPREAD = 0.1  # of the mean spread, so that a channel that was silent in training cannot dominate
 
 
-@torch.no_grad()
-def describe(backbone: Backbone, images: Tensor) -> tuple[Tensor, Tensor]:
-    """The backbone's features and each image's description, from one forward pass."""
-    means: list[Tensor] = []
-
-    def pool(_stage: str, grid: Grid) -> None:
-        means.append(grid.values.mean(tuple(range(2, grid.values.ndim))))
-
-    with watching(backbone, backbone.stages[backbone.cached_stages : -1], len(images), pool):
-        features = backbone(images)
-    return features, torch.cat([*means, features], dim=1)
-
-
 class Describer(nn.Module):
-    """`describe` with its two results side by side, for code that gathers one tensor."""
+    """Gives each image's description, which ends with the backbone's features."""
 
     def __init__(self, backbone: Backbone) -> None:
         super().__init__()
         self.backbone = backbone
 
     def forward(self, images: Tensor) -> Tensor:
-        return torch.cat(describe(self.backbone, images), dim=1)
+        backbone, means = self.backbone, []
 
-    def split(self, joined: Tensor) -> tuple[Tensor, Tensor]:
-        width = self.backbone.width * self.backbone.branches
-        return joined[:, :width].contiguous(), joined[:, width:]
+        def pool(_stage: str, grid: Grid) -> None:
+            means.append(grid.values.mean(tuple(range(2, grid.values.ndim))))
+
+        with watching(backbone, backbone.stages[backbone.cached_stages : -1], len(images), pool):
+            features = backbone(images)
+        return torch.cat([*means, features], dim=1)
+
+    def features(self, descriptions: Tensor) -> Tensor:
+        return descriptions[:, -self.backbone.width * self.backbone.branches :].contiguous()
 
 
 def expected_share(validation_images: int) -> float:
@@ -74,11 +65,14 @@ class Novelty:
         """The threshold is the conformal quantile of the validation distances, or their largest if they are few."""
         centre, spread = training.mean(0), training.std(0)
         spread = np.maximum(spread, _LEAST_SPREAD * spread.mean() + 1e-6)
-        _, singular, axes = np.linalg.svd((training - centre) / spread, full_matrices=False)
+        standard = (training.astype(np.float64) - centre) / spread
         count = min(_COMPONENTS, len(training) // _IMAGES_PER_COMPONENT, len(centre) // 2)
-        variances = singular**2 / len(training)
-        variances = np.append(variances[:count], variances[count:].sum() / (len(centre) - count)) + 1e-6
-        unset = cls(centre, spread, axes[:count], variances, np.ones(1))
+        with np.errstate(invalid="ignore"):  # identical images have no variance to share out
+            pca = PCA(count, svd_solver="full").fit(standard)
+        # Its own noise variance leaves out the directions that a sample smaller than the width cannot reach.
+        along = pca.singular_values_**2 / len(training)
+        across = max(standard.var(0).sum() - along.sum(), 0) / (len(centre) - count)
+        unset = cls(centre, spread, pca.components_, np.append(along, across) + 1e-6, np.ones(1))
         distances = np.sort(unset.relative_distance(validation))
         rank = min(math.ceil((len(distances) + 1) * (1 - _FLAGGED_SHARE)), len(distances))
         return replace(unset, threshold=distances[rank - 1 : rank] + 1e-6)
@@ -96,17 +90,12 @@ class Novelty:
 
 
 def write_novelty(path: Path, by_fold: dict[int | None, Novelty]) -> None:
-    arrays = {
-        weights_prefix(fold) + name: np.ascontiguousarray(values)
-        for fold, novelty in by_fold.items()
-        for name, values in vars(novelty).items()
-    }
-    write_bytes(path, save(arrays))
+    named = {weights_prefix(fold) + name: v for fold, novelty in by_fold.items() for name, v in vars(novelty).items()}
+    save_tensors(path, {name: torch.tensor(values) for name, values in named.items()})
 
 
 def read_novelty(path: Path, fold: int | None) -> Novelty:
     try:
-        arrays = load_file(path)
-        return Novelty(*(arrays[weights_prefix(fold) + field.name] for field in fields(Novelty)))
-    except (OSError, SafetensorError, KeyError) as error:
+        return Novelty(**{name: tensor.numpy().copy() for name, tensor in of_fold(load_tensors(path), fold).items()})
+    except TypeError as error:
         raise MedltError(f"Cannot load {path}: {error}") from error

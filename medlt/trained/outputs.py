@@ -12,8 +12,8 @@ from medlt.data.images.inputs import Inputs
 from medlt.data.sources.walking import without_suffix
 from medlt.errors import MedltError
 from medlt.files import atomic, csv_text, require_outside, write_bytes
-from medlt.trained.ensemble import Ensemble
 from medlt.trained.saliency import Saliency, as_png, draw
+from medlt.trained.scorer import Scorer
 
 _HEADER = b"path,predicted,"
 
@@ -37,13 +37,13 @@ def streamed_to(out: Path, tables: Iterator[pd.DataFrame], data_folders: Sequenc
 class SaliencyFolder:
     """Each map is numbered, so that images with one name in several folders keep their own."""
 
-    def __init__(self, folder: Path, model: Ensemble, inputs: Inputs, data_folders: Sequence[Path]) -> None:
+    def __init__(self, folder: Path, scorer: Scorer, inputs: Inputs, data_folders: Sequence[Path]) -> None:
         require_outside(folder, data_folders, "--saliency")
         if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
             raise MedltError(f"--saliency {folder} is in use: expected a new or empty folder.")
         self.folder, self.written, self.digits = folder, 0, len(str(len(inputs.sources)))
-        self.mark = "synthetic-" * model.info.card.synthetic
-        self.explainers = [Saliency(member) for member in model.members]
+        self.mark = "synthetic-" if scorer.info.card.synthetic else ""
+        self.explainers = [Saliency(member) for member in scorer.members]
 
     def write(self, name: str, pixels: Tensor, target: int) -> str:
         """Save the image beside its map for the class `target`, and give the file's path."""

@@ -5,7 +5,7 @@ import io
 import numpy as np
 import torch
 from matplotlib import colormaps
-from monai.visualize import GradCAM, SmoothGrad
+from monai.visualize import GradCAM, VanillaGrad
 from PIL import Image
 from scipy.ndimage import gaussian_filter
 from torch import Tensor, nn
@@ -14,6 +14,7 @@ from medlt.trained.model import TrainedModel
 from medlt.trained.stages import Grid, watching
 
 _LEAST_CELLS = 4  # along each side; a coarser map shows nothing
+_NOISE = 0.15  # of the image's range
 _OPACITY = 0.6  # where the evidence is strongest
 
 
@@ -31,9 +32,10 @@ class Saliency:
             if self.tapped.stage:
                 heat = self.grad_cam(image, class_idx=target)[0, 0].detach().cpu().numpy()
             else:
-                with torch.random.fork_rng():
-                    torch.manual_seed(0)
-                    gradients = SmoothGrad(self.tapped, n_samples=4, verbose=False)(image, target)
+                # SmoothGrad. MONAI's own draws its noise from the generator that the whole process shares.
+                noise = torch.randn(4, *image.shape, generator=torch.Generator().manual_seed(0)).to(image.device)
+                copies = image + _NOISE * (image.max() - image.min()) * noise
+                gradients = torch.stack([VanillaGrad(self.tapped)(copy, target) ** 2 for copy in copies]).mean(0)
                 heat = gaussian_filter(gradients[0].sum(0).cpu().numpy(), sigma=image.shape[-1] / 32)
         return heat / heat.max() if heat.max() > 0 else np.zeros_like(heat)
 

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 from typing import NamedTuple
 
@@ -10,6 +11,8 @@ import torch
 from torch import Tensor
 
 from medlt.models.backbone import Backbone
+
+_watcher: ContextVar[Callable[[str, object], Tensor | None] | None] = ContextVar("watcher", default=None)
 
 
 class Grid(NamedTuple):
@@ -45,17 +48,29 @@ def as_grid(output: object, backbone: Backbone, images: int) -> Grid | None:
     return Grid(values.unflatten(0, (-1, images)).transpose(0, 1).flatten(1, 2), restore, output.ndim == 3)
 
 
+def make_watchable(backbone: Backbone) -> None:
+    """The hooks stay, and each thread has its own watcher: hooks that came and went would see other threads' images."""
+    for stage in backbone.stages:
+        backbone.network.get_submodule(stage).register_forward_hook(partial(_tell_watcher, stage))
+
+
+def _tell_watcher(stage: str, _module: object, _inputs: object, output: object) -> Tensor | None:
+    watcher = _watcher.get()
+    return watcher(stage, output) if watcher else None
+
+
 @contextmanager
 def watching(
     backbone: Backbone, stages: Sequence[str], images: int, visit: Callable[[str, Grid], Tensor | None]
 ) -> Iterator[None]:
-    """Call `visit` on each of `stages` that gives a grid. What it returns replaces the stage's output."""
+    """Call `visit` on each of a watchable backbone's `stages` that gives a grid. Its result replaces the output."""
 
-    def hook(stage: str, _module: object, _inputs: object, output: object) -> Tensor | None:
-        grid = as_grid(output, backbone, images)
+    def watcher(stage: str, output: object) -> Tensor | None:
+        grid = as_grid(output, backbone, images) if stage in stages else None
         return None if grid is None else visit(stage, grid)
 
-    with ExitStack() as hooks:
-        for stage in stages:
-            hooks.enter_context(backbone.network.get_submodule(stage).register_forward_hook(partial(hook, stage)))
+    token = _watcher.set(watcher)
+    try:
         yield
+    finally:
+        _watcher.reset(token)

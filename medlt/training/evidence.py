@@ -1,43 +1,42 @@
 """What the report and prediction need from the images, stored with the run while they are at hand."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import torch
 from sklearn.manifold import TSNE
-from torch import Tensor
-from torch.nn.functional import cosine_similarity, one_hot
+from torch import Tensor, nn
+from torch.nn.functional import cosine_similarity
 
 from medlt.models.feed import Feed
 from medlt.run.folder import Run
-from medlt.run.schema import FittedModel
 from medlt.trained.mistakes import choose_mistakes, picture_mistakes
-from medlt.trained.model import TrainedModel
-from medlt.trained.novelty import Novelty, describe, write_novelty
+from medlt.trained.novelty import Novelty, write_novelty
+from medlt.trained.scorer import Scorer, Scores
 
 _TRAINING_SAMPLE = 240  # images, shared among the folds; each costs a forward pass
 _LEAST_PER_FOLD = 60
 _TIMES_MORE_ON_A_GPU = 5
 
 
-def record_evidence(
-    run: Run, feed: Feed, split: pd.DataFrame, models: list[FittedModel], validation: list[np.ndarray]
-) -> None:
-    """`split` is indexed by position in the feed, and `validation` holds each model's descriptions of its validation
+def record_evidence(run: Run, feed: Feed, split: pd.DataFrame, validation: dict[int | None, np.ndarray]) -> None:
+    """`split` is indexed by position in the feed, and `validation` holds each fold's descriptions of its validation
     images. One process does this alone, so nothing here may gather.
     """
     recipe = run.read_recipe()
-    chosen = choose_mistakes(run.read_predictions(), split, recipe.mistakes_per_class)
-    size = _TRAINING_SAMPLE * (_TIMES_MORE_ON_A_GPU if feed.device.type == "cuda" else 1) // len(models)
+    chosen = choose_mistakes(run.read_info().task, run.read_predictions(), split, recipe.mistakes_per_class)
+    size = _TRAINING_SAMPLE * (_TIMES_MORE_ON_A_GPU if feed.device.type == "cuda" else 1) // len(validation)
     mistakes, novelty = [], {}
-    for fitted, held_out in zip(models, validation, strict=True):
-        model = TrainedModel(run, fitted, feed.device)
-        rows, wrong = (t if fitted.fold is None else t[t["fold"] == fitted.fold] for t in (split, chosen))
+    for fold, held_out in validation.items():
+        scorer = Scorer(run, fold, feed.device)
+        rows, wrong = (t if fold is None else t[t["fold"] == fold] for t in (split, chosen))
         training = _sample(rows[rows["split"] == "train"], max(_LEAST_PER_FOLD, size))
-        features, descriptions = _describe_rows(model, feed, training)
-        novelty[fitted.fold] = Novelty.fit(descriptions, held_out)
-        mistakes += picture_mistakes(wrong, model, feed)
-        if recipe.split.protocol and fitted is models[0]:
-            run.write_feature_map(_feature_map(model, training, features))
+        scores = scorer.score_with(partial(_in_batches, feed, training, scorer.batch_size))
+        if recipe.split.protocol and not novelty:  # of the first fold
+            run.write_feature_map(_feature_map(scorer, training, scores))
+        novelty[fold] = Novelty.fit(scores.descriptions[0], held_out)
+        mistakes += picture_mistakes(wrong, scorer, feed)
     write_novelty(run.novelty_file, novelty)
     run.write_mistakes(sorted(mistakes, key=lambda mistake: -mistake.probability))
 
@@ -49,23 +48,21 @@ def _sample(rows: pd.DataFrame, size: int) -> pd.DataFrame:
     return rows.iloc[np.argsort(rows.groupby("label").cumcount().to_numpy(), kind="stable")[:size]].sort_index()
 
 
-def _describe_rows(model: TrainedModel, feed: Feed, rows: pd.DataFrame) -> tuple[Tensor, np.ndarray]:
-    batches = torch.tensor(rows.index.to_numpy()).split(model.batch_size)
-    features, descriptions = zip(*(describe(model.method.backbone, feed(b) / 255) for b in batches), strict=True)
-    return torch.cat(features), torch.cat(descriptions).cpu().numpy()
+def _in_batches(feed: Feed, rows: pd.DataFrame, size: int, network: nn.Module) -> Tensor:
+    return torch.cat([network(feed(batch) / 255) for batch in torch.tensor(rows.index.to_numpy()).split(size)])
 
 
 @torch.no_grad()
-def _feature_map(model: TrainedModel, rows: pd.DataFrame, features: Tensor) -> pd.DataFrame:
+def _feature_map(scorer: Scorer, rows: pd.DataFrame, scores: Scores) -> pd.DataFrame:
     """Each image's logit for its own class, its cosine to that class's centre in the sample, and its t-SNE place."""
-    labels = torch.tensor([model.codes.index(label) for label in rows["label"]])
-    points = model.method.geometry(features).cpu()
-    centres = one_hot(labels).float().T @ points  # sums: a cosine ignores their length
+    truths = torch.from_numpy(scorer.task.truths(rows["label"])).float()
+    points = scorer.members[0].method.geometry(torch.from_numpy(scores.embeddings).to(scorer.device)).cpu()
+    centres = truths.T @ points  # sums: a cosine ignores their length
     layout = TSNE(perplexity=min(30, (len(rows) - 1) / 3), metric="cosine", max_iter=500, random_state=0)
     tsne_x, tsne_y = layout.fit_transform(points.numpy()).T
     return rows[["id", "label"]].assign(
-        logit=model.method.logits(features).cpu()[torch.arange(len(rows)), labels].numpy(),
-        cosine=cosine_similarity(points, centres[labels]).numpy(),
+        logit=(scores.logits * truths.numpy()).sum(1),
+        cosine=cosine_similarity(points, truths @ centres).numpy(),
         tsne_x=tsne_x,
         tsne_y=tsne_y,
     )

@@ -14,10 +14,9 @@ from medlt.methods.ifl import Ifl
 from medlt.methods.registry import build_method
 from medlt.methods.sampling import Pool
 from medlt.models.factory import backbone_for
-from medlt.models.storage import save_tensors
+from medlt.models.storage import save_tensors, weights_prefix
 from medlt.run.folder import Run
 from medlt.run.schema import FittedModel, RunInfo
-from medlt.trained.model import weights_prefix
 from medlt.training.checkpoint import Checkpoint
 from medlt.training.display import show_choice, show_epoch
 from medlt.training.loop import Fold, Loop, seed_everything

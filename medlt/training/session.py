@@ -86,6 +86,7 @@ def _describe(manifest: Manifest, recipe: Recipe, fingerprint: str) -> RunInfo:
         method_paper=find_method(recipe.method).paper,
         findings=manifest.findings,
         flow=manifest.flow,
+        projections=manifest.projections,
     )
 
 

@@ -11,6 +11,7 @@ from medlt.cli import app
 from medlt.files import read_own_csv
 from medlt.jobs import predict as prediction
 from medlt.run.folder import Run
+from medlt.trained.scorer import Scorer
 from tests.trained.support import demo_files, probabilities, rows_tested, untrained_run, write_dicom
 
 
@@ -139,7 +140,7 @@ def test_an_interruption_keeps_the_earlier_file(predictor, folder, tmp_path, mon
         raise KeyboardInterrupt
 
     (tmp_path / "p.csv").write_text("path,predicted,earlier")
-    monkeypatch.setattr(predictor, "_score", interrupt)
+    monkeypatch.setattr(Scorer, "score", interrupt)
     with pytest.raises(KeyboardInterrupt):
         predictor.predict(folder, out=tmp_path / "p.csv")
     assert (tmp_path / "p.csv").read_text() == "path,predicted,earlier" and not list(tmp_path.glob(".partial*"))

@@ -9,12 +9,13 @@ import pytest
 
 import medlt
 from medlt.run.folder import Run
-from medlt.run.schema import FORMAT_VERSION
+
+VERSIONS = sorted(card.parent for card in Path(__file__).parent.glob("version*/card.yaml"))
 
 
-@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+@pytest.fixture(params=VERSIONS, ids=lambda folder: folder.name)
 def stored(request, tmp_path):
-    return shutil.copytree(Path(__file__).parent / f"version{request.param}", tmp_path / "stored")
+    return shutil.copytree(request.param, tmp_path / "stored")
 
 
 def probabilities(table):

@@ -12,7 +12,8 @@ from medlt.recipe.card import Card
 from medlt.recipe.schema import Recipe
 from medlt.run.folder import Run
 from medlt.run.schema import FittedModel, RunInfo
-from medlt.trained.novelty import Novelty, describe, write_novelty
+from medlt.trained.novelty import Novelty, write_novelty
+from medlt.trained.scorer import Scorer
 
 
 def probabilities(table):
@@ -26,6 +27,10 @@ def demo_files(ids):
 def rows_tested(run, count, fold=None):
     table = Run(run).read_predictions().query("split == 'test'")
     return (table if fold is None else table[table["fold"] == fold]).head(count)
+
+
+def load_scorer(path):
+    return Scorer(Run(path), None, torch.device("cpu"))
 
 
 def untrained_run(path, *, classes=("a", "b", "c"), image=None, **settings):
@@ -45,7 +50,7 @@ def untrained_run(path, *, classes=("a", "b", "c"), image=None, **settings):
     if hasattr(method, "feature_mean"):
         method.feature_mean.copy_(features.mean(0))
 
-    run, descriptions = Run(path), describe(method.eval().backbone, images)[1].numpy()
+    run = Run(path)
     fitted = FittedModel(
         epoch=1, chosen_by="last", class_counts=counts, temperature=0.8, offsets=np.linspace(0.3, 0, len(classes))
     )
@@ -56,8 +61,9 @@ def untrained_run(path, *, classes=("a", "b", "c"), image=None, **settings):
     rows = pd.DataFrame({"id": classes, "split": "val", "label": classes})
     run.write_split(rows.assign(group=classes))
     run.write_predictions(rows.assign(predicted=classes, **{f"p_{code}": 1 / len(classes) for code in classes}))
-    write_novelty(run.novelty_file, {None: Novelty.fit(descriptions[:6], descriptions[6:])})
     save_file({name: value.contiguous() for name, value in method.state_dict().items()}, run.weights_file)
+    descriptions = load_scorer(path).score((255 * images).byte()).descriptions[0]
+    write_novelty(run.novelty_file, {None: Novelty.fit(descriptions[:6], descriptions[6:])})
     return path
 
 

@@ -9,18 +9,18 @@ from sklearn.decomposition import PCA
 
 from medlt.models.feed import Feed
 from medlt.run.folder import Run
+from medlt.tasks.single_label import SingleLabel
 from medlt.trained import mistakes
-from medlt.trained.model import TrainedModel
-from medlt.trained.novelty import Novelty, describe, expected_share
+from medlt.trained.novelty import Novelty, expected_share
 from medlt.trained.saliency import Saliency, draw
 from medlt.training import evidence
-from tests.trained.support import untrained_run
+from tests.trained.support import load_scorer, untrained_run
 
 CPU = torch.device("cpu")
 
 
 def load_model(path):
-    return TrainedModel(Run(path), Run(path).read_info().models[0], CPU)
+    return load_scorer(path).members[0]
 
 
 @pytest.mark.parametrize("name", ["demo_run", "folds_run"])
@@ -39,7 +39,7 @@ def test_mistakes_take_one_image_per_group_and_share_the_cap(monkeypatch):
     rows = pd.DataFrame({"id": list("uvwxyz"), "label": list("aaaaab"), "predicted": list("bbbbba"), "split": "val"})
     rows = rows.assign(p_b=[0.99, 0.98, 0.97, 0.96, 0.95, 0.4], p_a=lambda table: 1 - table["p_b"])
     split = rows.assign(group=list("112345")).set_axis(range(10, 16))
-    chosen = mistakes.choose_mistakes(rows, split, per_class=5)
+    chosen = mistakes.choose_mistakes(SingleLabel(["a", "b"]), rows, split, per_class=5)
     assert chosen[["id", "position"]].to_numpy().tolist() == [["u", 10], ["w", 12], ["z", 15]]
 
 
@@ -49,8 +49,8 @@ def test_without_a_test_split_no_test_image_is_read_and_a_protocol_gets_its_map(
     split = pd.DataFrame({"id": [*"abc", *map(str, range(40))], "split": ["val"] * 3 + ["train"] * 30 + ["test"] * 10})
     split = split.assign(group=split["id"], label=np.resize(list("abc"), 43))
     run.write_predictions(run.read_predictions().assign(predicted="a"))
-    validation = [describe(load_model(tmp_path).method.backbone, images[:3] / 255)[1].numpy()]
-    arguments = run, Feed(images, CPU), split, run.read_info().models, validation
+    validation = {None: load_scorer(tmp_path).score(images[:3]).descriptions[0]}
+    arguments = run, Feed(images, CPU), split, validation
     evidence.record_evidence(*arguments)  # test rows lie past the feed's end
     first = run.read_feature_map()
     assert [mistake.id for mistake in run.read_mistakes()] == ["b", "c"]
@@ -75,8 +75,8 @@ def test_the_end_of_a_run_reads_a_bounded_sample_with_every_rare_image_and_no_va
             read.extend(positions.tolist())
             return torch.randint(0, 256, (len(positions), 3, 32, 32), dtype=torch.uint8)
 
-    validation = describe(load_model(tmp_path).method.backbone, torch.rand(3, 3, 32, 32))[1].numpy()
-    evidence.record_evidence(run, CountingFeed(None, CPU), split, run.read_info().models, [validation])
+    validation = load_scorer(tmp_path).score(torch.randint(0, 256, (3, 3, 32, 32)).byte()).descriptions[0]
+    evidence.record_evidence(run, CountingFeed(None, CPU), split, {None: validation})
     assert len(read) <= 300 and sorted(read)[:10] == list(range(3, 13))
 
 

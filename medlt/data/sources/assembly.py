@@ -35,6 +35,7 @@ class Draft:
     group_noun: str = "group"
     findings: list[Finding] = field(default_factory=list)
     flow: list[FlowStep] = field(default_factory=list)  # the steps before the count of labelled images
+    projections: tuple[str, ...] = ()
 
 
 def metadata_name(column: str) -> str:
@@ -75,7 +76,9 @@ def assemble(draft: Draft, card: Card | None, root: Path, settings: DataSettings
     card = card.model_copy(update={"group_noun": noun, "metadata": tuple(metadata)})
     has_groups = bool(rows["group"].any())
     rows["group"] = _filled_groups(rows, noun, findings)
-    return Manifest(card, rows[[*CORE_COLUMNS, *metadata]], root, metadata, has_groups, findings, flow)
+    return Manifest(
+        card, rows[[*CORE_COLUMNS, *metadata]], root, metadata, has_groups, findings, flow, draft.projections
+    )
 
 
 def _card_from_labels(labels: pd.Series, draft: Draft, findings: list[Finding]) -> Card:

@@ -15,7 +15,7 @@ from medlt.data.sources.walking import PICTURE_SUFFIXES, inside, without_suffix
 from medlt.errors import MedltError, listing
 from medlt.recipe.card import Card
 from medlt.recipe.data_settings import DataSettings
-from medlt.run.findings import Finding, FlowStep
+from medlt.run.findings import Finding, FlowStep, describe_projections
 
 Inputs = dict[str, dict[str, str]]  # for each projection or kind of volume, each subject's path
 
@@ -45,7 +45,7 @@ def read(root: Path, card: Card, settings: DataSettings) -> Draft:
 
     rows = rows[rows["field_of_view"].isin(_subsets(rows, on_disk, download, draft.findings))].copy()
     names = _chosen(inputs, set(rows["id"]) & on_disk, settings, root)
-    message = f"The input is the {kind} {', '.join(names)}" + (", stacked as channels." if len(names) > 1 else ".")
+    draft.projections, message = tuple(names), describe_projections(names, bool(settings.volumes))
     draft.findings.append(Finding(kind="projections", level="note", message=message))
     if not (settings.projections or settings.volumes) and (partial := [name for name in inputs if name not in names]):
         message = f"Left out, because some subjects lack them: {', '.join(partial)}."

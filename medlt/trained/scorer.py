@@ -1,0 +1,117 @@
+"""The one way from images to probabilities and embeddings. Several threads may share a scorer."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor, nn
+
+from medlt.errors import MedltError, listing
+from medlt.models.feed import to_device
+from medlt.models.storage import load_tensors, of_fold
+from medlt.run.findings import describe_projections
+from medlt.run.folder import Run
+from medlt.run.schema import FittedModel
+from medlt.trained.model import TrainedModel
+from medlt.trained.novelty import Describer
+
+SYNTHETIC = "synthetic: trained or tested on generated images, with no medical meaning"
+UNVALIDATED = "unvalidated ensemble of folds"
+
+
+class Scores(NamedTuple):
+    """Every array has a row for each image."""
+
+    probabilities: np.ndarray  # calibrated
+    calls: np.ndarray  # under the run's decision rule
+    logits: np.ndarray  # the method's own
+    embeddings: np.ndarray  # each member's pooled features, side by side
+    descriptions: list[np.ndarray]  # from each member, for its novelty
+
+
+class Scorer(nn.Module):
+    """What a run stands for: its only model, a named fold's, or the mean of all folds."""
+
+    def __init__(self, run: Run, fold: int | None, device: torch.device) -> None:
+        super().__init__()
+        self.info, chosen = run.read_info(), _choose_models(run, fold)
+        self.recipe, self.task, self.device = run.read_recipe(), self.info.task, device
+        weights = load_tensors(run.weights_file)
+        try:
+            self.members = [
+                TrainedModel(self.recipe, fitted, of_fold(weights, fitted.fold), device) for fitted in chosen
+            ]
+        except RuntimeError as error:
+            raise MedltError(f"Cannot load {run.weights_file}: {str(error)[:400]}") from error
+        self.folds, self.batch_size = nn.ModuleList(self.members), self.members[0].batch_size
+        self.prevalence = np.mean([fitted.prevalence for fitted in chosen], axis=0)
+        self.eval()
+
+    @property
+    def caveats(self) -> list[str]:
+        """What every output must say."""
+        applies = {SYNTHETIC: self.info.card.synthetic, UNVALIDATED: len(self.members) > 1}
+        return [caveat for caveat in applies if applies[caveat]]
+
+    @property
+    def projections(self) -> str:
+        """The sentence that names the projections that it takes, if any."""
+        return describe_projections(self.info.projections, self.recipe.image.spatial_dims == 3)
+
+    def score(self, pixels: Tensor, flips: Sequence[tuple[int, ...]] = ()) -> Scores:
+        """Of uint8 images (B, C, *spatial). `flips` names the axes of each mirror image to average with."""
+        images = (to_device(pixels, self.device) if pixels.is_cpu else pixels) / 255
+        views = [self._score_images(view) for view in [images, *map(images.flip, flips)]]
+        probabilities = np.mean([view.probabilities for view in views], axis=0)
+        return views[0]._replace(probabilities=probabilities, calls=self._decide(probabilities))
+
+    @torch.no_grad()
+    def score_with(self, extract: Callable[..., Tensor]) -> Scores:
+        """`extract` runs the network that it is given, which wraps a member's backbone, and returns its output.
+
+        So training can enter the backbone after its cached blocks, and share the images among processes.
+        """
+        probabilities, logits, embeddings, descriptions = [], [], [], []
+        for member in self.members:
+            describer = Describer(member.method.backbone)
+            described = extract(describer)
+            features = describer.features(described)
+            logits.append(member.method.logits(features).cpu().numpy())
+            probabilities.append(self.task.probabilities(logits[-1], member.fitted.temperature, member.fitted.offsets))
+            embeddings.append(features.cpu().numpy())
+            descriptions.append(described.cpu().numpy())
+        mean = np.mean(probabilities, axis=0)
+        return Scores(mean, self._decide(mean), np.mean(logits, axis=0), np.hstack(embeddings), descriptions)
+
+    def forward(self, images: Tensor) -> Tensor:
+        """The probabilities of images in [0, 1], in torch alone, for exports to trace."""
+        return torch.stack([member(images).softmax(1) for member in self.members]).mean(0)
+
+    def prediction_rows(self, rows: pd.DataFrame, scores: Scores) -> pd.DataFrame:
+        """The rows of `predictions.csv` for `rows` of a split."""
+        task, table = self.task, rows[["id", "split", "label"]].reset_index(drop=True)
+        table = table.assign(
+            predicted=task.cells(scores.calls), method_predicted=task.cells(task.own_calls(scores.logits))
+        )
+        table = table.join(pd.DataFrame(scores.probabilities, columns=task.probability_columns))
+        return table.assign(fold=rows["fold"].to_numpy()) if "fold" in rows else table
+
+    def _score_images(self, images: Tensor) -> Scores:
+        return self.score_with(lambda network: network(images))
+
+    def _decide(self, probabilities: np.ndarray) -> np.ndarray:
+        return self.task.decide(probabilities, self.prevalence, self.recipe.decision_rule)
+
+
+def _choose_models(run: Run, fold: int | None) -> list[FittedModel]:
+    models = run.read_info().models
+    if not models:
+        raise MedltError(f"{run.path} holds no model: it scores another tool's table. Name a run of 'medlt train'.")
+    chosen = [fitted for fitted in models if fold in (None, fitted.fold)]
+    if not chosen and len(models) == 1:
+        raise MedltError(f"--fold {fold}: {run.path} is not cross-validated. Leave out --fold.")
+    if not chosen:
+        raise MedltError(f"--fold: expected one of {listing(fitted.fold for fitted in models)}, found {fold}.")
+    return chosen
