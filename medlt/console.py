@@ -10,6 +10,7 @@ from datetime import timedelta
 
 from rich.console import Console, RenderableType
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.segment import Segment, Segments
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _SECONDS_BETWEEN_PLAIN_LINES = 30
@@ -25,6 +26,11 @@ def _console(stderr: bool = False) -> Console:
     return console
 
 
+def _encodable(text: str, console: Console) -> str:
+    """Redirected output on Windows is in a code page that lacks most characters."""
+    return text.encode(console.encoding, "backslashreplace").decode(console.encoding)
+
+
 def printable(text: object) -> str:
     """Text with the characters that could steer a terminal spelled out."""
     return _CONTROL_CHARACTERS.sub(lambda found: ascii(found.group())[1:-1], str(text))
@@ -35,7 +41,8 @@ def width() -> int:
 
 
 def say(text: str = "", style: str | None = None, stderr: bool = False) -> None:
-    _console(stderr).print(printable(text), style=style, soft_wrap=True)
+    console = _console(stderr)
+    console.print(_encodable(printable(text), console), style=style, soft_wrap=True)
 
 
 def warn(text: str) -> None:
@@ -57,7 +64,9 @@ def each_warning_once() -> Iterator[None]:
 
 def show(renderable: RenderableType) -> None:
     """Print a table or panel. Pass users' text through `printable` before it goes into a cell."""
-    _console().print(renderable)
+    console = _console()
+    pieces = (Segment(_encodable(text, console), style) for text, style, _ in console.render(renderable))
+    console.print(Segments(pieces), crop=False)
 
 
 @contextmanager
@@ -81,6 +90,6 @@ def progress(description: str, total: int) -> Iterator[Callable[[int], None]]:
         if done and now - last_line >= _SECONDS_BETWEEN_PLAIN_LINES:
             last_line = now
             left = timedelta(seconds=round((now - started) * max(total - done, 0) / done))
-            console.print(f"{description}: {done:,} of {total:,}, {left} left")
+            say(f"{description}: {done:,} of {total:,}, {left} left", stderr=True)
 
     yield advance
