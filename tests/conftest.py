@@ -1,13 +1,32 @@
 import os
+import sys
 
 import pytest
 
 os.environ["HF_HUB_OFFLINE"] = "1"  # no test downloads anything
+if "PYTEST_XDIST_WORKER" in os.environ:  # each worker has one core
+    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
 
 
 @pytest.fixture(scope="session", autouse=True)
 def _private_cache(tmp_path_factory):
-    os.environ["MEDLT_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["MEDLT_CACHE"] = str(tmp_path_factory.mktemp("cache"))  # one for each worker
+
+
+@pytest.fixture(autouse=True)
+def _independent_of_order(request):
+    """A test inherits no random state from the last, and leaves the shared folders as it found them."""
+    if torch := sys.modules.get("torch"):
+        torch.default_generator.manual_seed(0)
+    names = [name for name in ("class_folder", "demo_run", "folds_run") if name in request.fixturenames]
+    folders = [request.getfixturevalue(name) for name in names]
+
+    def files():
+        return {path: path.stat().st_mtime_ns for folder in folders for path in folder.rglob("[!.]*.*")}
+
+    before = files()
+    yield
+    assert files() == before, "This test changed a folder that others share. Give it a copy."
 
 
 @pytest.fixture(scope="session")

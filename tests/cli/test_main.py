@@ -3,11 +3,11 @@ import sys
 import tomllib
 from pathlib import Path
 
+import pytest
 import yaml
 from typer.testing import CliRunner
 
-from medlt.cli import app
-from tests.support import MEDLT
+from medlt.cli import app, main
 
 
 def test_help_imports_no_heavy_library():
@@ -17,10 +17,14 @@ def test_help_imports_no_heavy_library():
     assert "typer" in imported and not imported & {"torch", "monai", "pandas", "numpy", "pydantic"}
 
 
-def test_a_missing_data_folder_exits_2_with_a_way_forward(tmp_path):
-    done = subprocess.run([*MEDLT, "train", "isic2018"], cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 2 and "Traceback" not in done.stderr
-    assert str(tmp_path / "data" / "isic2018") in done.stderr and "demo" in done.stderr
+def test_a_missing_data_folder_exits_2_with_a_way_forward(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["medlt", "train", "isic2018"])
+    with pytest.raises(SystemExit) as stopped:
+        main()
+    errors = capsys.readouterr().err
+    assert stopped.value.code == 2 and "Traceback" not in errors
+    assert str(tmp_path / "data" / "isic2018") in errors and "demo" in errors
     assert not list(tmp_path.iterdir())
 
 

@@ -64,7 +64,7 @@ def test_the_stored_recipe_repeats_the_run_and_another_seed_keeps_only_the_split
 
 
 def test_no_test_never_reads_a_test_image(class_folder, tmp_path, monkeypatch):
-    medlt.inspect(class_folder, settings={"image.size": 32})  # the check for duplicates reads every image, once
+    train_tiny(class_folder, tmp_path / "first", epochs=1)  # the check for duplicates reads every image, once
     read, served = CachedImages.__getitem__, set()
     monkeypatch.setattr(CachedImages, "__getitem__", lambda self, at: served.update(at.tolist()) or read(self, at))
     run = Run.open(train_tiny(class_folder, tmp_path / "run", no_test=True, ifl=True))
