@@ -8,10 +8,11 @@ import os
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from statistics import median
 
 import torch
 from stock import monai_dataset, stock_epoch, torchvision_dataset
-from workload import alternate, seconds, session_for, write_jpegs
+from workload import in_turns, seconds, session_for, write_jpegs
 
 from medlt.cli.options import parse_overrides
 from medlt.devices import autocast_dtype, choose_device, training_on
@@ -75,22 +76,22 @@ def measure(folder: Path, settings: dict[str, object], rounds: int) -> None:
         workers, contenders[f"stock {name}"] = timed[min(timed)]
         print(f"stock {name} is fastest with {workers} workers")
 
-    times = alternate(contenders, rounds)
+    times = in_turns(contenders, rounds)
     print(
         f"{recipe.method}, {recipe.backbone}, {recipe.image.size} px, batch {recipe.batch_size}, {session.info.device}"
     )
-    for name, time in times.items():
-        print(
-            f"  {name:18} {images / time:8.1f} images/s   medlt is {time / times['medlt']:.2f} times as fast",
-            flush=True,
-        )
+    for name, own in times.items():
+        ratios = own / times["medlt"]  # within each round
+        spread = f"{median(ratios):.2f} times as fast ({ratios.min():.2f} to {ratios.max():.2f} over {rounds} rounds)"
+        against = "" if name == "medlt" else f"   medlt is {spread}"
+        print(f"  {name:18} {images / median(own):8.1f} images/s{against}", flush=True)
 
 
 def main() -> None:
     device = choose_device()
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--batches", type=int, default=6 if device.type == "cpu" else 100, help="per epoch")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--set", action="append", help="a recipe setting")
     arguments = parser.parse_args()
     settings = parse_overrides(arguments.set)

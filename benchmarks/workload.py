@@ -47,7 +47,12 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
+def in_turns(contenders: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, np.ndarray]:
+    """The seconds of each in every round. They take turns, so that a change in the machine's speed hits all alike."""
+    times = np.array([[seconds(work) for work in contenders.values()] for _ in range(rounds)])
+    return dict(zip(contenders, times.T, strict=True))
+
+
 def alternate(contenders: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:
-    """Median seconds of each, taking turns so that a change in the machine's speed hits all alike."""
-    times = [{name: seconds(work) for name, work in contenders.items()} for _ in range(rounds)]
-    return {name: median(round_[name] for round_ in times) for name in contenders}
+    """The median seconds of each."""
+    return {name: median(times) for name, times in in_turns(contenders, rounds).items()}
