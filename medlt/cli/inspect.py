@@ -1,6 +1,8 @@
 """`medlt inspect`."""
 
 import json
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -23,9 +25,6 @@ def inspect(
     ] = None,
 ) -> None:
     """Check a dataset for missing files, duplicates, conflicting labels and leaks, without training."""
-    import sys
-    from contextlib import redirect_stdout
-
     import medlt
 
     with redirect_stdout(sys.stderr):
@@ -44,8 +43,8 @@ def _print_summary(result: dict[str, Any]) -> None:
     from medlt.console import printable, say, show
 
     nouns = f"{result['group_noun']}s"
-    usable = f", {result['usable_images']:,} of them usable," * (result["usable_images"] < result["images"])
-    title = result["dataset"] + " (synthetic)" * result["synthetic"]
+    usable = f", {result['usable_images']:,} of them usable," if result["usable_images"] < result["images"] else ""
+    title = result["dataset"] + (" (synthetic)" if result["synthetic"] else "")
     say(f"{title}: {result['images']:,} images{usable} in {result['groups']:,} {nouns}", style="bold")
     figures = [Column(printable(name), justify="right") for name in ("Images", "Share", nouns.capitalize())]
     table = Table("Class", *figures, box=box.SIMPLE_HEAD)
@@ -67,7 +66,7 @@ def _print_findings(result: dict[str, Any]) -> None:
         say()
         say(f"{finding['level'].capitalize()}: {finding['message']}", style=_STYLES[finding["level"]])
         for example in finding["examples"][:_EXAMPLES]:
-            say(f"    {example[:400]}{'…' * (len(example) > 400)}", style="dim")
+            say(f"    {example[:400]}{'…' if len(example) > 400 else ''}", style="dim")
         if len(finding["examples"]) > _EXAMPLES:
             say(f"    and {len(finding['examples']) - _EXAMPLES:,} more; --json lists them all", style="dim")
         if finding["advice"]:

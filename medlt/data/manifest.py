@@ -8,6 +8,8 @@ import pandas as pd
 
 from medlt.recipe.card import Card
 from medlt.run.findings import Finding, FlowStep
+from medlt.tasks.base import Task
+from medlt.tasks.registry import task_for
 
 
 class Source(NamedTuple):
@@ -23,7 +25,7 @@ class Source(NamedTuple):
 class Manifest:
     """`rows` has one row per sample, sorted by id, with a default index.
 
-    Its columns are `id`, `label` (a class code), `group`, `given_split` (`train`, `val`, `test` or empty), `source`
+    Its columns are `id`, `label` (the task's cell), `group`, `given_split` (`train`, `val`, `test` or empty), `source`
     and then `metadata`. All but `source` are text, and empty text is unknown.
     """
 
@@ -35,3 +37,12 @@ class Manifest:
     findings: list[Finding] = field(default_factory=list)
     flow: list[FlowStep] = field(default_factory=list)
     projections: tuple[str, ...] = ()  # OCTA-500's projection maps or volumes, in the order of the channels
+
+    @property
+    def task(self) -> Task:
+        return task_for(self.card)
+
+    def class_counts(self, rows: pd.DataFrame | None = None) -> pd.DataFrame:
+        """The `images` and `groups` of each class, in the card's order: among `rows`, or else among all."""
+        by_class = self.task.class_rows(self.rows if rows is None else rows).groupby("label")["group"]
+        return by_class.agg(images="size", groups="nunique").reindex(self.card.codes, fill_value=0)

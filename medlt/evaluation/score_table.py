@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from medlt.data.checks import dataset as checks
@@ -24,6 +23,7 @@ from medlt.recipe.data_settings import DataSettings
 from medlt.run.findings import Finding, FlowStep
 from medlt.run.folder import Run
 from medlt.run.schema import RunInfo
+from medlt.tasks.registry import task_for
 
 _EXPECTED = (
     "a header with a label column and a probability column for each class, as in: label,p_MEL,p_NV. "
@@ -55,7 +55,7 @@ def evaluate_table(path: Path, dataset: str | Path | None, overrides: Mapping[st
     draft = Draft(rows.drop_duplicates("id").assign(source=""), path, group_noun(columns.get("group")))
     manifest = assemble(draft, card, path.parent, settings)
     split = keys.merge(manifest.rows[["id", "group", *manifest.metadata]], on="id")
-    split = split[["id", "label", "group", "split", *["fold"] * ("fold" in keys), *manifest.metadata]]
+    split = split.filter(["id", "label", "group", "split", "fold", *manifest.metadata])
 
     scored = keys[keys["split"] != "train"]
     predictions = _predictions(table.loc[scored.index], scored, own, classes, card, path)
@@ -105,11 +105,8 @@ def _read(path: Path, settings: DataSettings) -> tuple[pd.DataFrame, dict[str, s
 
     def score(cells: list[str]) -> int:
         keys = {name_key(cell) for cell in cells if cell}
-        return (
-            1 + header_score(cells, named) + len(class_columns(cells, []))
-            if len(keys) > 1 and keys & label_names
-            else 0
-        )
+        is_header = len(keys) > 1 and keys & label_names
+        return 1 + header_score(cells, named) + len(class_columns(cells, [])) if is_header else 0
 
     table = read_table(path, settings, is_header=score, expected=_EXPECTED)
     if "method_predicted" in table:  # written by medlt, which guards text against spreadsheets
@@ -191,7 +188,7 @@ def _keys(rows: pd.DataFrame, folds: pd.Series | None, path: Path) -> pd.DataFra
     if folds is not None:
         keys["fold"] = folds.map(whole_number)
         problems["a whole number as the fold"] = ~keys["fold"].str.fullmatch(r"[0-9]{1,6}").astype(bool)
-    problems["an id that no earlier row has"] = keys.duplicated(["id", *["fold"] * (folds is not None)])
+    problems["an id that no earlier row has"] = keys.filter(["id", "fold"]).duplicated()
     problems["the label that its id has above"] = keys["label"] != keys.groupby("id")["label"].transform("first")
     problems["an id that no other fold tests"] = keys.duplicated(["id", "split"]) & (keys["split"] == "test")
     for expected, wrong in problems.items():
@@ -208,8 +205,9 @@ def _predictions(
 ) -> pd.DataFrame:
     order = [*classes.values(), *(code for code in card.codes if code not in classes.values())]
     probabilities = pd.DataFrame(read_probabilities(table[list(classes)], path), keys.index, order)[card.codes]
-    predicted = pd.Series(np.array(card.codes, dtype=object)[probabilities.to_numpy().argmax(1)], keys.index)
+    task = task_for(card)
+    predicted = pd.Series(task.cells(task.own_calls(probabilities.to_numpy())), keys.index)
     rows = keys[["id", "split", "label"]].copy()
     for role in ("predicted", "method_predicted"):
         rows[role] = predicted = match_labels(table[own[role]], card, path) if role in own else predicted
-    return rows.join(probabilities.add_prefix("p_")).join(keys.filter(["fold"]))
+    return rows.join(probabilities.set_axis(task.probability_columns, axis="columns")).join(keys.filter(["fold"]))

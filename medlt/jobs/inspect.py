@@ -44,19 +44,18 @@ def inspect(
 
     splits, unsplittable = _try_split(prepared, recipe.split)
     findings = [*unsplittable, *manifest.findings]
-    codes, counts = manifest.card.codes, listed.rows["label"].value_counts()
-    groups = rows.groupby("label")["group"].nunique()
+    counts = listed.class_counts()["images"]
     return {
         "dataset": manifest.card.name,
         "synthetic": manifest.card.synthetic,
         "images": len(listed.rows),
         "usable_images": len(rows),
-        "classes": {code: int(counts.get(code, 0)) for code in codes},
+        "classes": counts.to_dict(),
         "class_names": {disease.code: disease.name for disease in manifest.card.classes},
         "imbalance": float(counts.max() / counts.min()),
         "groups": int(rows["group"].nunique()),
         "group_noun": manifest.card.group_noun,
-        "class_groups": {code: int(groups.get(code, 0)) for code in codes},
+        "class_groups": manifest.class_counts()["groups"].to_dict(),
         "duplicate_groups": prepared.duplicate_groups,
         "conflicting_groups": prepared.conflicting_groups,
         "near_duplicate_groups": sum(len(found.examples) for found in findings if found.kind == "near_duplicates"),

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 PROBABILITY_PREFIX = "p_"
@@ -30,6 +31,14 @@ class Task(ABC):
     @abstractmethod
     def cells(self, calls: np.ndarray) -> np.ndarray:
         """The text for a `label` or `predicted` column."""
+
+    @abstractmethod
+    def class_rows(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Each row once for every class in its `label` cell, with that class as its `label`: for counts and strata."""
+
+    @abstractmethod
+    def majority(self, cells: Iterable[str]) -> str | None:
+        """The cell that most of one image's conflicting labels agree on, or None for a tie."""
 
     @abstractmethod
     def calibrate(

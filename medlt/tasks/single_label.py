@@ -1,6 +1,7 @@
 """Each image has exactly one class."""
 
 from collections.abc import Iterable
+from statistics import multimode
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,13 @@ class SingleLabel(Task):
 
     def cells(self, calls: np.ndarray) -> np.ndarray:
         return np.array(self.codes, dtype=object)[calls.argmax(1)]
+
+    def class_rows(self, rows: pd.DataFrame) -> pd.DataFrame:
+        return rows
+
+    def majority(self, cells: Iterable[str]) -> str | None:
+        commonest = multimode(cells)
+        return commonest[0] if len(commonest) == 1 else None
 
     def calibrate(
         self, logits: np.ndarray, truths: np.ndarray, prevalence: np.ndarray, declared_prior: np.ndarray

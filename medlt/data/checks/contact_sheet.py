@@ -19,10 +19,10 @@ def write_contact_sheet(prepared: Prepared, path: Path) -> None:
     """One band for each class, with images spread evenly over its ids."""
     from matplotlib import get_data_path  # for its font, which has accents, Greek and Cyrillic
 
-    rows, card = prepared.manifest.rows, prepared.manifest.card
+    rows, card = prepared.manifest.task.class_rows(prepared.manifest.rows), prepared.manifest.card
     font_file = Path(get_data_path(), "fonts/ttf/DejaVuSans.ttf")
     heading_font, caption_font = ImageFont.truetype(font_file, 15), ImageFont.truetype(font_file, 11)
-    members = rows.groupby("label").indices
+    members = rows.groupby("label").groups
     present = [disease for disease in card.classes if disease.code in members]
     classes = present[:_MOST_CLASSES]
     colour = any(header.colour for header in prepared.headers) or prepared.headers[0].channels == 1
@@ -33,7 +33,7 @@ def write_contact_sheet(prepared: Prepared, path: Path) -> None:
     size = max(per_class * sample_width, _COLUMNS * _TILE) + _GAP, _HEADING + _GAP + len(classes) * band
     sheet = Image.new("RGB", size, "white")
     draw = ImageDraw.Draw(sheet)
-    title = _title(prepared, colour) + f", first {len(classes)} classes" * (len(present) > len(classes))
+    title = _title(prepared, colour) + (f", first {len(classes)} classes" if len(present) > len(classes) else "")
     draw.text((_GAP, _GAP), _one_line(title), "black", heading_font)
     for row, disease in enumerate(classes):
         top, indices = _HEADING + _GAP + row * band, members[disease.code]
@@ -48,7 +48,7 @@ def write_contact_sheet(prepared: Prepared, path: Path) -> None:
                     tile = Image.new("RGB", tile.size, "#dddddd")
                     ImageDraw.Draw(tile).text((_GAP, _GAP), _BURNED_IN, "black", caption_font)
                 sheet.paste(tile, (left + place * _TILE, top + _HEADING))
-            caption = _one_line(rows["id"].iloc[index])[-80:]
+            caption = _one_line(prepared.manifest.rows["id"][index])[-80:]
             while draw.textlength(caption, caption_font) > views * _TILE:
                 caption = "…" + caption[2:]
             draw.text((left, top + _HEADING + _TILE + 2), caption, "#444444", caption_font)
@@ -68,8 +68,9 @@ def _views(pixels: np.ndarray, colour: bool) -> list[np.ndarray]:
 def _title(prepared: Prepared, colour: bool) -> str:
     card, image = prepared.manifest.card, prepared.image
     size = " x ".join(map(str, image.spatial_shape))
-    details = ", three middle planes" * (image.spatial_dims == 3) + ", channels side by side" * (not colour)
-    return f"{card.name}{' (synthetic)' * card.synthetic} as the model sees it: {size}{details}"
+    size += ", three middle planes" if image.spatial_dims == 3 else ""
+    size += "" if colour else ", channels side by side"
+    return f"{card.name}{' (synthetic)' if card.synthetic else ''} as the model sees it: {size}"
 
 
 def _one_line(text: str) -> str:

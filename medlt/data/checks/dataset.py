@@ -80,7 +80,7 @@ def blank_images(manifest: Manifest, blank: list[bool]) -> Iterator[Finding]:
 
 
 def imbalance(manifest: Manifest) -> Iterator[Finding]:
-    counts = manifest.rows["label"].value_counts().sort_index()
+    counts = manifest.task.class_rows(manifest.rows)["label"].value_counts().sort_index()
     if len(counts) > 1 and counts.max() >= _IMBALANCE * counts.min():
         yield Finding(
             kind="imbalance",
@@ -93,11 +93,10 @@ def imbalance(manifest: Manifest) -> Iterator[Finding]:
 
 def telltale_metadata(manifest: Manifest, traits: pd.DataFrame) -> Iterator[Finding]:
     """Columns that predict the label. `traits` adds properties of the files, aligned with the rows."""
-    independent = ~manifest.rows.duplicated(["group", "label"])
-    labels = manifest.rows["label"][independent]
+    labels = manifest.task.class_rows(manifest.rows).drop_duplicates(["group", "label"])["label"]
     columns = {f"The column '{name}'": manifest.rows[name] for name in manifest.metadata}
     for subject, values in (columns | {f"The {name}": traits[name] for name in traits}).items():
-        counts = labels.groupby([_banded(values[independent]), labels]).size().unstack(fill_value=0)
+        counts = pd.crosstab(_banded(values.loc[labels.index]).to_numpy(), labels.to_numpy())
         strength = association(counts.to_numpy())
         if strength >= _ASSOCIATION_NOTE:
             expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / len(labels)
@@ -105,7 +104,8 @@ def telltale_metadata(manifest: Manifest, traits: pd.DataFrame) -> Iterator[Find
             yield Finding(
                 kind="telltale_metadata",
                 level="warning" if strength >= _ASSOCIATION_WARNING else "note",
-                message=f"{subject} gives the label away{' in part' * (strength < 0.9)} (Cramér's V {strength:.2f}). "
+                message=f"{subject} gives the label away{' in part' if strength < 0.9 else ''} "
+                f"(Cramér's V {strength:.2f}). "
                 "If it shows in the images, a model can learn it in place of the disease.",
                 advice="Compare results within each of its values, and validate on data from elsewhere.",
                 examples=tuple(

@@ -99,19 +99,16 @@ def settle_duplicates(manifest: Manifest, digests: pd.Series, data: DataSettings
             )
         )
     if conflicts and data.conflicts in ("drop", "majority"):
-        verdicts: dict[str, str] = {}
-        for copies in conflicts:
-            commonest = pd.Series([label for _, label in copies]).mode()
-            verdict = commonest[0] if data.conflicts == "majority" and len(commonest) == 1 else ""
-            verdicts |= {name: verdict for name, _ in copies}
-        rows = rows.assign(label=rows["id"].map(verdicts).fillna(rows["label"]))
-        rows = rows[rows["label"] != ""]
+        verdicts: dict[str, str | None] = dict(zip(rows["id"], rows["label"], strict=True))
+        for names, labels in (zip(*copies, strict=True) for copies in conflicts):
+            verdicts |= dict.fromkeys(names, manifest.task.majority(labels) if data.conflicts == "majority" else None)
+        rows = rows.assign(label=rows["id"].map(verdicts)).dropna(subset="label")
         flow.append(FlowStep(step=f"After settling conflicting labels ({data.conflicts})", images=len(rows)))
     return replace(manifest, rows=rows, findings=[*manifest.findings, *findings], flow=[*manifest.flow, *flow])
 
 
 def _count(sets: list[list[tuple[str, str]]]) -> str:
-    return f"{sum(map(len, sets)):,} images in {len(sets):,} set{'s' * (len(sets) != 1)}"
+    return f"{sum(map(len, sets)):,} images in {len(sets):,} {'set' if len(sets) == 1 else 'sets'}"
 
 
 def _no_groups(noun: str, ungrouped: int, images: int) -> Finding:

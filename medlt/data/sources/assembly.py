@@ -14,6 +14,8 @@ from medlt.errors import MedltError, listing
 from medlt.recipe.card import Card
 from medlt.recipe.data_settings import DataSettings
 from medlt.run.findings import Finding, FlowStep
+from medlt.tasks.base import PROBABILITY_PREFIX
+from medlt.tasks.registry import task_for
 
 CORE_COLUMNS = ["id", "label", "group", "given_split", "source"]
 SPLIT_NAMES = {
@@ -41,7 +43,7 @@ class Draft:
 def metadata_name(column: str) -> str:
     """A column's name in the manifest: lower case with underscores, and clear of the names that runs use."""
     name = re.sub(r"\W+", "_", column.lower()).strip("_") or "unnamed"
-    return f"meta_{name}" if name in _RESERVED or name.startswith("p_") else name
+    return f"meta_{name}" if name in _RESERVED or name.startswith(PROBABILITY_PREFIX) else name
 
 
 def assemble(draft: Draft, card: Card | None, root: Path, settings: DataSettings) -> Manifest:
@@ -72,7 +74,7 @@ def assemble(draft: Draft, card: Card | None, root: Path, settings: DataSettings
 
     metadata = [column for column in metadata if rows[column].any()]
     noun = draft.group_noun if card.group_noun == "group" else card.group_noun
-    card = _without_absent_classes(card, set(rows["label"]), findings)
+    card = _without_absent_classes(card, set(task_for(card).class_rows(rows)["label"]), findings)
     card = card.model_copy(update={"group_noun": noun, "metadata": tuple(metadata)})
     has_groups = bool(rows["group"].any())
     rows["group"] = _filled_groups(rows, noun, findings)

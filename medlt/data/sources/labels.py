@@ -1,4 +1,4 @@
-"""From the labels that people write to class codes."""
+"""From the labels that people write to class codes: the one place that reads a label cell."""
 
 import re
 import unicodedata

@@ -19,7 +19,8 @@ def make_split(manifest: Manifest, settings: SplitSettings) -> pd.DataFrame:
     else:
         refuse_given_split(manifest, f"{settings.folds} folds")
         require_groups(manifest, rows, 4 if settings.folds == 2 else 3, f"to split into {settings.folds} folds")
-        parts = [rows.assign(split=split, fold=fold) for fold, split in enumerate(_folds(rows, settings), 1)]
+        folds = _folds(shuffled_groups(manifest.task.class_rows(rows), settings.seed), settings)
+        parts = [rows.assign(split=rows["group"].map(split), fold=fold) for fold, split in enumerate(folds, 1)]
     for part in parts:
         _require_training_images(manifest, part)
     columns = ["id", "label", "group", "split", *(["fold"] if settings.folds > 1 else []), *manifest.metadata]
@@ -40,20 +41,21 @@ def refuse_given_split(manifest: Manifest, wish: str) -> None:
 
 
 def require_groups(manifest: Manifest, rows: pd.DataFrame, needed: int, purpose: str) -> None:
-    counts = rows.groupby("label")["group"].agg(["size", "nunique"]).reindex(manifest.card.codes, fill_value=0)
-    small = counts[counts["nunique"] < needed]
-    if len(small):
+    if len(small := manifest.class_counts(rows).query("groups < @needed")):
         noun = manifest.card.group_noun
         has_groups = manifest.has_groups or rows["group"].duplicated().any()
         found = (
-            f"{code} has {images} image{'s' * (images != 1)}"
-            + (f" in {groups} {noun}{'s' * (groups != 1)}" if has_groups else "")
+            f"{code} has {_counted(images, 'image')}" + (f" in {_counted(groups, noun)}" if has_groups else "")
             for code, images, groups in small.itertuples()
         )
         raise MedltError(
             f"Too few cases {purpose}: each class needs at least {needed} {noun if has_groups else 'image'}s, but "
             f"{listing(found)}. Add cases, merge such a class with a related one, or leave its images out."
         )
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 
 
 def _single_split(manifest: Manifest, settings: SplitSettings) -> pd.Series:
@@ -69,13 +71,13 @@ def _single_split(manifest: Manifest, settings: SplitSettings) -> pd.Series:
     purpose = " and ".join(shares).replace("val", "validation")
     require_groups(manifest, pool, len(shares) + 1, f"to split off {purpose} images" if shares else "to train on")
     if shares:
-        split[pool.index] = carve(pool, shares, settings.seed)
+        split[pool.index] = pool["group"].map(carve(manifest.task.class_rows(pool), shares, settings.seed))
     return split
 
 
 def _require_training_images(manifest: Manifest, rows: pd.DataFrame) -> None:
     """Groups that hold several classes can carry all of one class away."""
-    if lost := sorted(set(manifest.card.codes) - set(rows["label"][rows["split"] == "train"])):
+    if lost := sorted(manifest.class_counts(rows[rows["split"] == "train"]).query("images == 0").index):
         raise MedltError(
             f"No training image is left of {listing(lost)}, whose few {manifest.card.group_noun}s also hold rarer "
             "classes. Try another --split-seed, or add cases."
@@ -83,15 +85,15 @@ def _require_training_images(manifest: Manifest, rows: pd.DataFrame) -> None:
 
 
 def shuffled_groups(rows: pd.DataFrame, seed: int) -> pd.DataFrame:
-    """One row per group, with its size and its rarest label, in an order that no library version can change."""
+    """The strata of a task's `class_rows`: each group's size and rarest class, in an order that no library can change."""
     rarest_first = rows.assign(count=rows["label"].map(rows["label"].value_counts())).sort_values(["count", "label"])
-    groups = rarest_first.groupby("group").agg(label=("label", "first"), images=("id", "size"))
+    groups = rarest_first.groupby("group").agg(label=("label", "first"), images=("id", "nunique"))
     names = rows.sort_values("id").drop_duplicates("group").set_index("group")["id"][groups.index]
     return groups.iloc[np.argsort([hashlib.sha256(f"{seed}:{name}".encode()).hexdigest() for name in names])]
 
 
 def carve(rows: pd.DataFrame, shares: dict[str, float], seed: int) -> pd.Series:
-    """Each row's part: the named parts take their share of every class, at least one group, and `train` the rest."""
+    """Each group's part: the named ones take their share of every class, at least one group; `train` the rest."""
     groups = shuffled_groups(rows, seed)
     parts = np.full(len(groups), "train", dtype=object)
     for members in groups.groupby("label").indices.values():
@@ -103,12 +105,12 @@ def carve(rows: pd.DataFrame, shares: dict[str, float], seed: int) -> pd.Series:
             stop = max(start, min(max(closest, start + 1), len(members) - (len(shares) - position)))
             parts[members[start:stop]] = part
             start = stop
-    return rows["group"].map(pd.Series(parts, index=groups.index))
+    return pd.Series(parts, index=groups.index)
 
 
-def _folds(rows: pd.DataFrame, settings: SplitSettings) -> list[pd.Series]:
-    """Each fold's part for each row."""
-    groups, folds = shuffled_groups(rows, settings.seed), settings.folds
+def _folds(groups: pd.DataFrame, settings: SplitSettings) -> list[pd.Series]:
+    """Each fold's part for each group."""
+    folds = settings.folds
     parts = np.full((folds, len(groups)), "train", dtype=object)
     dealt = 0  # carried from class to class, so that the remainders spread over the folds
     for members in groups.groupby("label").indices.values():
@@ -128,4 +130,4 @@ def _folds(rows: pd.DataFrame, settings: SplitSettings) -> list[pd.Series]:
                 chosen = order[: min(closest, own_share) if settings.val <= 1 / folds else closest]
                 parts[fold, members[chosen]] = "val"
                 times_validated[chosen] += 1
-    return [rows["group"].map(pd.Series(part, index=groups.index)) for part in parts]
+    return [pd.Series(part, index=groups.index) for part in parts]

@@ -119,7 +119,7 @@ def _train_and_val(pool: pd.DataFrame, codes: list[str], settings: SplitSettings
     """Validation has the shape of training, in classes and in attributes."""
     val_share = settings.val / (1 - settings.test) if settings.val + settings.test < 1 else settings.val
     strata = pool.assign(label=pool["label"] + "\n" + pool["attribute_band"])
-    part = carve(strata, {"val": val_share}, settings.seed)
+    part = pool["group"].map(carve(strata, {"val": val_share}, settings.seed))
     train, val = pool[part == "train"], pool[part == "val"]
     if settings.attributes:
         shape = None
