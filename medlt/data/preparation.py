@@ -11,6 +11,7 @@ import pandas as pd
 from medlt.data.checks import dataset as checks
 from medlt.data.checks.duplicates import near_duplicates
 from medlt.data.checks.grouping import identical_sets, is_conflicting, merge_groups, settle_duplicates
+from medlt.data.checks.stacking import stacking
 from medlt.data.images.cache import CachedImages, ImageCache
 from medlt.data.images.decoded import Header
 from medlt.data.manifest import Manifest
@@ -96,6 +97,7 @@ def _examine(manifest: Manifest, cache: ImageCache, image: ImageSettings, data: 
         *checks.split_leaks(manifest),
         *manifest.findings,
         *checks.blank_images(manifest, [entries[index].blank for index in kept]),
+        *stacking(manifest, headers),
         *near_duplicates(manifest, images, digest_list, folder),
         *checks.telltale_metadata(manifest, _traits(headers)),
         *checks.imbalance(manifest),

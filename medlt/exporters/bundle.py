@@ -16,7 +16,18 @@ from medlt.trained.scorer import Scorer
 
 _PACKAGE = Path(__file__).parents[1]
 _RUNNER = "exporters.bundle_runner"
-_REQUIRED = ("fire", "nibabel", "onnxruntime", "pandas", "pillow", "pydantic", "pydicom", "pyyaml")
+_REQUIRED = (
+    "fire",
+    "imagecodecs",
+    "nibabel",
+    "onnxruntime",
+    "pandas",
+    "pillow",
+    "pydantic",
+    "pydicom",
+    "pyyaml",
+    "tifffile",
+)
 _NOT_FOR_MONAI_TO_EVALUATE = str.maketrans("$@%", "＄＠％")  # users' text must not become an expression or a macro
 
 _README = """\

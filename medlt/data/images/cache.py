@@ -14,6 +14,7 @@ import nibabel
 import numpy as np
 import PIL
 import pydicom
+import tifffile
 import torch
 from filelock import FileLock, Timeout
 from monai.data import Dataset
@@ -28,7 +29,7 @@ from medlt.data.manifest import Source
 from medlt.errors import MedltError
 from medlt.recipe.image_settings import ImageSettings
 
-_VERSION = 3  # raise it whenever the same file and settings come to give other pixels, digests or headers
+_VERSION = 4  # raise it whenever the same file and settings come to give other pixels, digests or headers
 _DAYS_KEPT_UNUSED = 30
 _VALUES_DECODED_AT_ONCE = 400_000_000  # bounds memory when images are large
 _VALUES_PER_TASK = 500_000  # small images go to a thread in bundles
@@ -57,7 +58,7 @@ class ImageCache:
     """The cache of one data folder. `headers` and `failures` are keyed by position in `sources`."""
 
     def __init__(self, root: Path, sources: Sequence[Source]) -> None:
-        versions = (_VERSION, PIL.__version__, pydicom.__version__, nibabel.__version__)
+        versions = (_VERSION, PIL.__version__, pydicom.__version__, nibabel.__version__, tifffile.__version__)
         self.folder = cache_folder() / "images" / _short_hash((str(root.resolve()), versions))
         self.sources = sources
         self.headers: dict[int, Header] = {}

@@ -14,6 +14,8 @@ from medlt.recipe.image_settings import MAX_CHANNELS
 MAX_PIXELS = 80_000_000  # in one picture or slice; a large mammogram has 30 million
 MAX_VOXELS = 600_000_000  # in one volume, over all channels; an OCTA-500 volume has 102 million
 
+Mapping = Callable[[np.ndarray], np.ndarray]
+
 
 class UnreadableImage(MedltError):
     """Its message gives the cause and leaves the file to the caller."""
@@ -37,6 +39,8 @@ class Header(NamedTuple):
     colour: bool  # the channels are red, green and blue, rather than separate measurements
     patient: str = ""
     burned_in: bool = False  # the file says that its pixels show text that identifies the patient
+    left_out: int = 0  # scouts and previews in a DICOM series' folder
+    stills: bool = False  # DICOM files are stacked though nothing in them says that they are slices
 
     @property
     def stacked(self) -> bool:
@@ -49,13 +53,25 @@ class Header(NamedTuple):
 
 @dataclass(frozen=True)
 class Decoded:
-    """Full-size pixels, channels last. uint8 is ready to show, and any other type needs a window."""
+    """Full-size pixels as stored, channels last. uint8 is ready to show, and any other type needs a window."""
 
     pixels: np.ndarray
     colour: bool = False
     inverted: bool = False  # the lowest value is white
     spacing: tuple[float, ...] | None = None  # of a volume, along each spatial axis
-    own_window: Callable[[np.ndarray], np.ndarray] | None = None  # the file's own mapping to the range 0 to 1
+    measured: bool = False  # from a scanner's format, so a window that the user chose applies even to uint8
+    to_units: Mapping | None = None  # from stored values to float32 in the modality's units
+    padding: tuple[float, float] | None = None  # the range of stored values that lie outside the image proper
+    own_window: Mapping | None = None  # the file's own mapping of units to shades from 0 to 1
+    curve: Mapping | None = None  # from those shades to the ones shown
+
+    @property
+    def stored_slices(self) -> np.ndarray:
+        return self.pixels if self.pixels.ndim == 4 else self.pixels[None]
+
+    def slices(self) -> Iterator[np.ndarray]:
+        """In units. A picture is one slice."""
+        return map(self.to_units or np.asarray, self.stored_slices)
 
 
 @contextmanager
@@ -67,6 +83,8 @@ def causes_explained() -> Iterator[None]:
         raise
     except (FileNotFoundError, NotADirectoryError):
         raise MissingImage("no such file") from None
+    except MemoryError:
+        raise OversizedImage("there is too little memory to decode it; nothing was found wrong with the file") from None
     except Exception as error:
         cause = " ".join(str(getattr(error, "strerror", None) or error).split()).rstrip(".")
         raise UnreadableImage(cause or type(error).__name__) from error

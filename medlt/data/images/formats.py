@@ -3,7 +3,7 @@
 from pathlib import Path
 from types import ModuleType
 
-from medlt.data.images import dicom, nifti, pictures, slices
+from medlt.data.images import dicom, nifti, pictures, slices, tiff
 from medlt.data.images.decoded import UnreadableImage
 
 _DICOM_WITHOUT_PREAMBLE = (b"\x02\x00", b"\x08\x00", b"\x00\x08")  # the first element's group, in either byte order
@@ -21,4 +21,6 @@ def format_of(path: Path) -> ModuleType:
         raise UnreadableImage("the file is empty")
     if path.name.lower().endswith((".nii", ".nii.gz")):
         return nifti
-    return dicom if start[128:] == b"DICM" or start.startswith(_DICOM_WITHOUT_PREAMBLE) else pictures
+    if start[128:] == b"DICM" or start.startswith(_DICOM_WITHOUT_PREAMBLE):
+        return dicom
+    return tiff if start.startswith(tiff.MAGIC) else pictures

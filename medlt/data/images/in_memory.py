@@ -8,7 +8,7 @@ from nibabel.spatialimages import SpatialImage
 from PIL import Image
 from pydicom import Dataset
 
-from medlt.data.images import dicom, nifti, pictures
+from medlt.data.images import dicom, nifti, pictures, tiff
 from medlt.data.images.decoded import Decoded, Header, UnreadableImage, within_limits
 from medlt.recipe.image_settings import ImageSettings
 
@@ -44,7 +44,7 @@ def _from_pillow(picture: Image.Image, settings: ImageSettings) -> Decoded:
             return pictures.decode_picture(picture)
         file.seek(0)
         content = io.BytesIO(file.read())
-    return pictures.decode(content)
+    return (tiff if picture.format == "TIFF" else pictures).decode(content)
 
 
 def _from_array(array: np.ndarray, settings: ImageSettings) -> Decoded:

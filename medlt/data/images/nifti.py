@@ -1,10 +1,12 @@
 """NIfTI, through nibabel."""
 
+import math
 from pathlib import Path
 from typing import Any
 
 import nibabel
 import numpy as np
+from nibabel.arrayproxy import ArrayProxy
 from numpy.lib.recfunctions import structured_to_unstructured
 
 from medlt.data.images.decoded import Decoded, Header, UnreadableImage, within_limits
@@ -16,22 +18,44 @@ def read_header(path: Path) -> Header:
 
 
 def decode(path: Path) -> Decoded:
-    return decode_image(nibabel.load(path, mmap=False))
+    return decode_image(nibabel.load(path))
 
 
 def decode_image(image: Any) -> Decoded:
-    header = within_limits(_header(image))
-    scaling = getattr(image.dataobj, "slope", 1), getattr(image.dataobj, "inter", 0)
+    header, source = within_limits(_header(image)), image.dataobj
+    slope, intercept = getattr(source, "slope", 1), getattr(source, "inter", 0)
+    values = _stored_values(source)
     if header.colour:
-        values = structured_to_unstructured(np.asarray(image.dataobj)[["R", "G", "B"]])
-    elif scaling == (1, 0) and image.dataobj.dtype.kind in "iu":
-        values = np.asarray(image.dataobj)
-    else:
-        values = np.asarray(image.dataobj, dtype=np.float32)
+        values = structured_to_unstructured(values[["R", "G", "B"]])
     pixels, spacing = to_axial(values.reshape(*_grid(image), header.channels), image.affine)
-    if len(header.shape) == 2:
-        return Decoded(pixels.reshape(*header.shape, -1), colour=header.colour)
-    return Decoded(pixels, colour=header.colour, spacing=spacing)
+
+    def to_units(stored: np.ndarray) -> np.ndarray:
+        return (stored.astype(np.float64) * slope + intercept).astype(np.float32)
+
+    return Decoded(
+        pixels.reshape(*header.shape, header.channels),
+        colour=header.colour,
+        spacing=spacing if len(header.shape) == 3 else None,
+        measured=not header.colour,
+        to_units=None if header.colour or (slope, intercept) == (1, 0) else to_units,
+    )
+
+
+def _stored_values(source: Any) -> np.ndarray:
+    """Unscaled, and a slice at a time: unzipping a whole volume at once holds it three times over."""
+    if not nibabel.is_proxy(source):
+        return np.asarray(source)
+    plane, others = source.shape[:2], source.shape[2:]
+    unscaled = ArrayProxy(
+        source.file_like, ((*plane, math.prod(others)), source.dtype, source.offset), mmap=False, keep_file_open=True
+    )
+    values = np.empty(unscaled.shape, np.float32 if source.dtype.kind == "f" else source.dtype, order="F")
+    for index in range(values.shape[-1]):
+        try:
+            values[..., index] = unscaled[..., index]
+        except (ValueError, EOFError) as error:
+            raise UnreadableImage("it is damaged: it ends before its last slice") from error
+    return values.reshape(source.shape, order="F")
 
 
 def _grid(image: Any) -> tuple[int, ...]:

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -40,9 +41,9 @@ def _read(parts: Sequence[object], settings: ImageSettings, hashed: bool) -> tup
     reader = ViewerReader(settings, hashed)
     with causes_explained():
         pixels, meta = reader.get_data(reader.read(parts))
-    check_header(Header(pixels.shape[:-1], pixels.shape[-1], meta["colour"]), settings)
-    for transform in _transforms(settings, pixels.ndim - 1, meta):
-        pixels = transform(pixels)
+        check_header(Header(pixels.shape[:-1], pixels.shape[-1], meta["colour"]), settings)
+        for transform in _transforms(settings, pixels.ndim - 1, meta):
+            pixels = transform(pixels)
     return np.array(np.moveaxis(pixels, -1, 0), order="C"), meta["digest"]
 
 
@@ -87,10 +88,11 @@ def describe_preprocessing(settings: ImageSettings) -> str:
     else:
         crop = " cropped to the fundus," if settings.crop == "fundus" else ""
         steps, fit = f"Each image is decoded as a viewer shows it,{crop} and resized whole", ""
+    scans = "" if settings.window == "auto" else ", or a grey DICOM or NIfTI image of any depth,"
     channels = {None: "", 1: " in grey"}.get(settings.channels, f" with {settings.channels} channels")
     return (
         f"{steps} to {size}{channels} by Pillow's antialiased bilinear filter{fit}. "
-        f"An image of more than 8 bits is first mapped to 0-255 through {window}."
+        f"An image of more than 8 bits{scans} is first mapped to 0-255 through {window}."
     )
 
 
@@ -146,8 +148,8 @@ def _digest(parts: Sequence[Decoded]) -> str:
         pixels = part.pixels
         corner = pixels[..., ::16, ::16, :]  # a sample settles nearly every colour picture
         if part.colour and (corner == corner[..., :1]).all() and (pixels == pixels[..., :1]).all():
-            pixels = pixels[..., :1]
-        digest.update(repr(pixels.shape).encode())
-        for plane in pixels.reshape(-1, *pixels.shape[-3:]):
+            part = replace(part, pixels=pixels[..., :1])
+        digest.update(repr(part.pixels.shape).encode())
+        for plane in part.slices():
             digest.update(np.ascontiguousarray(plane, dtype=np.uint8 if plane.dtype == np.uint8 else "<f4").data)
     return digest.hexdigest()[:32]

@@ -1,46 +1,73 @@
-"""From the values in a file to the 8 bits that a viewer shows."""
+"""From the values in a file to the 8 bits that a viewer shows. A volume is worked slice by slice, never copied."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from medlt.data.images.decoded import Decoded, UnreadableImage
+from medlt.data.images.decoded import Decoded, Mapping, UnreadableImage
 from medlt.recipe.image_settings import Window
 
 PERCENTILES = (0.5, 99.5)
 
 
 def to_eight_bits(image: Decoded, window: Window) -> np.ndarray:
-    pixels = image.pixels
-    if window == "auto" and image.own_window:
-        pixels = _quantised(pixels, image.own_window)
-    elif pixels.dtype != np.uint8:
-        # Colours share one window, which keeps their hue; separate measurements each get their own.
-        parts = [pixels] if image.colour else np.split(pixels, pixels.shape[-1], axis=-1)
-        pixels = np.concatenate([_quantised(part, _ramp(part, window)) for part in parts], axis=-1)
-    return 255 - pixels if image.inverted else pixels
+    pixels, own = image.pixels, _own_window(image) if window == "auto" else None
+    if pixels.dtype == np.uint8 and not (own or image.to_units or (image.measured and window != "auto")):
+        if not image.curve:
+            return 255 - pixels if image.inverted else pixels
+        window = (0, 255)
+    result = np.empty(pixels.shape, np.uint8)
+    # Colours share one window, which keeps their hue; separate measurements each get their own.
+    for channels in [slice(None)] if image.colour else [slice(n, n + 1) for n in range(pixels.shape[-1])]:
+        part = replace(image, pixels=pixels[..., channels])
+        to_shades = own or _ramp(part, window)
+        for shown, (values, valid) in zip(result.reshape(-1, *result.shape[-3:]), _slices(part), strict=True):
+            shades = np.nan_to_num(np.clip(to_shades(values), 0, 1))
+            levels = np.rint((image.curve(shades) if image.curve else shades) * 255)
+            shown[..., channels] = np.where(valid, 255 - levels if image.inverted else levels, 0)
+    return result
 
 
-def _ramp(pixels: np.ndarray, window: Window) -> Callable[[np.ndarray], np.ndarray]:
-    low, high = window if isinstance(window, tuple) else _range_of(pixels, window)
+def _own_window(image: Decoded) -> Mapping | None:
+    """Colours that fill their type, as a 16-bit photograph's do, are shown by their highest byte."""
+    dropped = 8 * image.pixels.itemsize - 8
+    if image.colour and image.pixels.dtype.kind == "u" and dropped and image.pixels.max() >> dropped >= 64:
+        return lambda values: (values >> dropped) / 255
+    return image.own_window
+
+
+def _slices(image: Decoded) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Each slice's values, and which of them belong to the image. Padding and what is no number do not."""
+    for stored, values in zip(image.stored_slices, image.slices(), strict=True):
+        valid = ~np.isnan(values)
+        if image.padding:
+            valid &= (stored < image.padding[0]) | (stored > image.padding[1])
+        yield values, valid
+
+
+def _ramp(image: Decoded, window: Window) -> Mapping:
+    low, high = window if isinstance(window, tuple) else _range_of(image, window)
     return lambda values: (values.astype(np.float64) - low) / ((high - low) or 1)
 
 
-def _range_of(pixels: np.ndarray, window: Window) -> tuple[float, float]:
-    values = pixels[np.isfinite(pixels)] if pixels.dtype.kind == "f" else pixels
-    if not values.size:
+def _range_of(image: Decoded, window: Window) -> tuple[float, float]:
+    """Exact percentiles, from the few lowest and highest values alone."""
+    share = 0 if window == "minmax" else PERCENTILES[0] / 100
+    tail = int(share * image.pixels.size) + 2
+    count, kept = 0, []
+    for values, valid in _slices(image):
+        kept.append(values[valid & np.isfinite(values)])
+        count += len(kept[-1])
+        if sum(map(len, kept)) > 8 * tail:
+            ordered = np.partition(np.concatenate(kept), [tail - 1, -tail])
+            kept = [np.concatenate([ordered[:tail], ordered[-tail:]])]
+    if not count:
+        if image.padding:
+            return 0, 1
         raise UnreadableImage("none of its values is a finite number")
-    if window != "minmax":
-        low, high = np.percentile(values, PERCENTILES, method="nearest")
-        if low < high:  # they are equal when a small object lies on a flat background
-            return float(low), float(high)
-    return float(values.min()), float(values.max())
-
-
-def _quantised(pixels: np.ndarray, to_unit_range: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-    """Slice by slice, so that a large volume is never held in double precision."""
-    slices = pixels.reshape(-1, *pixels.shape[-3:])
-    result = np.empty(slices.shape, np.uint8)
-    for index, values in enumerate(slices):
-        result[index] = np.rint(np.nan_to_num(np.clip(to_unit_range(values), 0, 1)) * 255)
-    return result.reshape(pixels.shape)
+    ordered = np.sort(np.concatenate(kept))
+    low, high = ordered[round(share * (count - 1))], ordered[round((1 - share) * (count - 1)) - count]
+    if low == high:  # a small object lies on a flat background
+        low, high = ordered[0], ordered[-1]
+    return float(low), float(high)

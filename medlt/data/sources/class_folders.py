@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from medlt.data.images.dicom_stacks import holds_slices
 from medlt.data.manifest import Source
 from medlt.data.sources.assembly import SPLIT_NAMES, Draft
 from medlt.data.sources.tables import TABLE_SUFFIXES, name_key
@@ -135,18 +136,7 @@ def _has_split_folders(root: Path, names: set[str]) -> bool:
 def _is_volume(folder: str, names: list[str], settings: DataSettings) -> bool:
     if settings.subfolders in ("images", "volumes"):
         return settings.subfolders == "volumes"
-    ends = [inside(folder, names[0]), inside(folder, names[-1])]
-    if len(names) < 2 or not all(map(is_dicom, ends)):
-        return False
-    import pydicom
-
-    try:
-        first, last = (pydicom.dcmread(path, stop_before_pixels=True, force=True) for path in ends)
-        # Views of one radiograph or mammogram may share a series too, but are no stack of slices.
-        is_view = first.get("Modality") in ("CR", "DX", "MG", "OP", "XC") or int(first.get("NumberOfFrames") or 1) > 1
-        return not is_view and first.get("SeriesInstanceUID") == last.get("SeriesInstanceUID")
-    except Exception:  # reading the pixels will report the damage with its cause
-        return True
+    return holds_slices([path for name in names if is_dicom(path := inside(folder, name))])
 
 
 def _table_hint(others: list[str]) -> str:

@@ -1,4 +1,6 @@
 import itertools
+import tracemalloc
+from unittest.mock import Mock
 
 import nibabel
 import numpy as np
@@ -127,3 +129,42 @@ def test_resizing_a_volume_antialiases_each_axis_as_torch_does():
     expected = torch.nn.functional.interpolate(expected, (9, 10), mode="bilinear", antialias=True).transpose(1, 2)
     expected = torch.nn.functional.interpolate(expected, (8, 10), mode="bilinear", antialias=True)
     assert ResizeWhole((8, 9, 10))(volume) == pytest.approx(expected.permute(2, 1, 3, 0).numpy(), abs=1.5)
+
+
+def test_a_chosen_window_applies_to_an_eight_bit_nifti_and_not_to_a_picture(tmp_path):
+    path = write_nifti(tmp_path / "a.nii", AXIAL // 5, AXIAL_AFFINE)
+    assert np.array_equal(read(path)[0], AXIAL // 5)
+    assert np.array_equal(read(path, window=(0, 51))[0], AXIAL // 5 * 5)
+    assert np.array_equal(read(path, window="minmax")[0], AXIAL // 5 * 5)
+    assert np.array_equal(read(write_picture(tmp_path / "a.png", AXIAL[0]), window=(0, 51))[0], AXIAL[0])
+
+
+def test_percentiles_taken_slice_by_slice_are_the_whole_volumes(tmp_path):
+    values = np.random.default_rng(0).lognormal(size=(16, 16, 16)).astype(np.float32)
+    values[3, :9] = np.nan
+    low, high = np.nanpercentile(values, (0.5, 99.5), method="nearest").tolist()
+    path = write_nifti(tmp_path / "a.nii", values, AXIAL_AFFINE)
+    assert np.array_equal(read(path), read(path, window=(low, high)))
+
+
+@pytest.mark.parametrize("kind", ["nifti", "dicom"])
+def test_a_scaled_volume_is_decoded_in_about_its_stored_size_and_a_byte_a_voxel(tmp_path, kind):
+    stored, path = noise(64, 200, 200, high=4, dtype=np.int16), tmp_path
+    if kind == "dicom":
+        write_series(path, stored, [(0, 0, -z) for z in range(64)], RescaleSlope=2, RescaleIntercept=-1024)
+    else:
+        image = nibabel.Nifti1Image(stored.T, np.eye(4))
+        image.header.set_slope_inter(2, -1024)
+        nibabel.save(image, path := tmp_path / "a.nii.gz")
+    tracemalloc.start()
+    read(path)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4.5 * stored.size
+
+
+def test_too_little_memory_is_not_called_damage(tmp_path, monkeypatch):
+    monkeypatch.setattr("medlt.data.images.nifti._stored_values", Mock(side_effect=MemoryError))
+    with pytest.raises(MedltError, match="too little memory") as refusal:
+        read(write_nifti(tmp_path / "a.nii", AXIAL))
+    assert refusal.value.kind == "oversized_images"
