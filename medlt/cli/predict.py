@@ -7,7 +7,6 @@ from typer import Argument, Option
 
 import medlt
 from medlt.cli.options import Device
-from medlt.errors import MedltError
 
 Fold = Annotated[int | None, Option(help="One fold of a cross-validated run.", show_default="all, as an ensemble")]
 
@@ -27,11 +26,8 @@ def predict(
 ) -> None:
     """Give each disease's probability for new images."""
     from medlt import console
+    from medlt.jobs.predict import predict_to_file
 
     predictor = medlt.load(run, fold=fold, device=device)
-    images = failed = 0
-    for table in predictor._stream([paths] if stack else paths, out, sensitivity, flips, saliency):
-        images, failed = images + len(table), failed + (table["error"] != "").sum()
-    if failed == images:
-        raise MedltError(f"No image could be read; {out} gives each cause.")
-    console.say(f"Predicted {images - failed:,} of {images:,} images. Saved in {out}.", style="bold")
+    done, images = predict_to_file(predictor, [paths] if stack else paths, out, sensitivity, flips, saliency)
+    console.say(f"Predicted {done:,} of {images:,} images. Saved in {out}.", style="bold")

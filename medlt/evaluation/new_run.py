@@ -50,4 +50,4 @@ def new_run(target: Run | None, info: RunInfo) -> Iterator[Run]:
     with run.locked():
         run.require_empty()
         yield run
-        run.write_info(info.model_copy(update={"state": "finished"}))
+        run.finish(info)

@@ -5,8 +5,8 @@ The copy is what makes DICOM windows, the fundus crop and volumes come out exact
 
 import ast
 import json
-import re
 import tempfile
+import uuid
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -14,8 +14,8 @@ from typing import Any
 from medlt.files import write_bytes
 from medlt.trained.scorer import Scorer
 
-_PACKAGE = Path(__file__).parents[1]
-_RUNNER = "exporters.bundle_runner"
+_SOURCES = Path(__file__).parents[2]
+_RUNNER = "medlt.exporters.bundle_runner"
 _REQUIRED = (
     "fire",
     "imagecodecs",
@@ -50,9 +50,10 @@ calibration and the decision rule. The weights are in `models/model.onnx`, and n
 
 def write_bundle(out: Path, onnx: bytes, description: dict[str, Any], model: Scorer) -> None:
     """The folder appears whole or not at all."""
-    note = f"**Note: {description['note']}.**\n\n" * bool(description["note"])
+    note = f"**Note: {description['note']}.**\n\n" if description["note"] else ""
+    package = f"bundle_{uuid.uuid4().hex[:12]}"  # Python imports a name once, so no two bundles may share one
     texts = {
-        "configs/inference.json": json.dumps(_config(model), indent=2),
+        "configs/inference.json": json.dumps(_config(model, package), indent=2),
         "configs/metadata.json": json.dumps(_metadata(description, model), indent=2, ensure_ascii=False),
         "docs/README.md": _README.format(**description | {"note": note}, packages=" ".join(_REQUIRED)),
     }
@@ -62,22 +63,22 @@ def write_bundle(out: Path, onnx: bytes, description: dict[str, Any], model: Sco
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=out.parent) as scratch:
         folder = Path(scratch, "bundle")
         write_bytes(folder / "models" / "model.onnx", onnx)
-        for name, text in (texts | _scripts()).items():
+        for name, text in (texts | _code(package)).items():
             write_bytes(folder / name, text.encode())
         if out.exists():
             out.rmdir()
         folder.rename(out)
 
 
-def _config(model: Scorer) -> dict[str, Any]:
+def _config(model: Scorer, package: str) -> dict[str, Any]:
     return {
         "dataset_dir": "images",
         "datalist": ["@dataset_dir"],
         "output_dir": "results",
         "batch_size": model.batch_size,
-        "network": {"_target_": f"scripts.{_RUNNER}.Classifier"},
+        "network": {"_target_": f"{package}.{_RUNNER}.Classifier"},
         "evaluator": {
-            "_target_": f"scripts.{_RUNNER}.Evaluator",
+            "_target_": f"{package}.{_RUNNER}.Evaluator",
             "network": "@network",
             "paths": "@datalist",
             "output_dir": "@output_dir",
@@ -112,19 +113,18 @@ def _metadata(description: dict[str, Any], model: Scorer) -> dict[str, Any]:
     }
 
 
-def _scripts() -> dict[str, str]:
-    """The runner and every module of this package that it reaches, as the package `scripts`."""
-    files, waiting = {}, [_RUNNER]
+def _code(package: str) -> dict[str, str]:
+    """The runner and every module of medlt that it reaches, unchanged."""
+    files = {f"{package}/__init__.py": Path(__file__).with_name("bundle_package.py").read_text(encoding="utf-8")}
+    waiting = [_RUNNER]
     while waiting:
         relative = Path(*waiting.pop().split(".")).with_suffix(".py")
-        name = f"scripts/{relative.as_posix()}"
-        if name in files or not (_PACKAGE / relative).is_file():
+        name = f"{package}/{relative.as_posix()}"
+        if name in files or not (_SOURCES / relative).is_file():
             continue
-        text = (_PACKAGE / relative).read_text(encoding="utf-8")
-        files[name] = re.sub(r"(?m)^(\s*from )medlt\b", r"\1scripts", text)
-        files |= {f"{folder.as_posix()}/__init__.py": "" for folder in Path(name).parents[:-1]}
-        for node in ast.walk(ast.parse(text)):
+        files[name] = (_SOURCES / relative).read_text(encoding="utf-8")
+        files |= {f"{package}/{folder.as_posix()}/__init__.py": "" for folder in relative.parents[:-1]}
+        for node in ast.walk(ast.parse(files[name])):
             if isinstance(node, ast.ImportFrom) and (node.module or "").split(".")[0] == "medlt":
-                imported = [str(node.module), *(f"{node.module}.{alias.name}" for alias in node.names)]
-                waiting += [module.removeprefix("medlt.") for module in imported]
+                waiting += [str(node.module), *(f"{node.module}.{alias.name}" for alias in node.names)]
     return files

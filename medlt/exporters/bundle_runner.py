@@ -18,7 +18,7 @@ class Classifier:
     def __init__(self, path: str | None = None) -> None:
         from onnxruntime import InferenceSession
 
-        file = path or Path(__file__).parents[2] / "models" / "model.onnx"
+        file = path or Path(__file__).parents[3] / "models" / "model.onnx"
         self.session = InferenceSession(file, providers=["CPUExecutionProvider"])
         self.facts = {key: json.loads(text) for key, text in self.session.get_modelmeta().custom_metadata_map.items()}
 
@@ -37,11 +37,11 @@ class Evaluator:
     def run(self) -> None:
         facts = self.network.facts
         settings, codes = ImageSettings(**facts["image_settings"]), np.array(facts["classes"], dtype=object)
-        inputs, columns = find_inputs(self.paths, settings), [f"p_{code}" for code in codes]
+        inputs, columns = find_inputs(self.paths, settings), facts["probability_columns"]
         if self.out.exists():
             raise FileExistsError(f"{self.out} exists. Move it, or choose another --output_dir.")
         with atomic(self.out) as partial, partial.open("w", encoding="utf-8", newline="") as file:
-            for number, batch in enumerate(read_batches(inputs.sources, settings, self.batch_size)):
+            for number, batch in enumerate(read_batches(inputs.images, settings, self.batch_size)):
                 table = pd.DataFrame({"path": [reading.path for reading in batch], "predicted": ""})
                 table[columns] = np.nan
                 table = table.assign(error=[reading.error for reading in batch], note=facts["note"])
@@ -50,4 +50,4 @@ class Evaluator:
                     table.loc[table["error"] == "", columns] = probabilities
                     table.loc[table["error"] == "", "predicted"] = codes[predicted]
                 file.write(csv_text(table, header=number == 0))
-        print(f"Wrote {len(inputs.sources):,} rows to {self.out}. Skipped as no images: {len(inputs.skipped):,} files.")
+        print(f"Wrote {len(inputs.images):,} rows to {self.out}. Skipped as no images: {len(inputs.skipped):,} files.")

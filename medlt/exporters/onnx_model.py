@@ -80,6 +80,7 @@ def describe_model(model: Scorer) -> dict[str, Any]:
     return {
         "classes": model.info.classes,
         "class_names": [names[code] for code in model.info.classes],
+        "probability_columns": model.task.probability_columns,
         "input": f"{needs} {model.projections}".strip(),
         "preprocessing": describe_preprocessing(recipe.image),
         "image_settings": recipe.image.model_dump(mode="json"),

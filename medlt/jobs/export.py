@@ -21,7 +21,7 @@ def export(run: str | Path, *, out: str | Path, format: str = "onnx", fold: int 
 
     A cross-validated run is exported as an ensemble unless `fold` is named.
     """
-    out, source = Path(out), Run.open(run)
+    out, source = Path(out), Run.open_model(run)
     if format not in FORMATS:
         raise MedltError(f"Unknown --format '{format}'. {nearest(str(format), FORMATS)}")
     if format == "onnx" and (out.suffix.lower() != ".onnx" or out.is_dir()):

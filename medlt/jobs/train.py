@@ -111,5 +111,4 @@ def _finish(run: Run, session: Session, pending: PendingFold | None) -> None:
     started = time.perf_counter()
     score_run(run, session)
     info.timings |= {"training": float(run.read_history()["seconds"].sum()), "scoring": time.perf_counter() - started}
-    info.state = "finished"
-    distributed.on_main(lambda: run.write_info(info))
+    distributed.on_main(lambda: run.finish(info))

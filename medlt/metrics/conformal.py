@@ -50,6 +50,11 @@ def fit_conformal(probabilities: np.ndarray, labels: ArrayLike, groups: ArrayLik
     labels = np.asarray(labels)
     counted = first_of_each(np.asarray(groups), labels)
     scores = [probabilities[counted & (labels == index), index] for index in range(probabilities.shape[1])]
+    return conformal_from(scores, level)
+
+
+def conformal_from(scores: list[np.ndarray], level: float) -> Conformal:
+    """`scores` holds each class's probabilities on its own validation cases, one for each group."""
     return Conformal(
         level,
         groups=np.array([len(own) for own in scores]),

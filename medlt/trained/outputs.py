@@ -41,7 +41,7 @@ class SaliencyFolder:
         require_outside(folder, data_folders, "--saliency")
         if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
             raise MedltError(f"--saliency {folder} is in use: expected a new or empty folder.")
-        self.folder, self.written, self.digits = folder, 0, len(str(len(inputs.sources)))
+        self.folder, self.written, self.digits = folder, 0, len(str(len(inputs.images)))
         self.mark = "synthetic-" if scorer.info.card.synthetic else ""
         self.explainers = [Saliency(member) for member in scorer.members]
 

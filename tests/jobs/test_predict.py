@@ -9,8 +9,8 @@ from typer.testing import CliRunner
 import medlt
 from medlt.cli import app
 from medlt.files import read_own_csv
-from medlt.jobs import predict as prediction
 from medlt.run.folder import Run
+from medlt.trained import prediction
 from medlt.trained.scorer import Scorer
 from tests.trained.support import demo_files, probabilities, rows_tested, untrained_run, write_dicom
 
@@ -74,7 +74,7 @@ def test_unreadable_files_fill_their_cell_and_the_rest_go_on(demo_run, folder, t
 def test_flips_average_mirror_images_and_say_so(predictor, folder):
     ImageOps.mirror(Image.open(folder / "a.png")).save(folder / "b.png")
     plain, flipped = predictor.predict(folder), predictor.predict(folder / "a.png", flips=True)
-    if predictor._model.recipe.augment.flip == "all":
+    if predictor._scorer.recipe.augment.flip == "all":
         for name in "ab":
             ImageOps.flip(Image.open(folder / f"{name}.png")).save(folder / f"{name}-flipped.png")
         plain = predictor.predict(folder)

@@ -1,17 +1,20 @@
-"""From the paths that a user names to batches of pixels. Exported bundles carry a copy of this module."""
+"""From the paths and images that a user gives to batches of pixels. Exported bundles carry a copy of this module."""
 
+import io
 import os
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from torch import Tensor
 
 from medlt.data.images.decoded import UnreadableImage
+from medlt.data.images.in_memory import InMemory
+from medlt.data.images.quiet import quietly
 from medlt.data.images.reading import read_header, read_image
 from medlt.data.images.threads import in_threads, usable_cores
 from medlt.data.manifest import Source
@@ -19,39 +22,59 @@ from medlt.data.sources.walking import inside, is_image, walk, without_suffix
 from medlt.errors import MedltError, listing
 from medlt.recipe.image_settings import ImageSettings
 
-Location = str | os.PathLike[str]
-Paths = Location | Iterable[Location | Sequence[Location]]  # an inner sequence holds one image's channels
+Item = str | os.PathLike[str] | InMemory
+Items = Item | Iterable[Item | Sequence[Item]]  # an inner sequence holds one image's channels
+Parts = tuple[str | InMemory, ...]  # one image, or its channels
 _MOST_THREADS = {2: 16, 3: 2}  # by dimensions: a full-size volume can take a gigabyte to decode
 _STACK_ADVICE = ". Where each channel is a file, name them in the order of training and add --stack."
 
 
 @dataclass
 class Inputs:
-    sources: list[Source] = field(default_factory=list)
+    images: list[Parts] = field(default_factory=list)
     folders: list[Path] = field(default_factory=list)  # as named
     skipped: list[str] = field(default_factory=list)  # files in those folders that are no images
 
 
 class Reading(NamedTuple):
-    source: Source
+    path: str  # for an image in memory, `<image N>`, with its row's number from 0
     pixels: np.ndarray | None
     error: str = ""
 
-    @property
-    def path(self) -> str:
-        return _encodable(" | ".join(self.source.paths))
 
-
-def find_inputs(paths: Paths, settings: ImageSettings) -> Inputs:
+def find_inputs(items: Items, settings: ImageSettings) -> Inputs:
     """Folders are searched to any depth. A file that is named but missing stays in, to get its own error."""
     inputs, named = Inputs(), []
-    for item in [paths] if isinstance(paths, str | os.PathLike) else paths:
-        layers = [os.fspath(path) for path in ([item] if isinstance(item, str | os.PathLike) else item)]
+    is_batch = isinstance(items, np.ndarray) and items.ndim == len(settings.spatial_shape) + 2
+    for item in _listed(items, several=is_batch):
+        parts = [_as_part(part) for part in _listed(item)]
+        layers = [part for part in parts if isinstance(part, str)]
         named += layers
-        inputs.sources += _stacked(layers, [_images_at(layer, settings, inputs) for layer in layers])
-    if not any(Path(path).exists() for source in inputs.sources for path in source.paths):
+        if len(layers) < len(parts):
+            inputs.images.append(tuple(parts))
+        else:
+            inputs.images += _stacked(layers, [_images_at(layer, settings, inputs) for layer in layers])
+    if not any(not isinstance(part, str) or Path(part).exists() for parts in inputs.images for part in parts):
         raise MedltError(f"Expected image files or folders of them, found no image at: {listing(named) or 'no path'}.")
     return inputs
+
+
+def _listed(item: Any, several: bool = False) -> Iterable[Any]:
+    """Many single things can be iterated over. Of those, only an array of paths is a list."""
+    several = several or (isinstance(item, np.ndarray) and item.dtype.kind in "OUT" and item.ndim > 0)
+    is_one = isinstance(item, str | bytes | io.IOBase | Tensor | InMemory) or not isinstance(item, Iterable)
+    return [item] if is_one and not several else item
+
+
+def _as_part(part: object) -> str | InMemory:
+    if isinstance(part, str | os.PathLike):
+        return str(os.fspath(part))
+    if not isinstance(part, InMemory):
+        raise MedltError(
+            "Expected a path, a numpy array, a PIL image, a pydicom Dataset or a nibabel image, or a list of them, "
+            f"found {type(part).__name__}."
+        )
+    return part
 
 
 def _images_at(path: str, settings: ImageSettings, inputs: Inputs) -> list[str]:
@@ -79,7 +102,8 @@ def _volumes_in(folder: str, files: list[str]) -> list[str]:
     whole, flat = [], 0
     for file in files:
         try:
-            is_flat = len(read_header(Source((file,))).shape) == 2
+            with quietly():
+                is_flat = len(read_header(Source((file,))).shape) == 2
         except UnreadableImage:
             is_flat = False
         flat += is_flat
@@ -90,12 +114,12 @@ def _volumes_in(folder: str, files: list[str]) -> list[str]:
     return [folder, *whole] if flat else whole
 
 
-def _stacked(layers: list[str], images: list[list[str]]) -> list[Source]:
+def _stacked(layers: list[str], images: list[list[str]]) -> list[Parts]:
     """Images in several folders are paired by their names below those folders."""
     if len(layers) == 1:
-        return [Source((path,)) for path in images[0]]
+        return [(path,) for path in images[0]]
     if all(found == [layer] for layer, found in zip(layers, images, strict=True)):
-        return [Source(tuple(layers))]
+        return [tuple(layers)]
     by_name = [
         {without_suffix(os.path.relpath(path, layer)): path for path in found}
         for layer, found in zip(layers, images, strict=True)
@@ -104,26 +128,27 @@ def _stacked(layers: list[str], images: list[list[str]]) -> list[Source]:
         if len(names) < len(found) or "." in names:
             raise MedltError(f"To stack channels, expected only files, or only folders with each name once: {layer}")
     return [
-        Source(tuple(names.get(name, inside(layer, name)) for layer, names in zip(layers, by_name, strict=True)))
+        tuple(names.get(name, inside(layer, name)) for layer, names in zip(layers, by_name, strict=True))
         for name in sorted(set().union(*by_name))
     ]
 
 
-def read_batches(sources: Sequence[Source], settings: ImageSettings, batch_size: int) -> Iterator[list[Reading]]:
+def read_batches(images: Sequence[Parts], settings: ImageSettings, batch_size: int) -> Iterator[list[Reading]]:
     """In order. Threads read up to a batch ahead while the caller computes, and no further."""
     threads = min(usable_cores(), _MOST_THREADS[settings.spatial_dims or 2])
-    readings = in_threads(partial(_read, settings=settings), sources, threads, ahead=max(batch_size, threads))
-    with warnings.catch_warnings(action="ignore"):  # decoders remark on harmless oddities
-        while batch := list(islice(readings, batch_size)):
-            yield batch
+    readings = in_threads(partial(_read, images, settings), range(len(images)), threads, ahead=max(batch_size, threads))
+    while batch := list(islice(readings, batch_size)):
+        yield batch
 
 
-def _read(source: Source, settings: ImageSettings) -> Reading:
+def _read(images: Sequence[Parts], settings: ImageSettings, row: int) -> Reading:
+    path = _encodable(" | ".join(part if isinstance(part, str) else f"<image {row}>" for part in images[row]))
     try:
-        return Reading(source, read_image(source, settings))
+        with quietly():
+            return Reading(path, read_image(images[row], settings))
     except UnreadableImage as error:
-        advice = _STACK_ADVICE if settings.stacked and len(source.paths) == 1 else ""
-        return Reading(source, None, _encodable(f"{error}{advice}"))
+        advice = _STACK_ADVICE if settings.stacked and len(images[row]) == 1 and isinstance(images[row][0], str) else ""
+        return Reading(path, None, _encodable(f"{error}{advice}"))
 
 
 def _encodable(text: str) -> str:
