@@ -21,6 +21,23 @@ class Source(NamedTuple):
     paths: tuple[str, ...]
 
 
+@dataclass
+class Reading:
+    """What was taken from the files. The first four are in words, and empty where nothing was taken."""
+
+    image: str = ""
+    label: str = ""
+    group: str = ""
+    split: str = ""
+    tables: tuple[Path, ...] = ()  # a user's label table, or one for each part
+    second_table: Path | None = None
+    columns: dict[str, str] = field(default_factory=dict)  # the heading that gave the image, label, group and split
+    kept: dict[str, str] = field(default_factory=dict)  # the heading of each metadata column
+    left_out: list[str] = field(default_factory=list)  # the headings of the columns that single people out
+    group_advice: list[str] = field(default_factory=list)  # how data without groups could be given some
+    group_examples: list[str] = field(default_factory=list)
+
+
 @dataclass(frozen=True)
 class Manifest:
     """`rows` has one row per sample, sorted by id, with a default index.
@@ -37,6 +54,7 @@ class Manifest:
     findings: list[Finding] = field(default_factory=list)
     flow: list[FlowStep] = field(default_factory=list)
     projections: tuple[str, ...] = ()  # OCTA-500's projection maps or volumes, in the order of the channels
+    reading: Reading = field(default_factory=Reading)
 
     @property
     def task(self) -> Task:

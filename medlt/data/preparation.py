@@ -95,6 +95,7 @@ def _examine(manifest: Manifest, cache: ImageCache, image: ImageSettings, data: 
     findings = [
         *checks.synthetic_data(manifest),
         *checks.split_leaks(manifest),
+        *checks.what_was_taken(manifest),
         *manifest.findings,
         *checks.blank_images(manifest, [entries[index].blank for index in kept]),
         *stacking(manifest, headers),

@@ -7,12 +7,15 @@ from typing import Any
 import pandas as pd
 
 from medlt.data.checks import dataset as checks
-from medlt.data.sources.assembly import Draft, assemble, metadata_name
+from medlt.data.manifest import Reading
+from medlt.data.sources.assembly import assemble
 from medlt.data.sources.columns import choose_columns, group_noun, header_score, usual_names
-from medlt.data.sources.label_table import given_splits, metadata_columns
+from medlt.data.sources.draft import Draft
 from medlt.data.sources.labels import match_labels, one_spelling, spelling_key
 from medlt.data.sources.loading import load_card
 from medlt.data.sources.locating import refuse_rounded_ids
+from medlt.data.sources.metadata import add_metadata
+from medlt.data.sources.parts import given_splits
 from medlt.data.sources.tables import name_key, read_table, whole_number
 from medlt.errors import MedltError, listing
 from medlt.evaluation.new_run import data_settings, gaps, new_run
@@ -27,9 +30,10 @@ from medlt.tasks.registry import task_for
 
 _EXPECTED = (
     "a header with a label column and a probability column for each class, as in: label,p_MEL,p_NV. "
-    "Name the labels' column with --set data.label_column=NAME"
+    "The setting data.label_column names the labels' column"
 )
 _TRUTH = {"ytrue", "true", "truth", "truelabel", "trueclass", "actual", "groundtruth", "reference"}
+_FOR_IMAGES = {"second_table", "skip_labels", "exact_labels", "joined_labels", "rare_classes"}
 _OWN_COLUMNS = {
     "predicted": {"predicted", "prediction", "pred", "ypred", "predictedlabel", "predictedclass"},
     "method_predicted": {"methodpredicted"},
@@ -39,6 +43,8 @@ _OWN_COLUMNS = {
 
 def evaluate_table(path: Path, dataset: str | Path | None, overrides: Mapping[str, Any], target: Run | None) -> Run:
     settings = data_settings({}, overrides)
+    if unread := _FOR_IMAGES & set(settings.model_dump(exclude_defaults=True)):
+        raise MedltError(f"A table of probabilities is scored as it stands. Leave out data.{min(unread)}.")
     card = None if dataset is None else load_card(dataset)
     if dataset is not None and card is None:
         raise MedltError(f"After a table, expected a data card or a dataset's name for the classes, found {dataset}.")
@@ -50,9 +56,9 @@ def evaluate_table(path: Path, dataset: str | Path | None, overrides: Mapping[st
     card, classes = _classes(table, columns, card, path)
 
     own = {role: columns.pop(role) for role in _OWN_COLUMNS if role in columns}
-    rows = _rows(table.drop(columns=[*own.values(), *classes]), columns, card, settings, path)
-    keys = _keys(rows, table[own["fold"]] if "fold" in own else None, path)
-    draft = Draft(rows.drop_duplicates("id").assign(source=""), path, group_noun(columns.get("group")))
+    draft = _draft(table.drop(columns=[*own.values(), *classes]), columns, card, settings, path)
+    keys = _keys(draft.rows, table[own["fold"]] if "fold" in own else None, path)
+    draft.rows = draft.rows.drop_duplicates("id")
     manifest = assemble(draft, card, path.parent, settings)
     split = keys.merge(manifest.rows[["id", "group", *manifest.metadata]], on="id")
     split = split.filter(["id", "label", "group", "split", "fold", *manifest.metadata])
@@ -60,13 +66,13 @@ def evaluate_table(path: Path, dataset: str | Path | None, overrides: Mapping[st
     scored = keys[keys["split"] != "train"]
     predictions = _predictions(table.loc[scored.index], scored, own, classes, card, path)
     reported = scored["label"][scored["split"] == ("test" if (scored["split"] == "test").any() else "val")]
-    used = [f"'{column}' as the {role}" for role, column in columns.items()]
     findings = [
         *checks.synthetic_data(manifest),
         *(checks.fold_leaks(split, manifest.card.group_noun) if "fold" in keys else checks.split_leaks(manifest)),
         *gaps(card, reported, manifest.has_groups),
         *(finding for finding in manifest.findings if finding.kind != "absent_classes"),
-        _note("columns", f"Columns used: {'; '.join(used)}; {listing(classes, 20)} as the probabilities."),
+        *checks.what_was_taken(manifest),
+        _note("probability_columns", f"The probabilities are the columns {listing(classes, 20)}."),
         _note("decision_rule", _decision_rule(own.get("predicted"))),
     ]
     if "image" not in columns:
@@ -166,7 +172,7 @@ def _classes(
     return card, classes
 
 
-def _rows(table: pd.DataFrame, columns: dict[str, str], card: Card, settings: DataSettings, path: Path) -> pd.DataFrame:
+def _draft(table: pd.DataFrame, columns: dict[str, str], card: Card, settings: DataSettings, path: Path) -> Draft:
     rows = pd.DataFrame({"label": match_labels(table[columns["label"]], card, path)})
     rows["id"] = table[columns["image"]] if "image" in columns else [f"row {n:07}" for n in range(1, len(table) + 1)]
     if "group" in columns:
@@ -174,11 +180,11 @@ def _rows(table: pd.DataFrame, columns: dict[str, str], card: Card, settings: Da
         refuse_rounded_ids(rows["group"], path)
     if "split" in columns and settings.use_given_split:
         rows["given_split"] = given_splits(table[columns["split"]], path)
-    for column in metadata_columns(table, list(columns.values()), None, settings, path):
-        if metadata_name(column) in rows:
-            raise MedltError(f"{path}: two columns are both read as '{metadata_name(column)}'. Rename '{column}'.")
-        rows[metadata_name(column)] = table[column]
-    return rows
+    words = {role: f"the column '{column}'" for role, column in columns.items()}
+    reading = Reading(*(words.get(role, "") for role in ("image", "label", "group", "split")), columns=columns)
+    draft = Draft(rows, path, reading, group_noun(columns.get("group")))
+    add_metadata(draft, table, columns.values(), settings.metadata_columns, path)
+    return draft
 
 
 def _keys(rows: pd.DataFrame, folds: pd.Series | None, path: Path) -> pd.DataFrame:

@@ -1,6 +1,8 @@
 """A data card: what a dataset is, apart from its files."""
 
 from collections import Counter
+from collections.abc import Collection
+from itertools import zip_longest
 from typing import Any, Literal, Self
 
 from pydantic import model_validator
@@ -54,7 +56,8 @@ class Card(Settings):
     recipe: dict[str, Any] = {}  # recipe settings that suit this dataset
 
     access: str = ""  # how to get the data
-    layout: Literal["isic2018", "aptos2019", "octa500", "demo"] | None = None  # else `table`, else class folders
+    # `tables` is a folder with a label table for each part. Without a layout: `table`, or else class folders.
+    layout: Literal["isic2018", "aptos2019", "octa500", "demo", "tables"] | None = None
     table: str | None = None  # both relative to the card
     images: str | None = None
     columns: Columns = Columns()
@@ -67,6 +70,17 @@ class Card(Settings):
     def grades(self) -> list[int] | None:
         grades = [place if disease.grade is None else disease.grade for place, disease in enumerate(self.classes)]
         return grades if self.ordinal else None
+
+    def keeping(self, codes: Collection[str]) -> Self:
+        """The card with only these classes, and the questions that still divide them."""
+        questions = [
+            question.model_copy(update={"positive": positive})
+            for question in self.questions
+            if 0 < len(positive := tuple(code for code in question.positive if code in codes)) < len(codes)
+        ]
+        graded = zip_longest(self.classes, self.grades or ())  # the gaps stay gaps
+        classes = [disease.model_copy(update={"grade": grade}) for disease, grade in graded if disease.code in codes]
+        return self.model_copy(update={"classes": tuple(classes), "questions": tuple(questions)})
 
     @model_validator(mode="after")
     def _check_grades(self) -> Self:

@@ -1,8 +1,11 @@
 """The recipe's `data` and `split` blocks."""
 
+import json
 import re
+import shlex
 from typing import Annotated, Any, Literal, Self
 
+import yaml
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from medlt.settings import Settings
@@ -16,10 +19,25 @@ def _as_list(value: Any) -> Any:
 Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
 
 
+def as_flag(name: str, value: str | list[str]) -> str:
+    """The option that gives a `data` setting this value, ready to paste into a shell."""
+    text = value if isinstance(value, str) else ",".join(value)
+    try:
+        is_plain = yaml.safe_load(text) == text and (isinstance(value, str) or _as_list(text) == value)
+    except yaml.YAMLError:
+        is_plain = False
+    return "--set " + shlex.quote(f"data.{name}={text if is_plain else json.dumps(value, ensure_ascii=False)}")
+
+
 class DataSettings(Settings):
     conflicts: Literal["keep", "drop", "majority", "refuse"] = "keep"
     use_given_split: bool = True
     group_pattern: str | None = None  # a regular expression that finds the patient in an image's id
+    second_table: str | None = None  # joined by image, for groups and metadata; relative to the label table
+    skip_labels: Names = ()  # images with these labels are left out
+    exact_labels: bool = False  # true keeps `172` apart from `172.0`, and `a` from `A`
+    rare_classes: Literal["train", "pool", "drop"] = "train"  # those with fewer groups than `rare_below`
+    rare_below: int = Field(3, ge=2)
 
     # Label tables. A column left unnamed is recognised by its name; `none` means that there is no such column.
     image_column: str | None = None
@@ -28,6 +46,7 @@ class DataSettings(Settings):
     split_column: str | None = None
     metadata_columns: Names | None = None
     unlabelled: Literal["refuse", "skip"] = "refuse"
+    joined_labels: Literal["refuse", "skip", "classes"] = "refuse"  # for cells such as `Effusion|Mass`
     encoding: str = "utf-8"
     sheet: str | None = None
 

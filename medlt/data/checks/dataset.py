@@ -7,6 +7,7 @@ import pandas as pd
 from scipy.stats import chi2_contingency
 
 from medlt.data.manifest import Manifest
+from medlt.errors import listing
 from medlt.metrics.banding import as_numbers, banded
 from medlt.run.findings import Finding
 
@@ -15,6 +16,22 @@ _ASSOCIATION_NOTE, _ASSOCIATION_WARNING = 0.3, 0.5  # Cramér's V
 _SIGNIFICANCE = 0.001
 _LEAST_PER_VALUE = 5  # rarer values are pooled
 _EXPECTED_IF_ABSENT = 5
+
+
+def what_was_taken(manifest: Manifest) -> Iterator[Finding]:
+    reading = manifest.reading
+    roles = {"image": reading.image, "label": reading.label, "group": reading.group, "split": reading.split}
+    if reading.label:
+        taken = "; ".join(f"{words} as the {role}" for role, words in roles.items() if words)
+        message = f"Taken: {taken}{'' if reading.group else '; nothing as the group'}."
+        message += f" Joined by image: {reading.second_table.name}." if reading.second_table else ""
+        yield Finding(kind="columns", level="note", message=message)
+    if reading.kept or reading.left_out:
+        message, advice = f"Columns kept as metadata: {listing(map(repr, reading.kept.values()), 20) or 'none'}.", ""
+        if reading.left_out:
+            message += f" Left out, as they could single people out: {listing(map(repr, reading.left_out), 20)}."
+            advice = "The setting data.metadata_columns keeps the columns that it names." if reading.columns else ""
+        yield Finding(kind="metadata_columns", level="note", message=message, advice=advice)
 
 
 def synthetic_data(manifest: Manifest) -> Iterator[Finding]:
@@ -47,7 +64,7 @@ def split_leaks(manifest: Manifest) -> Iterator[Finding]:
         level="warning",
         message=f"The given split leaks: {' and '.join(shares)} share {link} with an image in another split. "
         "It is used as given, so results may look better than they are.",
-        advice="Move each of these groups into one split, or remove the given split and let medlt make one.",
+        advice="Move each group into one split, or let medlt split afresh with --set data.use_given_split=false",
         examples=tuple(f"{group}: {', '.join(images)}" for group, images in members.items()),
     )
 
@@ -109,7 +126,7 @@ def telltale_metadata(manifest: Manifest, traits: pd.DataFrame) -> Iterator[Find
                 "If it shows in the images, a model can learn it in place of the disease.",
                 advice="Compare results within each of its values, and validate on data from elsewhere.",
                 examples=tuple(
-                    f"no {', '.join(row.index[row])} where it is {value or 'unknown'}"
+                    f"no {listing(row.index[row])} where it is {value or 'unknown'}"
                     for value, row in absent.iterrows()
                     if row.any()
                 ),

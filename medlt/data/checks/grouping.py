@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from medlt.data.manifest import Manifest
+from medlt.data.manifest import Manifest, Reading
 from medlt.metrics.linking import linked_sets
 from medlt.recipe.data_settings import DataSettings
 from medlt.run.findings import Finding, FlowStep
@@ -21,7 +21,7 @@ _CONFLICT_OUTCOMES = {
 
 def merge_groups(manifest: Manifest, patients: pd.Series, digests: pd.Series) -> Manifest:
     """Join groups that share a DICOM PatientID or an identical image. The series are aligned with the rows."""
-    rows, card, findings = manifest.rows, manifest.card, []
+    rows, card, reading, findings = manifest.rows, manifest.card, manifest.reading, []
     named = patients.mask(patients.str.fullmatch(_PLACEHOLDER), "")
     if named.nunique() == 1 and rows["label"].nunique() > 1:  # one id for everybody is an anonymiser's
         named[:] = ""
@@ -41,6 +41,7 @@ def merge_groups(manifest: Manifest, patients: pd.Series, digests: pd.Series) ->
 
     if known.any() and not manifest.has_groups:
         card = card.model_copy(update={"group_noun": "patient"}) if card.group_noun == "group" else card
+        reading = replace(reading, group="the DICOM PatientID")
         message = f"The DICOM PatientID groups {known.sum():,} images into {named[known].nunique():,} patients."
         findings.append(Finding(kind="dicom_patients", level="note", message=message))
     shared = known & (rows["group"].groupby(named).transform("nunique") > 1)
@@ -50,10 +51,11 @@ def merge_groups(manifest: Manifest, patients: pd.Series, digests: pd.Series) ->
         examples = tuple(named[shared].unique())
         findings.append(Finding(kind="dicom_patients", level="note", message=message, advice=advice, examples=examples))
     if not (manifest.has_groups or known.all()):
-        findings.append(_no_groups(card.group_noun, int((~known).sum()), len(rows)))
+        findings.append(_no_groups(card.group_noun, int((~known).sum()), len(rows), reading))
     return replace(
         manifest,
         card=card,
+        reading=reading,
         rows=rows.assign(group=groups),
         has_groups=manifest.has_groups or bool(known.any()),
         findings=[*manifest.findings, *findings],
@@ -94,7 +96,7 @@ def settle_duplicates(manifest: Manifest, digests: pd.Series, data: DataSettings
                 level="error" if data.conflicts == "refuse" else "warning",
                 message=f"{_count(conflicts)} are identical but carry different labels. "
                 + _CONFLICT_OUTCOMES[data.conflicts],
-                advice="Correct the labels, or choose keep, drop, majority or refuse with --set data.conflicts=POLICY.",
+                advice="Correct the labels, or choose keep, drop, majority or refuse, as in --set data.conflicts=drop",
                 examples=tuple(" = ".join(f"{name} ({label})" for name, label in copies) for copies in conflicts),
             )
         )
@@ -111,7 +113,7 @@ def _count(sets: list[list[tuple[str, str]]]) -> str:
     return f"{sum(map(len, sets)):,} images in {len(sets):,} {'set' if len(sets) == 1 else 'sets'}"
 
 
-def _no_groups(noun: str, ungrouped: int, images: int) -> Finding:
+def _no_groups(noun: str, ungrouped: int, images: int, reading: Reading) -> Finding:
     noun = "patient" if noun == "group" else noun
     which = "the images" if ungrouped == images else f"{ungrouped:,} of the {images:,} images"
     return Finding(
@@ -119,6 +121,6 @@ def _no_groups(noun: str, ungrouped: int, images: int) -> Finding:
         level="warning",
         message=f"No {noun} ids were found for {which}, so the split may leak: images of one {noun} can fall on "
         "both sides of it, which makes results look better than they are.",
-        advice=f"If a {noun} can have several images, supply a table with each image's {noun} id. "
-        "In a label table, name a column that is not recognised with --set data.group_column=NAME.",
+        advice=" ".join(reading.group_advice) or f"If a {noun} can have several images, give each image its {noun}.",
+        examples=tuple(reading.group_examples),
     )

@@ -5,8 +5,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from medlt.data.sources.assembly import SPLIT_NAMES, Draft
+from medlt.data.manifest import Reading
+from medlt.data.sources.draft import Draft
 from medlt.data.sources.labels import match_labels
+from medlt.data.sources.parts import SPLIT_NAMES
 from medlt.data.sources.published import Download, require_ids
 from medlt.data.sources.tables import has_columns, whole_number
 from medlt.recipe.card import Card
@@ -47,7 +49,9 @@ def read(root: Path, card: Card, settings: DataSettings) -> Draft:
     if rows["given_split"].nunique() == 1:
         rows["given_split"] = ""
     rows["source"] = download.sources(rows["id"], download.pictures(_full_id), findings)
-    return Draft(rows, root, findings=findings)
+    reading = Reading("the column 'id_code'", "the column 'diagnosis'", split="the tables' names")
+    reading.group_advice.append("APTOS 2019 was published without patient ids, so validate on data from elsewhere.")
+    return Draft(rows, root, reading, findings=findings)
 
 
 def _full_id(text: str) -> str:

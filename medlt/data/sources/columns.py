@@ -1,12 +1,15 @@
 """Which column of a label table plays which part."""
 
+import re
 from pathlib import Path
 
 import pandas as pd
 
-from medlt.data.sources.assembly import SPLIT_NAMES
-from medlt.data.sources.tables import name_key
+from medlt.data.sources.parts import SPLIT_NAMES
+from medlt.data.sources.tables import name_key, whole_number
 from medlt.errors import MedltError, listing, nearest
+from medlt.metrics.banding import words_in
+from medlt.recipe.data_settings import as_flag
 
 # For each part, the usual names as `name_key` gives them. An earlier line wins; two names of one line are ambiguous.
 _USUAL = {
@@ -21,6 +24,7 @@ _USUAL = {
         "label labels",
         "class classname classlabel target diagnosis dx disease category",
         "grade level finding findings pathology condition outcome y",
+        "findinglabels retinopathygrade drgrade diagnostic",  # as published datasets have them
     ),
     "group": (
         "patient patientid patientno patientnumber pid subject subjectid participant participantid personid mrn",
@@ -32,6 +36,9 @@ _USUAL = {
     "split": ("split datasplit", "set subset partition"),
 }
 _NOUNS = ("lesion", "case", "study")
+_WEAK_LABELS = {name for names in _USUAL["label"][2:] for name in names.split()}  # these also name other things
+_LABEL_WORDS = {"label", "labels", "diagnosis", "diagnoses", "class", "dx"}
+_MOST_SUGGESTIONS = 4
 
 
 def usual_names(role: str) -> set[str]:
@@ -67,18 +74,69 @@ def choose_columns(rows: pd.DataFrame, named: dict[str, str | None], table: Path
     for role in (role for role, name in named.items() if not name):
         free = [column for column in columns if column not in chosen.values()]
         guesses = [[column for column in free if name_key(column) in names.split()] for names in _USUAL[role]]
+        if role == "label":
+            guesses = [_label_rivals(matches, rows[free]) for matches in guesses]
         if role == "split":
             guesses.append([column for column in free if _holds_splits(rows[column])])
         for matches in guesses:
             if len(matches) > 1:
                 raise MedltError(
                     f"{table}: expected one {role} column, found {listing(map(repr, matches))}. "
-                    f"Choose one with --set data.{role}_column=NAME."
+                    f"Choose one:\n{_choices(role, matches)}"
                 )
             if matches:
                 chosen[role] = matches[0]
                 break
     return chosen
+
+
+def _label_rivals(matches: list[str], rows: pd.DataFrame) -> list[str]:
+    """A weak name, such as `grade`, has a rival in `Final diagnosis`. A `y` beside an `x`, or of fractions, is none."""
+    if not matches or name_key(matches[0]) not in _WEAK_LABELS:
+        return matches
+    words = {column: words_in(column) or [""] for column in rows}
+    has_x = any("x" in (each[0], each[-1]) for each in words.values())
+    matches = [name for name in matches if name_key(name) != "y" or not (has_x or _holds_fractions(rows[name]))]
+    rivals = [name for name, each in words.items() if each[-1] in _LABEL_WORDS and not each[0].startswith("pred")]
+    rivals = [name for name in rivals if name not in matches and not {"age", "date", "year"} & set(words[name])]
+    return [*rivals, *matches] if matches else []
+
+
+def _holds_fractions(cells: pd.Series) -> bool:
+    return any(re.fullmatch(r"-?\d*[.,]\d+", whole_number(text)) for text in set(cells))
+
+
+def _binary_columns(table: pd.DataFrame, values: tuple[str, ...] = ("0", "1")) -> list[str]:
+    return [name for name in table if all(whole_number(text) in values for text in table[name].unique())]
+
+
+def one_hot_columns(table: pd.DataFrame) -> list[str]:
+    """The columns of noughts and ones, if most rows have exactly one 1 among them."""
+    columns = _binary_columns(table)
+    ones = (table[columns].map(whole_number) == "1").sum(axis="columns")
+    return columns if len(columns) > 1 and (ones == 1).mean() > 0.9 else []
+
+
+def no_label_column(rest: pd.DataFrame, image: str, table: Path) -> MedltError:
+    """The refusal, with an option for each column that could be the label."""
+    rest = rest[[name for name in rest if name_key(name) not in usual_names("group")]]
+    findings = _binary_columns(rest, ("0", "1", "-1", ""))
+    fit = [
+        name for name in rest if 1 < rest[name].nunique() <= max(2, len(rest) / 2) and not _holds_fractions(rest[name])
+    ]
+    fit.sort(key=lambda name: (not (_LABEL_WORDS | _WEAK_LABELS) & set(words_in(name)), name not in findings))
+    others = listing(map(repr, rest), 30) or "beside it"
+    found = f"found the images under '{image}', but no label among the columns {others}"
+    if len(findings) > 1:
+        found += ". Several are marked with 0 and 1, but not once in each row, and medlt gives each image one class"
+    if not fit:
+        return MedltError(f"{table}: {found}. Add a column named 'label', or name one with data.label_column.")
+    skip = "" if all(rest[name].all() for name in fit[:_MOST_SUGGESTIONS]) else " --set data.unlabelled=skip"
+    return MedltError(f"{table}: {found}. Name the column to learn, such as:\n{_choices('label', fit, skip)}")
+
+
+def _choices(role: str, columns: list[str], more: str = "") -> str:
+    return "\n".join(f"  {as_flag(f'{role}_column', name)}{more}" for name in columns[:_MOST_SUGGESTIONS])
 
 
 def _holds_splits(cells: pd.Series) -> bool:

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from medlt.data.sources.assembly import Draft
+from medlt.data.manifest import Reading
+from medlt.data.sources.draft import Draft
 from medlt.data.sources.labels import match_labels, one_hot_labels
 from medlt.data.sources.published import Download, require_ids
 from medlt.data.sources.tables import name_key
@@ -17,6 +18,10 @@ from medlt.run.findings import Finding, FlowStep
 _EXPECTED = (
     "ISIC_*.jpg images with ISIC2018_Task3_Training_GroundTruth.csv (image,MEL,NV,...) "
     "or HAM10000_metadata.csv (lesion_id,image_id,dx,...)"
+)
+_LESION_ADVICE = (
+    "Put ISIC2018_Task3_Training_LesionGroupings.csv, from the challenge, or HAM10000_metadata.csv, from Kaggle or "
+    "the Harvard Dataverse, anywhere in the folder that --data names."
 )
 _RENAMED = {
     "image": "id",
@@ -46,7 +51,9 @@ def read(root: Path, card: Card, settings: DataSettings) -> Draft:
     rows = _joined(tidy, card)
     pictures = {name: paths for name, paths in download.pictures(str.upper).items() if re.fullmatch(r"ISIC_\d+", name)}
 
-    draft = Draft(rows, root, flow=[FlowStep(step="Images in the label tables", images=len(rows))])
+    reading = Reading("the ISIC id", "the ground truth's diagnosis", "the column 'lesion_id'", "the tables' names")
+    reading.group_advice.append(_LESION_ADVICE)
+    draft = Draft(rows, root, reading, flow=[FlowStep(step="Images in the label tables", images=len(rows))])
     from_official = [table["id"] for path, table in tidy.items() if _OFFICIAL_TABLE.search(name_key(path.name))]
     rows["official"] = rows["id"].isin(pd.concat(from_official) if from_official else [])
     used = _choose_parts(rows, set(pictures), draft.findings)

@@ -1,141 +1,142 @@
-"""A table with a row for each image: its file, its label, and perhaps its patient, split and metadata."""
+"""A table with a row for each image, or one for each part: its file, its label, and perhaps its patient and more."""
 
-import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
 
-from medlt.data.sources.assembly import SPLIT_NAMES, Draft, metadata_name
-from medlt.data.sources.class_folders import shortest_ids
-from medlt.data.sources.columns import choose_columns, group_noun, header_score, named_column, usual_names
+from medlt.data.manifest import Reading
+from medlt.data.sources.columns import choose_columns, group_noun, header_score, no_label_column, one_hot_columns
+from medlt.data.sources.draft import Draft
+from medlt.data.sources.joined_labels import settle_joined_labels
 from medlt.data.sources.labels import one_hot_labels
-from medlt.data.sources.locating import Locator, refuse_rounded_ids
-from medlt.data.sources.tables import name_key, read_table, whole_number
+from medlt.data.sources.locating import image_ids, locate_images, refuse_rounded_ids
+from medlt.data.sources.metadata import add_metadata, named_metadata
+from medlt.data.sources.other_tables import joined_with_second_table, suggest_second_table, tables_beside
+from medlt.data.sources.parts import given_splits, part_of
+from medlt.data.sources.tables import name_key, read_table
 from medlt.errors import MedltError, listing
 from medlt.recipe.card import Card, Columns
 from medlt.recipe.data_settings import DataSettings
-from medlt.run.findings import Finding, FlowStep
 
 _EXPECTED = (
     "a header with an image column and a label column. "
-    "Name them with --set data.image_column=NAME --set data.label_column=NAME"
+    "Name them with the settings data.image_column and data.label_column, each after --set"
 )
 
 
-def read(path: Path, root: Path, card: Card | None, settings: DataSettings) -> Draft:
+def named_columns(card: Card | None, settings: DataSettings) -> dict[str, str | None]:
     in_card = (card.columns if card else Columns()).model_dump()
-    named = {role: getattr(settings, f"{role}_column") or name for role, name in in_card.items()}
-    table = read_table(path, settings, is_header=lambda cells: header_score(cells, named), expected=_EXPECTED)
-    columns = choose_columns(table, named, path)
-    one_hot = [] if "label" in columns else _one_hot_columns(table.drop(columns=list(columns.values())))
-    if "image" not in columns or not ("label" in columns or one_hot):
-        raise MedltError(f"{path}: found the columns {listing(map(repr, table), 30)}. Expected {_EXPECTED}.")
+    return {role: getattr(settings, f"{role}_column") or name for role, name in in_card.items()}
 
-    rows = pd.DataFrame({"id": table[columns["image"]]})
-    refuse_rounded_ids(rows["id"], path)
-    rows["label"] = one_hot_labels(table[one_hot], path) if one_hot else table[columns["label"]]
-    if "group" in columns:
-        rows["group"] = table[columns["group"]]
-        refuse_rounded_ids(rows["group"], path)
-    if "split" in columns and settings.use_given_split:
-        rows["given_split"] = given_splits(table[columns["split"]], path)
-    for column in metadata_columns(table, [*columns.values(), *one_hot], card, settings, path):
-        name = metadata_name(column)
-        while name in rows:
-            name += "_2"
-        rows[name] = table[column]
 
-    used = {role: f"'{column}'" for role, column in columns.items()} | ({"label": listing(one_hot)} if one_hot else {})
-    message = f"Columns used: {'; '.join(f'{column} as the {role}' for role, column in used.items())}."
-    draft = Draft(
-        rows, path, group_noun(columns.get("group")), [Finding(kind="columns", level="note", message=message)]
-    )
+def read_label_table(path: Path, named: dict[str, str | None], settings: DataSettings) -> pd.DataFrame:
+    return read_table(path, settings, is_header=lambda cells: header_score(cells, named), expected=_EXPECTED)
+
+
+def read(paths: Sequence[Path], root: Path, card: Card | None, settings: DataSettings) -> Draft:
+    """Several tables are the parts of one dataset, each named for its part."""
+    named = named_columns(card, settings)
+    parts = [_read_part(path, root, named, settings, len(paths) > 1) for path in paths]
+    if len({name_key(reading.label) for _, _, reading in parts}) > 1:
+        found = listing(f"{reading.label} in {path.name}" for path, (*_, reading) in zip(paths, parts, strict=True))
+        raise MedltError(f"{root}: expected the same label column in every part, found {found}. Name them alike.")
+    reading = parts[0][2]
+    reading.tables = tuple(paths)
+    draft = Draft(pd.concat(rows for rows, _, _ in parts), paths[0] if len(paths) == 1 else root, reading)
+    draft.rows["id"] = image_ids(draft.rows, root)
+    draft.rows = draft.rows.drop(columns="part").fillna("")
+    if len(paths) > 1:
+        reading.label += f" of {listing(path.name for path in paths)}"
+        reading.split = reading.split or "the tables' names"
+
+    headings: dict[str, str] = {}  # the parts may write a heading differently
+    for _, rest, _ in parts[1:]:
+        headings = {name_key(name): name for name in parts[0][1]} | headings
+        rest.columns = [headings.setdefault(name_key(name), name) for name in rest]
+    rest = pd.concat(rest for _, rest, _ in parts).fillna("")
+    beside = tables_beside(paths, root)
+    rest = joined_with_second_table(draft, rest, named["group"], beside, settings)
+    _add_groups(draft, rest, named["group"])
+    add_metadata(draft, rest, _group_columns(reading), named_metadata(card, settings), draft.origin)
+    if not reading.group and not named["group"] and not settings.group_pattern:
+        suggest_second_table(draft, beside, settings)
+
     _keep_labelled(draft, settings)
+    settle_joined_labels(draft, card, settings.joined_labels)
     _note_missing_splits(draft)
-    _add_sources(draft, root)
     return draft
 
 
-def _one_hot_columns(table: pd.DataFrame) -> list[str]:
-    """The columns of noughts and ones, if most rows have exactly one 1 among them."""
-    columns = [name for name in table if {whole_number(text) for text in set(table[name])} <= {"0", "1"}]
-    ones = (table[columns].map(whole_number) == "1").sum(axis="columns")
-    return columns if len(columns) > 1 and (ones == 1).mean() > 0.9 else []
+def add_second_table(draft: Draft, settings: DataSettings) -> None:
+    """For a layout that has no label table: groups and metadata from the table that `data.second_table` names."""
+    rest = joined_with_second_table(draft, draft.rows[[]], settings.group_column, [], settings)
+    _add_groups(draft, rest, settings.group_column)
+    add_metadata(draft, rest, _group_columns(draft.reading), settings.metadata_columns, draft.origin)
 
 
-def given_splits(cells: pd.Series, path: Path) -> pd.Series:
-    splits = cells.map({text: SPLIT_NAMES.get(name_key(text)) if text else "" for text in set(cells)})
-    if splits.isna().any():
-        line = splits.isna().idxmax()
-        raise MedltError(
-            f"{path}, line {line}: expected train, val, test or nothing under '{cells.name}', found '{cells[line]}'. "
-            "If that column is no split, add --set data.split_column=none."
-        )
-    return splits
+def _read_part(
+    path: Path, root: Path, named: dict[str, str | None], settings: DataSettings, is_one_of_several: bool
+) -> tuple[pd.DataFrame, pd.DataFrame, Reading]:
+    """The table's images, labels and splits; all its columns but those; and what was taken."""
+    table = read_label_table(path, named, settings)
+    columns = choose_columns(table, named | {"group": "none"}, path)
+    if "image" not in columns:
+        raise MedltError(f"{path}: found the columns {listing(map(repr, table), 30)}. Expected {_EXPECTED}.")
+    rest = table.drop(columns=list(columns.values()))
+    one_hot = [] if "label" in columns else one_hot_columns(rest)
+    if not ("label" in columns or one_hot):
+        raise no_label_column(rest, columns["image"], path)
+
+    rows = pd.DataFrame({"id": table[columns["image"]]})
+    if not rows["id"].all():
+        lines = listing(rows.index[rows["id"] == ""])
+        raise MedltError(f"{path}: expected an image on every row, found none on line {lines}.")
+    refuse_rounded_ids(rows["id"], path)
+    rows["label"] = one_hot_labels(table[one_hot], path) if one_hot else table[columns["label"]]
+    rows["part"] = part_of(str(path.relative_to(root)) if is_one_of_several else path.name)
+    rows["given_split"] = rows["part"] if is_one_of_several else ""
+    if "split" in columns and settings.use_given_split:
+        rows["given_split"] = given_splits(table[columns["split"]], path)
+        rows["part"] = rows["part"] if is_one_of_several else rows["given_split"]
+    rows["id"], rows["source"] = locate_images(rows, root, path, is_one_of_several)
+
+    words = {role: f"the column '{column}'" for role, column in columns.items()}
+    words |= {"label": f"the columns {listing(sorted(one_hot))}"} if one_hot else {}
+    reading = Reading(words["image"], words["label"], split=words.get("split", ""), columns=columns)
+    return rows, rest.drop(columns=one_hot), reading
 
 
-def metadata_columns(
-    table: pd.DataFrame, used: list[str], card: Card | None, settings: DataSettings, path: Path
-) -> list[str]:
-    if settings.metadata_columns is not None:
-        return [named_column(name, list(table), "data.metadata_columns", path) for name in settings.metadata_columns]
-    if card and card.metadata:
-        return [named_column(name, list(table), "the card's metadata", path) for name in card.metadata]
-    # Metadata reaches reports, so identifiers stay out unless they are asked for.
-    identifiers = usual_names("image") | usual_names("group") | {"name", "patientname", "dob", "dateofbirth"}
-    return [
-        column
-        for column in table
-        if column not in used
-        and name_key(column) not in identifiers
-        and not re.fullmatch(r"column \d+|Unnamed: \d+", column)
-    ]
+def _add_groups(draft: Draft, rest: pd.DataFrame, named: str | None) -> None:
+    reading = draft.reading
+    if column := choose_columns(rest, {"group": named}, draft.origin).get("group"):
+        refuse_rounded_ids(rest[column], draft.origin)
+        draft.rows["group"], draft.group_noun = rest[column], group_noun(column)
+        reading.columns["group"], reading.group = column, f"the column '{column}'"
+
+
+def _group_columns(reading: Reading) -> list[str]:
+    return [reading.columns["group"]] if "group" in reading.columns else []
 
 
 def _keep_labelled(draft: Draft, settings: DataSettings) -> None:
     rows = draft.rows
-    if not rows["id"].all():
-        lines = rows.index[rows["id"] == ""]
-        raise MedltError(f"{draft.origin}: expected an image on every row, found none on line {listing(lines)}.")
     empty = rows["label"] == ""
-    if not empty.any():
-        return
-    if settings.unlabelled == "refuse" or empty.all():
+    if empty.any() and (settings.unlabelled == "refuse" or empty.all()):
+        advice = "" if empty.all() else " To leave such rows out, add --set data.unlabelled=skip"
         raise MedltError(
             f"{draft.origin}: expected a label on every row, found none on line {listing(rows.index[empty])}, which "
-            f"starts with '{rows['id'][empty].iloc[0]}'. To leave such rows out, add --set data.unlabelled=skip."
+            f"starts with '{rows['id'][empty].iloc[0]}'.{advice}"
         )
-    message = f"{empty.sum():,} rows have no label and are not used."
-    draft.findings.append(Finding(kind="unlabelled", level="note", message=message, examples=tuple(rows["id"][empty])))
-    draft.flow.append(FlowStep(step="Rows in the label table", images=len(rows)))
-    draft.rows = rows[~empty].copy()
+    draft.leave_out(empty, "unlabelled", "rows have no label")
 
 
 def _note_missing_splits(draft: Draft) -> None:
     rows = draft.rows
-    if "given_split" in rows and rows["given_split"].any() and (empty := rows["given_split"] == "").any():
-        draft.findings.append(
-            Finding(
-                kind="some_splits_missing",
-                level="warning",
-                message=f"{empty.sum():,} rows name no split. Each follows its group, or else counts as training.",
-                advice="Fill in the column, or remove the rows that are not meant to be used.",
-                examples=tuple(rows["id"][empty]),
-            )
+    if rows["given_split"].any() and (empty := rows["given_split"] == "").any():
+        draft.warn(
+            "some_splits_missing",
+            f"{empty.sum():,} rows name no split. Each follows its group, or else counts as training.",
+            "Fill in the column, or remove the rows that are not meant to be used.",
+            tuple(rows["id"][empty]),
         )
-
-
-def _add_sources(draft: Draft, root: Path) -> None:
-    rows, locator = draft.rows, Locator(root, draft.origin)
-    names, sources = zip(*(locator.locate(text, line) for line, text in rows["id"].items()), strict=True)
-    if locator.missing == len(rows):
-        raise MedltError(
-            f"Looked in {root} for the images of {draft.origin}, such as '{rows['id'].iloc[0]}', and found none. "
-            "Point --data at their folder, or name their column with --set data.image_column=NAME."
-        )
-    first_name: dict[object, str] = {}  # one file may be written in two ways
-    rows["id"] = [first_name.setdefault(source, name) for name, source in zip(names, sources, strict=True)]
-    rows["source"] = list(sources)
-    files = rows.drop_duplicates("source")
-    shared = rows["id"].isin(files["id"][files["id"].duplicated()])  # and one name may reach two files
-    rows["id"] = shortest_ids(rows["id"].where(~shared, rows["source"].map(lambda source: source.paths[0])))

@@ -3,21 +3,35 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable
 from pathlib import Path
 
 import pandas as pd
 
+from medlt.data.sources.draft import Draft
 from medlt.data.sources.tables import whole_number
 from medlt.errors import MedltError, listing, nearest
 from medlt.recipe.card import Card, Disease
+from medlt.recipe.data_settings import as_flag
 
 MAX_CLASSES = 1_000
+NUMBER = re.compile(r"-?\d+(?:[.,]\d+)?")
+UNKNOWN_WORDS = {"", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "?", "-", "–", "—"}
+_NO_LABEL = re.compile(
+    r"unk(nown)?( .*)?|un(labell?ed|specified|determined|classified|graded|assigned)|missing|pending|tb[acd]"
+    r"|no (label|data)|not (known|available|specified|labell?ed|given|recorded|stated)|n\W?a\W?|nan|null|<na>|[?.-]+"
+)
+_PLAIN_MARKS = str.maketrans("‐‑‒–—−‘’", "------''")
 
 
 def spelling_key(text: str) -> str:
-    """Equal for texts that differ only in case, in spacing or as `1.0` does from `1`. `HER2+` is not `HER2-`."""
-    return " ".join(unicodedata.normalize("NFC", whole_number(text)).casefold().split())
+    """Equal for texts that differ only in case, width or spacing, or as `1.0` and `01` do from `1`.
+
+    `HER2+` is not `HER2-`.
+    """
+    text = text if text.isascii() else unicodedata.normalize("NFKC", text).translate(_PLAIN_MARKS)
+    key = " ".join(whole_number(text).casefold().split())
+    return (key.lstrip("0") or "0") if key.isdecimal() else key
 
 
 def natural_order(text: str) -> list[tuple[int, str]]:
@@ -25,23 +39,62 @@ def natural_order(text: str) -> list[tuple[int, str]]:
     return [(len(part), part) if part.isdigit() else (0, part) for part in re.split(r"(\d+)", text.casefold())]
 
 
-def one_spelling(texts: pd.Series) -> pd.Series:
+def one_spelling(texts: pd.Series, key: Callable[[str], str] = spelling_key) -> pd.Series:
     """Each text in the commonest of its spellings."""
     counts = Counter(texts)
     chosen: dict[str, str] = {}
-    for text in sorted(counts, key=lambda text: (-counts[text], text)):
-        chosen.setdefault(spelling_key(text), " ".join(whole_number(text).split()))
-    return texts.map({text: chosen[spelling_key(text)] for text in counts})
+    spelled = {
+        text: chosen.setdefault(key(text), " ".join(whole_number(text).split()))
+        for text in sorted(counts, key=lambda text: (-counts[text], text))
+    }
+    return texts.map(spelled)
 
 
-def classes_found(labels: Iterable[str], where: Path) -> tuple[Disease, ...]:
-    codes = set(labels)
+def skip_labels(draft: Draft, card: Card | None, names: tuple[str, ...]) -> None:
+    """Leave out the images with these labels, in any spelling that a card gives them."""
+    labels = draft.rows["label"]
+    classes = [{d.code, d.name, *d.aliases} for d in card.classes] if card else []
+    keys = labels.map({text: spelling_key(text) for text in set(labels)})
+    skipped = pd.Series(False, labels.index)
+    for name in names:
+        spellings = next((each for each in classes if spelling_key(name) in map(spelling_key, each)), {name})
+        if not (found := keys.isin(set(map(spelling_key, spellings)))).any() and not card:
+            raise MedltError(f"data.skip_labels names '{name}', which no image has. {nearest(name, set(labels))}")
+        skipped |= found
+    if skipped.all():
+        raise MedltError(f"{draft.origin}: data.skip_labels leaves no image.")
+    draft.leave_out(skipped, "skipped_labels", f"images have a label to skip ({listing(names)})")
+
+
+def card_from_labels(draft: Draft, exact: bool) -> Card:
+    labels = draft.rows["label"]
+    spelled = dict(zip(labels, labels if exact else one_spelling(labels), strict=True))
+    codes = sorted(set(spelled.values()), key=lambda code: (natural_order(code), code))
     if len(codes) > MAX_CLASSES:
         raise MedltError(
-            f"{where}: expected at most {MAX_CLASSES:,} classes, found {len(codes):,}, such as "
-            f"{listing(sorted(codes), 3)}. Check which column or folders hold the labels."
+            f"{draft.origin}: expected at most {MAX_CLASSES:,} classes, found {len(codes):,}, such as "
+            f"{listing(codes, 3)}. Check which column or folders hold the labels."
         )
-    return tuple(Disease(code=code, name=code) for code in sorted(codes, key=natural_order))
+    if changed := sorted(f"'{text}' as '{code}'" for text, code in spelled.items() if text != code):
+        outcome = "count as one class" if len(codes) < len(spelled) else "are written plainly"
+        message = f"Labels that differ only in case, spacing or how a number is written {outcome}: {listing(changed)}."
+        draft.note("label_spellings", message, "To take every label as it stands, add --set data.exact_labels=true")
+    _warn_of_missing_labels(draft, codes)
+    return Card(name=draft.origin.stem or "dataset", classes=tuple(Disease(code=code, name=code) for code in codes))
+
+
+def _warn_of_missing_labels(draft: Draft, codes: list[str]) -> None:
+    """`none` is a usual class among words, and nobody names a folder `NA` by accident."""
+    words = [code for code in codes if not NUMBER.fullmatch(code)]
+    suspects = [code for code in words if _NO_LABEL.fullmatch(spelling_key(code))]
+    if len(words) == 1 and len(codes) > 2 and words[0].lower() in UNKNOWN_WORDS:
+        suspects = words
+    if suspects := [code for code in suspects if draft.reading.tables or code.lower() != "na"]:
+        draft.warn(
+            "label_may_be_missing",
+            f"{listing(map(repr, suspects))} is taken as a class, though it may stand for a missing label.",
+            f"To leave those images out, add {as_flag('skip_labels', suspects)}",
+        )
 
 
 def match_labels(labels: pd.Series, card: Card, where: Path) -> pd.Series:

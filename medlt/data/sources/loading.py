@@ -4,18 +4,19 @@ import os
 from pathlib import Path
 
 from medlt.data.manifest import Manifest
-from medlt.data.sources import aptos2019, class_folders, demo, isic2018, label_table, octa500
+from medlt.data.sources import aptos2019, data_folder, demo, isic2018, label_table, octa500
 from medlt.data.sources.assembly import assemble
 from medlt.data.sources.walking import IMAGE_SUFFIXES
 from medlt.errors import MedltError, listing, nearest
 from medlt.files import read_yaml, shipped
-from medlt.recipe.card import Card
+from medlt.recipe.card import Card, Columns
 from medlt.recipe.data_settings import DataSettings
 
 _PUBLISHED = {"isic2018": isic2018.read, "aptos2019": aptos2019.read, "octa500": octa500.read}
+_TABLE, _FOLDERS = "a label table", "a folder of classes"
 _READ_ONLY_BY = {
-    "a label table": ("image_column", "label_column", "group_column", "split_column", "metadata_columns", "unlabelled"),
-    "a folder of classes": ("subfolders",),
+    _TABLE: (*(f"{role}_column" for role in Columns.model_fields), "metadata_columns", "unlabelled", "joined_labels"),
+    _FOLDERS: ("subfolders",),
     "octa500": ("subsets", "projections", "volumes"),
 }
 _KINDS = "a dataset's name, a data card, a label table or a folder of classes"
@@ -37,41 +38,44 @@ def load_manifest(dataset: str | Path, data: Path | None, settings: DataSettings
     """List the dataset's labelled images, without reading their pixels. `data` is the folder given by `--data`."""
     path, card = _resolve(dataset), load_card(dataset)
     data = _absolute(data) if data else None
-    _refuse_unread(settings, _kind(path, card))
     if card and card.layout == "demo":
         if data:
             raise MedltError(f"demo is generated and takes no --data, found {data}. For your own: medlt train {data}")
+        _refuse_unread(settings, "demo")
         root = demo.demo_folder()
-        draft = label_table.read(root / demo.TABLE, root, card, settings)
-        draft.findings.clear()  # which columns were used is of no interest here
-    elif card and card.layout:
+        draft = label_table.read([root / demo.TABLE], root, card, settings)
+    elif card and card.layout in _PUBLISHED:
+        _refuse_unread(settings, card.layout)
         root = data or _absolute(path.parent / card.images if card.images else Path("data", card.layout))
         draft = _PUBLISHED[card.layout](root, card, settings)
-    elif card and card.table:
-        table = _absolute(path.parent / card.table)
-        root = _folder(data or _absolute(path.parent / card.images if card.images else table.parent))
-        draft = label_table.read(table, root, card, settings)
-    elif card:
-        root = _folder(data or _absolute(path.parent / (card.images or "")))
-        draft = class_folders.read(root, settings)
-    elif path.is_dir():
-        if data and data != path:
-            raise MedltError(f"Expected one folder of images, found {path} and --data {data}. Leave out --data.")
-        root, draft = path, class_folders.read(path, settings)
+    elif table := (card.table and _absolute(path.parent / card.table) if card else path.is_file() and path):
+        _refuse_unread(settings, _TABLE)
+        root = _folder(data or _absolute(path.parent / card.images if card and card.images else table.parent), card)
+        draft = label_table.read([table], root, card, settings)
     else:
-        root = _folder(data or path.parent)
-        draft = label_table.read(path, root, None, settings)
+        root = _data_folder(path, card, data)
+        draft = data_folder.read(root, card, settings)
+        _refuse_unread(settings, _TABLE if draft.reading.tables else _FOLDERS)
+    if settings.second_table and not draft.reading.tables:
+        label_table.add_second_table(draft, settings)
     return assemble(draft, card, root, settings)
 
 
-def _kind(path: Path, card: Card | None) -> str:
-    if card and card.layout:
-        return card.layout
-    return "a label table" if (card.table if card else path.is_file()) else "a folder of classes"
+def _data_folder(path: Path, card: Card | None, data: Path | None) -> Path:
+    if card is None:
+        if data and data != path:
+            raise MedltError(f"Expected one folder of images, found {path} and --data {data}. Leave out --data.")
+        return path
+    usual = Path("data", card.name) if path in shipped_cards().values() else path.parent / (card.images or "")
+    return _folder(data or _absolute(usual), card)
 
 
 def _refuse_unread(settings: DataSettings, kind: str) -> None:
-    changed = settings.model_dump(exclude_defaults=True)
+    changed = set(settings.model_dump(exclude_defaults=True))
+    if settings.second_table:
+        changed -= {"image_column", "group_column", "metadata_columns"}
+    if kind == _FOLDERS and (settings.label_column or "").lower() == "none":
+        changed.remove("label_column")
     for reader, names in _READ_ONLY_BY.items():
         if reader != kind and (unread := [f"data.{name}" for name in names if name in changed]):
             raise MedltError(f"Only {reader} takes {listing(unread)}, and this dataset is {kind}. Leave it out.")
@@ -94,7 +98,8 @@ def _absolute(path: Path) -> Path:
     return Path(os.path.normpath(Path(path).expanduser().absolute()))
 
 
-def _folder(path: Path) -> Path:
+def _folder(path: Path, card: Card | None) -> Path:
     if not path.is_dir():
-        raise MedltError(f"Looked for the images in {path} and found no such folder. Point --data at them.")
+        access = f" {card.access}" if card and card.access else ""
+        raise MedltError(f"Looked for the images in {path} and found no such folder. Point --data at them.{access}")
     return path

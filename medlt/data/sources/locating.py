@@ -2,13 +2,15 @@
 
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 import pandas as pd
 
 from medlt.data.manifest import Source
+from medlt.data.sources.parts import part_of
 from medlt.data.sources.tables import whole_number
 from medlt.data.sources.walking import as_text, inside, is_image, walk, without_suffix
 from medlt.errors import MedltError, listing
@@ -25,26 +27,70 @@ def refuse_rounded_ids(ids: pd.Series, table: Path) -> None:
             )
 
 
-class Locator:
-    """Finds a path as written and, failing that, the one file below the root whose path ends that way."""
+def locate_images(rows: pd.DataFrame, root: Path, table: Path, by_part: bool) -> tuple[list[str], list[Source]]:
+    """Each row's name, spelled as on disk, and its source. A missing image keeps the place where it should be."""
+    locator = _Locator(root, table, by_part)
+    cells = list(rows[["id", "part"]].itertuples(name=None))
+    for has_moved in (False, True):  # a relative path is cut short only if the whole table needs it
+        found = [locator.locate(text, line, part, has_moved) for line, text, part in cells]
+        if any(exists for _, _, exists in found):
+            return [name for name, _, _ in found], [Source((path,)) for _, path, _ in found]
+    raise MedltError(
+        f"Looked in {root} for the images of {table}, such as '{rows['id'].iloc[0]}', and found none. "
+        "Point --data at their folder, or name their column with the setting data.image_column."
+    )
 
-    def __init__(self, root: Path, table: Path) -> None:
-        self.root, self.table = root, table
+
+def image_ids(rows: pd.DataFrame, root: Path) -> pd.Series:
+    """One id for each file: a file may be written in two ways, and one name may reach a file in each part."""
+    first: dict[Source, tuple[str, str]] = {}
+    for name, part, source in zip(rows["id"], rows["part"], rows["source"], strict=True):
+        first.setdefault(source, (name, f"{part}/{name}".lstrip("/")))
+    choices = (
+        {source: name for source, (name, _) in first.items()},
+        {source: with_part for source, (_, with_part) in first.items()},
+        {source: as_text(source.paths[0].removeprefix(inside(str(root), ""))) for source in first},
+    )
+    names = next((names for names in choices if len(set(names.values())) == len(first)), choices[-1])
+    return shortest_ids(rows["source"].map(lambda source: names[source]))
+
+
+def shortest_ids(names: pd.Series) -> pd.Series:
+    """Names without their ending, except where only the ending tells two files apart."""
+    uses = Counter(without_suffix(name) for name in set(names))
+    return names.map(lambda name: without_suffix(name) if uses[without_suffix(name)] == 1 else name)
+
+
+class _Locator:
+    """Finds a path as written and, failing that, the one file below the root whose path ends that way.
+
+    With `by_part`, a part that has a folder of its own never takes its images from another part's.
+    """
+
+    def __init__(self, root: Path, table: Path, by_part: bool) -> None:
+        self.root, self.table, self.by_part = root, table, by_part
         self._prefix = inside(str(root), "")
-        self.missing = 0
         self._moved_from: dict[str, str] = {}
 
-    def locate(self, text: str, line: int) -> tuple[str, Source]:
-        """The image's name, spelled as on disk, and its source. A missing image keeps the place where it should be."""
+    def locate(self, text: str, line: int, part: str, has_moved: bool) -> tuple[str, str, bool]:
         written = os.path.normpath(text.replace("\\", "/")).replace(os.sep, "/")
-        is_absolute = bool(re.match(r"/|[A-Za-z]:/", written))
-        path = self._as_written(written) or (self._moved if is_absolute else self._search)(written, line)
+        is_foreign = has_moved or bool(re.match(r"/|[A-Za-z]:/", written))
+        path = self._as_written(written) or (self._moved if is_foreign else self._search)(written, line, part)
         if path is None:
-            self.missing += 1
-            return written, Source((str(self.root / written),))
-        parts = path.removeprefix(self._prefix).split(os.sep)  # noqa: PTH206
-        name = "/".join(parts if is_absolute else parts[-written.count("/") - 1 :])
-        return as_text(name), Source((path,))
+            return written, str(self.root / written), False
+        below = path.removeprefix(self._prefix)
+        if not below.isascii():
+            self._refuse_lookalikes(below, line)
+        parts = below.split(os.sep)  # noqa: PTH206
+        return as_text("/".join(parts if is_foreign else parts[-written.count("/") - 1 :])), path, True
+
+    def _refuse_lookalikes(self, below: str, line: int) -> None:
+        same = self._by_ending.get(as_text(below).replace(os.sep, "/").casefold(), [])
+        if len(same := [path for path in same if as_text(path.removeprefix(self._prefix)) == as_text(below)]) > 1:
+            raise MedltError(
+                f"{self.table}, line {line}: expected one image for '{as_text(below)}', found {len(same)} whose paths "
+                f"differ only in how their accents are stored: {listing(map(ascii, same), 2)}. Rename one."
+            )
 
     def _as_written(self, written: str) -> str | None:
         path = os.path.normpath(self.root / written)
@@ -53,10 +99,12 @@ class Locator:
         path = os.path.normpath(self.table.parent / written)
         return path if path.startswith(self._prefix) and os.path.exists(path) else None  # noqa: PTH110
 
-    def _moved(self, written: str, line: int) -> str | None:
-        """An absolute path from another computer: the longest end of it that exists below the root."""
+    def _moved(self, written: str, line: int, part: str) -> str | None:
+        """A path from another place: the longest end of it that exists below the root, or that names a folder too."""
         parts = written.split("/")
-        path = next(filter(None, (self._as_written("/".join(parts[n:])) for n in range(1, len(parts)))), None)
+        ends = ["/".join(parts[n:]) for n in range(1, len(parts))]
+        found = chain(map(self._as_written, ends), (self._search(end, line, part) for end in ends[:-1]))
+        path = next(filter(None, found), None)
         if path and (other := self._moved_from.setdefault(path, written)) != written:
             raise MedltError(
                 f"{self.table}, line {line}: expected an image each for '{other}' and '{written}', found only {path}. "
@@ -64,12 +112,12 @@ class Locator:
             )
         return path
 
-    def _search(self, written: str, line: int) -> str | None:
+    def _search(self, written: str, line: int, part: str) -> str | None:
         key = written.casefold()
         matches = self._by_ending.get(key) or self._by_ending.get(whole_number(key))
         if not matches and (number := whole_number(key)).isdecimal():  # spreadsheets drop leading zeros
             matches = self._by_number.get(number.lstrip("0"))
-        if not matches:
+        if not matches or not (matches := self._of_part(matches, part)):
             return None
         exact = [path for path in matches if without_suffix(path).endswith(without_suffix(written))]
         if len(exact or matches) > 1:
@@ -79,11 +127,33 @@ class Locator:
             )
         return (exact or matches)[0]
 
+    def _of_part(self, paths: list[str], part: str) -> list[str]:
+        if not part or (len(paths) == 1 and not self.by_part):
+            return paths
+        parts = {path: self._folder_parts[path.rpartition(os.sep)[0]] for path in paths}
+        own = [path for path in paths if parts[path] == part] or [path for path in paths if not parts[path]]
+        if not self.by_part:
+            return own if own and parts[own[0]] else paths
+        paths = own if own or part in self._folder_parts.values() else paths
+        # A download may hold the same names again for another task, beside tables of its own.
+        shared = {path: len(os.path.commonpath([path, self.table])) for path in paths}
+        return [path for path in paths if shared[path] == max(shared.values())]
+
+    @cached_property
+    def _walked(self) -> list[tuple[str, list[str]]]:
+        return list(walk(self.root))
+
+    @cached_property
+    def _folder_parts(self) -> dict[str, str]:
+        has_images = {folder: any(is_image(inside(folder, name)) for name in names) for folder, names in self._walked}
+        folders = {path for folder in has_images if has_images[folder] for path in (folder, str(Path(folder).parent))}
+        return defaultdict(str, {folder: part_of(folder[len(self._prefix) :]) for folder in folders})
+
     @cached_property
     def _by_ending(self) -> dict[str, list[str]]:
         """Each image and each folder of files, under every end of its path, with and without the file's ending."""
         index = defaultdict(list)
-        for folder, names in walk(self.root):
+        for folder, names in self._walked:
             paths = [inside(folder, name) for name in names]
             images = [path for path in paths if is_image(path)]
             if len(images) > 1 and folder != str(self.root):

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from medlt.data.manifest import Source
-from medlt.data.sources.assembly import Draft
+from medlt.data.manifest import Reading, Source
+from medlt.data.sources.draft import Draft
 from medlt.data.sources.labels import match_labels
 from medlt.data.sources.published import Download, require_ids, require_same_copies
 from medlt.data.sources.tables import has_columns, name_key, whole_number
@@ -31,7 +31,10 @@ def read(root: Path, card: Card, settings: DataSettings) -> Draft:
     tables = download.tables(has_columns("ID", "Disease"), usual_name="text.?labels")
     # The download repeats a subset's table in several of its parts.
     rows = pd.concat(_tidy(table, path, card) for path, table in tables.items()).drop_duplicates()
-    draft = Draft(rows, root, flow=[FlowStep(step="Subjects in the label tables", images=rows["id"].nunique())])
+    reading = Reading("the column 'ID'", "the column 'Disease'", "the column 'ID'")
+    draft = Draft(
+        rows, root, reading, flow=[FlowStep(step="Subjects in the label tables", images=rows["id"].nunique())]
+    )
 
     inputs = _volumes(download) if settings.volumes else _projections(download)
     on_disk = {subject for paths in inputs.values() for subject in paths}

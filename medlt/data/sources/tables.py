@@ -59,7 +59,7 @@ def has_columns(*names: str) -> HeaderTest:
 
 
 def read_table(
-    path: Path, settings: DataSettings | None = None, *, is_header: HeaderTest, expected: str
+    path: Path, settings: DataSettings | None = None, *, is_header: HeaderTest, expected: str, rows: int | None = None
 ) -> pd.DataFrame:
     """The rows under the header, as trimmed text, indexed by their line in the file.
 

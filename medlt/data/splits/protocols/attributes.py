@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from medlt.data.manifest import Manifest
-from medlt.data.sources.assembly import metadata_name
+from medlt.data.sources.metadata import metadata_name
 from medlt.errors import MedltError, nearest
 from medlt.metrics.banding import UNKNOWN as UNKNOWN_LEVEL
 from medlt.metrics.banding import as_numbers, banded

@@ -1,0 +1,39 @@
+"""What the reader of a layout hands over, to be made into a manifest."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pandas as pd
+
+from medlt.data.manifest import Reading
+from medlt.run.findings import Finding, FlowStep
+
+CORE_COLUMNS = ["id", "label", "group", "given_split", "source"]
+
+
+@dataclass
+class Draft:
+    """`rows` has `id`, `label` and `source`, and may have `group` and `given_split`. Any other column is metadata."""
+
+    rows: pd.DataFrame
+    origin: Path  # the table or folder that the labels came from
+    reading: Reading
+    group_noun: str = "group"
+    findings: list[Finding] = field(default_factory=list)
+    flow: list[FlowStep] = field(default_factory=list)  # the steps before the count of labelled images
+    projections: tuple[str, ...] = ()
+    named_metadata: bool = False  # the user chose the columns, so they are kept whatever they hold
+
+    def note(self, kind: str, message: str, advice: str = "", examples: tuple[str, ...] = ()) -> None:
+        self.findings.append(Finding(kind=kind, level="note", message=message, advice=advice, examples=examples))
+
+    def warn(self, kind: str, message: str, advice: str = "", examples: tuple[str, ...] = ()) -> None:
+        self.findings.append(Finding(kind=kind, level="warning", message=message, advice=advice, examples=examples))
+
+    def leave_out(self, which: pd.Series, kind: str, reason: str) -> None:
+        """Drop rows with a note, so that the count of images still adds up."""
+        if which.any():
+            self.note(kind, f"{which.sum():,} {reason} and are not used.", examples=tuple(self.rows["id"][which]))
+            if not self.flow:
+                self.flow.append(FlowStep(step="Rows in the label table", images=len(self.rows)))
+            self.rows = self.rows[~which].copy()

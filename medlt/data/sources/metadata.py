@@ -1,0 +1,80 @@
+"""The columns that are stored beside the labels. They reach reports, so what singles people out stays behind."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+import pandas as pd
+
+from medlt.data.sources.columns import named_column, usual_names
+from medlt.data.sources.draft import CORE_COLUMNS, Draft
+from medlt.data.sources.labels import NUMBER, UNKNOWN_WORDS, one_spelling
+from medlt.data.sources.tables import name_key, whole_number
+from medlt.metrics.identifying import singles_out
+from medlt.recipe.card import Card
+from medlt.recipe.data_settings import DataSettings
+from medlt.tasks.base import PROBABILITY_PREFIX
+
+_RESERVED = {*CORE_COLUMNS, "split", "fold", "attribute", "attribute_band", "predicted", "method_predicted", "digest"}
+# Short numbers can pass for measurements, so these names count as well as the values.
+_IDENTIFIERS = usual_names("image") | usual_names("group") | {"name", "patientname", "dob", "dateofbirth"}
+_UNNAMED = re.compile(r"column \d+|Unnamed: \d+")
+
+
+def metadata_name(column: str) -> str:
+    """A column's name in the manifest: lower case with underscores, and clear of the names that runs use."""
+    name = re.sub(r"\W+", "_", column.lower()).strip("_") or "unnamed"
+    return f"meta_{name}" if name in _RESERVED or name.startswith(PROBABILITY_PREFIX) else name
+
+
+def named_metadata(card: Card | None, settings: DataSettings) -> tuple[str, ...] | None:
+    if settings.metadata_columns is None and card and "metadata" in card.model_fields_set:
+        return card.metadata
+    return settings.metadata_columns
+
+
+def add_metadata(
+    draft: Draft, table: pd.DataFrame, used: Iterable[str], named: tuple[str, ...] | None, path: Path
+) -> None:
+    """Copy the named columns of `table`, which is aligned with the rows, or else all that play no other part."""
+    draft.named_metadata = named is not None
+    if named is None:
+        columns = [column for column in table.drop(columns=list(used)) if not _UNNAMED.fullmatch(column)]
+    else:
+        columns = [named_column(name, list(table), "the list of metadata", path) for name in named]
+    for column in dict.fromkeys(columns):
+        name = metadata_name(column)
+        while name in draft.rows:
+            name += "_2"
+        draft.rows[name] = table[column]
+        draft.reading.kept[name] = column
+
+
+def settle_metadata(draft: Draft, has_groups: bool) -> dict[str, pd.Series]:
+    """Tidy each column and drop those that must not be stored. Those are returned, by their headings."""
+    rows, headings, kept, left_out = draft.rows, draft.reading.kept, {}, {}
+    for name in [column for column in rows if column not in CORE_COLUMNS]:
+        rows[name] = values = _tidy_values(rows[name])
+        heading = headings.get(name, name)
+        if not values.any():
+            continue
+        if draft.named_metadata or not (
+            name_key(heading) in _IDENTIFIERS
+            or singles_out(values, rows["group"] if has_groups else None, rows["label"])
+        ):
+            kept[name] = heading
+        else:
+            left_out[heading] = values
+    draft.rows = rows[[*CORE_COLUMNS, *kept]]
+    draft.reading.kept, draft.reading.left_out = kept, list(left_out)
+    return left_out
+
+
+def _tidy_values(values: pd.Series) -> pd.Series:
+    """One spelling for each value. Among numbers, `NA` is unknown and a decimal comma is a point."""
+    known = [text for text in set(values) if text.lower() not in UNKNOWN_WORDS]
+    if not known or not all(NUMBER.fullmatch(text) for text in known):
+        return one_spelling(values)
+    thousands = all(re.search(r",\d{3}$", text) for text in known if "," in text)  # or decimals: leave as written
+    numbers = {text: whole_number(text if thousands else text.replace(",", ".")) for text in known}
+    return values.map(lambda text: numbers.get(text, ""))
