@@ -82,7 +82,7 @@ def choose_columns(rows: pd.DataFrame, named: dict[str, str | None], table: Path
             if len(matches) > 1:
                 raise MedltError(
                     f"{table}: expected one {role} column, found {listing(map(repr, matches))}. "
-                    f"Choose one:\n{_choices(role, matches)}"
+                    f"Choose one with data.{role}_column:\n{_choices(role, matches)}"
                 )
             if matches:
                 chosen[role] = matches[0]

@@ -85,7 +85,7 @@ def _require_training_images(manifest: Manifest, rows: pd.DataFrame) -> None:
 
 
 def shuffled_groups(rows: pd.DataFrame, seed: int) -> pd.DataFrame:
-    """The strata of a task's `class_rows`: each group's size and rarest class, in an order that no library can change."""
+    """The strata of `class_rows`: each group's size and rarest class, in an order that no library can alter."""
     rarest_first = rows.assign(count=rows["label"].map(rows["label"].value_counts())).sort_values(["count", "label"])
     groups = rarest_first.groupby("group").agg(label=("label", "first"), images=("id", "nunique"))
     names = rows.sort_values("id").drop_duplicates("group").set_index("group")["id"][groups.index]

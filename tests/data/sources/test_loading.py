@@ -12,7 +12,7 @@ from tests.data.layouts_on_disk import edit, labels_of, load, make_class_folders
 @pytest.fixture
 def card(tmp_path):
     """The card that the manual shows, with a table and pictures to match."""
-    manual = (Path(__file__).parents[2] / "docs" / "your-data.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[3] / "docs" / "your-data.md").read_text(encoding="utf-8")
     (tmp_path / "chest.yaml").write_text(re.search(r"```yaml\n(.*?)```", manual, re.DOTALL)[1], encoding="utf-8")
     rows = [["a", "0", "h1", "F", 61], ["b", "Pneumothorax", "h1", "F", 61], ["c", "pna", "h2", "M", 40]]
     write_table(tmp_path / "labels.csv", [["film", "read", "hospital_no", "sex", "age"], *rows])
