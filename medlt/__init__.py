@@ -12,6 +12,7 @@ _HOMES = {
     "MedltError": "errors",
     "Method": "methods.base",
     "bench": "jobs.bench",
+    "cache": "jobs.cache",
     "compare": "jobs.compare",
     "download": "jobs.download",
     "evaluate": "jobs.evaluate",

@@ -9,15 +9,15 @@ from urllib.parse import urlsplit
 from filelock import FileLock, Timeout
 
 from medlt import console
-from medlt.data.sources.fetching import NotServedError, fetch, unpack
+from medlt.data.sources.fetching import BrokenOffError, NotServedError, WebPageError, fetch, unpack
 from medlt.data.sources.loading import load_card, load_manifest, shipped_cards
 from medlt.data.sources.tables import has_columns, read_table
 from medlt.errors import MedltError, listing, nearest
 from medlt.recipe.data_settings import DataSettings
 
 _ADDRESSES = (
-    "https://isic-challenge-data.s3.amazonaws.com/2018/",
     "https://isic-archive.s3.amazonaws.com/challenges/2018/",
+    "https://isic-challenge-data.s3.amazonaws.com/2018/",
 )
 
 
@@ -50,10 +50,8 @@ def download(dataset: str, *, out: str | Path | None = None, mirror: str | None 
     if card is None:
         raise MedltError(f"Unknown dataset '{dataset}'. {nearest(dataset, shipped_cards())}")
     if card.layout != "isic2018":
-        raise MedltError(
-            f"medlt cannot download {card.name}. {card.access} Then: medlt train {card.name}"
-            + " --data FOLDER" * (not card.synthetic)
-        )
+        data = "" if card.synthetic else " --data FOLDER"
+        raise MedltError(f"medlt cannot download {card.name}. {card.access} Then: medlt train {card.name}{data}")
     if mirror is not None and not mirror.lower().startswith(("http://", "https://")):
         raise MedltError(f"--mirror: expected an address that starts with https:// or http://, found '{mirror}'.")
     addresses = (mirror.rstrip("/") + "/",) if mirror else _ADDRESSES
@@ -94,8 +92,29 @@ def _provide(file: _File, addresses: tuple[str, ...], work: Path, folder: Path) 
     if target.exists():
         console.say(f"{target.name} is already there.")
         return
-    if not fetched.exists() and not _fetch_from_any(file, addresses, fetched):
-        return
+    failures: list[MedltError] = []
+    for address in addresses:
+        try:
+            if not fetched.exists():
+                console.say(f"Fetching {file.name} from {urlsplit(address).hostname}")
+                fetch(address + file.name, fetched)
+            return _put_in_place(file, fetched, target)
+        except BrokenOffError:
+            raise  # another server would have to start again
+        except WebPageError as error:
+            expected = "a sound archive" if file.holds else "a table with the columns image,lesion_id"
+            failures.append(WebPageError(f"{error}, which is not {expected}."))
+        except MedltError as error:
+            if fetched.exists():  # the file is sound, and the fault is on this machine
+                raise
+            failures.append(error)
+    if not file.without_it or {type(failure) for failure in failures} - {WebPageError} != {NotServedError}:
+        raise MedltError(f"{' '.join(map(str, failures))} Try again, or name a web folder that has it: --mirror URL")
+    console.warn(f"{file.name} is not served, so {file.without_it}.")
+
+
+def _put_in_place(file: _File, fetched: Path, target: Path) -> None:
+    """A file with the wrong content is deleted."""
     if not file.holds:
         try:
             read_table(fetched, is_header=has_columns("image", "lesion_id"), expected="image,lesion_id")
@@ -105,7 +124,7 @@ def _provide(file: _File, addresses: tuple[str, ...], work: Path, folder: Path) 
         fetched.rename(target)
         return
 
-    unpacked = work / "unpacked"
+    unpacked = fetched.with_name("unpacked")
     shutil.rmtree(unpacked, ignore_errors=True)  # from a run that was killed
     try:
         unpack(fetched, unpacked)
@@ -117,20 +136,3 @@ def _provide(file: _File, addresses: tuple[str, ...], work: Path, folder: Path) 
         fetched.unlink()
     finally:
         shutil.rmtree(unpacked, ignore_errors=True)
-
-
-def _fetch_from_any(file: _File, addresses: tuple[str, ...], fetched: Path) -> bool:
-    """False for a file that can be done without and that no server has."""
-    refusals = []
-    for address in addresses:
-        console.say(f"Fetching {file.name} from {urlsplit(address).hostname}")
-        try:
-            fetch(address + file.name, fetched)
-        except NotServedError as error:
-            refusals.append(str(error))
-        else:
-            return True
-    if not file.without_it:
-        raise MedltError(f"{' '.join(refusals)} Name a folder that serves this file, with --mirror URL.")
-    console.warn(f"{file.name} is not served, so {file.without_it}.")
-    return False

@@ -114,6 +114,30 @@ def test_a_wrong_file_is_refused_and_leaves_nothing_in_the_way(server, published
     assert labels_of(load("isic2018", medlt.download("isic2018", out=tmp_path / "data"))) == published[0]
 
 
+def test_the_newer_bucket_is_tried_first():
+    assert "//isic-archive." in downloading._ADDRESSES[0]
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [b"\xef\xbb\xbf\n<!DOCTYPE html><p>Moved", b"<?xml version='1.0'?><Error/>", b"Not here", b"", zipped(a="b")],
+)
+def test_whatever_the_first_address_sends_in_a_files_place_the_second_is_tried(server, published, tmp_path, answer):
+    server.files |= {f"moved/{name}": answer for name in published[1]}
+    manifest = load("isic2018", medlt.download("isic2018", out=tmp_path))
+    assert labels_of(manifest) == published[0] and manifest.has_groups
+
+
+def test_a_page_at_the_first_address_neither_loses_a_part_nor_blocks_an_absent_file(server, published, tmp_path):
+    server.files |= {f"moved/{name}": b"<html>" for name in published[1]}
+    del server.files[GROUPINGS]
+    server.cuts[IMAGES] = 1000
+    with pytest.raises(MedltError, match="run the same command again"):
+        medlt.download("isic2018", out=tmp_path)
+    medlt.download("isic2018", out=tmp_path)
+    assert (IMAGES, 1000) in server.requests
+
+
 def test_an_archive_that_lacks_labelled_images_is_reported(server, tmp_path):
     server.files[IMAGES] = zipped(**{"ISIC_0024306.jpg": "pixels"})
     with pytest.raises(MedltError, match="lacks 73 labelled images"):

@@ -20,7 +20,8 @@ from filelock import FileLock, Timeout
 from monai.data import Dataset
 
 from medlt import console
-from medlt.data.cache_folder import cache_folder
+from medlt.data.cache_folder import DATA_NOTE, cache_folder
+from medlt.data.cache_use import Claim
 from medlt.data.images.decoded import Header, MissingImage, UnreadableImage, causes_explained
 from medlt.data.images.reading import check_header, read_header, read_with_digest
 from medlt.data.images.store import Entry, Journal, PixelStore
@@ -29,7 +30,7 @@ from medlt.data.manifest import Source
 from medlt.errors import MedltError
 from medlt.recipe.image_settings import ImageSettings
 
-_VERSION = 4  # raise it whenever the same file and settings come to give other pixels, digests or headers
+_VERSION = 5  # raise it whenever the same file and settings come to give other pixels, digests or headers
 _DAYS_KEPT_UNUSED = 30
 _VALUES_DECODED_AT_ONCE = 400_000_000  # bounds memory when images are large
 _VALUES_PER_TASK = 500_000  # small images go to a thread in bundles
@@ -41,9 +42,9 @@ _SEPARATOR = "\0"
 class CachedImages(Dataset):
     """`images[indices]` is one uint8 tensor, (B, C, *spatial), fetched in a single read."""
 
-    def __init__(self, pixels: np.ndarray, slots: np.ndarray) -> None:
+    def __init__(self, pixels: np.ndarray, slots: np.ndarray, claim: Claim | None = None) -> None:
         super().__init__(slots)  # type: ignore[arg-type]
-        self._pixels, self._slots = pixels, slots
+        self._pixels, self._slots, self._claim = pixels, slots, claim
         self.shape: tuple[int, ...] = (len(slots), *pixels.shape[1:])
         self.nbytes = int(np.prod(self.shape))
 
@@ -51,7 +52,7 @@ class CachedImages(Dataset):
         return torch.from_numpy(self._pixels.take(self._slots[index], axis=0))
 
     def subset(self, index: np.ndarray) -> "CachedImages":
-        return CachedImages(self._pixels, self._slots[index])
+        return CachedImages(self._pixels, self._slots[index], self._claim)
 
 
 class ImageCache:
@@ -60,15 +61,17 @@ class ImageCache:
     def __init__(self, root: Path, sources: Sequence[Source]) -> None:
         versions = (_VERSION, PIL.__version__, pydicom.__version__, nibabel.__version__, tifffile.__version__)
         self.folder = cache_folder() / "images" / _short_hash((str(root.resolve()), versions))
-        self.sources = sources
+        self.root, self.sources = root, sources
         self.headers: dict[int, Header] = {}
         self.failures: dict[int, UnreadableImage] = {}
         here = str(Path.cwd())
         self._keys = [_SEPARATOR.join(os.path.join(here, path) for path in source.paths) for source in sources]  # noqa: PTH118
         self._signatures: dict[int, str] = {}
+        self._claim: Claim | None = None
 
     def read_headers(self) -> None:
         with self._locked(), console.progress("Checking files", len(self.sources)) as advance:
+            (self.folder / DATA_NOTE).write_bytes(os.fsencode(self.root.resolve()))
             journal, fresh = Journal(self.folder / "headers.jsonl"), {}
             for position, (source, key) in enumerate(zip(self.sources, self._keys, strict=True)):
                 try:
@@ -96,16 +99,19 @@ class ImageCache:
         folder = self.folder / _short_hash(settings.model_dump(exclude=unused))
         with self._locked():
             store = PixelStore(folder, (settings.channels, *settings.spatial_shape))
-            wanted = [p for p in self.headers if not store.holds(self._keys[p], self._signatures[p])]
-            if wanted:
+            others = store.entries.keys() - {self._keys[position] for position in self.headers}
+            store.erase({key for key in others if not Path(key.partition(_SEPARATOR)[0]).exists()})
+            held = {self._keys[p] for p in self.headers if store.holds(self._keys[p], self._signatures[p])}
+            if damaged := store.damaged(held):
+                console.warn(f"{len(damaged):,} cached images were damaged, and are decoded again from your files.")
+                held.difference_update(damaged)
+            if wanted := [position for position in self.headers if self._keys[position] not in held]:
                 self._remove_unused_caches()
-                others = store.entries.keys() - {self._keys[position] for position in self.headers}
-                deleted = [key for key in others if not Path(key.partition(_SEPARATOR)[0]).exists()]
-                store.make_room(len(wanted), superseded=deleted + [self._keys[position] for position in wanted])
+                store.make_room(len(wanted), superseded=[self._keys[position] for position in wanted])
                 self._fill(store, wanted, settings)
             entries = [store.entries[self._keys[position]] for position in self.headers]
             slots = np.array([entry.slot for entry in entries], dtype=np.intp)
-            return CachedImages(store.memory_map(), slots), entries, folder
+            return CachedImages(store.memory_map(), slots, self._claim), entries, folder
 
     def _fill(self, store: PixelStore, wanted: list[int], settings: ImageSettings) -> None:
         def decode_one(position: int) -> tuple[np.ndarray, str] | UnreadableImage:
@@ -142,6 +148,7 @@ class ImageCache:
         try:
             with ExitStack() as stack:
                 self.folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # these are patients' images
+                self._claim = self._claim or Claim(self.folder.name)
                 lock = _lock_of(self.folder)
                 try:
                     stack.enter_context(lock.acquire(timeout=5))

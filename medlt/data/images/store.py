@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import uuid
+import zlib
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -18,7 +19,7 @@ _MOST_WASTE = 0.2  # the share of superseded entries at which a file is rewritte
 
 
 class Journal:
-    """A dictionary on disk, one JSON line per entry. A later line replaces an earlier one with the same key."""
+    """A dictionary on disk, one line of checksum and JSON per entry. A later line replaces one with the same key."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -27,10 +28,11 @@ class Journal:
         lines = path.read_bytes().splitlines(keepends=True)
         damaged = bool(lines) and not lines[-1].endswith(b"\n")
         for line in lines:
-            try:
-                key, value = json.loads(line.decode())
+            checksum, _, text = line.rstrip().partition(b" ")
+            if text and checksum == b"%08x" % zlib.crc32(text):
+                key, value = json.loads(text)
                 self.entries[key] = value
-            except (ValueError, TypeError):
+            else:
                 damaged = True
         if damaged or len(self.entries) < len(lines) * (1 - _MOST_WASTE):
             self.replace(self.entries)
@@ -50,6 +52,7 @@ class Entry(NamedTuple):
     slot: int
     digest: str
     blank: bool
+    checksum: int  # of the cached pixels
 
 
 class PixelStore:
@@ -75,6 +78,20 @@ class PixelStore:
     def holds(self, key: str, signature: str) -> bool:
         return key in self.entries and self.entries[key].signature == signature
 
+    def damaged(self, keys: Iterable[str]) -> list[str]:
+        """Those whose pixels on disk are no longer what was written."""
+        found = []
+        with self.path.open("rb") as file:
+            for key in sorted(keys, key=lambda key: self.entries[key].slot):
+                file.seek(self.entries[key].slot * self.image_bytes)
+                if zlib.crc32(file.read(self.image_bytes)) != self.entries[key].checksum:
+                    found.append(key)
+        return found
+
+    def erase(self, keys: set[str]) -> None:
+        if keys:
+            self._rewrite(sorted(self.entries.keys() - keys))
+
     def make_room(self, images: int, superseded: Iterable[str]) -> None:
         live = self.entries.keys() - set(superseded)
         if len(live) < self.slots * (1 - _MOST_WASTE):
@@ -94,7 +111,8 @@ class PixelStore:
             for slot, (key, signature, pixels, digest) in enumerate(images, start=self.slots):
                 file.write(pixels.reshape(self.shape).data)
                 channels = pixels.reshape(len(pixels), -1)
-                entries[key] = Entry(signature, slot, digest, blank=bool((channels == channels[:, :1]).all()))
+                blank = bool((channels == channels[:, :1]).all())
+                entries[key] = Entry(signature, slot, digest, blank, zlib.crc32(pixels.data))
             file.flush()
             os.fsync(file.fileno())
         self.journal.add(entries)
@@ -129,4 +147,4 @@ class PixelStore:
 
 
 def _lines(entries: dict[str, Any]) -> str:
-    return "".join(json.dumps(entry) + "\n" for entry in entries.items())
+    return "".join(f"{zlib.crc32(text.encode()):08x} {text}\n" for text in map(json.dumps, entries.items()))

@@ -17,6 +17,7 @@ MAX_BYTES = 20 * 2**30  # of a file, and of an archive's contents
 MAX_MEMBERS = 100_000
 _MEBIBYTE = 2**20
 _TIMEOUT = 60  # seconds of silence
+_MARKUP = re.compile(rb"(\xef\xbb\xbf)?\s*<")  # no archive or table starts like this
 _RESUME = "What has arrived is kept: run the same command again to go on."
 
 
@@ -24,9 +25,18 @@ class NotServedError(MedltError):
     """The server answered that it does not give out this file."""
 
 
+class WebPageError(MedltError):
+    """The server sent a page in place of the file."""
+
+
+class BrokenOffError(MedltError):
+    """Part of the file has arrived, and the same server can give the rest."""
+
+
 def fetch(url: str, target: Path) -> None:
     """`target` appears only once the number of bytes that the server announced has arrived."""
     partial, version = (target.with_name(f"{target.name}.{ending}") for ending in ("part", "version"))
+    chunk = None
     try:
         with _open(url, partial, version) as response:
             stated = re.fullmatch(r"bytes (\d+)-\d+/(\d+)", response.headers.get("Content-Range", ""))
@@ -37,21 +47,28 @@ def fetch(url: str, target: Path) -> None:
                 partial.unlink(missing_ok=True)
                 raise MedltError(f"{url}: the server sent the wrong part of the file. Run the same command again.")
             _require_room(url, (total or 0) - start, target.parent)
+            chunk = response.read(_MEBIBYTE)
+            if not start and _MARKUP.match(chunk):  # before anything is written over what an earlier try kept
+                raise WebPageError(f"{url} sent a web page")
             with partial.open("ab" if start else "wb") as file:
                 version.write_text(response.headers.get("ETag") or response.headers.get("Last-Modified") or "")
                 with console.progress(f"{target.name} (MiB)", -(-(total or 0) // _MEBIBYTE)) as advance:
                     advance(start // _MEBIBYTE)
-                    while chunk := response.read(_MEBIBYTE):
+                    while chunk:
                         file.write(chunk)
                         _require_room(url, 0, target.parent, held=file.tell())
                         advance(1)
+                        chunk = response.read(_MEBIBYTE)
     except HTTPError as error:
         kind = NotServedError if error.code in (403, 404, 410) else MedltError
         raise kind(f"{url}: the server answered {error.code} {error.reason}.") from error
     except (OSError, HTTPException, ValueError) as error:
-        raise MedltError(f"Cannot fetch {url}: {getattr(error, 'reason', error)}. {_RESUME}") from error
+        cause = f"Cannot fetch {url}: {getattr(error, 'reason', error)}."
+        raise (MedltError(cause) if chunk is None else BrokenOffError(f"{cause} {_RESUME}")) from error
     if total is not None and _size(partial) != total:
-        raise MedltError(f"{url}: expected {total:,} bytes, but the connection ended at {_size(partial):,}. {_RESUME}")
+        raise BrokenOffError(
+            f"{url}: expected {total:,} bytes, but the connection ended at {_size(partial):,}. {_RESUME}"
+        )
     partial.replace(target)
     version.unlink()
 

@@ -129,6 +129,36 @@ def test_a_cache_file_cut_short_or_deleted_is_made_good(paths, folder, pattern, 
     assert_correct(paths)
 
 
+def test_damaged_pixels_are_noticed_and_only_they_are_decoded_again(paths, folder, decoded, capsys):
+    build(paths)
+    decoded()
+    with next(folder.rglob("*.pixels")).open("r+b") as file:
+        file.seek(5 * 768 - 10)
+        file.write(bytes(20))
+    assert_correct(paths)
+    assert "2 cached images were damaged" in capsys.readouterr().err
+    assert_correct(paths)
+    assert decoded() == sorted(map(str, paths[4:6]))
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new"), [("index.jsonl", b", 3, ", b", 4, "), ("headers.jsonl", b"[16, 16]", b"[4, 4, 4]")]
+)
+def test_a_journal_that_is_changed_but_still_parses_is_made_good(paths, folder, name, old, new):
+    build(paths)
+    (journal,) = folder.rglob(name)
+    assert old in journal.read_bytes()
+    journal.write_bytes(journal.read_bytes().replace(old, new))
+    assert_correct(paths)
+
+
+def test_a_deleted_images_pixels_are_erased_at_the_next_use(paths, folder):
+    pixels = build(paths)[0].numpy().tobytes()
+    paths[0].unlink()
+    assert_correct(paths[1:])
+    assert [pixels in path.read_bytes() for path in folder.rglob("*.pixels")] == [False]
+
+
 @forking
 def test_builders_at_once_decode_each_image_once(paths, decoded):
     builders = [multiprocessing.get_context("fork").Process(target=build, args=[paths]) for _ in range(3)]

@@ -1,0 +1,51 @@
+"""Which parts of the cache running jobs need, so that clearing it never pulls files from under one."""
+
+import uuid
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import BaseFileLock, FileLock, Timeout
+
+from medlt.data.cache_folder import cache_folder
+
+
+class Claim:
+    """Marks the image cache `name` as in use, until this object or its process is gone."""
+
+    def __init__(self, name: str) -> None:
+        with _gate() as folder:
+            lock = FileLock(folder / f"{name}-{uuid.uuid4().hex}.claim", thread_local=False)
+            lock.acquire()
+        weakref.finalize(self, _give_up, lock)
+
+
+@contextmanager
+def claimed() -> Iterator[set[str]]:
+    """The names in use. Meanwhile a job that starts waits."""
+    with _gate() as folder:
+        names = set()
+        for path in folder.glob("*.claim"):
+            lock = FileLock(path)
+            try:
+                lock.acquire(blocking=False)
+            except Timeout:
+                names.add(path.name.partition("-")[0])
+            else:
+                _give_up(lock)  # its job was killed
+        yield names
+
+
+@contextmanager
+def _gate() -> Iterator[Path]:
+    folder = cache_folder() / ".medlt-in-use"
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / "gate.lock"):
+        yield folder
+
+
+def _give_up(lock: BaseFileLock) -> None:
+    lock.release()
+    with suppress(OSError):
+        Path(lock.lock_file).unlink()
