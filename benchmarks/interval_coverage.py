@@ -18,7 +18,8 @@ from scipy.special import ndtr, softmax
 from medlt.metrics.cases import Cases
 from medlt.metrics.detection import Detection
 from medlt.metrics.intervals import Estimate, paired_difference, proportion
-from medlt.metrics.overall import balanced_accuracy, score
+from medlt.metrics.one_label import score
+from medlt.metrics.overall import balanced_accuracy
 from medlt.metrics.seeds import difference_over_seeds
 
 REQUIRED = 0.93
@@ -60,15 +61,19 @@ def two_models(patients: np.ndarray, skill: float, rng: np.random.Generator) -> 
     shared, own, other = rng.normal(size=(3, len(groups), len(patients))) / np.sqrt(2)
     evidence = skill * np.eye(len(patients))[labels] + shared[groups] + own
     log_prior, zeros = np.log(patients / patients.sum()), np.zeros(len(groups), int)
-    called, probabilities = evidence.argmax(axis=1), softmax(skill * evidence + log_prior, axis=1)
-    first = Cases(groups, labels, called, called, probabilities, groups, zeros, zeros + 1, pd.DataFrame())
+    one_hot = np.eye(len(patients), dtype=bool)
+    called, probabilities = one_hot[evidence.argmax(axis=1)], softmax(skill * evidence + log_prior, axis=1)
+    first = Cases(groups, one_hot[labels], called, called, probabilities, groups, zeros, zeros + 1, pd.DataFrame())
     weaker = evidence + other
-    return first, replace(first, predicted=weaker.argmax(axis=1), probabilities=softmax(weaker + log_prior, axis=1))
+    return first, replace(
+        first, calls=one_hot[weaker.argmax(axis=1)], probabilities=softmax(weaker + log_prior, axis=1)
+    )
 
 
 def all_figures(first: Cases, second: Cases) -> dict[str, Estimate]:
     """Those of the rarest class, the overall ones, and paired differences."""
-    ours, theirs = (scores.classes[-1] | scores.overall for scores in (score(c, ordinal=True) for c in (first, second)))
+    both = (score(cases, grades=range(cases.classes)) for cases in (first, second))
+    ours, theirs = (scores.classes[-1] | scores.overall for scores in both)
     found = Detection(*(ours[name] for name in ("sensitivity", "specificity", "ppv", "npv", "f1")))
     ratios = {
         "positive_likelihood_ratio": found.positive_likelihood_ratio,

@@ -50,6 +50,6 @@ def _describe(run: Run) -> dict[str, Any] | None:
 def _headline(run: Run) -> dict[str, Any]:
     results = read_results(run)
     cases = results.cases
-    found = [proportion(cases.calls([index]), cases.groups, cases.truth([index])) for index in range(cases.classes)]
+    found = [proportion(cases.called([i]), cases.groups, cases.truth([i]) == 1) for i in range(cases.classes)]
     figure = balanced_accuracy(found, cases.groups)
     return {"split": results.part, "balanced_accuracy": figure.value, "low": figure.low, "high": figure.high}

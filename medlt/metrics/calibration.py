@@ -1,11 +1,8 @@
-"""From a method's logits to probabilities at the training prevalence, and from those to a decision."""
-
-from collections.abc import Sequence
+"""From a method's logits to probabilities at the training prevalence."""
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.optimize import minimize
-from scipy.special import log_softmax, softmax
+from scipy.special import log_softmax
 
 _OFFSET_SPREAD = 0.5  # prior standard deviation of an offset around the declared prior, in log odds
 _LOG_TEMPERATURE_SPREAD = 1.0  # keeps the temperature finite when validation data is perfectly separated
@@ -14,7 +11,7 @@ _LOG_TEMPERATURE_SPREAD = 1.0  # keeps the temperature finite when validation da
 def fit_calibration(
     logits: np.ndarray, labels: np.ndarray, prevalence: np.ndarray, declared_prior: np.ndarray
 ) -> tuple[float, np.ndarray]:
-    """The temperature and offsets for `calibrated`, by penalised maximum likelihood on validation data.
+    """The temperature and offsets of a softmax, by penalised maximum likelihood on validation data.
 
     `declared_prior` is the class prior that the logits still carry. It is taken out before the temperature acts,
     and the training prevalence is put in after, so that no prior is removed twice or sharpened.
@@ -42,12 +39,3 @@ def fit_calibration(
     offsets = np.log(prevalence) - np.log(declared_prior) / temperature
     offsets[present] += fitted[1:]
     return temperature, offsets
-
-
-def calibrated(logits: np.ndarray, temperature: float, offsets: Sequence[float] | np.ndarray) -> np.ndarray:
-    return softmax(logits.astype(np.float64) / temperature + np.asarray(offsets), axis=1)
-
-
-def decide(probabilities: np.ndarray, prevalence: ArrayLike, rule: str) -> np.ndarray:
-    """Class indices: `balanced` takes the largest probability over prevalence, `accuracy` the largest probability."""
-    return (probabilities / np.asarray(prevalence) if rule == "balanced" else probabilities).argmax(axis=1)

@@ -1,27 +1,26 @@
 """The scored images of one split, or the lesions or patients that they pool into."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from medlt.metrics.intervals import count_groups
 
-Decision = Callable[[np.ndarray, np.ndarray], np.ndarray]  # from probabilities and folds to class indices
-
 
 @dataclass(frozen=True)
 class Cases:
-    """Arrays with one entry per case. Classes are indices, and `folds` is 0 without cross-validation."""
+    """Arrays with one entry per case. The four tables also have a column per class."""
 
     ids: np.ndarray
-    labels: np.ndarray
-    predicted: np.ndarray
-    method_predicted: np.ndarray
+    truths: np.ndarray  # 1 is present, 0 absent and NaN unknown; a figure leaves out the cases unknown to it
+    calls: np.ndarray  # by the run's decision rule
+    own_calls: np.ndarray  # by the method's own decision
     probabilities: np.ndarray
     groups: np.ndarray
-    folds: np.ndarray
+    folds: np.ndarray  # 0 without cross-validation
     images: np.ndarray  # how many each case pools
     metadata: pd.DataFrame
 
@@ -29,7 +28,7 @@ class Cases:
         return len(self.ids)
 
     def __getitem__(self, which: np.ndarray) -> "Cases":
-        arrays = {name: value[which] for name, value in vars(self).items() if name != "metadata"}
+        arrays = {field.name: getattr(self, field.name)[which] for field in fields(self) if field.name != "metadata"}
         arrays["groups"] = pd.factorize(arrays["groups"])[0]
         return Cases(**arrays, metadata=self.metadata.iloc[which].reset_index(drop=True))
 
@@ -41,45 +40,56 @@ class Cases:
     def group_count(self) -> int:
         return count_groups(self.groups)
 
-    def truth(self, positive: Sequence[int]) -> np.ndarray:
-        return np.isin(self.labels, positive)
+    @cached_property
+    def labels(self) -> np.ndarray:
+        """Class indices. This and `predicted` make sense only with one label per image."""
+        return self.truths.argmax(axis=1)
 
-    def calls(self, positive: Sequence[int]) -> np.ndarray:
-        return np.isin(self.predicted, positive)
+    @cached_property
+    def predicted(self) -> np.ndarray:
+        return self.calls.argmax(axis=1)
+
+    @cached_property
+    def diagnoses(self) -> np.ndarray:
+        """A number for each case, which those with the same truths share."""
+        packed = np.packbits(np.hstack([self.truths != 1, self.truths == 0]), axis=1)
+        return pd.factorize(np.array([row.tobytes() for row in packed], object), sort=True)[0]
+
+    def truth(self, positive: Sequence[int]) -> np.ndarray:
+        """Whether a case has any of these classes: 1, 0 or NaN."""
+        own = self.truths[:, list(positive)]
+        return np.where((own == 1).any(axis=1), 1, own.max(axis=1))
+
+    def called(self, positive: Sequence[int]) -> np.ndarray:
+        return self.calls[:, list(positive)].any(axis=1)
 
     def scores(self, positive: Sequence[int]) -> np.ndarray:
         return self.probabilities[:, list(positive)].sum(axis=1)
 
     def mixed_groups(self) -> int:
-        """How many groups hold more than one label."""
-        return int((pd.Series(self.labels).groupby(self.groups).nunique() > 1).sum())
+        """How many groups hold more than one diagnosis."""
+        return int((pd.Series(self.diagnoses).groupby(self.groups).nunique() > 1).sum())
 
     def one_per_group(self) -> "Cases":
-        return self[first_of_each(self.folds, self.groups, self.labels)]
+        return self[first_of_each(self.folds, self.groups, self.diagnoses)]
 
-    def pooled(self, decision: Decision) -> "Cases":
-        """A case per group and label, decided on its images' mean probabilities.
+    def pooled(self, decide: Callable[["Cases"], np.ndarray], elect: Callable[[np.ndarray], np.ndarray]) -> "Cases":
+        """A case per group and diagnosis, decided on its images' mean probabilities.
 
         A patient with two diagnoses gives two cases, which intervals still count as one group. The method's own
         decision is by vote, with ties to the likelier class. Metadata that a case's images disagree on is unknown.
         """
         if not len(self):
             return self
-        keys = np.column_stack([self.folds, self.groups, self.labels])
+        keys = np.column_stack([self.folds, self.groups, self.diagnoses])
         _, first, case = np.unique(keys, axis=0, return_index=True, return_inverse=True)
         case = case.ravel()
         probabilities = pd.DataFrame(self.probabilities).groupby(case).mean().to_numpy()
-        votes = np.zeros_like(probabilities)
-        np.add.at(votes, (case, self.method_predicted), 1)
+        votes = pd.DataFrame(self.own_calls).groupby(case).sum().to_numpy()
         stated = self.metadata.mask(self.metadata == "").groupby(case)
-        return replace(
-            self[first],
-            probabilities=probabilities,
-            predicted=decision(probabilities, self.folds[first]),
-            method_predicted=(votes + probabilities / 2).argmax(axis=1),
-            images=np.bincount(case),
-            metadata=stated.first().where(stated.nunique() == 1, ""),
-        )
+        metadata = stated.first().where(stated.nunique() == 1, "")
+        pooled = replace(self[first], probabilities=probabilities, images=np.bincount(case), metadata=metadata)
+        return replace(pooled, calls=decide(pooled), own_calls=elect(votes + probabilities / 2))
 
 
 def first_of_each(*keys: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""ROC, precision-recall, reliability and decision curves."""
+"""ROC, precision-recall, reliability and decision curves, from the cases whose truth is known."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.metrics import precision_recall_curve, roc_curve
 
-from medlt.metrics.cases import Cases
 from medlt.metrics.intervals import Estimate, proportion
 
 _BINS = 10
@@ -50,23 +49,6 @@ def reliability(truth: np.ndarray, scores: np.ndarray, groups: np.ndarray, joint
     members = [bins == index for index in np.unique(bins)]
     one_of = len(members) if jointly else 1
     return [Bin(float(scores[inside].mean()), proportion(truth, groups, inside, one_of)) for inside in members]
-
-
-def top_class_reliability(cases: Cases, jointly: bool = False) -> list[Bin]:
-    right = cases.probabilities.argmax(axis=1) == cases.labels
-    return reliability(right, cases.probabilities.max(axis=1), cases.groups, jointly)
-
-
-def calibration_error(cases: Cases) -> Estimate:
-    """The mean gap between the largest probability and how often it is right.
-
-    The limits are the least and the most that the gap could be with every bin anywhere in its joint interval.
-    """
-    bins = top_class_reliability(cases, jointly=True)
-    stated, seen, low, high, n = np.array([(p, e.value, e.low, e.high, e.n) for p, e in bins]).T
-    gaps = [abs(seen - stated), abs(np.clip(stated, low, high) - stated), np.maximum(high - stated, stated - low)]
-    value, least, most = (float(np.average(gap, weights=n)) for gap in gaps)
-    return Estimate(value, least, most, len(cases), cases.group_count)
 
 
 def decision_curve(truth: np.ndarray, risks: np.ndarray, prevalence: float) -> DecisionCurve:

@@ -1,4 +1,4 @@
-"""When to leave a case to a person. Everything here counts one image per group."""
+"""When to leave a case to a person. Everything here counts one image per group, and needs one label per image."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,7 @@
-"""Figures for one yes-or-no question: a disease against the rest, or a clinical grouping."""
+"""Figures for one yes-or-no question: a disease against the rest, or a clinical grouping.
+
+`truth` is 1 or true for a case with the condition, 0 or false for one without, and NaN where that is unknown.
+"""
 
 from dataclasses import dataclass
 from math import isinf
@@ -33,37 +36,39 @@ class Detection:
 
 
 def detection(truth: np.ndarray, calls: np.ndarray, groups: np.ndarray) -> Detection:
-    right = truth == calls
+    sick, well, right = truth == 1, truth == 0, truth == calls
     return Detection(
-        sensitivity=proportion(right, groups, truth),
-        specificity=proportion(right, groups, ~truth),
-        ppv=proportion(right, groups, calls),
-        npv=proportion(right, groups, ~calls),
-        f1=_f1(proportion(right, groups, truth | calls)) if truth.any() else Estimate(),
+        sensitivity=proportion(right, groups, sick),
+        specificity=proportion(right, groups, well),
+        ppv=proportion(right, groups, calls & (sick | well)),
+        npv=proportion(right, groups, ~calls & (sick | well)),
+        f1=_f1(proportion(right, groups, sick | (calls & well))) if sick.any() else Estimate(),
     )
 
 
 def auroc(truth: np.ndarray, scores: np.ndarray, groups: np.ndarray) -> Estimate:
     """With DeLong's variance summed within groups, as Obuchowski does."""
-    if truth.all() or not truth.any():
+    sick, well = truth == 1, truth == 0
+    if not (sick.any() and well.any()):
         return Estimate()
-    outranks = _share_below(scores[truth], scores[~truth])
-    outranked = 1 - _share_below(scores[~truth], scores[truth])
+    outranks = _share_below(scores[sick], scores[well])
+    outranked = 1 - _share_below(scores[well], scores[sick])
     value = float(outranks.mean())
-    pull = np.empty(len(truth))
-    pull[truth], pull[~truth] = (outranks - value) / len(outranks), (outranked - value) / len(outranked)
+    pull = np.zeros(len(truth))
+    pull[sick], pull[well] = (outranks - value) / len(outranks), (outranked - value) / len(outranked)
     # Near a perfect score, Hanley and McNeil's variance is that of a proportion of this size.
-    assumed_size = 2 / (1 / kish_size(groups[truth]) + 1 / kish_size(groups[~truth]))
-    return bounded(value, np.bincount(groups, pull), assumed_size, groups)
+    assumed_size = 2 / (1 / kish_size(groups[sick]) + 1 / kish_size(groups[well]))
+    return bounded(value, np.bincount(groups, pull), assumed_size, groups[sick | well])
 
 
 def average_precision(truth: np.ndarray, scores: np.ndarray, groups: np.ndarray) -> Estimate:
     """A mean over the positive cases, and so given the interval of a proportion of their groups."""
-    if truth.all() or not truth.any():
+    sick, well = truth == 1, truth == 0
+    if not (sick.any() and well.any()):
         return Estimate()
-    value = min(float(average_precision_score(truth, scores)), 1.0)
-    limits = clopper_pearson(value, kish_size(groups[truth]))
-    return Estimate(value, *limits, int(truth.sum()), count_groups(groups[truth]))
+    value = min(float(average_precision_score(sick[sick | well], scores[sick | well])), 1.0)
+    limits = clopper_pearson(value, kish_size(groups[sick]))
+    return Estimate(value, *limits, int(sick.sum()), count_groups(groups[sick]))
 
 
 def _f1(overlap: Estimate) -> Estimate:

@@ -1,4 +1,4 @@
-"""Accuracy and precision for Many, Medium and Few classes and attributes, as in the IFL paper."""
+"""Accuracy and precision for Many, Medium and Few classes and attributes, as in the IFL paper: one label per image."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -39,7 +39,7 @@ def attribute_bands(cases: Cases) -> list[Band]:
 
 
 def _band(of: str, name: str, cases: Cases, classes: Sequence[int]) -> Band:
-    right, inside = cases.labels == cases.predicted, cases.truth(classes)
+    right, inside = cases.labels == cases.predicted, cases.truth(classes) == 1
     ppvs = [proportion(right, cases.groups, cases.predicted == index) for index in classes]
     accuracy, precision = proportion(right, cases.groups, inside), mean_over_classes(ppvs, cases.groups)
     return Band(of, name, list(classes), int(inside.sum()), accuracy, precision)

@@ -28,7 +28,7 @@ def choose_operating_point(
     validation: Cases, folds: Sequence[int], positive: Sequence[int], sensitivity: float
 ) -> OperatingPoint:
     """Each fold's threshold comes from that fold's validation cases alone."""
-    scores, truth = validation.scores(positive), validation.truth(positive)
+    scores, truth = validation.scores(positive), validation.truth(positive) == 1
     sick = {fold: truth & (validation.folds == fold) for fold in folds}
     fewest = min(count_groups(validation.groups[which]) for which in sick.values())
     if fewest < groups_needed(sensitivity):

@@ -44,7 +44,7 @@ def subgroups(cases: Cases, column: str, conditions: Sequence[Sequence[int]]) ->
     found = []
     for level in levels.categories:
         if len(own := cases[np.asarray(levels == level)]):
-            figures = [proportion(own.calls(classes), own.groups, own.truth(classes)) for classes in conditions]
+            figures = [proportion(own.called(classes), own.groups, own.truth(classes) == 1) for classes in conditions]
             found.append(Subgroup(level, len(own), own.group_count, figures))
     return found
 

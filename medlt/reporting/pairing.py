@@ -38,7 +38,8 @@ def _require_same_cases(first: Results, other: Results) -> None:
             f"{len(theirs - ours):,} only in the second (such as {listing(sorted(ours ^ theirs), 3)}). "
             "Train both on the same data, with the same --split-seed, --folds and --protocol."
         )
-    differ = np.array(first.codes)[first.cases.labels] != np.array(other.codes)[other.cases.labels]
+    truths = other.cases.truths[:, pd.Index(other.codes).get_indexer(first.codes)]
+    differ = ~np.isclose(first.cases.truths, truths, equal_nan=True).all(axis=1)
     if differ.any():
         found = listing(first.cases.ids[differ], 3)
         raise refuse(f"they give different labels to {counted(int(differ.sum()), 'image')} ({found}).")

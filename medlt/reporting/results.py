@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from medlt.errors import MedltError, listing, nearest
-from medlt.metrics.calibration import decide
 from medlt.metrics.cases import Cases, first_of_each
+from medlt.metrics.one_label import score
+from medlt.metrics.overall import Scores
 from medlt.recipe.schema import Recipe
-from medlt.reporting.wording import counted, plural
-from medlt.run.findings import Finding
+from medlt.reporting.wording import counted
 from medlt.run.folder import Run
 from medlt.run.schema import RunInfo
 
@@ -31,14 +31,21 @@ class Results:
     tested: bool  # when false, `cases` are validation cases
     unit: str = "image"
 
-    @property
+    @cached_property
     def codes(self) -> list[str]:
-        return self.info.classes
+        return list(self.info.task.codes)
 
     @cached_property
     def names(self) -> list[str]:
-        full_names = {disease.code: disease.name for disease in self.info.card.classes}
-        return [full_names.get(code, code) for code in self.codes]
+        return [disease.name for disease in self.info.card.classes]
+
+    @cached_property
+    def scores(self) -> Scores:
+        return score(self.cases, grades=self.info.card.grades)
+
+    @cached_property
+    def class_images(self) -> list[int]:
+        return (self.cases.images @ (self.cases.truths == 1)).tolist()
 
     @property
     def title(self) -> str:
@@ -49,6 +56,15 @@ class Results:
         return "test" if self.tested else "validation"
 
     @property
+    def has_both_parts(self) -> bool:
+        return self.tested and len(self.validation) > 0
+
+    @property
+    def many_classes(self) -> bool:
+        """Long lists then start folded."""
+        return len(self.codes) > 12
+
+    @property
     def group_noun(self) -> str:
         return self.info.card.group_noun if self.info.has_groups else "distinct image"
 
@@ -56,7 +72,7 @@ class Results:
     def unit_noun(self) -> str:
         return self.group_noun if self.unit == "group" else "image"
 
-    @property
+    @cached_property
     def folds(self) -> int:
         return self.split["fold"].nunique()
 
@@ -75,7 +91,9 @@ class Results:
 
     @property
     def method(self) -> str:
-        return self.recipe.method + " with IFL" * self.recipe.ifl if self.recipe else "another tool's model"
+        if not self.recipe:
+            return "another tool's model"
+        return f"{self.recipe.method} with IFL" if self.recipe.ifl else self.recipe.method
 
     @property
     def size(self) -> str:
@@ -101,47 +119,22 @@ class Results:
             raise MedltError(f"Unknown unit '{unit}'. {nearest(str(unit), UNITS)}")
         if unit == "image":
             return self
-        validation, cases = self.validation.pooled(self._decide), self.cases.pooled(self._decide)
+        validation, cases = (own.pooled(self.decide, self.info.task.own_calls) for own in (self.validation, self.cases))
         return replace(self, validation=validation, cases=cases, unit=unit)
 
-    def _decide(self, probabilities: np.ndarray, folds: np.ndarray) -> np.ndarray:
-        prevalence = self.training_prevalence(folds)
+    def decide(self, cases: Cases, rule: str = "") -> np.ndarray:
+        """The calls under a decision rule; by default the run's."""
+        prevalence = self.training_prevalence(cases.folds)
         if self.recipe is None or prevalence is None:
-            return probabilities.argmax(axis=1)
-        return decide(probabilities, prevalence, self.recipe.decision_rule)
-
-    @cached_property
-    def warnings(self) -> list[Finding]:
-        """The run's own warnings, and those that no report may lack."""
-        found = [finding for finding in self.info.findings if finding.level != "note"]
-        needed = {}
-        if self.info.card.synthetic:
-            needed["synthetic"] = "The data is synthetic. These figures say nothing about real patients."
-        if not self.tested:
-            needed["validation_figures"] = (
-                "These are validation figures: no test split was scored. The same cases tuned the model, so expect "
-                "new cases to do worse."
-            )
-        if not self.info.has_groups:
-            needed["no_groups"] = (
-                "There are no patient or lesion ids, so the split may leak and the figures may be too good, with "
-                "intervals too narrow."
-            )
-        if self.tested and (unscored := int((self.split["split"] == "test").sum() - self.cases.images.sum())):
-            needed["unscored"] = f"No prediction was stored for {counted(unscored, 'test image')}."
-        if self.unit == "group" and (mixed := self.cases.mixed_groups()):
-            needed["mixed_groups"] = (
-                f"{plural(self.group_noun).capitalize()} with more than one label ({mixed:,}) count once for each, "
-                "with only that label's images pooled. A clinic could not pool that way without knowing the answer."
-            )
-        kinds = {finding.kind for finding in found}
-        return [Finding(kind=k, level="warning", message=text) for k, text in needed.items() if k not in kinds] + found
+            return self.info.task.decide(cases.probabilities, 1, "accuracy")
+        return self.info.task.decide(cases.probabilities, prevalence, rule or self.recipe.decision_rule)
 
 
 def read_results(run: Run) -> Results:
     info, split, predictions = run.read_info(), run.read_split(), run.read_predictions()
     _require_columns(run, "split.csv", split, _SPLIT_COLUMNS[:-1])
-    _require_columns(run, "predictions.csv", predictions, ["id", "split", "label", "predicted", *_p_columns(info)])
+    expected = ["id", "split", "label", "predicted", *info.task.probability_columns]
+    _require_columns(run, "predictions.csv", predictions, expected)
     split, predictions = (table if "fold" in table else table.assign(fold=0) for table in (split, predictions))
     validation, test = (_read_cases(run, info, split, predictions, part) for part in ("val", "test"))
     if not len(validation) and not len(test):
@@ -149,10 +142,6 @@ def read_results(run: Run) -> Results:
     cases = test if len(test) else validation[first_of_each(validation.ids)]  # folds can validate on the same image
     recipe = None if info.kind == "table" else run.read_recipe()
     return Results(run, info, recipe, split, validation, cases, tested=bool(len(test)))
-
-
-def _p_columns(info: RunInfo) -> list[str]:
-    return [f"p_{code}" for code in info.classes]
 
 
 def _require_columns(run: Run, name: str, table: pd.DataFrame, expected: list[str]) -> None:
@@ -175,20 +164,21 @@ def _read_cases(run: Run, info: RunInfo, split: pd.DataFrame, predictions: pd.Da
     known = known.reindex(rows.index)
     disagree = known["label"].to_numpy() != rows["label"].to_numpy()
     refuse(disagree, rows.index, f"split.csv has no '{part}' row with the label that predictions.csv gives")
-    probabilities = rows[_p_columns(info)].to_numpy(float)
+    probabilities = rows[info.task.probability_columns].to_numpy(float)
     refuse(~((probabilities >= 0) & (probabilities <= 1)).all(axis=1), rows.index, "a probability is not from 0 to 1")
 
-    def indices(column: str) -> np.ndarray:
-        found = pd.Index(info.classes).get_indexer(rows[column])
-        refuse(found < 0, rows.index, f"'{column}' in predictions.csv is none of {listing(info.classes)}")
+    def table(column: str) -> np.ndarray:
+        found = info.task.truths(rows[column])
+        unreadable = np.isnan(found).all(axis=1)
+        refuse(unreadable, rows.index, f"'{column}' in predictions.csv is none of {listing(info.classes)}")
         return found
 
     has_own_decision = "method_predicted" in rows and (rows["method_predicted"] != "").any()
     return Cases(
         ids=known["id"].to_numpy(object),
-        labels=indices("label"),
-        predicted=indices("predicted"),
-        method_predicted=indices("method_predicted" if has_own_decision else "predicted"),
+        truths=table("label"),
+        calls=table("predicted") == 1,
+        own_calls=table("method_predicted" if has_own_decision else "predicted") == 1,
         probabilities=probabilities,
         groups=pd.factorize(known["group"])[0],
         folds=known["fold"].to_numpy(int),

@@ -110,6 +110,14 @@ def signed(metric: str, change: Estimate) -> tuple[str, str]:
     return value, f"{low} to {high}"
 
 
+def in_words(share: float) -> str:
+    return of_100(share).replace(">", "over ").replace("<", "under ")
+
+
+def plausibly(estimate: Estimate) -> str:
+    return "plausibly {} to {}".format(*limits_of_100(estimate))
+
+
 def verdict(difference: Estimate) -> str:
     if not difference.known:
         return "cannot be compared"

@@ -35,6 +35,7 @@ def test_the_order_of_rows_and_classes_does_not_matter(strong, tmp_path, unit):
     expected = medlt.compare(strong.path, other.path, unit=unit).table
     info = other.read_info()
     info.classes.reverse()
+    info.card = info.card.model_copy(update={"classes": info.card.classes[::-1]})
     info.models[0].class_counts.reverse()
     other.write_info(info)
     other.write_predictions(other.read_predictions().sample(frac=1, random_state=0))

@@ -4,10 +4,11 @@ from sklearn.calibration import calibration_curve
 from sklearn.metrics import auc, roc_auc_score
 
 from medlt.metrics import curves
+from medlt.metrics.one_label import calibration_error
 from tests.metrics.synthetic_cases import make_cases, random_cases
 
 CASES = random_cases(0, size=3000)
-TRUTH, SCORES = CASES.truth([1]), CASES.scores([1])
+TRUTH, SCORES = CASES.truth([1]) == 1, CASES.scores([1])
 
 
 def test_a_thinned_roc_curve_keeps_its_ends_and_area():
@@ -25,7 +26,7 @@ def test_reliability_matches_scikit_learn():
 
 def test_calibration_error_weights_each_bin_by_its_cases():
     cases = make_cases([0, 0, 0, 1, 1], [[0.95, 0.05]] * 4 + [[0.35, 0.65]])
-    assert curves.calibration_error(cases).value == pytest.approx(0.8 * 0.2 + 0.2 * 0.35)
+    assert calibration_error(cases).value == pytest.approx(0.8 * 0.2 + 0.2 * 0.35)
 
 
 def test_net_benefit_matches_counting():

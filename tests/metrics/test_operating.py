@@ -13,7 +13,7 @@ def sick(scores, **more):
 def test_the_threshold_reaches_the_target_on_validation_cases_without_waste(target):
     for seed in range(10):
         cases = random_cases(seed)
-        truth = cases.truth([1, 2])
+        truth = cases.truth([1, 2]) == 1
         found = choose_operating_point(cases, [0], [1, 2], target).calls(cases, [1, 2])[truth]
         assert target <= found.mean() <= target + 2 / truth.sum()
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from medlt.metrics.overall import matthews_correlation, quadratic_kappa, score
+from medlt.metrics.one_label import confusion_matrix, matthews_correlation, quadratic_kappa, score
 from tests.metrics.synthetic_cases import make_cases, random_cases
 
 
@@ -23,7 +23,7 @@ def test_values_match_scikit_learn(seed, classes):
         else metrics.brier_score_loss(true, p[:, 1]),
     }
     assert {name: scores.overall[name].value for name in expected} == pytest.approx(expected)
-    assert (scores.confusion == metrics.confusion_matrix(true, called)).all()
+    assert (confusion_matrix(cases) == metrics.confusion_matrix(true, called)).all()
     for figures in [*scores.classes, scores.overall]:
         assert all(found.low <= found.value <= found.high for found in figures.values())
 

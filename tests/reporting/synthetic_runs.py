@@ -7,7 +7,6 @@ import pandas as pd
 from PIL import Image
 from scipy.special import softmax
 
-from medlt.metrics.calibration import decide
 from medlt.recipe.card import Card
 from medlt.recipe.schema import Recipe
 from medlt.run.findings import FlowStep
@@ -88,11 +87,12 @@ def _images(groups, most_images):
     for index, (code, count) in enumerate(groups.items()):
         for number in range(count):
             group = f"lesion-{index:02}-{number:04}"
+            turn = number if count > 3 else -1  # the rarest classes are only trained on
             sex, site = rng.choice(["female", "male"]), rng.choice(["back", "face", "foot", ""])
             person = {"sex": sex, "age": str(rng.integers(20, 90)), "site": site}
             for view in range(rng.integers(1, most_images + 1)):
                 name = f"image-{index:02}-{number:04}-{view}"
-                rows.append({"id": name, "label": code, "group": group, "split": number, **person})
+                rows.append({"id": name, "label": code, "group": group, "split": turn, **person})
     return pd.DataFrame(rows)
 
 
@@ -102,7 +102,7 @@ def _split(images, fold, folds):
         test, val = number % 10 < 2, number % 10 == 2
     else:
         test, val = number % folds == fold - 1, number % folds == fold % folds
-    return images.assign(split=np.select([test, val], ["test", "val"], "train"), fold=fold)
+    return images.assign(split=np.select([number < 0, test, val], ["train", "test", "val"], "train"), fold=fold)
 
 
 def _predict(rows, codes, prevalence, skill, rng):
@@ -112,7 +112,7 @@ def _predict(rows, codes, prevalence, skill, rng):
     signal = skill * np.eye(len(codes))[pd.Index(codes).get_indexer(rows["label"])] + shared[group] + own
     probabilities = softmax(skill * signal + np.log(prevalence), axis=1)
     table = rows[["id", "split", "label"]].assign(
-        predicted=np.array(codes)[decide(probabilities, prevalence, "balanced")],
+        predicted=np.array(codes)[(probabilities / prevalence).argmax(axis=1)],
         method_predicted=np.array(codes)[probabilities.argmax(axis=1)],
     )
     columns = pd.DataFrame(probabilities, index=rows.index, columns=[f"p_{code}" for code in codes])

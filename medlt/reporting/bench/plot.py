@@ -41,7 +41,7 @@ def to_png(summary: GridSummary) -> bytes:
     )
     changes.set_xlabel(f"Difference from {BASELINE} under the same decision (points)")
     levels.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False, fontsize="small")
-    synthetic = "Synthetic data. " * summary.baseline.info.card.synthetic
+    synthetic = "Synthetic data. " if summary.baseline.info.card.synthetic else ""
     figure.suptitle(fill(synthetic + printable(summary.caption), 125), fontsize="medium", parse_math=False)
     figure.supxlabel(fill(printable(summary.interval_note), 150), fontsize="small", parse_math=False)
     file = io.BytesIO()

@@ -6,7 +6,6 @@ from itertools import islice
 
 import numpy as np
 
-from medlt.metrics.calibration import decide
 from medlt.metrics.detection import auroc
 from medlt.metrics.intervals import Estimate, mean_over_classes, proportion
 from medlt.metrics.long_tail import classes_by_band
@@ -79,19 +78,13 @@ def summarise(runs: Mapping[str, Sequence[Run]]) -> GridSummary:
 
 def _figures(results: Results, rare: list[int]) -> dict[Key, Estimate]:
     cases, codes = results.cases, results.codes
-    prevalence = results.training_prevalence(cases.folds)
-    assert prevalence is not None
-    decisions = {
-        "method_predicted": cases.method_predicted,
-        "balanced": decide(cases.probabilities, prevalence, "balanced"),
-    }
-    members = [cases.labels == index for index in range(cases.classes)]
+    decisions = {"method_predicted": cases.own_calls, "balanced": results.decide(cases, "balanced")}
     figures: dict[Key, Estimate] = {}
     for decision, calls in decisions.items():
-        found = [proportion(calls == cases.labels, cases.groups, own) for own in members]
+        found = [proportion(own, cases.groups, truth == 1) for own, truth in zip(calls.T, cases.truths.T, strict=True)]
         figures[decision, "", "balanced_accuracy"] = balanced_accuracy(found, cases.groups)
         figures[decision, "", "rare_sensitivity"] = mean_over_classes([found[index] for index in rare], cases.groups)
         figures |= {(decision, code, "sensitivity"): own for code, own in zip(codes, found, strict=True)}
-    areas = [auroc(own, scores, cases.groups) for own, scores in zip(members, cases.probabilities.T, strict=True)]
+    areas = [auroc(*column, cases.groups) for column in zip(cases.truths.T, cases.probabilities.T, strict=True)]
     figures["", "", "macro_auroc"] = mean_over_classes(areas, cases.groups)
     return figures | {("", code, "auroc"): area for code, area in zip(codes, areas, strict=True)}

@@ -8,10 +8,12 @@ from pathlib import Path
 import pandas as pd
 
 from medlt import console
-from medlt.files import write_bytes, write_csv
+from medlt.files import write_bytes, write_csv, write_text
 from medlt.reporting.bench.plot import to_png
 from medlt.reporting.bench.summary import BASELINE, GridSummary, Key, OverSeeds
-from medlt.reporting.exports import markdown
+from medlt.reporting.blocks import Table
+from medlt.reporting.cautions import warning_lines
+from medlt.reporting.formats.markdown import captioned_table
 from medlt.reporting.formats.terminal import fits, paragraph, show_table
 from medlt.reporting.wording import NOT_COMPUTABLE, inline, signed, verdict
 
@@ -27,7 +29,8 @@ class Bench:
 def write_grid(summary: GridSummary, folder: Path) -> Bench:
     table, files = _records(summary), [folder / f"bench.{extension}" for extension in ("csv", "md", "png")]
     write_csv(files[0], table)
-    write_bytes(files[1], markdown([summary.caption, *_warnings(summary)], _joined(_blocks(summary)), _notes(summary)))
+    top, (header, *rows) = [summary.caption, *warning_lines(summary.baseline)], _joined(_blocks(summary))
+    write_text(files[1], captioned_table(top, Table(header, rows), _notes(summary)))
     write_bytes(files[2], to_png(summary))
     return Bench(table, files)
 
@@ -35,11 +38,11 @@ def write_grid(summary: GridSummary, folder: Path) -> Bench:
 def show_grid(summary: GridSummary) -> None:
     console.say()
     paragraph(summary.caption, style="bold")
-    for warning in _warnings(summary):
+    for warning in warning_lines(summary.baseline):
         paragraph(warning, style="yellow")
     blocks = _blocks(summary)
     for header, *rows in [_joined(blocks)] if fits(_joined(blocks)) else blocks:
-        show_table(header, rows)
+        show_table(Table(header, rows))
     console.say()
     for note in _notes(summary):
         paragraph(note)
@@ -93,16 +96,11 @@ def _mean_and_spread(figure: OverSeeds, scale: int, decimals: int) -> str:
     return " ± ".join(numbers) or NOT_COMPUTABLE
 
 
-def _warnings(summary: GridSummary) -> list[str]:
-    return [f"Warning: {warning.message}" for warning in summary.baseline.warnings]
-
-
 def _notes(summary: GridSummary) -> list[str]:
     rare = ", ".join(summary.baseline.names[index] for index in summary.rare)
+    spread = "Mean ± standard deviation over seeds. " if summary.seeds > 1 else ""
     return [
-        "Mean ± standard deviation over seeds. "
-        * (summary.seeds > 1)
-        + "BA: balanced accuracy, in percent. Own: the method's decision as published. Balanced: the largest "
+        f"{spread}BA: balanced accuracy, in percent. Own: the method's decision as published. Balanced: the largest "
         f"calibrated probability over prevalence. Rare: mean sensitivity in the rarest third of the classes ({rare}). "
         "Time: one run's epochs.",
         f"Against {BASELINE}: the difference under the same decision, in points. {summary.interval_note} 'No clear "

@@ -45,7 +45,7 @@ def test_names_stay_text_in_spreadsheets(run):
 
 
 def test_names_stay_text_in_markdown(run):
-    tokens = MarkdownIt().enable("table").parse(run.report_file("md").read_text("utf-8"))
+    tokens = MarkdownIt().enable("table").parse(run.report_file("md").read_text("utf-8").split("\n## ")[0])
     cells = [tokens[index + 2].children for index, token in enumerate(tokens) if token.type == "tr_open"]
     shown = [[(part.type, part.content) for part in cell] for cell in cells[1:-1]]
     assert shown == [[("text", f"{printable(name)} *")] for name in HOSTILE]
@@ -55,4 +55,4 @@ def test_names_stay_text_in_latex(run):
     source = run.report_file("tex").read_text("utf-8")
     for escaped in (r"\textless{}script\textgreater{}", "{[}bold{]}", r"50\% \& more\_", r"\$x\$", r"a\textbar{}b"):
         assert escaped in source
-    assert {line.count(" & ") for line in source.splitlines() if line.endswith(r"\\")} == {8}
+    assert {line.count(" & ") for line in source.split(r"\endinput")[0].splitlines() if line.endswith(r"\\")} == {8}

@@ -32,7 +32,7 @@ def _network(results: Results, recipe: Recipe) -> str:
     return (
         f"A {recipe.backbone} network with {'×'.join(map(str, shape))} input was trained from {start} with the "
         f"{recipe.method} method{paper}"
-        + " and invariant feature learning" * recipe.ifl
+        + (" and invariant feature learning" if recipe.ifl else "")
         + f" for {counted(recipe.epochs, 'epoch')}"
         + (f" of at most {counted(cap, 'image')} per class" if cap else "")
         + (f", and {second_stage} more in the method's second stage." if second_stage > 0 else ".")

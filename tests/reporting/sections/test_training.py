@@ -2,7 +2,7 @@ import pytest
 
 from medlt.recipe.schema import Recipe
 from medlt.reporting.results import read_results
-from medlt.reporting.training_prose import training_sentences
+from medlt.reporting.sections._training import training_sentences
 from tests.reporting.synthetic_runs import make_run
 
 

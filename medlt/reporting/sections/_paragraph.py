@@ -1,22 +1,20 @@
-"""The report's prose about the run: caveats, the data flow, a methods paragraph and its citations."""
+"""The methods paragraph for a paper, and its citations."""
 
 from medlt.metrics.conformal import groups_needed
 from medlt.reporting.analysis import Analysis
+from medlt.reporting.cautions import RULES
 from medlt.reporting.results import Results
-from medlt.reporting.training_prose import training_sentences
+from medlt.reporting.sections._counts import PARTS
+from medlt.reporting.sections._training import training_sentences
 from medlt.reporting.wording import counted, level, plural
 
-PARTS = {"train": "Training", "val": "Validation", "test": "Test"}
 FOR_THE_AUTHORS = (
     "the intended use, setting and patients",
     "how cases were collected, included and excluded",
     "the reference standard, and who applied it",
     "ethical approval and consent",
 )
-RULES = {
-    "balanced": "the class with the largest probability divided by its training prevalence",
-    "accuracy": "the class with the largest probability",
-}
+OPEN_POINTS = [f"[Authors: state {point}.]" for point in FOR_THE_AUTHORS]
 _UNKNOWN_GROUPS = ("test_groups_missing", "some_groups_missing", "no_groups")  # kinds of finding
 _STATISTICS = (
     "Korn EL, Graubard BI. Confidence intervals for proportions with small expected number of positive counts "
@@ -35,47 +33,7 @@ _MONAI = "Cardoso MJ, et al. MONAI: an open-source framework for deep learning i
 _IFL = "Tang K, et al. Invariant feature learning for generalized long-tailed classification. ECCV, 2022"
 
 
-def caveats(results: Results) -> list[str]:
-    """What a reader of any format needs besides the warnings."""
-    notes = []
-    if results.balanced_by_protocol:
-        notes.append(
-            f"The {results.protocol} protocol makes every class equally common in the {results.part} set. PPV, NPV, F1 "
-            "and accuracy are therefore not a clinic's: rare diseases look far better than they would."
-        )
-    if results.prevalence_shifted:
-        notes.append(
-            "The probabilities stand at the training prevalence, so they can look miscalibrated here, which also moves "
-            "the Brier score and the decision curves."
-        )
-    if results.folds > 1:
-        notes.append(
-            f"The figures pool {results.folds} folds, each with its own model; each image counts once. Intervals "
-            "reflect the cases, not how much the model changes with its training set."
-        )
-    if results.info.kind == "table":
-        notes.append(
-            "The probabilities come from another tool, so there are no training curves and no pictures, and medlt "
-            "cannot check that the model never saw these cases."
-        )
-    if results.unit == "group":
-        rule = RULES[results.recipe.decision_rule if results.recipe else "accuracy"]
-        notes.append(f"Each {results.group_noun}'s probabilities are averaged over its images; the answer is {rule}.")
-    return notes
-
-
-def data_flow(results: Results) -> list[tuple[str, int]]:
-    steps = [(step.step, step.images) for step in results.info.flow]
-    rows = results.split.groupby("split")["id"]
-    if results.folds > 1:
-        steps.append((f"Divided into {results.folds} folds", results.split["id"].nunique()))
-    else:
-        steps += [(name, int(rows.size()[part])) for part, name in PARTS.items() if part in rows.groups]
-    return [*steps, (f"Scored in this report ({results.part})", int(results.cases.images.sum()))]
-
-
-def citations(analysis: Analysis) -> list[str]:
-    results = analysis.results
+def citations(results: Results) -> list[str]:
     recipe, info = results.recipe, results.info
     cited = [
         info.card.citation,
@@ -83,14 +41,14 @@ def citations(analysis: Analysis) -> list[str]:
         _IFL if recipe and (recipe.ifl or results.protocol) else "",
         _MONAI if recipe else "",
         *_STATISTICS,
-        _CONFORMAL if analysis.conformal else "",
+        _CONFORMAL if results.has_both_parts else "",
     ]
     return [text.rstrip(".") + "." for text in cited if text]
 
 
 def methods_paragraph(analysis: Analysis) -> str:
     results = analysis.results
-    sentences = ["The data was synthetic."] * results.info.card.synthetic + _data_sentences(results)
+    sentences = (["The data was synthetic."] if results.info.card.synthetic else []) + _data_sentences(results)
     if results.recipe:
         sentences += training_sentences(results, results.recipe)
         sentences.append(
@@ -99,7 +57,7 @@ def methods_paragraph(analysis: Analysis) -> str:
         )
     else:
         sentences += [finding.message for finding in results.info.findings if finding.kind == "decision_rule"]
-    if results.tested and len(results.validation):
+    if results.has_both_parts:
         sentences.append(
             f"Thresholds for {level(analysis.sensitivity)} sensitivity and class-conditional conformal sets were "
             f"fitted on {'the validation data of each fold' if results.folds > 1 else 'validation data'}, for "
@@ -139,7 +97,7 @@ def _data_sentences(results: Results) -> list[str]:
     if shared:
         leak = f"{counted(shared, results.group_noun)} had images in more than one part."
     elif info.has_groups:
-        leak = f"No {'known ' * bool(unknown)}{results.group_noun} had images in more than one part."
+        leak = f"No {'known ' if unknown else ''}{results.group_noun} had images in more than one part."
     else:
         leak = "Patient identifiers were not available, so one patient may be in more than one part."
     protocol = f" by the {results.protocol.upper()} long-tail protocol" if results.protocol else ""

@@ -1,0 +1,96 @@
+"""What a section is made of, in no particular format."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from medlt.console import printable
+from medlt.reporting.charts import Chart
+
+# Unicode keeps these two for a program's own use, so no name from a user's table is mistaken for a mark.
+_MARK = re.compile("\ufdd0(/?)(#?[a-z]+)\ufdd1")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Block:
+    look: str = ""  # on the page: a macro in a section's template, or else a CSS class
+    drawn: Any = None  # the numbers that such a macro draws
+    private: bool = False  # it shows a patient's image, an id or a path
+
+
+@dataclass(frozen=True)
+class Heading(Block):
+    text: str
+
+
+@dataclass(frozen=True)
+class Paragraph(Block):
+    text: str
+
+
+@dataclass(frozen=True)
+class Table(Block):
+    """The last cell of a short row spans the rest. A row that starts empty goes on from the one above."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    text_columns: int = 1  # figures follow them
+
+
+@dataclass(frozen=True)
+class Charts(Block):
+    charts: Sequence[Chart]
+
+
+@dataclass(frozen=True)
+class Pictures(Block):
+    files: dict[str, bytes]  # PNG, by description
+    caption: str
+
+
+@dataclass(frozen=True)
+class Box(Block):
+    """Blocks that the page lays out together. With `folded` as its title, it starts closed."""
+
+    blocks: Sequence[Block]
+    folded: str = ""
+
+
+def note(text: str) -> Paragraph:
+    return Paragraph(text, look="note")
+
+
+def marked(look: str, text: object) -> str:
+    """Part of a text as `b`, `small`, `code` or `mark`, in a CSS class, or as a link to a `#section`."""
+    return f"\ufdd0{look}\ufdd1{text}\ufdd0/{look}\ufdd1"
+
+
+def strong(text: object) -> str:
+    return marked("b", text)
+
+
+def stacked(text: str, detail: str) -> str:
+    """Such as a value and its interval: beneath it on the page, and elsewhere in brackets."""
+    return f"{text} {marked('small', detail)}" if detail else text
+
+
+def styled(text: str, escape: Callable[[str], str], tags: Callable[[str], tuple[str, str]]) -> str:
+    """Text for one format. `tags` gives what opens and closes a look."""
+    first, *rest = _MARK.split(printable(text))
+    marks = zip(rest[::3], rest[1::3], rest[2::3], strict=True)
+    return escape(first) + "".join(tags(look)[bool(closes)] + escape(after) for closes, look, after in marks)
+
+
+def plain(text: str, escape: Callable[[str], str] = str) -> str:
+    return styled(text, escape, lambda look: ("(", ")") if look == "small" else ("", ""))
+
+
+def without_private(blocks: Iterable[Block]) -> list[Block]:
+    public = (block for block in blocks if not block.private)
+    return [replace(each, blocks=without_private(each.blocks)) if isinstance(each, Box) else each for each in public]
+
+
+def unboxed(blocks: Iterable[Block]) -> Iterator[Block]:
+    for block in blocks:
+        yield from unboxed(block.blocks) if isinstance(block, Box) else [block]

@@ -1,0 +1,50 @@
+"""The page: one file, with no scripts and nothing to fetch. Charts are SVG, which stays sharp in print."""
+
+from base64 import b64encode
+from collections.abc import Iterable, Iterator
+from html import escape
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from medlt.reporting.blocks import Block, styled
+from medlt.reporting.charts import MARKERS, Chart
+from medlt.reporting.document import Document
+
+NAMES, POSITION = ("html",), 1
+_PAGE = "formats/page.html"
+_AREA = _LEFT, _RIGHT, _TOP, _BOTTOM = 42, 210, 8, 168  # for plotting, in a picture of 224 by 204
+
+
+def render(document: Document) -> bytes:
+    def draw(blocks: Iterable[Block]) -> Markup:
+        return Markup("\n").join((macros.get(each.look) or macros[type(each).__name__])(each) for each in blocks)
+
+    environment = Environment(loader=PackageLoader("medlt.reporting", ""), autoescape=True, undefined=StrictUndefined)
+    environment.filters |= {"rich": _rich, "base64": lambda content: b64encode(content).decode()}
+    environment.globals |= {"draw": draw, "zip": zip, "paths": _paths, "area": _AREA, "markers": MARKERS}
+    templates = environment.list_templates(filter_func=lambda name: name.endswith(".html") and name != _PAGE)
+    macros = {name: own for each in templates for name, own in vars(environment.get_template(each).module).items()}
+    return environment.get_template(_PAGE).render(results=document.results, contents=document.contents).encode()
+
+
+def _rich(text: str) -> Markup:
+    return Markup(styled(text, lambda raw: escape(raw).replace("\n", "<br>"), _tags))
+
+
+def _tags(look: str) -> tuple[str, str]:
+    if look in ("b", "small", "code", "mark"):
+        return f"<{look}>", f"</{look}>"
+    return (f'<a href="{look}">', "</a>") if look.startswith("#") else (f'<span class="{look}">', "</span>")
+
+
+def _paths(chart: Chart) -> Iterator[tuple[str, str]]:
+    """The CSS class and SVG path of each series."""
+    for x, y, marker, style in chart.series:
+        points = np.column_stack([chart.x.place(x, _LEFT, _RIGHT), chart.y.place(y, _BOTTOM, _TOP)])
+        places = [f"{across:.1f} {down:.1f}" for across, down in points[np.isfinite(points).all(axis=1)].tolist()]
+        if places and marker:
+            yield f"mark {marker} {style}", "".join(f"M{place}{MARKERS[marker]}" for place in places)
+        elif places:
+            yield style, "M" + "L".join(places)

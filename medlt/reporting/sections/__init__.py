@@ -1,0 +1,39 @@
+"""The sections of a report. Each is a subclass of `Section` in a file here, and every format renders them all."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, ClassVar
+
+from medlt.metrics.intervals import Estimate
+from medlt.reporting.analysis import Analysis
+from medlt.reporting.blocks import Block
+from medlt.reporting.wording import level, plural
+
+Row = dict[str, Any]
+
+
+class Section:
+    """A template beside the file may hold a macro for each `look` that the page should draw in its own way."""
+
+    name: ClassVar[str]
+    title: ClassVar[str]
+    position: ClassVar[int]
+
+    def __init__(self, analysis: Analysis) -> None:
+        self.analysis, self.results = analysis, analysis.results
+        self.target, self.groups = level(analysis.sensitivity), plural(self.results.group_noun)
+
+    def blocks(self) -> Iterable[Block]:
+        """Its sentences, tables and figures. A section with none is left out."""
+        raise NotImplementedError
+
+    def brief(self) -> Iterable[Block]:
+        """What it says in the terminal."""
+        return ()
+
+    def data(self) -> Mapping[str, Iterable[Row]]:
+        """Its unrounded figures, as sheets of the spreadsheet and keys of the JSON file. They hold no ids."""
+        return {}
+
+
+def figure_row(metric: str, estimate: Estimate) -> Row:
+    return {"metric": metric} | {name: getattr(estimate, name) for name in ("value", "low", "high", "n", "groups")}

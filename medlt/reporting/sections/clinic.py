@@ -1,0 +1,52 @@
+"""Predictive values at another prevalence."""
+
+from collections.abc import Iterator
+
+from medlt.reporting.analysis import Condition, Setting
+from medlt.reporting.blocks import Block, Heading, Paragraph, Table, marked, note, stacked
+from medlt.reporting.sections import Section
+from medlt.reporting.wording import factor, fine_percent, level, of_100, percent
+
+_EXAMPLES = (0.01, 0.05, 0.2)
+
+
+class Clinic(Section):
+    name, title, position = "clinic", "In another clinic", 30
+
+    def brief(self) -> Iterator[Block]:
+        if rows := [[c.name, *_at_stated(c, c.as_is)] for c in self.analysis.conditions if c.stated_prevalence]:
+            yield Table(["In your clinic", "Prevalence", "PPV", "NPV"], rows)
+
+    def blocks(self) -> Iterator[Block]:
+        yield Paragraph(
+            "How often an alarm is right (PPV), and how often an all-clear is right (NPV), depend on how common the "
+            "condition is. These tables assume that sensitivity and specificity carry over, which needs like devices, "
+            "like patients and a like mix of the other diseases. Only a test on your own cases can show that."
+        )
+        stated, rows = [], []
+        for each in self.analysis.conditions:
+            found = each.as_is.detection
+            ratios = map(factor, (found.positive_likelihood_ratio, found.negative_likelihood_ratio))
+            cells = [*ratios, *(percent(found.ppv_at(prevalence)) for prevalence in _EXAMPLES)]
+            rows.append([each.title, f"{of_100(each.share)}%", *(stacked(*cell) for cell in cells)])
+            if each.stated_prevalence:
+                stated.append([each.name, "the model's answer", *_at_stated(each, each.as_is)])
+            if each.stated_prevalence and each.at_target:
+                stated.append(["", f"the threshold for {self.target}", *_at_stated(each, each.at_target)])
+        if stated:
+            yield Heading("At the prevalence you gave")
+            yield Table(["Question or disease", "Alarm by", "Prevalence", "PPV", "NPV"], stated, text_columns=2)
+            yield Heading("At any prevalence")
+        header = ["The model's answer", "Share here", "Likelihood ratio of a yes", "Likelihood ratio of a no"]
+        yield Table([*header, *(f"PPV at {level(prevalence)}" for prevalence in _EXAMPLES)], rows)
+        example = self.analysis.conditions[0 if self.analysis.questions else -1].code
+        yield note(
+            "Multiply your odds of the condition before the test by the likelihood ratio to get the odds after it. For "
+            f"PPV, NPV and a {marked('#evidence', 'decision curve')} at your own prevalence, run "
+            f"{marked('code', f'medlt report --prevalence {example}=0.02')}."
+        )
+
+
+def _at_stated(condition: Condition, setting: Setting) -> list[str]:
+    prevalence, *values = condition.at_prevalence(setting).values()
+    return [level(prevalence.value), *(stacked(*fine_percent(value)) for value in values)]

@@ -1,0 +1,103 @@
+"""Referring the least sure cases, and conformal sets."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+
+from medlt.metrics.conformal import groups_needed
+from medlt.metrics.deferral import ConformalFigures, conformal_figures, referral_curve
+from medlt.metrics.intervals import Estimate
+from medlt.reporting.blocks import Block, Box, Charts, Heading, Paragraph, Table, marked, note, stacked
+from medlt.reporting.charts import Axis, Chart
+from medlt.reporting.sections import Row, Section, figure_row
+from medlt.reporting.wording import inline, level, percent
+
+_SHARES_LISTED = (0, 0.1, 0.2, 0.3, 0.5)
+_SURENESS = (
+    "Sureness is the probability of the model's answer. The cases that it keeps lean to the common diseases, so a low "
+    "error here does not mean that rare ones are safe."
+)
+_NO_SETS = (
+    "Conformal sets are left out: they need validation cases to fit them and separate test cases to measure them."
+)
+
+
+class Deferral(Section):
+    name, title, position = "deferral", "When to defer", 40
+
+    @cached_property
+    def _errors(self) -> dict[float, Estimate]:
+        return referral_curve(self.results.cases)
+
+    @cached_property
+    def _conformal(self) -> ConformalFigures | None:
+        results, target = self.results, self.analysis.sensitivity
+        return conformal_figures(results.validation, results.cases, target) if results.has_both_parts else None
+
+    def blocks(self) -> Iterator[Block]:
+        results, errors, text = self.results, self._errors, "Two ways to leave doubtful cases to a person."
+        pooled = results.unit == "image" and results.info.has_groups
+        yield Paragraph(f"{text} Both count one image per {results.group_noun}." if pooled else text)
+        yield Heading("Refer the cases it is least sure of")
+        x = Axis("Share referred, least sure first", (0, 0.2, 0.4, 0.6, 0.8))
+        y = Axis.around("Wrong among the rest", [0, *(error.high for error in errors.values())], "{:.0%}", 0.01)
+        chart = Chart("Error against referrals", x, y).estimates(list(errors), list(errors.values()))
+        rows = [[level(share), f"{errors[share].n:,}", inline(percent(errors[share]))] for share in _SHARES_LISTED]
+        table = Table(["Referred", "Cases kept", "Wrong among those kept"], rows)
+        yield Box([Charts([chart]), Box([table, note(_SURENESS)])], look="beside")
+        yield Heading("List what cannot be ruled out")
+        yield from self._sets(self._conformal) if self._conformal else [Paragraph(_NO_SETS)]
+
+    def _sets(self, conformal: ConformalFigures) -> Iterator[Block]:
+        target, folds, rows = self.target, self.results.folds > 1, []
+        strict, relaxed = conformal.at_level, conformal.at_supported_levels
+        text = (
+            "In place of one answer, the model can give a shortlist (a conformal set), built to hold the true disease "
+        )
+        text += f"{target} of the time for each disease. That coverage is approximate"
+        text += ", since the validation cases also chose the epoch and the calibration." if self.results.recipe else "."
+        header = [
+            "Disease",
+            f"Validation {self.groups}{' (fewest in a fold)' if folds else ''}",
+            f"On the list, at {target}",
+        ]
+        if relaxed:
+            header += ["Level the data supports", "On the list, at that level"]
+            text += (
+                f" A disease with fewer than {groups_needed(self.analysis.sensitivity)} validation {self.groups} "
+                f"cannot be ruled out at {target}, so it is on every list{' of that fold' if folds else ''}. The last "
+                "two columns lower its level to what the data supports."
+            )
+        for i, (name, too_few) in enumerate(zip(self.results.names, conformal.too_few, strict=True)):
+            listed = marked("few", "Cannot be ruled out") if too_few else stacked(*percent(strict.coverage[i]))
+            rows.append([name, f"{conformal.validation_groups[i]:,}", listed])
+            if relaxed:
+                supported = f"{int(100 * relaxed.levels[i] + 1e-9)}%" if relaxed.levels[i] else "none"
+                rows[-1] += [supported if too_few else target, stacked(*percent(relaxed.coverage[i]))]
+        yield from (Paragraph(text), Table(header, rows))
+        for title, sets in ((f"At {target}", strict), ("At the supported levels", relaxed)):
+            if sets:
+                yield Paragraph(
+                    f"{title}, a list holds {sets.mean_size:.1f} diseases on average. "
+                    + (
+                        f"It holds exactly one in {inline(percent(sets.single))} of cases, and that one is wrong in "
+                        f"{inline(percent(sets.single_error))}. The other cases need a person."
+                        if sets.single_error.known
+                        else "It never holds exactly one, so every case would need a person."
+                    )
+                )
+
+    def data(self) -> Mapping[str, Iterable[Row]]:
+        referral = ({"referred": share} | figure_row("error", error) for share, error in self._errors.items())
+        return {"conformal": self._set_rows(self._conformal) if self._conformal else (), "referral": referral}
+
+    def _set_rows(self, conformal: ConformalFigures) -> Iterator[Row]:
+        for name, sets in (("target", conformal.at_level), ("supported", conformal.at_supported_levels)):
+            if sets is None:
+                continue
+            for index, code in enumerate(self.results.codes):
+                support = {"level": sets.levels[index], "validation_groups": conformal.validation_groups[index]}
+                yield {"levels": name, "class": code} | figure_row("coverage", sets.coverage[index]) | support
+            overall = {"levels": name, "class": "overall"}
+            yield overall | figure_row("single_class_share", sets.single)
+            yield overall | figure_row("single_class_error", sets.single_error)
+            yield overall | {"metric": "mean_set_size", "value": sets.mean_size}

@@ -1,0 +1,87 @@
+"""Under a protocol: Many, Medium and Few, and what the model makes of the attributes."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from medlt.metrics.long_tail import BANDS, Band
+from medlt.reporting.blocks import Block, Box, Charts, Heading, Paragraph, Table, note, stacked
+from medlt.reporting.charts import MARKERS, Axis, Chart
+from medlt.reporting.sections import Section
+from medlt.reporting.sections._counts import count_images, distribution
+from medlt.reporting.wording import percent, plural
+
+
+class LongTail(Section):
+    name, title, position = "protocol", "The long tail", 80
+
+    def brief(self) -> Iterator[Block]:
+        if rows := [[f"{band.name} {band.of}", *_figures(band)] for band in self.analysis.bands]:
+            yield Table(["Long tail", "Accuracy", "Precision"], rows)
+
+    def blocks(self) -> Iterator[Block]:
+        results, split, rows = self.results, self.results.split, []
+        if not results.protocol:
+            return
+        text = "Diseases can be rare, and so can presentations (attributes) of one disease. Under the "
+        text += (
+            f"{results.protocol.upper()} protocol, both are ranked by their training images into Many, Medium and Few."
+        )
+        if results.protocol == "alt":
+            text += " This protocol balances the classes in training, so their three bands differ by chance alone."
+        if not results.tested:
+            text += " These validation cases follow the training distribution, not the test set's."
+        yield Paragraph(text)
+        for band in self.analysis.bands:
+            members = ", ".join(results.codes[index] for index in band.classes) if band.of == "classes" else ""
+            rows.append([stacked(f"{band.name} {band.of}", members), f"{band.cases:,}", *_figures(band)])
+        yield Table(["Band", plural(results.unit_noun).capitalize(), "Accuracy", "Precision"], rows, look="narrow")
+        yield note(
+            "Accuracy is the share of a band's cases named rightly. Precision is the mean PPV of its classes, without "
+            "any that was never predicted."
+        )
+        yield Heading("Images in each split")
+        yield distribution("Class", results.names, count_images(split, "label").reindex(results.codes, fill_value=0))
+        yield distribution("Attributes", BANDS, count_images(split, "attribute_band").reindex(BANDS, fill_value=0))
+        yield from self._attributes(split)
+
+    def _attributes(self, split: pd.DataFrame) -> Iterator[Block]:
+        names = dict(zip(self.results.codes, self.results.names, strict=True))
+        cells = count_images(split, "label", "attribute_band", "attribute")
+        by_class = dict(iter(cells.sort_values(cells.columns[0], ascending=False, kind="stable").groupby("label")))
+        listed = ((names[code], by_class[code].droplevel(0)) for code in names if code in by_class)
+        tables = [distribution(name, map(": ".join, own.index), own) for name, own in listed]
+        yield Box(tables, "Show each class and attribute")
+        if (features := self.results.run.read_feature_map()) is None:
+            return
+        yield Heading("What the model makes of the attributes")
+        yield Paragraph(
+            "Each mark is a training image, shaped by its attribute. If the logit rises with the cosine to the class "
+            "centre, the model is least sure of unusual presentations: the signal that invariant feature learning "
+            "uses. The t-SNE map puts images with like features close together."
+        )
+        features["attribute"] = features["id"].map(split.drop_duplicates("id").set_index("id")["attribute"]).fillna("")
+        by_class = dict(iter(features.groupby("label")))
+        pairs = [Box([Heading(names[code]), _feature_charts(by_class[code])]) for code in names if code in by_class]
+        yield Box(pairs, f"Show all {len(names)} diseases" if self.results.many_classes else "", look="pairs")
+
+
+def _figures(band: Band) -> list[str]:
+    return [stacked(*percent(band.accuracy)), stacked(*percent(band.precision))]
+
+
+def _feature_charts(rows: pd.DataFrame) -> Charts:
+    """For one class's training images: logit against cosine, and the t-SNE map, marked by attribute."""
+    common = rows["attribute"].value_counts().index
+    if len(common) > len(MARKERS):
+        rows = rows.assign(attribute=rows["attribute"].where(rows["attribute"].isin(common[:5]), "all others"))
+        common = [*common[:5], "all others"]
+    cosine, logit = Axis.around("Cosine to the class centre", rows["cosine"]), Axis.around("Logit", rows["logit"])
+    confidence = Chart("Logit against cosine", cosine, logit)
+    tsne = Chart("t-SNE of the features", Axis.around("", rows["tsne_x"], ""), Axis.around("", rows["tsne_y"], ""))
+    for marker, attribute in zip(MARKERS, common, strict=False):
+        own = rows[rows["attribute"] == attribute]
+        confidence.marks(own["cosine"], own["logit"], marker, "scatter")
+        tsne.marks(own["tsne_x"], own["tsne_y"], marker, "scatter")
+        tsne.legend.append((marker, attribute))
+    return Charts([confidence, tsne])

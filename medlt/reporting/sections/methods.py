@@ -1,0 +1,93 @@
+"""A methods paragraph, the data flow, the checks, training curves, provenance and references."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+import pandas as pd
+
+from medlt.reporting.blocks import Block, Box, Charts, Heading, Paragraph, Table, marked, note, strong
+from medlt.reporting.charts import Axis, Chart
+from medlt.reporting.sections import Row, Section
+from medlt.reporting.sections._counts import PARTS, count_images, distribution
+from medlt.reporting.sections._paragraph import OPEN_POINTS, citations, methods_paragraph
+from medlt.reporting.wording import DISCLAIMER
+
+_CURVES = {
+    "loss": "Training loss",
+    "val_log_loss": "Validation log loss",
+    "val_balanced_accuracy": "Validation balanced accuracy",
+}
+
+
+class Methods(Section):
+    name, title, position = "methods", "Methods and provenance", 90
+
+    def blocks(self) -> Iterator[Block]:
+        results = self.results
+        yield Heading("For a paper")
+        yield Paragraph(methods_paragraph(self.analysis))
+        yield Paragraph(" ".join(marked("mark", point) for point in OPEN_POINTS))
+        yield Heading("From the data to these figures")
+        yield Table(["Step", "Images"], [[step, f"{images:,}"] for step, images in self._flow()], look="narrow light")
+        if not results.protocol:
+            heading = "Images by disease, in the first fold" if results.folds > 1 else "Images by disease"
+            counts = count_images(results.split, "label").reindex(results.codes, fill_value=0)
+            yield distribution(heading, results.names, counts)
+        if results.info.findings:
+            yield from (Heading("What the checks on the data found"), Box(list(self._findings()), look="bullets"))
+        if charts := list(self._training_charts(results.run.read_history())):
+            yield Heading("Training")
+            yield Paragraph(
+                f"The dot marks the epoch that was kept{'; each line is a fold' if results.folds > 1 else ''}."
+            )
+            yield Charts(charts)
+        yield from (Heading("Provenance"), *self._provenance(), Heading("References"))
+        yield Box(list(map(Paragraph, citations(results))), look="references")
+        yield note(DISCLAIMER)
+
+    def data(self) -> Mapping[str, Iterable[Row]]:
+        return {"data_flow": ({"step": step, "images": images} for step, images in self._flow())}
+
+    def _flow(self) -> list[tuple[str, int]]:
+        results, sizes = self.results, self.results.split["split"].value_counts()
+        steps = [(step.step, step.images) for step in results.info.flow]
+        if results.folds > 1:
+            steps.append((f"Divided into {results.folds} folds", results.split["id"].nunique()))
+        else:
+            steps += [(name, int(sizes[part])) for part, name in PARTS.items() if part in sizes]
+        return [*steps, (f"Scored in this report ({results.part})", int(results.cases.images.sum()))]
+
+    def _findings(self) -> Iterator[Block]:
+        for finding in self.results.info.findings:
+            text = f"{finding.message} {finding.advice}".strip()
+            yield Paragraph(text if finding.level == "note" else f"{strong('Warning.')} {text}")
+            if finding.examples:
+                yield Paragraph(f"Such as: {'; '.join(finding.examples[:5])}", look="note examples", private=True)
+
+    def _training_charts(self, history: pd.DataFrame) -> Iterator[Chart]:
+        """A line per fold, with the kept epoch marked."""
+        kept_epochs = {model.fold or 0: model.epoch for model in self.results.info.models}
+        history = history if "fold" in history else history.assign(fold=0)
+        for column in (name for name in _CURVES if name in history and len(history)):
+            measured = history.dropna(subset=column)
+            epochs = Axis.around("Epoch", history["epoch"], least_step=1)
+            chart = Chart(_CURVES[column], epochs, Axis.around("", measured[column]))
+            for fold, rows in measured.groupby("fold"):
+                kept = rows[rows["epoch"] == kept_epochs.get(fold)]
+                chart.line(rows["epoch"], rows[column]).marks(kept["epoch"], kept[column], style="solid large")
+            yield chart
+
+    def _provenance(self) -> Iterator[Block]:
+        results, info = self.results, self.results.info
+        places = {"Run": results.run.path.resolve().name, "Dataset": info.dataset, "Data folder": info.data_folder}
+        facts = {
+            "Made": f"{info.created:%Y-%m-%d %H:%M %z}",
+            "Method": results.method,
+            "Recipe": results.recipe.name if results.recipe else None,
+            "Data licence": info.card.licence,
+            "Data fingerprint": info.data_fingerprint,
+            "Device": info.device,
+            "Versions": ", ".join(map(" ".join, info.versions.items())),
+        }
+        for own in (places, facts):
+            rows = [[name, value] for name, value in own.items() if value]
+            yield Table(["", ""], rows, text_columns=2, look="facts", private=own is places)
