@@ -12,6 +12,7 @@ import medlt
 from medlt.exporters.onnx_model import resize_like_pillow
 from medlt.files import read_own_csv
 from medlt.jobs import export as exporting
+from tests.support import slow
 from tests.trained.support import demo_files, probabilities, rows_tested, untrained_run, write_dicom
 
 WITHOUT_MEDLT_OR_PICKLES = """
@@ -29,7 +30,7 @@ def test_the_graph_resizes_exactly_as_pillow_does():
         np.testing.assert_array_equal(resize_like_pillow(torch.tensor(pixels).double(), size), expected)
 
 
-@pytest.mark.parametrize(("backbone", "method"), [("test_resnet", "ride"), ("test_vit", "tde")])
+@pytest.mark.parametrize(("backbone", "method"), [("test_resnet", "ride"), *slow(("test_vit", "tde"))])
 def test_onnx_matches_predict_on_pictures_of_any_size(backbone, method, demo_run, tmp_path):
     run = untrained_run(tmp_path / "run", backbone=backbone, method=method)
     session = InferenceSession(medlt.export(run, out=tmp_path / "m.onnx"))

@@ -56,6 +56,7 @@ def test_resumes_to_where_it_would_have_ended(stored):
     assert_same_training(run, stored / "finished")
 
 
+@pytest.mark.slow
 @each(INTERRUPTED)
 def test_its_recipe_repeats_it(stored):
     run = medlt.train("pictures/labels.csv", recipe=stored / "finished/recipe.yaml", device="cpu", out="again")

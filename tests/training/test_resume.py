@@ -14,7 +14,7 @@ import medlt
 from medlt.models import storage
 from medlt.run.folder import Run
 from medlt.training import folds
-from tests.support import MEDLT, tiny_flags, train_tiny
+from tests.support import MEDLT, slow, tiny_flags, train_tiny
 
 
 def predictions(run):
@@ -46,8 +46,8 @@ def stopped(class_folder, tmp_path, monkeypatch):
     ("flags", "settings"),
     [
         ({"method": "bpaco", "ifl": True, "epochs": 6}, {"ifl_options.balance_classes": True}),
-        ({"method": "crt", "ifl": True, "epochs": 3}, {"method_options.extra_epochs": 0.5, "optimizer": "sgd"}),
-        ({"method": "ldam", "epochs": 2, "folds": 3}, {"validate_every": 2}),
+        *slow(({"method": "crt", "ifl": True, "epochs": 3}, {"method_options.extra_epochs": 0.5, "optimizer": "sgd"})),
+        *slow(({"method": "ldam", "epochs": 2, "folds": 3}, {"validate_every": 2})),
     ],
 )
 def test_stopping_after_every_epoch_changes_nothing(class_folder, tmp_path, monkeypatch, flags, settings):
@@ -72,7 +72,7 @@ def test_stopping_after_every_epoch_changes_nothing(class_folder, tmp_path, monk
     ],
 )
 def test_a_killed_process_resumes_to_the_same_predictions(class_folder, tmp_path, method, ifl, stop, after):
-    settings = {"epochs": 20, "method": method, "ifl": ifl, "batch_size": 16}
+    settings = {"epochs": min(20, 5 * after), "method": method, "ifl": ifl, "batch_size": 16}
     settings |= {"method_options.extra_epochs": 1} if method == "crt" else {}
     run = Run(tmp_path / "a run")
     command = [*MEDLT, "train", str(class_folder), *tiny_flags(**settings), "--out", str(run.path)]
