@@ -40,6 +40,8 @@ def _describe(run: Run) -> dict[str, Any] | None:
         if info.kind != "table":
             recipe = run.read_recipe()
             row |= {"method": recipe.method + ("+ifl" if recipe.ifl else ""), "recipe": recipe.name}
+            if any(model.kept_probe for model in info.models) and recipe.method != "probe":
+                row["method"] += " (probe kept)"
         if info.state == "finished":
             row |= _headline(run)
     except (MedltError, OSError) as error:

@@ -76,3 +76,9 @@ def test_it_imports_no_torch(tmp_path):
     make_run(tmp_path / "runs/run", FEW)
     script = "import sys, medlt.cli; medlt.cli.app(standalone_mode=False); assert 'torch' not in sys.modules"
     assert b"finished" in subprocess.check_output([sys.executable, "-c", script, "runs"], cwd=tmp_path)
+
+
+def test_a_kept_probe_is_not_credited_to_the_method(tmp_path):
+    fitted = make_run(tmp_path / "tuned", FEW).read_info().models[0]
+    make_run(tmp_path / "probe", FEW, models=[fitted.model_copy(update={"kept_probe": True})])
+    assert medlt.runs(tmp_path)["method"].tolist() == ["bpaco", "bpaco (probe kept)"]
