@@ -1,6 +1,7 @@
 """`medlt inspect`."""
 
 import json
+import shlex
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -12,6 +13,7 @@ from medlt.cli.options import DataFolder, Dataset, Overrides, parse_overrides
 from medlt.errors import listing
 
 _EXAMPLES = 5
+_MOST_CLASSES, _LARGEST, _SMALLEST = 30, 12, 5
 _STYLES = {"error": "bold red", "warning": "yellow", "note": None}
 
 
@@ -23,17 +25,33 @@ def inspect(
     out: Annotated[
         Path | None, typer.Option(help="The PNG file for the contact sheet.", show_default="in the cache folder")
     ] = None,
+    write_card: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Save what was taken as a data card to edit, such as card.yaml.")
+    ] = None,
 ) -> None:
     """Check a dataset for missing files, duplicates, conflicting labels and leaks, without training."""
     import medlt
 
     with redirect_stdout(sys.stderr):
-        result = medlt.inspect(dataset, data=data, settings=parse_overrides(overrides), out=out)
+        result = medlt.inspect(dataset, data=data, settings=parse_overrides(overrides), out=out, write_card=write_card)
     if as_json:
         print(json.dumps(result, indent=2))
     else:
+        _print_taken(result)
         _print_summary(result)
         _print_findings(result)
+
+
+def _print_taken(result: dict[str, Any]) -> None:
+    from medlt.console import say
+
+    for role, words in result["taken"].items():
+        if words or role == "group":
+            say(f"{'Given split' if role == 'split' else role.capitalize()}: {words or 'none found'}")
+    for finding in result["notes"]:
+        if finding["kind"] == "metadata_columns":
+            say(f"{finding['message']} {finding['advice']}".strip())
+    say()
 
 
 def _print_summary(result: dict[str, Any]) -> None:
@@ -48,10 +66,19 @@ def _print_summary(result: dict[str, Any]) -> None:
     say(f"{title}: {result['images']:,} images{usable} in {result['groups']:,} {nouns}", style="bold")
     figures = [Column(printable(name), justify="right") for name in ("Images", "Share", nouns.capitalize())]
     table = Table("Class", *figures, box=box.SIMPLE_HEAD)
-    for code, count in result["classes"].items():
+    classes, total = list(result["classes"].items()), sum(result["classes"].values())
+    between = []
+    if len(classes) > _MOST_CLASSES:
+        classes.sort(key=lambda item: -item[1])
+        between, classes = classes[_LARGEST:-_SMALLEST], classes[:_LARGEST] + classes[-_SMALLEST:]
+    for place, (code, count) in enumerate(classes):
+        if between and place == _LARGEST:
+            images = sum(images for _, images in between)
+            table.add_row(
+                f"{len(between):,} more; --json lists all", f"{images:,}", f"{images / total:.1%}", style="dim"
+            )
         name = code if result["class_names"][code] == code else f"{result['class_names'][code]} ({code})"
-        share = count / result["images"]
-        table.add_row(printable(name), f"{count:,}", f"{share:.1%}", f"{result['class_groups'][code]:,}")
+        table.add_row(printable(name), f"{count:,}", f"{count / total:.1%}", f"{result['class_groups'][code]:,}")
     show(table)
     if result["image_sizes"]:
         say(f"Sizes: {listing((f'{size} ({count:,})' for size, count in result['image_sizes'].items()), 4)}")
@@ -63,6 +90,8 @@ def _print_findings(result: dict[str, Any]) -> None:
     from medlt.console import say
 
     for finding in (*result["problems"], *result["notes"]):
+        if finding["kind"] in ("columns", "metadata_columns"):  # these came first
+            continue
         say()
         say(f"{finding['level'].capitalize()}: {finding['message']}", style=_STYLES[finding["level"]])
         for example in finding["examples"][:_EXAMPLES]:
@@ -74,6 +103,8 @@ def _print_findings(result: dict[str, Any]) -> None:
     say()
     if result["contact_sheet"]:
         say(f"The images as the model will see them: {result['contact_sheet']}")
+    if result["card"]:
+        say(f"The data card is saved. Edit it, then run: {shlex.join(['medlt', 'train', result['card']])}")
     if any(finding["level"] == "error" for finding in result["problems"]):
         say("Training will not start until the errors are mended.", style=_STYLES["error"])
     else:

@@ -8,7 +8,7 @@ import typer
 from medlt.errors import MedltError
 
 Dataset = Annotated[
-    str, typer.Argument(help="isic2018, aptos2019, octa500, demo, a data card, a label table or a folder of classes.")
+    str, typer.Argument(help="isic2018, aptos2019, idrid, octa500, demo, a data card, a label table or a folder.")
 ]
 DataFolder = Annotated[
     Path | None, typer.Option("--data", help="The folder that holds the images.", show_default="data/DATASET")
@@ -20,6 +20,14 @@ Overrides = Annotated[
 ]
 
 
+def _is_plain_text(key: str, text: str) -> bool:
+    """A pattern such as `[0-9]+`, or a name such as `no` or `Follow-up #`, must not be read as YAML."""
+    if text in ("", "null") or (len(text) > 1 and text[0] == text[-1] and text[0] in "'\""):
+        return False
+    takes_list = key.endswith(("_columns", "_labels", ".attributes")) and not key.endswith(".exact_labels")
+    return key.endswith(("_pattern", "_column", "_table", ".sheet")) or (takes_list and not text.startswith("["))
+
+
 def parse_overrides(pairs: list[str] | None) -> dict[str, Any]:
     import yaml
 
@@ -29,7 +37,7 @@ def parse_overrides(pairs: list[str] | None) -> dict[str, Any]:
         if not equals:
             raise MedltError(f"--set: expected KEY=VALUE, found '{pair}'.")
         try:
-            overrides[key.strip()] = yaml.safe_load(text)
+            overrides[key.strip()] = text if _is_plain_text(key.strip(), text) else yaml.safe_load(text)
         except yaml.YAMLError:
             raise MedltError(f"--set {key}: cannot read '{text}'. Write a list as [a,b], and quote odd text.") from None
     return overrides

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import pandas as pd
 
 from medlt.data.checks import dataset as checks
+from medlt.data.checks.classes import imbalance, near_spellings, settle_rare_classes
 from medlt.data.checks.duplicates import near_duplicates
 from medlt.data.checks.grouping import identical_sets, is_conflicting, merge_groups, settle_duplicates
 from medlt.data.checks.stacking import stacking
@@ -88,6 +89,8 @@ def _examine(manifest: Manifest, cache: ImageCache, image: ImageSettings, data: 
     identical = identical_sets(manifest.rows, digests)
     manifest = merge_groups(manifest, pd.Series([header.patient for header in headers], dtype=object), digests)
     manifest = settle_duplicates(manifest, digests, data)
+    slips = [*near_spellings(manifest)]  # before rare labels are pooled or dropped
+    manifest = settle_rare_classes(manifest, data)
     kept = manifest.rows.index.to_numpy()
     images, headers, digest_list = images.subset(kept), [headers[i] for i in kept], [digest_list[i] for i in kept]
     manifest = replace(manifest, rows=manifest.rows.reset_index(drop=True))
@@ -96,12 +99,13 @@ def _examine(manifest: Manifest, cache: ImageCache, image: ImageSettings, data: 
         *checks.synthetic_data(manifest),
         *checks.split_leaks(manifest),
         *checks.what_was_taken(manifest),
+        *slips,
         *manifest.findings,
         *checks.blank_images(manifest, [entries[index].blank for index in kept]),
         *stacking(manifest, headers),
         *near_duplicates(manifest, images, digest_list, folder),
         *checks.telltale_metadata(manifest, _traits(headers)),
-        *checks.imbalance(manifest),
+        *imbalance(manifest),
     ]
     if manifest.rows.empty and not any(finding.level == "error" for finding in findings):
         findings.append(Finding(kind="no_images", level="error", message="No image is left to use."))

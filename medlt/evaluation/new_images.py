@@ -14,6 +14,7 @@ import torch
 from medlt import console
 from medlt.data.manifest import Manifest
 from medlt.data.preparation import Prepared, prepare
+from medlt.data.sources.groups import group_key
 from medlt.data.sources.labels import match_labels, spelling_key
 from medlt.data.sources.loading import load_card, load_manifest
 from medlt.data.sources.walking import without_suffix
@@ -120,7 +121,7 @@ def _prepare(
     codes = {disease.code: _code_in(model.info.card, disease, manifest.root) for disease in manifest.card.classes}
     rows = manifest.rows.assign(label=manifest.rows["label"].map(codes))
     manifest = replace(manifest, rows=rows, findings=[*manifest.findings, *_renamed(codes, model.info.card)])
-    return prepare(manifest, model.recipe.image, settings)
+    return prepare(manifest, model.recipe.image, settings.model_copy(update={"rare_classes": "train"}))
 
 
 def _own_test_part(manifest: Manifest) -> Manifest:
@@ -219,7 +220,7 @@ def _seen_before(source: Run, used: pd.DataFrame, prepared: Prepared) -> Iterato
             advice="Remove them, unless the two datasets merely name their files alike.",
             examples=tuple(rows["id"][same_name]),
         )
-    shared = rows["group"][rows["group"].map(spelling_key).isin(used["group"].map(spelling_key))]
+    shared = rows["group"][rows["group"].map(group_key).isin(used["group"].map(group_key))]
     if trained.has_groups and prepared.manifest.has_groups and len(shared):
         noun = prepared.manifest.card.group_noun
         yield Finding(

@@ -1,16 +1,19 @@
 """What a dataset holds and what is wrong with it, before any training."""
 
 import hashlib
+import os
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from medlt.data.cache_folder import cache_folder
+from medlt.data.checks.classes import split_gaps
 from medlt.data.checks.contact_sheet import write_contact_sheet
 from medlt.data.images.reading import describe_preprocessing
 from medlt.data.manifest import Manifest
 from medlt.data.preparation import Prepared, examine, size_of
+from medlt.data.sources import card_writing
 from medlt.data.sources.loading import load_card, load_manifest
 from medlt.data.splits.stratified import make_split
 from medlt.devices import choose_device
@@ -27,27 +30,39 @@ def inspect(
     data: str | Path | None = None,
     settings: Mapping[str, Any] | None = None,
     out: str | Path | None = None,
+    write_card: str | Path | None = None,
 ) -> dict[str, Any]:
     """Run the checks that training runs, and return the object that `medlt inspect --json` prints.
 
     `settings` changes the recipe, as in `{"image.size": 168}`. `out` is the PNG file for the contact sheet, which
-    goes to the cache folder by default. Faults in the images are returned under `problems`, not raised.
+    goes to the cache folder by default. `write_card` is a new YAML file for a data card that loads the same data.
+    Faults in the images are returned under `problems`, not raised.
     """
     usual = default_recipe(choose_device())  # so that training reuses the cache
-    recipe = resolve_recipe(recipe_values(usual, load_card(dataset)), settings or {})
+    card = load_card(dataset)
+    recipe = resolve_recipe(recipe_values(usual, card), settings or {})
     listed = load_manifest(dataset, Path(data) if data else None, recipe.data)
     sheet = _sheet_path(listed, dataset, out)
+    card_file = Path(os.path.normpath(Path(write_card).expanduser().absolute())) if write_card else None
+    if card_file:
+        card_writing.require_new_card(card_file, listed)
     prepared = examine(listed, recipe.image, recipe.data)
+    if card_file:
+        card_writing.write_card(card_file, listed, card, recipe.data)
     manifest, rows = prepared.manifest, prepared.manifest.rows
     if len(rows):
         write_contact_sheet(prepared, sheet)
 
-    splits, unsplittable = _try_split(prepared, recipe.split)
-    findings = [*unsplittable, *manifest.findings]
-    counts = listed.class_counts()["images"]
+    splits, about_split = _try_split(prepared, recipe.split)
+    findings = sorted([*about_split, *manifest.findings], key=lambda finding: finding.level != "error")
+    counted = listed if listed.card.codes == manifest.card.codes else manifest  # rare classes may be gone
+    counts, reading = counted.class_counts()["images"], manifest.reading
     return {
         "dataset": manifest.card.name,
         "synthetic": manifest.card.synthetic,
+        "taken": {role: getattr(reading, role) or None for role in ("image", "label", "group", "split")},
+        "kept_columns": list(reading.kept.values()),
+        "left_out_columns": reading.left_out,
         "images": len(listed.rows),
         "usable_images": len(rows),
         "classes": counts.to_dict(),
@@ -63,6 +78,7 @@ def inspect(
         "image_sizes": dict(Counter(map(size_of, prepared.headers)).most_common()),
         "preprocessing": describe_preprocessing(prepared.image),
         "contact_sheet": str(sheet) if len(rows) else None,
+        "card": str(card_file) if card_file else None,
         "problems": [found.model_dump(mode="json") for found in findings if found.level != "note"],
         "notes": [found.model_dump(mode="json") for found in findings if found.level == "note"],
     }
@@ -82,12 +98,13 @@ def _sheet_path(manifest: Manifest, dataset: str | Path, out: str | Path | None)
 
 
 def _try_split(prepared: Prepared, settings: SplitSettings) -> tuple[dict[str, int], list[Finding]]:
-    """The images in each split (of the first fold), or why training could not split them."""
+    """The images in each split (of the first fold), and what stands in the way of a full split."""
     if prepared.manifest.rows.empty or settings.protocol:  # a protocol's split needs the backbone
         return {}, []
     try:
         split = make_split(prepared.manifest, settings)
     except MedltError as error:
         return {}, [Finding(kind="cannot_split", level="error", message=str(error))]
+    gaps = [*split_gaps(prepared.manifest, split)]
     parts = split["split"][split["fold"] == split["fold"].min()] if "fold" in split else split["split"]
-    return {part: int((parts == part).sum()) for part in ("train", "val", "test")}, []
+    return {part: int((parts == part).sum()) for part in ("train", "val", "test")}, gaps

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 import torch
 
+from medlt.data.checks.classes import split_gaps
 from medlt.data.manifest import Manifest
 from medlt.data.splits.protocols import apply_protocol
 from medlt.data.splits.stratified import make_split
-from medlt.errors import listing
 from medlt.models.factory import backbone_for, build_backbone
 from medlt.models.feed import Feed
 from medlt.recipe.schema import Recipe
@@ -31,7 +31,8 @@ def draw_split(manifest: Manifest, recipe: Recipe, feed: Feed) -> tuple[pd.DataF
     settings = recipe.split
     if settings.protocol is None:
         split = make_split(manifest, settings)
-        return split, replace(manifest, findings=[*manifest.findings, *_validation_limits(split, recipe)])
+        findings = [*split_gaps(manifest, split), *_validation_limits(recipe)]
+        return split, replace(manifest, findings=[*manifest.findings, *findings])
     split, findings, flow = apply_protocol(manifest, settings, lambda: _features(recipe, feed, len(manifest.rows)))
     own_weights = settings.cluster_backbone is None and (recipe.pretrained or recipe.weights)
     named_weights = settings.cluster_backbone and recipe.image.spatial_dims == 2
@@ -40,14 +41,7 @@ def draw_split(manifest: Manifest, recipe: Recipe, feed: Feed) -> tuple[pd.DataF
     return split, replace(manifest, findings=[*manifest.findings, *findings], flow=manifest.flow + flow)
 
 
-def _validation_limits(split: pd.DataFrame, recipe: Recipe) -> Iterator[Finding]:
-    if absent := sorted(set(split["label"]) - set(split["label"][split["split"] == "val"])):
-        yield Finding(
-            kind="no_validation_cases",
-            level="warning",
-            message=f"The validation images include no {listing(absent)}, so its probability is not calibrated.",
-            advice="Move some cases from training to validation.",
-        )
+def _validation_limits(recipe: Recipe) -> Iterator[Finding]:
     if recipe.split.folds > 1 and not recipe.score_test:
         yield Finding(
             kind="tuning_on_folds",

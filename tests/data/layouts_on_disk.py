@@ -248,3 +248,26 @@ def edit(path, old, new):
     text = path.read_text(encoding="utf-8")
     assert old in text
     path.write_text(text.replace(old, new), encoding="utf-8")
+
+
+def make_table(folder, header, rows, name="labels.csv", images=""):
+    """A table, with a picture in `images` for the first cell of each row."""
+    for row in rows:
+        save_picture(folder / images / row[0], seed=f"{images}/{row[0]}")
+    return write_table(folder / name, [[header], *rows])
+
+
+def make_idrid(folder):
+    """A folder and a table for each part, with the same file names in both."""
+    truth = {}
+    for part, name, images, padding in (("train", "a. Training", 20, ",,,"), ("test", "b. Testing", 10, "")):
+        rows = [["Image name,Retinopathy grade,Risk of macular edema " + padding]]
+        for number in range(1, images + 1):
+            grade, image = (number + (part == "test")) % 5, f"IDRiD_{number:03}"
+            path = folder / "1. Original Images" / f"{name} Set" / f"{image}.jpg"
+            save_picture(path, grade, f"{part}{number}", fundus=True)
+            rows.append([image, grade, f"{number % 3}{padding}"])
+            truth[f"{part}/{image}"] = str(grade)
+        table = f"{name[:3]}IDRiD_Disease Grading_{name[3:]} Labels.csv"
+        write_table(folder / "2. Groundtruths" / table, rows, newline="\r\n")
+    return truth

@@ -98,3 +98,11 @@ def test_a_patient_in_two_folds_is_a_leak(tmp_path, folds, leaks):
     rows = [f"{n},{'aabb'[n]},{'ppqq'[n]},{folds[n]},0.5,0.5" for n in range(4)]
     run = evaluate(tmp_path, "\n".join(["id,label,patient,fold,p_a,p_b", *rows]))
     assert any("4 of 4 test images" in finding.message for finding in run.read_info().findings) == leaks
+
+
+def test_columns_that_single_people_out_are_not_stored(tmp_path):
+    rows = [f"{n},{'ab'[n % 2]},0.5,0.5,Person {n // 2},{'FM'[n // 10]}" for n in range(20)]
+    run = evaluate(tmp_path, "\n".join(["id,label,p_a,p_b,Nachname,Sex", *rows]))
+    assert list(run.read_split()) == ["id", "label", "group", "split", "sex"]
+    assert not any("Person" in path.read_text() for path in run.path.glob("[!.]*"))
+    assert "single people out: 'Nachname'" in " ".join(finding.message for finding in run.read_info().findings)

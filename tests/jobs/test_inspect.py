@@ -8,6 +8,7 @@ from typer.testing import CliRunner
 import medlt
 from medlt.cli import app
 from tests.data.images.made_images import noise, noise_pictures, write_nifti, write_picture
+from tests.data.layouts_on_disk import make_table
 
 SMALL = {"image.size": 16, "image.volume_size": 16}
 
@@ -74,3 +75,18 @@ def test_a_dataset_with_no_readable_image_is_still_described(table):
     result = medlt.inspect(table, settings=SMALL)
     assert (result["images"], result["usable_images"], result["contact_sheet"]) == (10, 0, None)
     assert kinds(result) == ["missing_files", "unreadable_files"]
+
+
+def test_the_terminal_begins_with_what_was_taken_and_the_card_gives_the_same_result(table, tmp_path):
+    text = CliRunner().invoke(app, ["inspect", str(table), "--write-card", str(tmp_path / "card.yaml")]).stdout
+    assert text.startswith("Image: the column 'image'\nLabel: the column 'label'\nGroup: the column 'patient'\n")
+    results = [medlt.inspect(dataset, settings=SMALL) for dataset in (table, tmp_path / "card.yaml")]
+    assert results[0] | {"contact_sheet": None} == results[1] | {"contact_sheet": None}
+
+
+def test_hundreds_of_classes_fit_a_screen(tmp_path):
+    labels = [f"D{number}" for number in range(150) for _ in range(max(1, 20 // (number + 1)))]
+    rows = [[f"{number}.png", label, f"p{number}"] for number, label in enumerate(labels)]
+    text = CliRunner().invoke(app, ["inspect", str(make_table(tmp_path, "image,label,patient", rows))]).stdout
+    assert "144 of the 150 classes cannot be validated or tested" in text and "Nothing stops training" in text
+    assert len(text.splitlines()) < 60

@@ -1,4 +1,4 @@
-"""Findings about a manifest: leaks in a given split, blank images, imbalance and tell-tale metadata."""
+"""Findings about a manifest: leaks in a given split, blank images, tell-tale metadata and what was taken."""
 
 from collections.abc import Iterator
 
@@ -11,7 +11,6 @@ from medlt.errors import listing
 from medlt.metrics.banding import as_numbers, banded
 from medlt.run.findings import Finding
 
-_IMBALANCE = 3  # the ratio of the largest class to the smallest that is worth a note
 _ASSOCIATION_NOTE, _ASSOCIATION_WARNING = 0.3, 0.5  # Cramér's V
 _SIGNIFICANCE = 0.001
 _LEAST_PER_VALUE = 5  # rarer values are pooled
@@ -93,18 +92,6 @@ def blank_images(manifest: Manifest, blank: list[bool]) -> Iterator[Finding]:
             message=f"The model sees {sum(blank):,} of the {len(blank):,} images as one flat colour.",
             advice="Open the files. If they do show something, choose another window with --set image.window=minmax.",
             examples=tuple(manifest.rows["id"][blank]),
-        )
-
-
-def imbalance(manifest: Manifest) -> Iterator[Finding]:
-    counts = manifest.task.class_rows(manifest.rows)["label"].value_counts().sort_index()
-    if len(counts) > 1 and counts.max() >= _IMBALANCE * counts.min():
-        yield Finding(
-            kind="imbalance",
-            level="note",
-            message=f"The largest class has {counts.max() / counts.min():,.0f} times the images of the smallest: "
-            f"{counts.idxmax()} has {counts.max():,} and {counts.idxmin()} has {counts.min():,}.",
-            advice="Judge a model by each disease's sensitivity and by balanced accuracy, not by accuracy.",
         )
 
 

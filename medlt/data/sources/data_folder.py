@@ -37,6 +37,8 @@ def read(root: Path, card: Card | None, settings: DataSettings) -> Draft:
         raise MedltError(f"{error}\nIf {likely[0].name} holds the labels, run: {_command(likely[0], root)}") from None
 
     if not (card or label):
+        if draft.rows["label"].nunique() == 1 and (parts := _parts(_with_images(tables, card, settings), root)):
+            return label_table.read(parts, root, card, settings)
         for other in listings(tables, draft.rows["id"], settings):
             _check_against(other, draft, bool(_parts(dict.fromkeys(tables, True), root)), settings)
     if not settings.second_table:
@@ -94,6 +96,8 @@ def _check_against(other: Listing, draft: Draft, has_parts: bool, settings: Data
     def follows_folders(column: str) -> bool:
         stated = (cells[column] != "").to_numpy()
         keys = cells[column][stated].map(spelling_key).to_numpy()
+        if draft.rows["label"].nunique() == 1:  # a lone folder is no class of which the labels are kinds
+            return len(set(keys)) <= 1
         return not (folders[stated].to_series().groupby(keys).nunique() > 1).any()
 
     one_hot = one_hot_columns(table)

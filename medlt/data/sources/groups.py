@@ -6,7 +6,7 @@ import pandas as pd
 
 from medlt.data.sources.draft import Draft
 from medlt.data.sources.labels import UNKNOWN_WORDS, one_spelling, spelling_key
-from medlt.data.sources.tables import name_key
+from medlt.data.sources.tables import name_key, whole_number
 from medlt.errors import MedltError, listing
 from medlt.recipe.data_settings import as_flag
 
@@ -30,12 +30,12 @@ def spell_groups(draft: Draft, pattern: str | None) -> None:
     rows = draft.rows
     if pattern:
         rows["group"], draft.reading.group = _by_pattern(rows["id"], pattern), f"the pattern {pattern} in the names"
-    written = one_spelling(rows["group"]).map(lambda group: "" if group.lower() in UNKNOWN_WORDS else group)
+    written = rows["group"].map(lambda group: "" if group.lower() in UNKNOWN_WORDS else whole_number(group))
     rows["group"] = one_spelling(written, group_key)
     if merged := sorted({f"{old} = {new}" for old, new in zip(written, rows["group"], strict=True) if old != new}):
-        message = f"Ids that differ only in leading zeros or punctuation count as one {draft.group_noun}"
+        message = f"Ids that differ only in leading zeros, case or punctuation count as one {draft.group_noun}"
         advice = "If they are different people, give them different ids."
-        draft.note("group_spellings", f"{message} ({len(merged):,} such).", advice, tuple(merged))
+        draft.note("group_spellings", f"{message}: {len(merged):,} found.", advice, tuple(merged))
 
 
 def _by_pattern(ids: pd.Series, pattern: str) -> pd.Series:

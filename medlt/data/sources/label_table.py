@@ -47,8 +47,7 @@ def read(paths: Sequence[Path], root: Path, card: Card | None, settings: DataSet
     draft.rows["id"] = image_ids(draft.rows, root)
     draft.rows = draft.rows.drop(columns="part").fillna("")
     if len(paths) > 1:
-        reading.label += f" of {listing(path.name for path in paths)}"
-        reading.split = reading.split or "the tables' names"
+        reading.split = reading.split or f"the tables {listing(repr(path.name) for path in paths)}"
 
     headings: dict[str, str] = {}  # the parts may write a heading differently
     for _, rest, _ in parts[1:]:

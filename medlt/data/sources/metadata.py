@@ -58,16 +58,20 @@ def settle_metadata(draft: Draft, has_groups: bool) -> dict[str, pd.Series]:
         heading = headings.get(name, name)
         if not values.any():
             continue
-        if draft.named_metadata or not (
-            name_key(heading) in _IDENTIFIERS
-            or singles_out(values, rows["group"] if has_groups else None, rows["label"])
-        ):
+        if draft.named_metadata or not _identifies(heading, values, rows, has_groups):
             kept[name] = heading
         else:
             left_out[heading] = values
     draft.rows = rows[[*CORE_COLUMNS, *kept]]
     draft.reading.kept, draft.reading.left_out = kept, list(left_out)
     return left_out
+
+
+def _identifies(heading: str, values: pd.Series, rows: pd.DataFrame, has_groups: bool) -> bool:
+    if name_key(heading) in _IDENTIFIERS:
+        return True
+    are_letters = all(len(text) <= 1 and text.isascii() for text in values.unique())  # such as F and M
+    return not are_letters and singles_out(values, rows["group"] if has_groups else None, rows["label"])
 
 
 def _tidy_values(values: pd.Series) -> pd.Series:

@@ -127,7 +127,8 @@ def _group_columns(table: pd.DataFrame) -> list[str]:
 
 def _read(path: Path, settings: DataSettings, rows: int | None = None) -> pd.DataFrame:
     def score(cells: list[str]) -> int:
-        return header_score(cells, _USUAL) + (sum(map(bool, cells)) > 1)
+        has_image = header_score(cells, {"image": settings.image_column}) or header_score(cells, {"image": None})
+        return (header_score(cells, _USUAL) if has_image else 0) + (sum(map(bool, cells)) > 1)
 
     settings = settings.model_copy(update={"sheet": None})  # that names a sheet of the label table
     return read_table(path, settings, is_header=score, expected="an image column and at least one other", rows=rows)

@@ -1,21 +1,24 @@
 """The one reader of tables that people save: CSV, TSV and xlsx, with every cell kept as text."""
 
+import codecs
 import csv
-import io
 import re
 import unicodedata
 import warnings
 import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
 
+from medlt.data.sources.merged_cells import fill_merged
 from medlt.errors import MedltError, listing, nearest
-from medlt.recipe.data_settings import DataSettings
+from medlt.recipe.data_settings import DataSettings, as_flag
 
 MAX_BYTES = 256 * 2**20  # for a workbook, once unpacked
 MAX_ROWS = 2_000_000
@@ -37,6 +40,9 @@ class _Header(NamedTuple):
     score: int
     line: int
     cells: list[str]
+
+
+_Opened = tuple[_Header, Iterable[Row]]  # and the rows under it
 
 
 def name_key(name: str) -> str:
@@ -65,7 +71,7 @@ def read_table(
 
     `is_header` scores the cells of a row, with 0 or False for no header. The best of the first rows wins, and with it
     the separator or the sheet. `expected` describes the header for the message when there is none. Empty rows and
-    columns are left out, and a column with no name is called `column N`.
+    columns are left out, and a column with no name is called `column N`. With `rows`, only that many are kept.
     """
     settings = settings or DataSettings()
     try:
@@ -73,31 +79,50 @@ def read_table(
         if path.suffix.lower() in (".xls", ".ods", ".numbers"):
             raise MedltError(f"{path}: expected CSV, TSV or xlsx, found {path.suffix}. Save it in one of those forms.")
         read = _read_workbook if path.suffix.lower() in (".xlsx", ".xlsm") else _read_text
-        return read(path, settings, is_header, expected)
+        with read(path, settings, is_header, expected) as (header, body):
+            return _frame(path, header, body, rows)
     except OSError as error:
         raise MedltError(f"Cannot read {path}: {error.strerror or error}.") from error
+    except MemoryError:
+        raise MedltError(f"{path} is too large for this computer's memory. Remove the columns not needed.") from None
 
 
-def _read_text(path: Path, settings: DataSettings, is_header: HeaderTest, expected: str) -> pd.DataFrame:
-    advice = "Name its encoding, as in --set data.encoding=cp1252 or utf-16, or save it as UTF-8."
+@contextmanager
+def _read_text(path: Path, settings: DataSettings, is_header: HeaderTest, expected: str) -> Iterator[_Opened]:
     try:
-        text = path.read_text(encoding=settings.encoding).removeprefix("\ufeff")
+        with path.open(encoding=settings.encoding) as file:
+            top = [line.removeprefix("\ufeff") for line in islice(file, _HEADER_WITHIN)]
+            if any("\0" in line for line in top):
+                raise UnicodeError("it holds zero bytes")
+            headers = {
+                separator: _best_header(((n, _split(line, separator)) for n, line in enumerate(top, 1)), is_header)
+                for separator in ",;\t|"
+            }
+            separator = max(headers, key=lambda separator: (headers[separator].score, len(headers[separator].cells)))
+            header = headers[separator]
+            if not header.score:
+                raise _no_header(path, header, expected)
+            _require_small(path, chain(top[header.line :], file), separator, len(header.cells))
+            file.seek(0)
+            yield header, _text_rows(path, islice(file, header.line, None), separator, header.line)
     except UnicodeError as error:
-        raise MedltError(f"{path} is not {settings.encoding} text ({error}). {advice}") from None
-    if "\0" in text:
-        raise MedltError(f"{path} is not {settings.encoding} text: it holds zero bytes. {advice}")
-    _require_below(path, text.count("\n") - 1, MAX_ROWS, "rows")
+        with path.open("rb") as start:
+            likely = "utf-16" if start.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "cp1252"
+        raise MedltError(
+            f"{path} is not {settings.encoding} text ({getattr(error, 'reason', error)}). Save it as UTF-8, or name "
+            f"its encoding, as in --set data.encoding={likely}"
+        ) from None
 
-    top = list(islice(io.StringIO(text), _HEADER_WITHIN))
-    headers = {
-        separator: _best_header(((n, _split(line, separator)) for n, line in enumerate(top, 1)), is_header)
-        for separator in ",;\t|"
-    }
-    separator = max(headers, key=lambda separator: (headers[separator].score, len(headers[separator].cells)))
-    header = headers[separator]
-    if not header.score:
-        raise _no_header(path, header, expected)
-    return _frame(path, header, _text_rows(path, text, separator, header.line))
+
+def _require_small(path: Path, lines: Iterable[str], separator: str, width: int) -> None:
+    """Counted before any cell is kept, so that the refusal needs no memory."""
+    cells = 0
+    for rows, line in enumerate(lines, 1):
+        if "\0" in line:
+            raise UnicodeError("it holds zero bytes")
+        cells += max(width, line.count(separator) + 1) if line.strip(f"{separator} \n") else 0
+        _require_below(path, rows, MAX_ROWS, "rows")
+        _require_below(path, cells, MAX_CELLS, "cells")
 
 
 def _split(line: str, separator: str) -> list[str]:
@@ -105,22 +130,24 @@ def _split(line: str, separator: str) -> list[str]:
     return [_clean(cell) for cell in cells]
 
 
-def _text_rows(path: Path, text: str, separator: str, header_line: int) -> Iterator[Row]:
+def _text_rows(path: Path, lines: Iterable[str], separator: str, header_line: int) -> Iterator[Row]:
     # Strict, because a lenient reader lets one stray quotation mark swallow the rows after it. Spaces after a closing
     # mark are harmless, so they are taken out first.
-    text = re.sub(rf'(?<=[^\s"{separator}]") +(?=[{separator}\n]|\Z)', "", text)
-    lines = islice(io.StringIO(text), header_line, None)
+    spaces = re.compile(rf'(?<=[^\s"{separator}]") +(?=[{separator}\n]|\Z)')
+    lines = (spaces.sub("", text) if '" ' in text else text for text in lines)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    clean = lru_cache(2**16)(_clean)  # equal cells share their text, which saves most of a large table's memory
     line = header_line + 1
     try:
         for cells in reader:
-            yield line, [_clean(cell) for cell in cells]
+            yield line, list(map(clean, cells))
             line = header_line + reader.line_num + 1
     except csv.Error as error:
         raise MedltError(f"{path}, line {line}: {error}. Look for a quotation mark that is not closed.") from None
 
 
-def _read_workbook(path: Path, settings: DataSettings, is_header: HeaderTest, expected: str) -> pd.DataFrame:
+@contextmanager
+def _read_workbook(path: Path, settings: DataSettings, is_header: HeaderTest, expected: str) -> Iterator[_Opened]:
     import openpyxl
 
     try:
@@ -138,15 +165,17 @@ def _read_workbook(path: Path, settings: DataSettings, is_header: HeaderTest, ex
                 top = list(islice(rows, _HEADER_WITHIN))
                 header = _best_header(top, is_header)
                 found[name] = header, chain(top[header.line :], rows)
-            header, body = max(found.values(), key=lambda sheet: (sheet[0].score, len(sheet[0].cells)))
+            best = max(found, key=lambda name: (found[name][0].score, len(found[name][0].cells)))
+            header, body = found[best]
             if not header.score:
                 raise _no_header(path, header, expected)
             if len(rivals := [name for name in found if _is_rival(found[name][0], header)]) > 1:
                 raise MedltError(
                     f"{path}: expected one sheet with the table, found {listing(rivals)}. "
-                    "Choose one with --set data.sheet=NAME."
+                    f"Choose one, as in {as_flag('sheet', best)}"
                 )
-            return _frame(path, header, body)
+            with sheets[best]._get_source() as source:
+                yield header, fill_merged(body, source.read())
     except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError) as error:  # XML errors are SyntaxErrors
         raise MedltError(f"{path} is damaged, protected by a password, or not an xlsx workbook: {error}") from error
 
@@ -158,6 +187,7 @@ def _is_rival(other: _Header, best: _Header) -> bool:
 
 def _clean(cell: object) -> str:
     text = "" if cell is None or cell in _FAILED_FORMULAS else str(cell)
+    text = text[2:-1] if text.startswith('="') and text.endswith('"') else text  # how exports keep leading zeros
     return (text if text.isascii() else unicodedata.normalize("NFC", text.translate(_INVISIBLE))).strip()
 
 
@@ -173,12 +203,11 @@ def _no_header(path: Path, guess: _Header, expected: str) -> NoHeaderError:
     return NoHeaderError(f"{path}: found {found}. Expected {expected}.")
 
 
-def _frame(path: Path, header: _Header, body: Iterable[Row]) -> pd.DataFrame:
+def _frame(path: Path, header: _Header, body: Iterable[Row], most: int | None) -> pd.DataFrame:
     width, lines = len(header.cells), []
     rows: list[list[str]] = []
     for line, cells in body:
         _require_below(path, line - header.line, MAX_ROWS, "rows")
-        _require_below(path, len(rows) * width, MAX_CELLS, "cells")
         if not any(cells) or cells == header.cells:  # joined files repeat their header
             continue
         if any(cells[width:]):
@@ -187,16 +216,39 @@ def _frame(path: Path, header: _Header, body: Iterable[Row]) -> pd.DataFrame:
                 "Name every column, and put quotation marks around text that holds the separator."
             )
         lines.append(line)
-        rows.append(cells[:width] + [""] * (width - len(cells)))
+        rows.append(cells[:width])
+        _require_below(path, len(rows) * width, MAX_CELLS, "cells")
+        if len(rows) == most:
+            break
     if not rows:
         raise MedltError(f"{path}: expected rows under the header on line {header.line}, found none.")
 
+    headings = _rejoined(header.cells)
+    if headings != header.cells and any(headings[max(map(len, rows)) :]):
+        cut = next(old for old, new in zip(header.cells, headings, strict=True) if old != new)
+        raise MedltError(
+            f"{path}: the heading that starts with '{cut}' holds the separator. Put it in quotation marks."
+        )
+    for cells in rows:
+        cells += [""] * (width - len(cells))
     table = pd.DataFrame(rows, index=lines, dtype=object)
-    kept = [position for position, name in enumerate(header.cells) if name or table[position].any()]
-    names = [header.cells[position] or f"column {position + 1}" for position in kept]
+    kept = [position for position, name in enumerate(headings) if name or table[position].any()]
+    names = [headings[position] or f"column {position + 1}" for position in kept]
     if repeated := [name for name, times in Counter(names).items() if times > 1]:
         raise MedltError(f"{path}: expected each column once, found '{repeated[0]}' twice. Rename one.")
     return table[kept].set_axis(names, axis="columns")
+
+
+def _rejoined(headings: list[str]) -> list[str]:
+    """`Size[x]` and `Size[y]` for an unquoted `Size[x,y]`, whose last piece would else pass for a column `y`."""
+    names, stem = list(headings), None
+    for place, name in enumerate(headings):
+        if opened := re.fullmatch(r"(.*[\[(])[^\])]*", name):
+            stem, first = opened[1], place
+        elif stem and (closed := re.fullmatch(r"[^\[(]*([\])])", name)):
+            pieces = [headings[first].removeprefix(stem), *headings[first + 1 : place], name[:-1]]
+            names[first : place + 1], stem = [f"{stem}{piece}{closed[1]}" for piece in pieces], None
+    return names
 
 
 def _require_below(path: Path, found: int, limit: int, unit: str) -> None:

@@ -7,24 +7,42 @@ import pandas as pd
 
 from medlt.data.manifest import Manifest
 from medlt.errors import MedltError, listing
-from medlt.recipe.data_settings import SplitSettings
+from medlt.recipe.data_settings import SplitSettings, as_flag
 
 
 def make_split(manifest: Manifest, settings: SplitSettings) -> pd.DataFrame:
-    """`id, label, group, split`, `fold` when cross-validating (then a row per image and fold), and metadata."""
-    rows = manifest.rows
+    """`id, label, group, split`, `fold` when cross-validating (then a row per image and fold), and metadata.
+
+    A class with too few groups to reach every part stays in training, and so does all else that its groups hold.
+    """
+    rows, folds = manifest.rows, settings.folds
     require_two_classes(manifest)
-    if settings.folds == 1:
-        parts = [rows.assign(split=_single_split(manifest, settings))]
-    else:
-        refuse_given_split(manifest, f"{settings.folds} folds")
-        require_groups(manifest, rows, 4 if settings.folds == 2 else 3, f"to split into {settings.folds} folds")
-        folds = _folds(shuffled_groups(manifest.task.class_rows(rows), settings.seed), settings)
-        parts = [rows.assign(split=rows["group"].map(split), fold=fold) for fold, split in enumerate(folds, 1)]
-    for part in parts:
-        _require_training_images(manifest, part)
-    columns = ["id", "label", "group", "split", *(["fold"] if settings.folds > 1 else []), *manifest.metadata]
-    return pd.concat(parts, ignore_index=True)[columns]
+    if folds > 1:
+        refuse_given_split(manifest, f"{folds} folds")
+    given = _given_parts(rows)
+    pool = rows[given == "train"]
+    shares = {part: getattr(settings, part) for part in ("test", "val") if not (given == part).any()}
+    needed = 4 if folds == 2 else len(shares) + 1
+    _require_training_images(manifest, pool)
+
+    classes = manifest.task.class_rows(pool)
+    rare = manifest.class_counts(pool).query("groups < @needed").index
+    held = set(classes["group"][classes["label"].isin(rare)])  # in training, in every fold
+    while True:
+        free = classes[~classes["group"].isin(held)]
+        drawn = _folds(free, settings) if folds > 1 else [carve(free, shares, settings.seed)]
+        parts = [
+            rows.assign(split=pool["group"].map(part).reindex(rows.index).astype(object).fillna(given))
+            for part in drawn
+        ]
+        if not (lost := {code for part in parts for code in _untrained(manifest, part)}):
+            break
+        # Groups that also hold rarer classes can carry all of one class away.
+        held |= set(classes[classes["label"].isin(lost)].sort_values("id").drop_duplicates("label")["group"])
+    if not all({"val", "test"} <= set(part["split"]) for part in parts):
+        _refuse_too_few(manifest, pool, needed, folds)
+    columns = ["id", "label", "group", "split", *(["fold"] if folds > 1 else []), *manifest.metadata]
+    return pd.concat([part.assign(fold=fold) for fold, part in enumerate(parts, 1)], ignore_index=True)[columns]
 
 
 def require_two_classes(manifest: Manifest) -> None:
@@ -36,7 +54,7 @@ def refuse_given_split(manifest: Manifest, wish: str) -> None:
     if manifest.rows["given_split"].isin(["val", "test"]).any():
         raise MedltError(
             f"{manifest.card.name} comes with its own split, which {wish} would replace. "
-            "To pool all the images and split them afresh, add --set data.use_given_split=false."
+            "To pool all the images and split them afresh, add --set data.use_given_split=false"
         )
 
 
@@ -50,7 +68,7 @@ def require_groups(manifest: Manifest, rows: pd.DataFrame, needed: int, purpose:
         )
         raise MedltError(
             f"Too few cases {purpose}: each class needs at least {needed} {noun if has_groups else 'image'}s, but "
-            f"{listing(found)}. Add cases, merge such a class with a related one, or leave its images out."
+            f"{listing(found)}. Add cases, or merge such a class with a related one."
         )
 
 
@@ -58,30 +76,30 @@ def _counted(number: int, noun: str) -> str:
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 
 
-def _single_split(manifest: Manifest, settings: SplitSettings) -> pd.Series:
-    """Given validation and test images stay as they are. A part that is not given is carved from the rest."""
-    rows = manifest.rows
+def _refuse_too_few(manifest: Manifest, pool: pd.DataFrame, needed: int, folds: int) -> None:
+    purpose = f"to split into {folds} folds" if folds > 1 else "to split off validation and test images"
+    require_groups(manifest, pool, needed, purpose)
+    raise MedltError(f"Too few cases {purpose}: found {_counted(pool['group'].nunique(), manifest.card.group_noun)}.")
+
+
+def _given_parts(rows: pd.DataFrame) -> pd.Series:
+    """Given validation and test images stay as they are. An image with no part follows its group, or else trains."""
     given = rows["given_split"]
     held_out = rows[given.isin(["val", "test"])].sort_values("given_split").drop_duplicates("group")
     follows_group = rows["group"].map(held_out.set_index("group")["given_split"]).astype(object).fillna("train")
-    split = given.where(given != "", follows_group).astype(object)
-
-    shares = {part: getattr(settings, part) for part in ("test", "val") if not (split == part).any()}
-    pool = rows[split == "train"]
-    purpose = " and ".join(shares).replace("val", "validation")
-    require_groups(manifest, pool, len(shares) + 1, f"to split off {purpose} images" if shares else "to train on")
-    if shares:
-        split[pool.index] = pool["group"].map(carve(manifest.task.class_rows(pool), shares, settings.seed))
-    return split
+    return given.where(given != "", follows_group).astype(object)
 
 
-def _require_training_images(manifest: Manifest, rows: pd.DataFrame) -> None:
-    """Groups that hold several classes can carry all of one class away."""
-    if lost := sorted(manifest.class_counts(rows[rows["split"] == "train"]).query("images == 0").index):
-        raise MedltError(
-            f"No training image is left of {listing(lost)}, whose few {manifest.card.group_noun}s also hold rarer "
-            "classes. Try another --split-seed, or add cases."
-        )
+def _untrained(manifest: Manifest, split: pd.DataFrame) -> list[str]:
+    return manifest.class_counts(split[split["split"] == "train"]).query("images == 0").index.tolist()
+
+
+def _require_training_images(manifest: Manifest, pool: pd.DataFrame) -> None:
+    if absent := _untrained(manifest, pool.assign(split="train")):
+        advice = "--set data.use_given_split=false"
+        if len(manifest.card.codes) - len(absent) >= 2:
+            advice = as_flag("skip_labels", absent)
+        raise MedltError(f"No image is left to train on for {listing(absent)}. Add cases, or go on with {advice}")
 
 
 def shuffled_groups(rows: pd.DataFrame, seed: int) -> pd.DataFrame:
@@ -108,9 +126,9 @@ def carve(rows: pd.DataFrame, shares: dict[str, float], seed: int) -> pd.Series:
     return pd.Series(parts, index=groups.index)
 
 
-def _folds(groups: pd.DataFrame, settings: SplitSettings) -> list[pd.Series]:
+def _folds(rows: pd.DataFrame, settings: SplitSettings) -> list[pd.Series]:
     """Each fold's part for each group."""
-    folds = settings.folds
+    groups, folds = shuffled_groups(rows, settings.seed), settings.folds
     parts = np.full((folds, len(groups)), "train", dtype=object)
     dealt = 0  # carried from class to class, so that the remainders spread over the folds
     for members in groups.groupby("label").indices.values():

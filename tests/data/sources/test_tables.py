@@ -101,3 +101,11 @@ def test_limits_hold_for_text_and_workbooks(tmp_path, monkeypatch, limit, unit):
     for path in (saved(tmp_path, CLEAN), write_workbook(tmp_path / "labels.xlsx", Sheet=ROWS)):
         with pytest.raises(MedltError, match=f"at most 2 {unit}"):
             read(path)
+
+
+def test_too_many_cells_are_refused_before_any_is_kept(tmp_path, monkeypatch):
+    monkeypatch.setattr(tables, "MAX_CELLS", 6)
+    assert read(saved(tmp_path, CLEAN + ",\n\n")).to_dict("list") == CELLS
+    monkeypatch.setattr(tables, "_frame", None)
+    with pytest.raises(MedltError, match="at most 6 cells"):
+        read(saved(tmp_path, CLEAN + "c\n"))

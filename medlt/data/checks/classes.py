@@ -1,0 +1,137 @@
+"""The long tail: classes too rare to test, pooling or dropping them, and rare labels that look like slips."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+
+import pandas as pd
+
+from medlt.data.manifest import Manifest
+from medlt.errors import MedltError, listing
+from medlt.recipe.card import Card, Disease
+from medlt.recipe.data_settings import DataSettings, as_flag
+from medlt.run.findings import Finding, FlowStep
+
+POOLED = "POOLED"
+_IMBALANCE = 3  # the ratio of the largest class to the smallest that is worth a note
+_TIMES_RARER = 5  # than the label that it nearly spells, unless it has only an image or two
+_SHORTEST_WORD = 4  # in a shorter one, such as `II` or `BCC`, one letter makes another class
+
+
+def settle_rare_classes(manifest: Manifest, data: DataSettings) -> Manifest:
+    """Apply `data.rare_classes`. Given validation and test images do not count. The rows that stay keep their index."""
+    if data.rare_classes == "train":
+        return manifest
+    rows, card = manifest.rows, manifest.card
+    groups = manifest.class_counts(rows[~rows["given_split"].isin(["val", "test"])])["groups"]
+    rare = groups.index[groups < data.rare_below].tolist()
+    if not rare:
+        return manifest
+    limit = f"under {data.rare_below} {_unit(manifest)}s"
+    if len(rare) == len(groups):
+        raise MedltError(f"Every class has {limit}, so data.rare_classes={data.rare_classes} leaves none.")
+    is_rare, flow = rows["label"].isin(rare), manifest.flow
+    if data.rare_classes == "pool":
+        rows, card = rows.assign(label=rows["label"].mask(is_rare, POOLED)), _pooled(card, rare)
+        outcome = f"are pooled as the class {POOLED}"
+    else:
+        rows, card = rows[~is_rare], card.keeping(set(card.codes) - set(rare))
+        flow = [*flow, FlowStep(step="Without the rare classes", images=len(rows))]
+        outcome = "are left out, so the model will call such cases something else"
+    message = f"{len(rare):,} of the {len(groups):,} classes have {limit}. Their {is_rare.sum():,} images {outcome}"
+    finding = Finding(
+        kind="rare_classes", level="warning", message=f"{message}: {listing(rare, 5)}.", examples=(*rare,)
+    )
+    return replace(manifest, rows=rows, card=card, findings=[*manifest.findings, finding], flow=flow)
+
+
+def _pooled(card: Card, rare: list[str]) -> Card:
+    """The rare codes become aliases, so that other data with those labels can be scored."""
+    if card.ordinal:
+        raise MedltError("Grades cannot be pooled, as the pool has no place on the scale. Leave out data.rare_classes.")
+    common = [disease for disease in card.classes if disease.code not in (*rare, POOLED)]
+    members = [disease for disease in card.classes if disease not in common]
+    aliases = dict.fromkeys(text for disease in members for text in (disease.code, *disease.aliases))
+    pool = Disease(code=POOLED, name=f"{len(rare):,} rare classes, pooled", aliases=tuple(aliases))
+    questions = [  # a question that the pool answers both ways can no longer be asked
+        question.model_copy(update={"positive": (*{POOLED if c in rare else c: 0 for c in question.positive},)})
+        for question in card.questions
+        if len({code in question.positive for code in rare}) == 1
+    ]
+    return card.model_copy(update={"classes": (*common, pool), "questions": tuple(questions)})
+
+
+def split_gaps(manifest: Manifest, split: pd.DataFrame) -> Iterator[Finding]:
+    """The classes that a split leaves without validation or test images."""
+    val, test = (manifest.class_counts(split[split["split"] == part])["images"] == 0 for part in ("val", "test"))
+    if only_trained := val.index[val & test].tolist():
+        advice = "Add cases, or pool the rarest with --set data.rare_classes=pool or leave them out with "
+        advice = "Add cases, or leave the rarest out with " if manifest.card.ordinal else advice
+        yield Finding(
+            kind="training_only_classes",
+            level="warning",
+            message=f"{len(only_trained):,} of the {len(val):,} classes cannot be validated or tested, as they have "
+            f"too few {_unit(manifest)}s: {listing(only_trained, 5)}. All their images go to training, and nothing "
+            "is known about how well they are found.",
+            advice=f"{advice}--set data.rare_classes=drop",
+            examples=tuple(only_trained),
+        )
+    if uncalibrated := val.index[val & ~test].tolist():
+        yield Finding(
+            kind="no_validation_cases",
+            level="warning",
+            message=f"The validation images include no {listing(uncalibrated)}, so its probability is not calibrated.",
+            advice="Move some cases from training to validation.",
+        )
+
+
+def _unit(manifest: Manifest) -> str:
+    return manifest.card.group_noun if manifest.has_groups else "image"
+
+
+def _images_by_class(manifest: Manifest) -> pd.Series:
+    return manifest.task.class_rows(manifest.rows)["label"].value_counts().sort_index()
+
+
+def imbalance(manifest: Manifest) -> Iterator[Finding]:
+    counts = _images_by_class(manifest)
+    if len(counts) > 1 and counts.max() >= _IMBALANCE * counts.min():
+        yield Finding(
+            kind="imbalance",
+            level="note",
+            message=f"The largest class has {counts.max() / counts.min():,.0f} times the images of the smallest: "
+            f"{counts.idxmax()} has {counts.max():,} and {counts.idxmin()} has {counts.min():,}.",
+            advice="Judge a model by each disease's sensitivity and by balanced accuracy, not by accuracy.",
+        )
+
+
+def near_spellings(manifest: Manifest) -> Iterator[Finding]:
+    counts = _images_by_class(manifest).sort_values(ascending=False, kind="stable").to_dict()
+    commoner: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    slips = {}
+    for code, images in counts.items():
+        forms = _forms(code)
+        likest = max((other for form in forms for other in commoner[form][:1]), key=counts.__getitem__, default=None)
+        if likest and counts[likest] > images and (images <= 2 or counts[likest] >= _TIMES_RARER * images):
+            slips[code] = f"'{code}' ({images:,}) and '{likest}' ({counts[likest]:,})"
+        for form in forms:
+            commoner[form].append(code)
+    if slips:
+        yield Finding(
+            kind="near_spellings",
+            level="warning",
+            message=f"A rare label nearly spells a commoner one, yet is its own class: {listing(slips.values(), 5)}.",
+            advice="If it is a slip, correct it, or make it an alias in a data card. "
+            f"To leave its images out, add {as_flag('skip_labels', [*slips][:5])}",
+            examples=tuple(slips.values()),
+        )
+
+
+def _forms(label: str) -> list[tuple[str, ...]]:
+    """Labels share a form if they differ in punctuation, or by one letter of a long word. Numbers and signs count."""
+    pieces = re.findall(r"[^\W\d_]+|\d+|[+<>≤≥]|-(?!\w)|(?<!\w)-", label.casefold())
+    long = "".join(piece for piece in pieces if piece.isalpha() and len(piece) >= _SHORTEST_WORD)
+    rest = [piece for piece in pieces if not piece.isalpha() or len(piece) < _SHORTEST_WORD]
+    shortened = [(long[:place] + long[place + 1 :], *rest) for place in range(min(len(long), 100))]
+    return [("".join(piece if piece.isalpha() else f" {piece} " for piece in pieces),), (long, *rest), *shortened]

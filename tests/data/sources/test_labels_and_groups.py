@@ -1,0 +1,170 @@
+"""What people write as labels, patients and other columns, and what becomes of it."""
+
+import openpyxl
+import pytest
+
+from medlt.errors import MedltError
+from tests.data.layouts_on_disk import (
+    edit,
+    findings_of,
+    labels_of,
+    load,
+    make_class_folders,
+    make_isic_kaggle,
+    make_table,
+    save_picture,
+    write_table,
+    write_workbook,
+)
+
+
+def labelled(folder, labels):
+    rows = [[f"f{n}.png", f'"{label}"'] for n, label in enumerate(labels)]
+    return make_table(folder, "image,label", rows)
+
+
+@pytest.mark.parametrize("spacing", ["Spacing[x,y]", "Spacing (x,y)", "x,y"])
+def test_a_coordinate_is_never_the_label(tmp_path, spacing):
+    rows = [[f"f{n}.png", "ab"[n % 2], n % 3, n % 3] for n in range(6)]
+    assert load(make_table(tmp_path, f"Image Index,Finding Labels,{spacing}", rows)).card.codes == ["a", "b"]
+    with pytest.raises(MedltError, match=r"data\.label_column=Befund"):
+        load(make_table(tmp_path, f"image,Befund,{spacing}", rows))
+
+
+def test_a_lone_y_is_the_label_and_a_weak_name_yields_to_doubt(tmp_path):
+    assert load(make_table(tmp_path, "image,y", [["a.png", 0], ["b.png", 1]])).card.codes == ["0", "1"]
+    with pytest.raises(MedltError, match="'Final diagnosis', 'outcome'"):
+        load(make_table(tmp_path, "image,outcome,Final diagnosis", [["a.png", "alive", "x"]]))
+
+
+def test_a_heading_cut_by_the_separator_never_shifts_the_columns(tmp_path):
+    with pytest.raises(MedltError, match="holds the separator"):
+        load(make_table(tmp_path, "image,size (w,h),label,patient", [["a.png", "3x4", "mole", "p1"]]))
+
+
+@pytest.mark.parametrize("joined", ["a|b", "b;a", "a, b", "a + b", "a and b", "a/b", "a b", "a|c", "['a', 'b']"])
+def test_joined_labels_are_no_class_unless_asked(tmp_path, joined):
+    table = labelled(tmp_path, ["a", "b", joined])
+    with pytest.raises(MedltError, match="line 4: expected one label for each image, found several in 1 of the 3"):
+        load(table)
+    assert labels_of(load(table, joined_labels="skip")) == {"f0": "a", "f1": "b"}
+    assert findings_of(load(table, joined_labels="classes"))["joined_labels"].level == "warning"
+
+
+@pytest.mark.parametrize(
+    "labels", [["3+3", "3+4", "4+3", "0"], ["carcinoma", "carcinoma, invasive"], ["ER+/PR+", "ER+/PR-"], ["a|b", "c"]]
+)
+def test_a_name_with_a_mark_in_it_is_one_label(tmp_path, labels):
+    assert set(load(labelled(tmp_path, labels)).card.codes) == set(labels)
+
+
+@pytest.mark.parametrize("pair", [("MEL", "\uff2d\uff25\uff2c"), ("172", "172.0"), ("01", "1"), ("a-b", "a\u2013b")])
+def test_spellings_of_a_label_are_merged_with_a_note_and_can_be_kept_apart(tmp_path, pair):
+    table = labelled(tmp_path, [pair[0], *pair, "other"])
+    manifest = load(table)
+    assert manifest.card.codes == [pair[0], "other"] and pair[1] in findings_of(manifest)["label_spellings"].message
+    assert set(load(table, exact_labels=True).card.codes) == {*pair, "other"}
+
+
+@pytest.mark.parametrize("word", ["unknown", "Unknown", "N/A", "nan", "?", "not specified", "unlabeled"])
+def test_a_word_for_no_label_gets_a_warning_and_can_be_skipped(tmp_path, word):
+    table = labelled(tmp_path, ["mole", "none", word])
+    assert findings_of(load(table))["label_may_be_missing"].message.startswith(f"'{word}' is")
+    skipped = load(table, skip_labels=[word])
+    assert skipped.card.codes == ["mole", "none"] and [step.images for step in skipped.flow] == [3, 2]
+    with pytest.raises(MedltError, match="Did you mean 'mole'"):
+        load(table, skip_labels=["mol"])
+
+
+@pytest.mark.parametrize(("policy", "kept"), [("drop", {"c": "x"}), ("majority", {"b": "y", "c": "x"})])
+def test_an_image_on_rows_with_different_labels_follows_the_conflict_policy(tmp_path, policy, kept):
+    rows = [[f"{name}.png", label] for name, label in ("ax", "ay", "bx", "by", "by", "cx")]
+    manifest = load(make_table(tmp_path, "image,label", rows), conflicts=policy)
+    assert labels_of(manifest) == kept and findings_of(manifest)["conflicting_labels"].message.startswith("2 images")
+
+
+@pytest.mark.parametrize("pair", [("0007", "7"), ("P007", "p7"), ("P-7", "P7"), ("'007", "7.0"), ("1 007", "1007")])
+def test_spellings_of_a_patient_are_one_group(tmp_path, pair):
+    rows = [[f"f{n}.png", "a", patient] for n, patient in enumerate([*pair, "70", "Q7", "1-7", "17"])]
+    manifest = load(make_table(tmp_path, "image,label,patient", rows))
+    assert manifest.rows["group"].factorize()[0].tolist() == [0, 0, 1, 2, 3, 4]
+    assert "group_spellings" in findings_of(manifest)
+
+
+def test_a_merged_cell_holds_for_every_row_that_it_spans(tmp_path):
+    rows = [[f"f{n}.png", "ab"[n // 4], f"p{n // 2}"] for n in range(8)]
+    expected = load(make_table(tmp_path, "image,label,patient", rows)).rows
+    book = openpyxl.load_workbook(
+        write_workbook(tmp_path / "t.xlsx", S=[["Title"], ["image", "label", "patient"], *rows])
+    )
+    for cells in ("A1:C1", "B3:B6", "B7:B12", "C3:C4", "C5:C6", "C7:C8", "C9:C10"):
+        book.active.merge_cells(cells)
+    book.save(tmp_path / "t.xlsx")
+    assert load(tmp_path / "t.xlsx").rows.equals(expected)
+
+
+@pytest.mark.parametrize("start", ["films-v1/train/", "../input/set/", "C:\\old\\"])
+@pytest.mark.parametrize("images", ["", "unpacked"])
+def test_paths_with_a_longer_start_are_found_by_their_end(tmp_path, start, images):
+    for n in range(4):
+        save_picture(tmp_path / images / f"person{n}" / "view.png")
+    table = write_table(
+        tmp_path / "t.csv", [["path,label"], *([f"{start}person{n}/view.png", n % 2] for n in range(4))]
+    )
+    assert [name.split("/")[-2] for name in labels_of(load(table))] == [f"person{n}" for n in range(4)]
+
+
+@pytest.fixture
+def two_tables(tmp_path):
+    make_table(tmp_path, "image,mole,tumour", [[f"f{n}.png", n // 6, 1 - n // 6] for n in range(12)], "truth.csv")
+    rows = [[f"f{n}", f"l{n // 2}", "FM"[n // 2 % 2]] for n in reversed(range(14))]
+    write_table(tmp_path / "details.csv", [["image,lesion_id,sex"], *rows])
+    return tmp_path / "truth.csv"
+
+
+@pytest.mark.parametrize("setting", [{"second_table": "details.csv"}, {"group_column": "lesion_id"}])
+def test_a_second_table_is_joined_by_image(two_tables, setting):
+    manifest = load(two_tables, **setting)
+    rows = manifest.rows.set_index("id")
+    assert rows["group"].to_dict() == {f"f{n}": f"l{n // 2}" for n in range(12)}
+    assert rows["sex"]["f2"] == "M" and manifest.card.group_noun == "lesion"
+
+
+def test_a_second_table_with_gaps_or_contradictions_says_so(two_tables):
+    edit(two_tables.with_name("details.csv"), "f3,l1,M\n", "")
+    assert findings_of(load(two_tables, second_table="details.csv"))["not_in_second_table"].examples == ("f3",)
+    edit(two_tables.with_name("details.csv"), "f5,", "f0,")
+    with pytest.raises(MedltError, match="one row for the image 'f0'"):
+        load(two_tables, second_table="details.csv")
+
+
+def test_class_folders_take_their_patients_from_a_second_table_that_names_each_image(tmp_path):
+    truth = make_class_folders(tmp_path, {"a": 2, "b": 2})
+    write_table(tmp_path / "p.csv", [["file,patient"], *([f"{name}.png", name[0]] for name in truth)])
+    assert load(tmp_path, second_table="p.csv").rows["group"].tolist() == list("aabb")
+    write_table(tmp_path / "p.csv", [["file,patient"], ["000.png", "p"]])
+    with pytest.raises(MedltError, match="Write its folder too"):
+        load(tmp_path, second_table="p.csv")
+
+
+@pytest.mark.parametrize("group", ["patient", "Nr"])
+def test_columns_that_single_people_out_are_stored_only_when_named(tmp_path, group):
+    rows = [
+        [f"f{n}.png", "ab"[n // 20], f"p{n // 2}", f"Person {n // 2}", f"000-00-{n // 2:04}", "FM"[n // 2 % 2], 30 + n]
+        for n in range(40)
+    ]
+    table = make_table(tmp_path, f"image,label,{group},姓名,SSN,Sex,Age", rows)
+    manifest = load(table)
+    assert manifest.metadata == ["sex", "age"] and manifest.reading.left_out[-2:] == ["姓名", "SSN"]
+    assert "Person" not in manifest.rows.to_csv() and "000-00" not in manifest.rows.to_csv()
+    assert load(table, metadata_columns="SSN").metadata == ["ssn"]
+
+
+def test_a_published_dataset_stores_no_identifier_under_a_usual_heading(tmp_path):
+    make_isic_kaggle(tmp_path)
+    header, *lines = (tmp_path / "HAM10000_metadata.csv").read_text().splitlines()
+    write_table(
+        tmp_path / "HAM10000_metadata.csv", [[header, "dataset"], *([line, f"Mr {line[:11]}"] for line in lines)]
+    )
+    manifest = load("isic2018", tmp_path)
+    assert manifest.reading.left_out == ["collection"] and "sex" in manifest.metadata
