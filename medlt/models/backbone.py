@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from statistics import fmean
 from typing import Any
 
 import torch
@@ -10,6 +11,11 @@ from timm.layers import Attention, use_fused_attn
 from torch import Tensor, nn
 
 from medlt.errors import MedltError
+
+
+def per_channel(values: Sequence[float], channels: int) -> Sequence[float]:
+    """A normalisation for another number of channels gives each of them its average."""
+    return values if len(values) == channels else [fmean(values)] * channels
 
 
 class Branches(nn.ModuleList):
@@ -50,9 +56,9 @@ class Backbone(nn.Module):
         self.memory_format = torch.channels_last if len(input_shape) == 3 else torch.channels_last_3d
         self.autocast_dtype: torch.dtype | None = None
         self._entry: Callable[[Tensor], Tensor] | None = None
-        per_channel = (-1, *[1] * (len(input_shape) - 1))
-        self.register_buffer("mean", torch.tensor(mean).view(per_channel))
-        self.register_buffer("std", torch.tensor(std).view(per_channel))
+        shape = (-1, *[1] * (len(input_shape) - 1))
+        self.register_buffer("mean", torch.tensor(mean).view(shape))
+        self.register_buffer("std", torch.tensor(std).view(shape))
         self.width = self._probe().shape[1]
 
     def lay_out(self) -> None:

@@ -9,6 +9,7 @@ TIMM_NAMES = {f"facebook/dinov2-{size}": f"vit_{size}_patch14_dinov2" for size i
 
 _RENAMED = {
     "embeddings.cls_token": "cls_token",
+    "embeddings.mask_token": "mask_token",
     "embeddings.position_embeddings": "pos_embed",
     "embeddings.patch_embeddings.projection": "patch_embed.proj",
     "encoder.layer": "blocks",
@@ -19,15 +20,19 @@ _RENAMED = {
 }
 
 
-def read_weights(name: str, file: str | None) -> dict[str, Tensor]:
-    """The hub's checkpoint, or a local copy of it, under timm's names."""
+def download(name: str) -> dict[str, Tensor]:
+    return renamed(load_file(hf_hub_download(name, "model.safetensors")))
+
+
+def renamed(published: dict[str, Tensor]) -> dict[str, Tensor]:
+    """The hub's checkpoint under timm's names."""
     weights = {}
-    for key, tensor in load_file(file or hf_hub_download(name, "model.safetensors")).items():
+    for key, tensor in published.items():
         for theirs, ours in _RENAMED.items():
             key = key.replace(theirs, ours)
         weights[key] = tensor
-    weights.pop("embeddings.mask_token", None)
     for key in [key for key in weights if ".attention.attention.query." in key]:
-        parts = [weights.pop(key.replace("query", part)) for part in ("query", "key", "value")]
-        weights[key.replace("attention.attention.query", "attn.qkv")] = torch.cat(parts)
+        parts = [key.replace("query", part) for part in ("query", "key", "value")]
+        if all(part in weights for part in parts):
+            weights[key.replace("attention.attention.query", "attn.qkv")] = torch.cat([*map(weights.pop, parts)])
     return weights

@@ -1,57 +1,80 @@
-"""Backbones by name: timm's and transformers' for pictures, MONAI's for volumes."""
+"""Backbones by name: timm's and transformers' for pictures, MONAI's for volumes, and published medical ones."""
 
-import re
-from collections.abc import Callable
-from functools import partial
-from pathlib import Path
-from statistics import fmean
-from typing import Any
+import json
 
-import timm
-import torch
-from monai.networks import nets
-from safetensors import SafetensorError
-from safetensors.torch import load_file
-from timm.models import VisionTransformer, model_entrypoint
-from torch import nn
-
-from medlt.errors import MedltError, listing, nearest
-from medlt.models import dinov2, encoders
-from medlt.models.backbone import Backbone
+from medlt import console
+from medlt.errors import MedltError
+from medlt.models import dinov2, encoders, timm_networks
+from medlt.models.backbone import Backbone, per_channel
+from medlt.models.published import HUB, find_published
+from medlt.models.timm_networks import architecture_of, timm_backbone
+from medlt.models.volume_networks import VOLUME_BACKBONES, volume_backbone
+from medlt.models.weight_files import check_file, first_line, login_hint
 from medlt.recipe.schema import Recipe
 
-VOLUME_BACKBONES = ("resnet10", "resnet18", "resnet34", "resnet50", "densenet121")
+
+def needs_config(name: str) -> bool:
+    """Whether the name is a hub model or a folder, whose architecture only its own files give."""
+    is_known = name.removeprefix(HUB) in dinov2.TIMM_NAMES or name.startswith("timm/") or find_published(name)
+    return ("/" in name or name.startswith(HUB)) and not is_known
 
 
-def check_backbone(name: str, weights: str | None) -> None:
-    """What can be refused before the data is read."""
-    if encoders.is_encoder(name):
-        if weights is not None:
-            raise MedltError(f"weights: '{name}' takes none. Give the folder of a transformers model as the backbone.")
-    elif name not in VOLUME_BACKBONES:
-        _timm_name(name)
-    if weights is not None and not (Path(weights).is_file() and weights.endswith(".safetensors")):
+def fetch_config(name: str) -> str:
+    """The architecture and normalisation as JSON. The recipe keeps it, so that a run loads with no network."""
+    if not name.startswith(HUB):
+        return encoders.fetch_config(name)
+    try:
+        return timm_networks.fetch_config(name)
+    except KeyError:
+        return encoders.fetch_config(name.removeprefix(HUB))
+    except Exception as error:  # the hub client raises many kinds
+        advice = login_hint(error, name.removeprefix(HUB)) or "check the name, and connect to huggingface.co once"
         raise MedltError(
-            f"weights: expected an existing .safetensors file, found '{weights}'. Pickled files (.pt, .pth, .bin) are "
-            "never loaded; convert one that you trust with safetensors.torch.save_file."
-        )
+            f"Cannot read the backbone '{name}': expected a timm or transformers model with a config.json. "
+            f"{first_line(error)}\nTo go on, {advice}"
+        ) from error
+
+
+def check_backbone(name: str, weights: str | None, pretrained: bool = False) -> None:
+    """What can be refused before the data is read."""
+    if published := find_published(name):
+        if pretrained and weights is None:
+            published.require_download(name)
+    elif not needs_config(name) and name not in VOLUME_BACKBONES:
+        architecture_of(name)
+    elif needs_config(name) and not name.startswith(HUB):
+        _refuse_weights(name, weights)
+    if weights is not None:
+        check_file(weights)
 
 
 def patch_size(name: str, config: str | None) -> int | None:
     """The side of a plain vision transformer's patches, or None for any other backbone."""
-    if config:
+    if config and _is_from_transformers(config):
         return encoders.patch_size(config)
-    if name in VOLUME_BACKBONES:
+    if name in VOLUME_BACKBONES or is_pretrained_on_volumes(name):
         return None
-    architecture = _timm_name(name).partition(".")[0]
-    if model_entrypoint(architecture).__module__ != VisionTransformer.__module__:
-        return None
-    return int(found[1]) if (found := re.search(r"patch(\d+)", architecture)) else 16
+    return architecture_of(name, config).patch_size
+
+
+def is_pretrained_on_volumes(name: str) -> bool:
+    return bool((published := find_published(name)) and published.for_volumes)
 
 
 def backbone_for(recipe: Recipe, load_weights: bool) -> Backbone:
     pretrained, weights = (recipe.pretrained, recipe.weights) if load_weights else (False, None)
-    return build_backbone(recipe.backbone, recipe.input_shape, pretrained, weights, recipe.backbone_config)
+    backbone = build_backbone(recipe.backbone, recipe.input_shape, pretrained, weights, recipe.backbone_config)
+    for name, values, buffer in (("mean", recipe.mean, backbone.mean), ("std", recipe.std, backbone.std)):
+        if values is None:
+            continue
+        if len(values) not in (1, len(buffer)) and (len(values), len(buffer)) != (3, 1):
+            raise MedltError(
+                f"{name}: expected one number, or one for each of {len(buffer)} channels, found {len(values)}."
+            )
+        buffer.copy_(buffer.new_tensor(per_channel(values, len(buffer))).view_as(buffer))
+    if weights and recipe.mean is None and recipe.std is None and "/" not in recipe.backbone:
+        _say_what_is_assumed(recipe.backbone, backbone)
+    return backbone
 
 
 def build_backbone(
@@ -64,98 +87,34 @@ def build_backbone(
     """`input_shape` is (C, H, W) or (C, D, H, W). A local `weights` file takes the place of the download."""
     try:
         if len(input_shape) == 4:
-            return _volume_backbone(name, input_shape, weights)
-        if config:
-            return encoders.build_encoder(name, config, input_shape, pretrained)
-        return _picture_backbone(name, input_shape, weights, pretrained)
+            return volume_backbone(name, input_shape, pretrained, weights)
+        if is_pretrained_on_volumes(name):
+            raise MedltError(f"'{name}' takes 3D volumes, and these images are 2D pictures. Choose another --backbone.")
+        config = config or (fetch_config(name) if needs_config(name) else None)
+        if config and _is_from_transformers(config):
+            _refuse_weights(name, weights)
+            return encoders.build_encoder(name.removeprefix(HUB), config, input_shape, pretrained)
+        return timm_backbone(name, input_shape, pretrained, weights, config)
     except (RuntimeError, AssertionError, ValueError) as error:
         raise MedltError(f"The backbone '{name}' cannot take input of shape {input_shape}: {error}") from error
 
 
-def _timm_name(name: str) -> str:
-    name = dinov2.TIMM_NAMES.get(name, name.removeprefix("timm/"))
-    if not timm.is_model(name):
-        raise MedltError(f"Unknown backbone '{name}'. {nearest(name, [*dinov2.TIMM_NAMES, *timm.list_models()])}")
-    if "." in name and name not in (tagged := timm.list_pretrained(name.split(".")[0] + ".*")):
-        raise MedltError(f"Unknown weights tag in backbone '{name}'. {nearest(name, tagged)}")
-    return name
+def _is_from_transformers(config: str) -> bool:
+    return "model" in json.loads(config)
 
 
-def _picture_backbone(name: str, input_shape: tuple[int, ...], weights: str | None, pretrained: bool) -> Backbone:
-    channels, config = input_shape[0], timm.get_pretrained_cfg(_timm_name(name))
-    sizing: dict[str, Any] = {"img_size": input_shape[1:]} if config and config.fixed_input_size else {}
-    create = partial(timm.create_model, _timm_name(name), num_classes=0, in_chans=channels, **sizing)
-
-    def loaded() -> nn.Module:
-        overlay: dict[str, Any] = {"file": weights, "custom_load": False} if weights else {}
-        if name in dinov2.TIMM_NAMES:
-            overlay = {"state_dict": dinov2.read_weights(name, weights)}
-        return create(pretrained=True, pretrained_cfg_overlay=overlay)
-
+def _refuse_weights(name: str, weights: str | None) -> None:
     if weights is not None:
-        network = _from_file(create, loaded, weights)
-    else:
-        network = _downloaded(loaded, name) if pretrained else create()
-    if type(network) is VisionTransformer and network.global_pool == "token":
-        network.global_pool = ""  # every token comes out, for the backbone to pool
-
-    described: Any = network
-    mean, std = (
-        values if len(values) == channels else [fmean(values)] * channels
-        for values in (described.pretrained_cfg.get(key, (0.5,)) for key in ("mean", "std"))
-    )
-    modules = dict(network.named_modules())
-    stages = [stage["module"] for stage in getattr(network, "feature_info", []) if stage["module"] in modules]
-    return Backbone(network, input_shape, mean, std, [stage for stage in stages if stage])
+        raise MedltError(f"weights: '{name}' takes none. Give the folder of a transformers model as the backbone.")
 
 
-def _downloaded(loaded: Callable[[], nn.Module], name: str) -> nn.Module:
-    try:
-        return loaded()
-    except Exception as error:  # the hub client raises many kinds, and each means the same here
-        raise MedltError(
-            f"Cannot get pretrained weights for '{name}': {str(error).strip().splitlines()[0]}\n"
-            "To go on, do one of these:\n"
-            "  - connect to huggingface.co once; the weights are then kept on this machine\n"
-            "  - copy the model's file here and add: --set weights=model.safetensors\n"
-            "  - train from scratch, which is much less accurate: --set pretrained=false"
-        ) from error
-
-
-def _from_file(fresh: Callable[[], nn.Module], loaded: Callable[[], nn.Module], weights: str) -> nn.Module:
-    """Loaders skip keys that do not match, so compare with a network that starts from the same random numbers."""
-    with torch.random.fork_rng(devices=[]):
-        initial = dict(fresh().named_parameters())
-    try:
-        network = loaded()
-    except (RuntimeError, KeyError, SafetensorError) as error:
-        raise MedltError(f"{weights} does not fit this backbone: {str(error)[:400]}") from error
-    unloaded = [
-        key for key, value in network.named_parameters() if value.ndim > 1 and value.any() and value.equal(initial[key])
-    ]
-    if unloaded:
-        raise MedltError(f"{weights} does not fit this backbone: it has no weights for {listing(unloaded, 3)}.")
-    return network
-
-
-def _volume_backbone(name: str, input_shape: tuple[int, ...], weights: str | None) -> Backbone:
-    if name not in VOLUME_BACKBONES:
-        raise MedltError(f"'{name}' cannot take volumes. Expected one of: {listing(VOLUME_BACKBONES)}.")
-    channels = input_shape[0]
-
-    def fresh() -> nn.Module:
-        if name.startswith("resnet"):
-            return getattr(nets, name)(spatial_dims=3, n_input_channels=channels, conv1_t_stride=2, feed_forward=False)
-        network = nets.DenseNet121(spatial_dims=3, in_channels=channels, out_channels=1)
-        network.class_layers.out = nn.Identity()
-        return network
-
-    def loaded() -> nn.Module:
-        network = fresh()
-        network.load_state_dict(load_file(str(weights)), strict=False)
-        return network
-
-    network = fresh() if weights is None else _from_file(fresh, loaded, weights)
-    resnet = name.startswith("resnet")
-    stages = [f"layer{number}" if resnet else f"features.denseblock{number}" for number in range(1, 5)]
-    return Backbone(network, input_shape, [0.5] * channels, [0.25] * channels, stages)
+def _say_what_is_assumed(name: str, backbone: Backbone) -> None:
+    """A file of weights does not say how its images were normalised."""
+    if not find_published(name):
+        mean, std = (
+            ",".join(f"{value:.3g}" for value in part.flatten().tolist()) for part in (backbone.mean, backbone.std)
+        )
+        console.warn(
+            f"Images are normalised as usual for {name}. If your weights were trained otherwise, change these: "
+            f"--set 'mean=[{mean}]' --set 'std=[{std}]'"
+        )

@@ -1,8 +1,8 @@
 """The validated settings of a run."""
 
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from medlt.recipe.data_settings import DataSettings, SplitSettings
 from medlt.recipe.image_settings import ImageSettings
@@ -50,9 +50,13 @@ class Recipe(Settings):
     ifl_options: IflSettings = IflSettings()
 
     backbone: str = "resnet18"
-    backbone_config: str | None = None  # filled in for a backbone from the transformers library
+    backbone_config: str | None = None  # filled in for a backbone from the hub or a folder
     pretrained: bool = True
     weights: str | None = None  # a local file, in place of the download
+    mean: tuple[Annotated[float, Field(ge=0, le=1)], ...] | None = Field(None, min_length=1)  # for images from 0 to 1
+    std: tuple[Annotated[float, Field(gt=0, le=1)], ...] | None = Field(
+        None, min_length=1
+    )  # None is the backbone's own
     init: str | None = None  # a finished run, whose weights take the place of both
     trainable_blocks: int | None = Field(None, ge=1)  # the last ones; the rest are frozen
     cached_views: int = Field(0, ge=0, le=64)  # per image, of the frozen blocks' output
@@ -87,6 +91,11 @@ class Recipe(Settings):
     split: SplitSettings = SplitSettings()
     image: ImageSettings = ImageSettings()
     augment: AugmentSettings = AugmentSettings()
+
+    @field_validator("mean", "std", mode="before")
+    @classmethod
+    def _one_number_serves_every_channel(cls, value: Any) -> Any:
+        return (value,) if isinstance(value, int | float) else value
 
     @model_validator(mode="after")
     def _check_cached_views(self) -> Self:

@@ -9,8 +9,7 @@ import torch
 from medlt import console, distributed
 from medlt.errors import MedltError, listing
 from medlt.methods.registry import find_method
-from medlt.models.encoders import fetch_config, is_encoder
-from medlt.models.factory import check_backbone, patch_size
+from medlt.models.factory import check_backbone, fetch_config, needs_config, patch_size
 from medlt.recipe.card import Card
 from medlt.recipe.schema import Recipe
 from medlt.recipe.values import flatten_values, merge_values, read_recipe_values
@@ -57,7 +56,7 @@ def resolve_recipe(base: Mapping[str, Any], overrides: Mapping[str, Any], volume
             f"batch_size is shared among {distributed.world_size()} processes and {recipe.accumulate} micro-batches "
             f"(accumulate): expected a multiple of {parts} that is at least {2 * parts}, found {recipe.batch_size}."
         )
-    check_backbone(recipe.backbone, recipe.weights)
+    check_backbone(recipe.backbone, recipe.weights, recipe.pretrained and not recipe.init)
     check_trackers(recipe.trackers)
     if (patch := patch_size(recipe.backbone, recipe.backbone_config)) and recipe.image.size % patch:
         size = max(round(recipe.image.size / patch), 2) * patch
@@ -74,7 +73,7 @@ def _suited_to_backbone(base: Mapping[str, Any], overrides: Mapping[str, Any], v
     if not isinstance(fallback, Mapping):
         raise MedltError(f"{_FALLBACK}: expected lines of 'name: value', found {fallback!r}.")
     name, config = str(asked.get("backbone", Recipe().backbone)), None
-    if is_encoder(name):
+    if needs_config(name):
         config = (base.get("backbone_config") if name == base.get("backbone") else None) or fetch_config(name)
     suits = (asked.get("pretrained", True) or asked.get("weights")) and not volumes and patch_size(name, config)
     suited = base if suits else merge_values(base, fallback)

@@ -17,6 +17,7 @@ from medlt.data.sources.loading import load_manifest, shipped_cards
 from medlt.devices import describe_device
 from medlt.errors import MedltError, listing
 from medlt.methods.registry import find_method
+from medlt.models.factory import is_pretrained_on_volumes
 from medlt.models.feed import Feed
 from medlt.recipe.schema import Recipe
 from medlt.run.folder import Run
@@ -50,8 +51,9 @@ def open_session(
     if prepared.image.spatial_dims == 3:
         recipe = resolve_recipe(base, overrides, volumes=True)
     recipe = recipe.model_copy(update={"image": prepared.image})
-    if recipe.image.spatial_dims == 3 and recipe.pretrained and recipe.weights is None:
-        console.warn("Volumes train from scratch: there are no pretrained 3D weights, unless you --set weights=FILE.")
+    has_weights = recipe.weights or is_pretrained_on_volumes(recipe.backbone)
+    if recipe.image.spatial_dims == 3 and recipe.pretrained and not has_weights:
+        console.warn("Volumes train from scratch. For pretrained 3D weights, add --backbone medicalnet-resnet10.")
         recipe = recipe.model_copy(update={"pretrained": False})
     if recipe.trainable_blocks and not (recipe.pretrained or recipe.weights):
         console.warn("The frozen blocks hold random weights. To train them, set trainable_blocks=null, cached_views=0.")

@@ -42,7 +42,7 @@ def test_weights_that_do_not_fit_are_refused_rather_than_skipped(tmp_path, name,
         build_backbone(name, shape, weights=str(tmp_path / "w.safetensors"))
 
 
-def test_pickled_weights_are_refused(tmp_path):
+def test_an_empty_weights_file_is_refused_before_the_data_is_read(tmp_path):
     (tmp_path / "w.pth").touch()
     with pytest.raises(MedltError, match="safetensors"):
         check_backbone("resnet18", str(tmp_path / "w.pth"))
