@@ -10,23 +10,39 @@ import medlt
 
 def runs(folder: Annotated[Path | None, Argument(help="A folder of runs.", show_default="runs")] = None) -> None:
     """List past runs, oldest first, with their balanced accuracy."""
-    from rich import box
-    from rich.table import Column, Table
-
     from medlt import console
 
     found = medlt.runs(folder)
     if found.empty:
         console.say(f"Found no run in {(folder or Path('runs')).resolve()}. To make one: medlt train demo")
         return
-    titles = "Run", "Dataset", "Method", "Recipe", "State", "Balanced accuracy"
-    table = Table(*(Column(title, overflow="fold") for title in titles), box=box.SIMPLE_HEAD, pad_edge=False)
+    rows = []
     for row in found.itertuples():
         method = {"evaluation": f"{row.method} (evaluated)", "table": "another tool's"}.get(row.kind, row.method)
-        figure = f"{row.balanced_accuracy:.1%} ({100 * row.low:.0f}-{100 * row.high:.0f}), {row.split}"
+        figure = f"{row.balanced_accuracy:.1%} ({100 * row.low:.0f}-{100 * row.high:.0f}) on {row.split}"
         cells = row.run, row.dataset, method, row.recipe, row.state, figure if row.split else ""
-        table.add_row(*map(console.printable, cells))
-    console.show(table)
-    console.say("Brackets hold 95% intervals. To set runs on the same images side by side: medlt compare RUN RUN")
+        rows.append([console.printable(cell) for cell in cells])
+    _show(rows)
+    console.say("Figures are balanced accuracies with 95% intervals. For more: medlt report RUN")
     for problem in filter(None, found["problem"]):
         console.warn(problem.splitlines()[0])
+
+
+def _show(rows: list[list[str]]) -> None:
+    """Where the table is too wide, a run takes two lines, so that its path stays whole for copying."""
+    from rich import box
+    from rich.cells import cell_len
+    from rich.table import Table
+
+    from medlt import console
+
+    titles = "Run", "Dataset", "Method", "Recipe", "State", "Balanced accuracy"
+    if sum(max(map(cell_len, column)) + 3 for column in zip(titles, *rows, strict=True)) <= console.width():
+        table = Table(*titles, box=box.SIMPLE_HEAD, pad_edge=False)
+        for row in rows:
+            table.add_row(*row)
+        console.show(table)
+        return
+    for path, *facts in rows:
+        console.say(path, style="bold")
+        console.say("    " + " | ".join(filter(None, facts)))

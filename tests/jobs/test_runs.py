@@ -8,6 +8,7 @@ from sklearn.metrics import balanced_accuracy_score
 from typer.testing import CliRunner
 
 import medlt
+from medlt import console
 from medlt.cli import app
 from tests.reporting.synthetic_runs import make_run
 
@@ -52,6 +53,8 @@ def test_runs_and_grids_are_listed_oldest_first_and_unfinished_ones_have_no_figu
     lines = [line.split() for line in listed().splitlines()]
     assert ["runs/stopped", "skin", "bpaco", "custom", "interrupted"] in lines
     assert "runs/[bold]" in listed()
+    monkeypatch.setattr(console, "width", lambda: 50)
+    assert "runs/stopped\n    skin | bpaco | custom | interrupted\n" in listed()
 
 
 @pytest.mark.parametrize("content", [b"", b"[]", b"a,b\n1,2\n", b"\xff\x00\xfe", None])
