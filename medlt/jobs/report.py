@@ -1,5 +1,6 @@
 """`medlt.report`: from a finished run to the terminal table and the report's files."""
 
+import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,7 @@ from medlt.reporting.analysis import Analysis
 from medlt.reporting.document import Document
 from medlt.reporting.formats import find_formats
 from medlt.reporting.formats.terminal import show_sections
+from medlt.reporting.privacy import older_page_contents, page_contents
 from medlt.reporting.results import read_results
 from medlt.reporting.sections.figures import metric_rows
 from medlt.run.folder import Run
@@ -52,4 +54,9 @@ def report(
     files = [metrics_file, *contents]
     for path in files:
         console.say(f"Wrote {path}")
+    page, command = opened.report_file("html"), shlex.join(["medlt", "report", str(opened.path), "--no-images"])
+    if page in contents and images:
+        console.say(f"{page.name} holds {page_contents(document.results)} For a page without them: {command}", "yellow")
+    elif not images and (held := older_page_contents(page)):
+        console.warn(f"An older page, {page}, still holds {held}. Delete it, or replace it: {command}")
     return Report(metrics, files)

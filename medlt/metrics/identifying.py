@@ -1,15 +1,19 @@
 """Whether a column tells people apart, judged by its values, so that its name and language do not matter."""
 
+import re
+
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from medlt.metrics.banding import as_numbers
+from medlt.metrics.banding import as_numbers, words_in
 
 LEAST_GROUPS = 5  # what fewer share is never shown
 _MANY_VALUES, _TOO_MANY_VALUES = 20, 50  # for a category, such as a body site or a hospital
 _LEAST_SERIAL_NUMBER = 10_000
 _OLDEST_AGE = 130
+_IDENTIFYING_WORDS = {"id", "uid", "mrn", "accession", "path", "filename", "dob", "birth", "birthdate", "surname"}
+_IDENTIFYING_NAME = re.compile(r"(patient|subject|lesion|case|first|last|full|file)?(id|name|number|no)?")
 
 
 def singles_out(values: pd.Series, groups: ArrayLike | None, labels: ArrayLike | None = None) -> bool:
@@ -35,6 +39,13 @@ def singles_out(values: pd.Series, groups: ArrayLike | None, labels: ArrayLike |
     if len(holders) > _MANY_VALUES or (values.str.count(r"\d") >= len(str(_LEAST_SERIAL_NUMBER))).mean() > 0.5:
         return True
     return labels is not None and _each_has_one_label(values, pd.Series(np.asarray(labels)[stated]))
+
+
+def named_like_an_id(column: str) -> bool:
+    """A second guard for reports, where a short number such as `hospital_no` could pass for a measurement."""
+    words = words_in(column)
+    is_usual = bool(_IDENTIFYING_WORDS & set(words) or (words and _IDENTIFYING_NAME.fullmatch("".join(words))))
+    return is_usual or words[-1:] in (["no"], ["nr"], ["number"])
 
 
 def _are_serial(numbers: pd.Series) -> bool:

@@ -1,21 +1,17 @@
 """Sensitivity by each metadata column."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import permutations
 
 import numpy as np
-import pandas as pd
 
-from medlt.metrics.banding import REST, UNKNOWN, as_numbers, banded, words_in
+from medlt.metrics.banding import REST, UNKNOWN, banded
 from medlt.metrics.cases import Cases
-from medlt.metrics.intervals import Estimate, proportion
+from medlt.metrics.identifying import LEAST_GROUPS
+from medlt.metrics.intervals import Estimate, count_groups, proportion
 
 _CLEAR_GAP = 0.1  # between two intervals: among hundreds of pairs, some fail to overlap by chance
-_LEAST_SERIAL_NUMBER = 10_000
-_IDENTIFYING_WORDS = {"id", "uid", "mrn", "accession", "path", "filename", "dob", "birth", "birthdate", "surname"}
-_IDENTIFYING_NAME = re.compile(r"(patient|subject|lesion|case|first|last|full|file)?(id|name|number|no)?")
 
 
 @dataclass(frozen=True)
@@ -39,12 +35,24 @@ class Gap:
 
 
 def subgroups(cases: Cases, column: str, conditions: Sequence[Sequence[int]]) -> list[Subgroup]:
-    """`conditions` lists the classes that make up each disease or question."""
+    """`conditions` lists the classes that make up each disease or question.
+
+    Levels of so few groups that a reader could know the people join the rest, which is left out if still as few.
+    """
     levels = banded(cases.metadata[column])
+    for level in levels.categories:
+        if count_groups(cases.groups[levels == level]) < LEAST_GROUPS:
+            levels[levels == level] = REST
     found = []
     for level in levels.categories:
-        if len(own := cases[np.asarray(levels == level)]):
-            figures = [proportion(own.called(classes), own.groups, own.truth(classes) == 1) for classes in conditions]
+        if (own := cases[np.asarray(levels == level)]).group_count >= LEAST_GROUPS:
+            present = (own.truths == 1).any(axis=0).tolist()
+            figures = [
+                proportion(own.called(classes), own.groups, own.truth(classes) == 1)
+                if any(present[index] for index in classes)
+                else Estimate()
+                for classes in conditions
+            ]
             found.append(Subgroup(level, len(own), own.group_count, figures))
     return found
 
@@ -59,19 +67,3 @@ def widest_gap(by_column: Mapping[str, list[Subgroup]], least_groups: int) -> Ga
         if min(each.sensitivities[condition].groups for each in two) >= least_groups
     )
     return max((gap for gap in gaps if gap.width > _CLEAR_GAP), key=lambda gap: gap.width, default=None)
-
-
-def identifies_people(cases: Cases, column: str) -> bool:
-    """By its name, or because most of its values, if text or serial numbers, belong to a single group."""
-    words = words_in(column)
-    if _IDENTIFYING_WORDS & set(words) or (words and _IDENTIFYING_NAME.fullmatch("".join(words))):
-        return True
-    if words[-1:] in (["no"], ["nr"], ["number"]):
-        return True
-    values = cases.metadata[column]
-    known = (values != "").to_numpy()
-    numbers = as_numbers(values)
-    if numbers is not None and not ((numbers.dropna() % 1 == 0).all() and numbers.median() >= _LEAST_SERIAL_NUMBER):
-        return False
-    groups = pd.Series(cases.groups[known]).groupby(values[known].to_numpy()).nunique()
-    return bool((groups == 1).mean() > 0.5)

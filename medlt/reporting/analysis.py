@@ -13,7 +13,8 @@ from medlt.metrics.intervals import Estimate, proportion
 from medlt.metrics.long_tail import Band, attribute_bands, class_bands
 from medlt.metrics.operating import OperatingPoint, choose_operating_point
 from medlt.metrics.overall import Figures
-from medlt.metrics.subgroups import Subgroup, identifies_people, subgroups
+from medlt.metrics.subgroups import Subgroup, subgroups
+from medlt.reporting.privacy import identifying_columns
 from medlt.reporting.results import FEW_GROUPS, Results
 
 
@@ -93,7 +94,7 @@ class Analysis:
 
     @cached_property
     def identifying_columns(self) -> list[str]:
-        return [name for name in self._columns if identifies_people(self.results.cases, name)]
+        return identifying_columns(self.results, self._columns)
 
     @cached_property
     def subgroups(self) -> dict[str, list[Subgroup]]:

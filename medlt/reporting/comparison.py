@@ -11,8 +11,9 @@ from medlt.metrics.intervals import Estimate, paired_difference
 from medlt.metrics.one_label import score
 from medlt.metrics.overall import Scores
 from medlt.reporting.blocks import Block, Heading, Paragraph, Table
-from medlt.reporting.cautions import warning_lines
+from medlt.reporting.cautions import warnings
 from medlt.reporting.results import Results
+from medlt.reporting.tail import stretches
 from medlt.reporting.wording import HEADLINE_FIGURES, LABELS, MAIN_FIGURES, figure, inline, signed, verdict
 
 _DECISIONS = {
@@ -56,6 +57,7 @@ def comparison_rows(runs: list[Results], scores: dict[str, list[Scores]]) -> Ite
                         **{"difference": change.value, "difference_low": change.low, "difference_high": change.high},
                         **{"verdict": verdict(change) if number else "", "split": results.part},
                         "synthetic": results.info.card.synthetic,
+                        "model": results.method,
                     }
 
 
@@ -65,8 +67,11 @@ def comparison_blocks(runs: list[Results], scores: dict[str, list[Scores]]) -> I
     for number, results in enumerate(runs, 1):
         rule = f", {results.recipe.decision_rule} rule" if results.recipe else ""
         yield Paragraph(f"#{number}  {results.run.path} ({results.method}{rule})")
-    for line in dict.fromkeys(line for results in runs for line in warning_lines(results)):
-        yield Paragraph(line, look="warning")
+    said = [[warning.message for warning in warnings(results)] for results in runs]
+    for message in dict.fromkeys(message for own in said for message in own):
+        which = [f"#{number}" for number, own in enumerate(said, 1) if message in own]
+        about = f" on {', '.join(which)}" if len(which) < len(runs) else ""
+        yield Paragraph(f"Warning{about}: {message}", look="warning")
 
     for decision, (heading, metrics) in _DECISIONS.items():
         yield Heading(heading)
@@ -74,7 +79,9 @@ def comparison_blocks(runs: list[Results], scores: dict[str, list[Scores]]) -> I
         overall = [
             name for name in _overall(by_run[0]) if decision == "predicted" or name not in _UNAFFECTED_BY_DECISION
         ]
-        for metric in metrics:
+        if first.too_many_to_list:
+            yield from _by_stretch(first, by_run)
+        for metric in () if first.too_many_to_list else metrics:
             lines = [(name, metric, [s.classes[i][metric] for s in by_run]) for i, name in enumerate(first.names)]
             yield _differences(LABELS[metric], lines)
         yield _differences("Overall", [(LABELS[name], name, [s.overall[name] for s in by_run]) for name in overall])
@@ -83,6 +90,15 @@ def comparison_blocks(runs: list[Results], scores: dict[str, list[Scores]]) -> I
         "not show that two runs are equal. The intervals reflect the cases, not the training seed, and among many "
         "rows some can differ by chance."
     )
+
+
+def _by_stretch(first: Results, by_run: list[Scores]) -> Iterator[Block]:
+    groups = first.cases[np.argsort(first.cases.ids)].groups
+    lines = [(own.title, "sensitivity", [own.sensitivity(s, groups) for s in by_run]) for own in stretches(first)]
+    yield _differences("Mean sensitivity", lines)
+    missed = (sum(figures["sensitivity"].value == 0 for figures in scores.classes) for scores in by_run)
+    counts = ", ".join(f"{count:,} by #{number}" for number, count in enumerate(missed, 1))
+    yield Paragraph(f"Diseases never found: {counts}. --out writes the figures of every disease.")
 
 
 def _differences(title: str, lines: list[tuple[str, str, list[Estimate]]]) -> Table:

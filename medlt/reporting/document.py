@@ -18,9 +18,8 @@ from medlt.reporting.wording import DISCLAIMER
 
 class Document:
     def __init__(self, analysis: Analysis) -> None:
-        modules_in("medlt.reporting.sections")
         self.analysis, self.results = analysis, analysis.results
-        self.sections = [kind(analysis) for kind in sorted(Section.__subclasses__(), key=lambda kind: kind.position)]
+        self.sections = [kind(analysis) for kind in section_kinds()]
 
     @cached_property
     def contents(self) -> dict[Section, list[Block]]:
@@ -50,6 +49,11 @@ class Document:
         top = f"{results.title}: {results.method}. {results.size}; figures per {results.unit_noun}, with 95% intervals."
         notes = [*footnotes(results), *caveats(results), DISCLAIMER]
         return [top, *warning_lines(results)], main_table(results), headline_table(results), notes
+
+
+def section_kinds() -> list[type[Section]]:
+    modules_in("medlt.reporting.sections")
+    return sorted(Section.__subclasses__(), key=lambda kind: kind.position)
 
 
 def modules_in(package: str) -> list[ModuleType]:

@@ -10,10 +10,10 @@ from medlt.errors import MedltError, listing, nearest
 from medlt.metrics.cases import Cases, first_of_each
 from medlt.metrics.one_label import score
 from medlt.metrics.overall import Scores
-from medlt.recipe.schema import Recipe
+from medlt.recipe.schema import PROBE, Recipe
 from medlt.reporting.wording import counted
 from medlt.run.folder import Run
-from medlt.run.schema import RunInfo
+from medlt.run.schema import Mistake, RunInfo
 
 UNITS = ("image", "group")
 FEW_GROUPS = 20  # below this, the interval of a sensitivity can be 45 points wide
@@ -65,6 +65,15 @@ class Results:
         return len(self.codes) > 12
 
     @property
+    def too_many_to_list(self) -> bool:
+        """The terminal and the first page then give head, medium and tail."""
+        return len(self.codes) > 30
+
+    @cached_property
+    def mistakes(self) -> list[Mistake]:
+        return self.run.read_mistakes()
+
+    @property
     def group_noun(self) -> str:
         return self.info.card.group_noun if self.info.has_groups else "distinct image"
 
@@ -90,10 +99,22 @@ class Results:
         return self.balanced_by_protocol and self.protocol != "alt"
 
     @property
+    def probes_in_place(self) -> int:
+        """How many folds kept the linear probe in place of the recipe's method."""
+        is_method = self.recipe is not None and self.recipe.method != PROBE
+        return sum(model.kept_probe for model in self.info.models) if is_method else 0
+
+    @property
     def method(self) -> str:
+        """What made the predictions."""
         if not self.recipe:
             return "another tool's model"
-        return f"{self.recipe.method} with IFL" if self.recipe.ifl else self.recipe.method
+        named = f"{self.recipe.method} with IFL" if self.recipe.ifl else self.recipe.method
+        if not self.probes_in_place:
+            return "linear probe" if named == PROBE else named
+        folds = len(self.info.models)
+        where = f" in {self.probes_in_place} of {folds} folds" if self.probes_in_place < folds else ""
+        return f"linear probe in place of {named}{where}"
 
     @property
     def size(self) -> str:

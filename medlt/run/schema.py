@@ -56,6 +56,7 @@ class RunInfo(BaseModel):
     findings: list[Finding] = []
     flow: list[FlowStep] = []
     projections: tuple[str, ...] = ()  # that the model takes, in the order of its channels
+    pictures_screened: bool = True  # images marked BurnedInAnnotation were kept out of mistakes.json
     models: list[FittedModel] = []
 
     @property

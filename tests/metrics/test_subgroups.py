@@ -2,7 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from medlt.metrics.subgroups import banded, identifies_people, subgroups
+from medlt.metrics.identifying import named_like_an_id, singles_out
+from medlt.metrics.subgroups import banded, subgroups
 from tests.metrics.synthetic_cases import make_cases
 
 
@@ -30,10 +31,21 @@ def test_rare_levels_are_merged_and_no_case_is_lost():
 
 
 def test_sensitivity_is_measured_within_each_level():
-    cases = make_cases([1, 1, 1, 0], np.eye(2)[[1, 0, 1, 0]], sex=["f", "f", "m", "m"])
+    cases = make_cases([1, 1, 1, 0] * 3, np.eye(2)[[1, 0, 1, 0] * 3], sex=["f", "f", "m", "m"] * 3)
     women, men = subgroups(cases, "sex", [[0], [1]])
     assert (women.sensitivities[1].value, men.sensitivities[1].value) == (0.5, 1)
     assert not women.sensitivities[0].known
+
+
+@pytest.mark.parametrize(("lips", "expected"), [(1, [("back", 5)]), (2, [("back", 5), ("(all others)", 5)])])
+def test_no_level_of_under_five_groups_is_shown_however_many_images_it_has(lips, expected):
+    sites = np.repeat(["back"] * 5 + ["ear"] * 2 + [""] + ["lip"] * lips, 4)
+    cases = make_cases([0] * len(sites), [[1, 0]] * len(sites), groups=np.arange(len(sites)) // 4, site=sites)
+    assert [(own.level, own.groups) for own in subgroups(cases, "site", [[0]])] == expected
+
+
+def identifies_people(cases, name):
+    return named_like_an_id(name) or singles_out(cases.metadata[name], cases.groups)
 
 
 def test_columns_that_identify_people_are_recognised():

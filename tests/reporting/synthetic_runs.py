@@ -1,12 +1,14 @@
 """Run folders with synthetic predictions, written through `Run` as training writes them."""
 
 import io
+import re
 
 import numpy as np
 import pandas as pd
 from PIL import Image
 from scipy.special import softmax
 
+import medlt
 from medlt.recipe.card import Card
 from medlt.recipe.schema import Recipe
 from medlt.run.findings import FlowStep
@@ -80,6 +82,12 @@ def make_run(
         cosine, x, y = rng.uniform(0.3, 1, len(sample)), *rng.normal(size=(2, len(sample)))
         run.write_feature_map(sample.assign(logit=8 * cosine + x, cosine=cosine, tsne_x=x, tsne_y=y))
     return run
+
+
+def first_page(run, **options):
+    """Write the report, and give the words of its summary."""
+    source = medlt.report(run.path, **options).files[1].read_text("utf-8").split("<section")[1]
+    return " ".join(re.sub("<[^>]*>", " ", source).split())
 
 
 def _images(groups, most_images):

@@ -1,22 +1,28 @@
 """The figures of `medlt bench`: each method over its seeds, against the baseline."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
 
-from medlt.metrics.detection import auroc
 from medlt.metrics.intervals import Estimate, mean_over_classes, proportion
 from medlt.metrics.long_tail import classes_by_band
 from medlt.metrics.overall import balanced_accuracy
 from medlt.metrics.seeds import difference_over_seeds, spread
+from medlt.reporting.cautions import about_the_model, warnings
 from medlt.reporting.pairing import pair
 from medlt.reporting.results import Results, read_results
 from medlt.reporting.wording import counted, plural
 from medlt.run.folder import Run
 
 BASELINE = "ce"
+_OF_A_MODEL = {
+    "one_class": "calls every image one class",
+    "guessing": "is not shown to be better than guessing",
+    "kept_probe": "gave way to the linear probe, whose figures stand in its row",
+}
 Key = tuple[str, str, str]  # decision, class and metric; a figure that needs no decision or no class has "" there
 
 
@@ -40,6 +46,7 @@ class GridSummary:
     seeds: int
     rare: list[int]
     methods: dict[str, dict[Key, OverSeeds]]
+    warnings: list[str]
 
     @property
     def caption(self) -> str:
@@ -62,7 +69,9 @@ def summarise(runs: Mapping[str, Sequence[Run]]) -> GridSummary:
     paired = iter(pair([read_results(run) for own in runs.values() for run in own]))
     results = {name: list(islice(paired, len(own))) for name, own in runs.items()}
     baseline = results[BASELINE][0]
-    rare = classes_by_band(baseline.training_counts)["Few"]
+    tested = np.flatnonzero(baseline.class_images)  # the rarest classes may have been only trained on
+    *_, rarest = classes_by_band(baseline.training_counts[tested]).values()
+    rare = tested[rarest].tolist()
     figures = {name: [_figures(each, rare) for each in own] for name, own in results.items()}
 
     methods: dict[str, dict[Key, OverSeeds]] = {name: {} for name in runs}
@@ -71,9 +80,17 @@ def summarise(runs: Mapping[str, Sequence[Run]]) -> GridSummary:
             theirs, ours = ([seed[key] for seed in side] for side in (figures[BASELINE], by_seed))
             difference = Estimate() if name == BASELINE else difference_over_seeds(theirs, ours)
             methods[name][key] = OverSeeds([estimate.value for estimate in ours], difference)
-        seconds = [each.info.timings["training"] for each in results[name]]
+        seconds = [each.info.timings.get("training", 0) for each in results[name]]
         methods[name]["", "", "training_seconds"] = OverSeeds(seconds, Estimate())
-    return GridSummary(baseline, len(runs[BASELINE]), rare, methods)
+    return GridSummary(baseline, len(runs[BASELINE]), rare, methods, list(_warnings(results)))
+
+
+def _warnings(results: dict[str, list[Results]]) -> Iterator[str]:
+    """Those about the data once, and those about a model under its method's name."""
+    yield from (f"Warning: {each.message}" for each in warnings(results[BASELINE][0]) if each.kind not in _OF_A_MODEL)
+    for name, own in results.items():
+        for kind, seeds in Counter(kind for each in own for kind, _ in about_the_model(each)).items():
+            yield f"Warning: {name} {_OF_A_MODEL[kind]}, with {seeds} of {counted(len(own), 'seed')}."
 
 
 def _figures(results: Results, rare: list[int]) -> dict[Key, Estimate]:
@@ -85,6 +102,7 @@ def _figures(results: Results, rare: list[int]) -> dict[Key, Estimate]:
         figures[decision, "", "balanced_accuracy"] = balanced_accuracy(found, cases.groups)
         figures[decision, "", "rare_sensitivity"] = mean_over_classes([found[index] for index in rare], cases.groups)
         figures |= {(decision, code, "sensitivity"): own for code, own in zip(codes, found, strict=True)}
-    areas = [auroc(*column, cases.groups) for column in zip(cases.truths.T, cases.probabilities.T, strict=True)]
-    figures["", "", "macro_auroc"] = mean_over_classes(areas, cases.groups)
-    return figures | {("", code, "auroc"): area for code, area in zip(codes, areas, strict=True)}
+    figures["", "", "macro_auroc"] = results.scores.overall["macro_auroc"]
+    return figures | {
+        ("", code, "auroc"): own["auroc"] for code, own in zip(codes, results.scores.classes, strict=True)
+    }

@@ -8,11 +8,11 @@ from pathlib import Path
 import pandas as pd
 
 from medlt import console
+from medlt.errors import listing
 from medlt.files import write_bytes, write_csv, write_text
 from medlt.reporting.bench.plot import to_png
 from medlt.reporting.bench.summary import BASELINE, GridSummary, Key, OverSeeds
 from medlt.reporting.blocks import Table
-from medlt.reporting.cautions import warning_lines
 from medlt.reporting.formats.markdown import captioned_table
 from medlt.reporting.formats.terminal import fits, paragraph, show_table
 from medlt.reporting.wording import NOT_COMPUTABLE, inline, signed, verdict
@@ -29,7 +29,7 @@ class Bench:
 def write_grid(summary: GridSummary, folder: Path) -> Bench:
     table, files = _records(summary), [folder / f"bench.{extension}" for extension in ("csv", "md", "png")]
     write_csv(files[0], table)
-    top, (header, *rows) = [summary.caption, *warning_lines(summary.baseline)], _joined(_blocks(summary))
+    top, (header, *rows) = [summary.caption, *summary.warnings], _joined(_blocks(summary))
     write_text(files[1], captioned_table(top, Table(header, rows), _notes(summary)))
     write_bytes(files[2], to_png(summary))
     return Bench(table, files)
@@ -38,7 +38,7 @@ def write_grid(summary: GridSummary, folder: Path) -> Bench:
 def show_grid(summary: GridSummary) -> None:
     console.say()
     paragraph(summary.caption, style="bold")
-    for warning in warning_lines(summary.baseline):
+    for warning in summary.warnings:
         paragraph(warning, style="yellow")
     blocks = _blocks(summary)
     for header, *rows in [_joined(blocks)] if fits(_joined(blocks)) else blocks:
@@ -56,7 +56,8 @@ def _records(summary: GridSummary) -> pd.DataFrame:
             **{"mean": own.mean, "sd": own.spread, "seeds": summary.seeds, "difference": own.difference.value},
             **{"difference_low": own.difference.low, "difference_high": own.difference.high},
             "verdict": verdict(own.difference) if own.difference.known else "",
-            **{"rare_classes": rare, "split": summary.baseline.part, "synthetic": summary.baseline.info.card.synthetic},
+            "rare_classes": "" if code and summary.baseline.too_many_to_list else rare,
+            **{"split": summary.baseline.part, "synthetic": summary.baseline.info.card.synthetic},
         }
         for name, figures in summary.methods.items()
         for (decision, code, metric), own in figures.items()
@@ -97,12 +98,12 @@ def _mean_and_spread(figure: OverSeeds, scale: int, decimals: int) -> str:
 
 
 def _notes(summary: GridSummary) -> list[str]:
-    rare = ", ".join(summary.baseline.names[index] for index in summary.rare)
+    rare = listing(summary.baseline.names[index] for index in summary.rare)
     spread = "Mean ± standard deviation over seeds. " if summary.seeds > 1 else ""
     return [
         f"{spread}BA: balanced accuracy, in percent. Own: the method's decision as published. Balanced: the largest "
-        f"calibrated probability over prevalence. Rare: mean sensitivity in the rarest third of the classes ({rare}). "
-        "Time: one run's epochs.",
+        "calibrated probability over prevalence. Rare: mean sensitivity in the rarest third of the tested classes "
+        f"({rare}). Time: one run's epochs.",
         f"Against {BASELINE}: the difference under the same decision, in points. {summary.interval_note} 'No clear "
         "difference' does not show that two methods are equal, and among many rows one can differ by chance.",
     ]

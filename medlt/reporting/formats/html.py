@@ -8,18 +8,24 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from medlt.reporting.blocks import Block, styled
+from medlt.reporting.blocks import Block, Table, styled
 from medlt.reporting.charts import MARKERS, Chart
 from medlt.reporting.document import Document
 
 NAMES, POSITION = ("html",), 1
 _PAGE = "formats/page.html"
+_MOST_ROWS = 100  # a longer table starts folded
 _AREA = _LEFT, _RIGHT, _TOP, _BOTTOM = 42, 210, 8, 168  # for plotting, in a picture of 224 by 204
 
 
 def render(document: Document) -> bytes:
     def draw(blocks: Iterable[Block]) -> Markup:
-        return Markup("\n").join((macros.get(each.look) or macros[type(each).__name__])(each) for each in blocks)
+        return Markup("\n").join(map(draw_one, blocks))
+
+    def draw_one(block: Block) -> Markup:
+        drawn = (macros.get(block.look) or macros[type(block).__name__])(block)
+        is_long = isinstance(block, Table) and len(block.rows) > _MOST_ROWS
+        return Markup("<details><summary>Show the table</summary>{}</details>").format(drawn) if is_long else drawn
 
     environment = Environment(loader=PackageLoader("medlt.reporting", ""), autoescape=True, undefined=StrictUndefined)
     environment.filters |= {"rich": _rich, "base64": lambda content: b64encode(content).decode()}

@@ -1,12 +1,16 @@
 """How a model was trained, in the sentences of a methods paragraph. A setting that is off gets no words."""
 
-from medlt.recipe.schema import Recipe
+from collections.abc import Iterator
+from pathlib import PureWindowsPath
+
+from medlt.recipe.schema import PROBE, Recipe
 from medlt.reporting.results import Results
 from medlt.reporting.wording import counted, level
 
 _OPTIMIZERS = {"adamw": "AdamW", "sgd": "SGD with momentum"}
 _SCHEDULES = {"cosine": "a cosine schedule", "step": "a step schedule", "method": "the method's own schedule"}
 _FLIPS = {"none": "", "horizontal": "horizontal flips", "all": "horizontal and vertical flips"}
+_PROBE = "a linear probe (a class-balanced, L2-regularised logistic regression)"
 _CHOICES = {
     "validation": "Of the epochs with every part of the method at work, the one with the lowest class-balanced "
     "validation log loss was kept",
@@ -15,28 +19,60 @@ _CHOICES = {
 
 
 def training_sentences(results: Results, recipe: Recipe) -> list[str]:
+    if recipe.method == PROBE:
+        return [f"{_backbone(recipe)} was frozen at {_start(recipe)}, and {_PROBE} was fitted to its features."]
     sentences = [_network(results, recipe), _optimiser(recipe), *_savings(recipe), _augmentation(recipe)]
+    sentences += _probe(results, recipe)
     for way, sentence in _CHOICES.items():
-        if own := [model for model in results.info.models if model.chosen_by == way]:
+        if own := [model for model in results.info.models if model.chosen_by == way and not model.kept_probe]:
             epochs = (f"epoch {m.epoch}" + (f" in fold {m.fold}" if m.fold else "") for m in own)
             sentences.append(f"{sentence} ({', '.join(epochs)}).")
     return [sentence for sentence in sentences if sentence]
 
 
+def _backbone(recipe: Recipe) -> str:
+    """One from a local folder goes by that folder's name, since the paragraph holds no path."""
+    path = PureWindowsPath(recipe.backbone)  # which reads either kind of slash
+    name = path.name if path.root or len(path.parts) > 2 else recipe.backbone
+    return f"A {name} network with {'×'.join(map(str, recipe.image.spatial_shape))} input"
+
+
+def _start(recipe: Recipe) -> str:
+    if recipe.init:
+        return "the weights of an earlier run"
+    return "weights from a file" if recipe.weights else "pretrained weights" if recipe.pretrained else "random weights"
+
+
 def _network(results: Results, recipe: Recipe) -> str:
-    start = "weights from a file" if recipe.weights else "pretrained weights" if recipe.pretrained else "random weights"
-    shape = recipe.image.spatial_shape
     paper = f" ({results.info.method_paper})" if results.info.method_paper else ""
     cap, history = recipe.max_images_per_class, results.run.read_history()
     second_stage = int(history["epoch"].max()) - recipe.epochs if len(history) else 0
+    relative = (
+        ", its centre loss divided by the variance of the batch's features," if recipe.ifl_options.relative else ""
+    )
     return (
-        f"A {recipe.backbone} network with {'×'.join(map(str, shape))} input was trained from {start} with the "
-        f"{recipe.method} method{paper}"
-        + (" and invariant feature learning" if recipe.ifl else "")
+        f"{_backbone(recipe)} was trained from {_start(recipe)} with the {recipe.method} method{paper}"
+        + (f" and invariant feature learning{relative}" if recipe.ifl else "")
         + f" for {counted(recipe.epochs, 'epoch')}"
         + (f" of at most {counted(cap, 'image')} per class" if cap else "")
         + (f", and {second_stage} more in the method's second stage." if second_stage > 0 else ".")
+        + (
+            f" Short epochs repeated their draw to reach {counted(recipe.min_steps, 'step')}."
+            if recipe.min_steps
+            else ""
+        )
     )
+
+
+def _probe(results: Results, recipe: Recipe) -> Iterator[str]:
+    if recipe.probe != "none":
+        yield f"The head started from {_PROBE} on the frozen features."
+    if recipe.probe == "floor":
+        yield "That probe was to be kept unless training beat its validation log loss by over one standard error."
+    if kept := results.probes_in_place:
+        folds = len(results.info.models)
+        where = f" in {kept} of {folds} folds" if folds > 1 else ""
+        yield f"The linear probe was kept in place of the {recipe.method} model{where}."
 
 
 def _optimiser(recipe: Recipe) -> str:

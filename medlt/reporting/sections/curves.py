@@ -12,6 +12,7 @@ from medlt.reporting.charts import Axis, Chart
 from medlt.reporting.sections import Row, Section, figure_row
 from medlt.reporting.wording import decimal, inline, level, percent
 
+_MOST_CURVES = 100
 _RELIABILITY = (
     "When the model gives its likeliest disease 80%, it should be right 80 times in 100. Dots on the dashed line are "
     "as sure as they should be; dots below it are too sure. The vertical lines are 95% intervals."
@@ -42,8 +43,13 @@ class Curves(Section):
             "weighted by the risk at which you would act. The model helps where its solid line lies above both acting "
             "on everyone (dashed) and on no one (dotted)."
         )
+        drawn = self.analysis.conditions
         folded = f"Show the curves of all {len(results.codes)} diseases" if results.many_classes else ""
-        yield Box([block for condition in self.analysis.conditions for block in self._curves(condition)], folded)
+        if len(results.codes) > _MOST_CURVES:
+            commonest = sorted(self.analysis.diseases, key=lambda disease: -disease.share)[:_MOST_CURVES]
+            drawn = self.analysis.questions + commonest
+            folded = f"Show the curves of the {_MOST_CURVES} diseases with most cases"
+        yield Box([block for condition in drawn for block in self._curves(condition)], folded)
 
     def _curves(self, condition: Condition) -> list[Block]:
         if not condition.auroc.known:

@@ -12,6 +12,7 @@ from medlt.reporting.cautions import caveats
 from medlt.reporting.results import FEW_GROUPS, Results
 from medlt.reporting.sections import Row, Section
 from medlt.reporting.sections._diseases import ROWS_ON_FIRST_PAGE, disease_table
+from medlt.reporting.tail import never_found, stretch_table
 from medlt.reporting.wording import HEADLINE_FIGURES, LABELS, MAIN_FIGURES, NOT_COMPUTABLE, figure, of_100, plural
 
 _GLOSSARY = (
@@ -36,8 +37,12 @@ class FiguresPerDisease(Section):
     name, title, position = "figures", "Figures per disease", 10
 
     def brief(self) -> Iterator[Block]:
-        yield main_table(self.results)
-        yield from map(Paragraph, footnotes(self.results))
+        if self.results.too_many_to_list:
+            yield stretch_table(self.results)
+            yield Paragraph(f"{never_found(self.results)} The report's files have a row for every disease.")
+        else:
+            yield main_table(self.results)
+            yield from map(Paragraph, footnotes(self.results))
         yield headline_table(self.results)
 
     def blocks(self) -> Iterator[Block]:

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from medlt.metrics.banding import REST
+from medlt.metrics.identifying import LEAST_GROUPS
 from medlt.metrics.long_tail import BANDS, Band
 from medlt.reporting.blocks import Block, Box, Charts, Heading, Paragraph, Table, note, stacked
 from medlt.reporting.charts import MARKERS, Axis, Chart
@@ -43,7 +45,14 @@ class LongTail(Section):
         yield Heading("Images in each split")
         yield distribution("Class", results.names, count_images(split, "label").reindex(results.codes, fill_value=0))
         yield distribution("Attributes", BANDS, count_images(split, "attribute_band").reindex(BANDS, fill_value=0))
-        yield from self._attributes(split)
+        yield from self._attributes(split.assign(attribute=self._shown_attributes(split)))
+
+    def _shown_attributes(self, split: pd.DataFrame) -> pd.Series:
+        """Attributes from metadata describe people, and are held to the same rules as subgroups."""
+        named = set(self.results.recipe.split.attributes if self.results.recipe else ())
+        groups = split.groupby(["label", "attribute"])["group"].transform("nunique")
+        identifies = not named.isdisjoint(self.analysis.identifying_columns)
+        return split["attribute"].mask((groups < LEAST_GROUPS) | identifies, REST) if named else split["attribute"]
 
     def _attributes(self, split: pd.DataFrame) -> Iterator[Block]:
         names = dict(zip(self.results.codes, self.results.names, strict=True))

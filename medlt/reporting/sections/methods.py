@@ -60,7 +60,9 @@ class Methods(Section):
         for finding in self.results.info.findings:
             text = f"{finding.message} {finding.advice}".strip()
             yield Paragraph(text if finding.level == "note" else f"{strong('Warning.')} {text}")
-            if finding.examples:
+            # An older run's examples of a tell-tale column quote its values, which may be names.
+            may_name = finding.kind == "telltale_metadata" and self.analysis.identifying_columns
+            if finding.examples and not may_name:
                 yield Paragraph(f"Such as: {'; '.join(finding.examples[:5])}", look="note examples", private=True)
 
     def _training_charts(self, history: pd.DataFrame) -> Iterator[Chart]:

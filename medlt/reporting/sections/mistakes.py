@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from medlt.reporting.blocks import Block, Box, Heading, Paragraph, Pictures, marked, note, strong
+from medlt.reporting.privacy import picture_noun
 from medlt.reporting.sections import Section
 from medlt.reporting.wording import of_100
 from medlt.run.schema import Mistake
@@ -14,7 +15,7 @@ class Mistakes(Section):
     def blocks(self) -> Iterator[Block]:
         if not self.analysis.images:
             yield Paragraph("Pictures and ids were left out of this report on request.")
-        elif mistakes := self.results.run.read_mistakes():
+        elif mistakes := self.results.mistakes:
             yield Box(list(self._gallery(mistakes)), private=True)
         else:
             yield Paragraph("No pictures of mistakes are stored with this run.")
@@ -25,10 +26,8 @@ class Mistakes(Section):
             "shortcuts such as rulers or ink. Beside an image, its saliency map is brightest in the areas that moved "
             "the answer: a hint, not an explanation."
         )
-        whose, command = "synthetic" if self.results.info.card.synthetic else "patient", "medlt report --no-images"
-        yield note(
-            f"This section shows {whose} images and ids. For a report without them, run {marked('code', command)}."
-        )
+        noun, command = picture_noun(self.results), marked("code", "medlt report --no-images")
+        yield note(f"This section shows {noun}s and ids. For a report without them, run {command}.")
         names = dict(zip(self.results.codes, self.results.names, strict=True))
         for code, name in names.items():
             if own := sorted((each for each in mistakes if each.label == code), key=lambda each: -each.probability):

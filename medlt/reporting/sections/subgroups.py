@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
+from medlt.metrics.banding import REST
+from medlt.metrics.identifying import LEAST_GROUPS
 from medlt.metrics.intervals import Estimate
 from medlt.metrics.subgroups import Subgroup
 from medlt.reporting.blocks import Block, Box, Heading, Paragraph, Table, marked, note, stacked
@@ -25,6 +27,11 @@ class Subgroups(Section):
         )
         for column, levels in self.analysis.subgroups.items():
             yield from (Heading(f"By {column}"), self._table(levels))
+        if self.analysis.subgroups:
+            yield note(
+                f"A subgroup of fewer than {LEAST_GROUPS} {self.groups} is never shown, so that nobody can be "
+                f"recognised. It joins {REST}, which is left out if it is as small."
+            )
         if hidden := self.analysis.identifying_columns:
             yield note(f"Left out, because their values seem to identify single cases: {', '.join(hidden)}.")
 
@@ -33,11 +40,11 @@ class Subgroups(Section):
         if len(titles) <= _MOST_COLUMNS + 1:
             rows = [[stacked(own.level, counted(own.groups, noun)), *map(_cell, own.sensitivities)] for own in levels]
             return Table(["", *titles], rows)
-        tables = []
+        tables, tested = [], [(i, title) for i, title in enumerate(titles) if self.analysis.conditions[i].share]
         for batch in (levels[start : start + _MOST_COLUMNS] for start in range(0, len(levels), _MOST_COLUMNS)):
-            rows = [[title, *(_cell(own.sensitivities[i]) for own in batch)] for i, title in enumerate(titles)]
+            rows = [[title, *(_cell(own.sensitivities[i]) for own in batch)] for i, title in tested]
             tables.append(Table(["", *(own.level for own in batch)], rows))
-        return Box(tables, f"Show all {len(self.results.codes)} diseases" if self.results.many_classes else "")
+        return Box(tables, "Show every tested disease" if self.results.many_classes else "")
 
     def data(self) -> Mapping[str, Iterable[Row]]:
         rows = (

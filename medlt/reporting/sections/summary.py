@@ -10,9 +10,11 @@ from medlt.metrics.subgroups import widest_gap
 from medlt.reporting.analysis import Condition
 from medlt.reporting.blocks import Block, Box, Heading, Paragraph, marked, note, plain, strong, unboxed
 from medlt.reporting.cautions import warning_lines, warnings
+from medlt.reporting.privacy import page_contents
 from medlt.reporting.results import FEW_GROUPS
 from medlt.reporting.sections import Section
 from medlt.reporting.sections._diseases import ROWS_ON_FIRST_PAGE, TOO_FEW, disease_table
+from medlt.reporting.tail import never_found, stretch_table
 from medlt.reporting.wording import DISCLAIMER, in_words, level, plausibly, plural
 
 _LINES_ON_A_PAGE = 64
@@ -37,6 +39,10 @@ class Summary(Section):
         questions = [question for question in self.analysis.questions if question.auroc.known]
         answers = [*(self._answer(question) for question in questions[:2]), self._elsewhere(questions)]
         top = list(self._top())
+        if self.analysis.images:
+            advice = f"For a page without them, run {marked('code', 'medlt report --no-images')}."
+            held = f"{strong('Before you share it.')} This report holds {page_contents(self.results)} {advice}"
+            top.insert(2, Paragraph(held, look="notice", private=True))
         bottom = [Box([Box(list(own)) for own in answers], look="answers"), *self._gap(), note(strong(DISCLAIMER))]
         zoom = min(_LINES_ON_A_PAGE / self._printed_lines(top), 1) ** 0.7  # smaller type also wraps less
         yield Box(top + bottom, look="one_page", drawn=zoom)
@@ -49,27 +55,38 @@ class Summary(Section):
         text = f"For each {results.unit_noun}, the model names one of {len(diseases)} diagnoses. It was checked on "
         text += f"{results.size}, pooled over {results.folds} folds." if results.folds > 1 else f"{results.size}."
         shown = list(range(len(diseases)))
-        if len(diseases) > ROWS_ON_FIRST_PAGE:
-            found = [disease.as_is.detection.sensitivity.value for disease in diseases]
-            shown = np.argsort(found, kind="stable")[:ROWS_ON_FIRST_PAGE].tolist()
+        if results.too_many_to_list:
+            text += f" Here they are by how common they were; {marked('#figures', f'all {len(diseases)} follow')}."
+        elif len(diseases) > ROWS_ON_FIRST_PAGE:
+            found = [disease.as_is.detection.sensitivity for disease in diseases]
+            shown = np.lexsort(([-own.groups for own in found], [own.value for own in found]))[
+                :ROWS_ON_FIRST_PAGE
+            ].tolist()
             rest = marked("#figures", f"all {len(diseases)} follow")
             text += f" Here are the {len(shown)} diseases that it finds least often; {rest}."
         yield Paragraph(text)
         if lines := [Paragraph(f"{strong('Warning.')} {warning.message}") for warning in warnings(results)]:
             yield Box(lines, look="warnings")
-        yield disease_table(self.analysis, shown)
-        text = f"Frequencies count {plural(results.unit_noun)}. “Plausibly”, and the line through each dot, give the "
-        text += "95% interval: the range that these cases leave open."
-        if any(disease.too_few for disease in diseases):
-            text += f" A hollow dot rests on fewer than {FEW_GROUPS} {self.groups}."
-        text += (
-            f" Averaged over the diseases, the model finds {_frequency(results.scores.overall['balanced_accuracy'])}. "
-        )
-        if results.balanced_by_protocol:
-            text += strong(
+        yield stretch_table(results) if results.too_many_to_list else disease_table(self.analysis, shown)
+        if len(diseases) > ROWS_ON_FIRST_PAGE:
+            yield Paragraph(never_found(results), look="gap")
+        yield note(" ".join(self._legend()))
+
+    def _legend(self) -> Iterator[str]:
+        results, units = self.results, plural(self.results.unit_noun)
+        if results.too_many_to_list:
+            yield f"Sensitivity is the share of a disease's {units} that were found. “Plausibly”, and the range beneath"
+            yield "each mean, give the 95% interval: the range that these cases leave open."
+        else:
+            yield f"Frequencies count {units}. “Plausibly”, and the line through each dot, give the 95% interval: the"
+            yield "range that these cases leave open."
+            if any(disease.too_few for disease in self.analysis.diseases):
+                yield f"A hollow dot rests on fewer than {FEW_GROUPS} {self.groups}."
+        yield f"Averaged over the diseases, the model finds {_frequency(results.scores.overall['balanced_accuracy'])}."
+        if results.balanced_by_protocol and not results.too_many_to_list:
+            yield strong(
                 "Every disease was made equally common here, so the last column is not what a clinic would see."
             )
-        yield note(text)
 
     def _answer(self, question: Condition) -> Iterator[Block]:
         yield Heading(f"{question.title} {TOO_FEW}" if question.too_few else question.title)
