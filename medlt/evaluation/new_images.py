@@ -28,7 +28,7 @@ from medlt.recipe.card import Card, Disease
 from medlt.run.findings import Finding, FlowStep, describe_projections
 from medlt.run.folder import Run
 from medlt.run.schema import RunInfo
-from medlt.trained.mistakes import choose_mistakes, picture_mistakes
+from medlt.trained.mistakes import choose_mistakes, picture_mistakes, without_burned_in
 from medlt.trained.novelty import Novelty, expected_share, read_novelty, write_novelty
 from medlt.trained.scorer import Scorer
 
@@ -57,21 +57,23 @@ def evaluate_model(
     hardware = choose_device(device)
     reuse_freed_memory(hardware)
     scorer = Scorer(source, fold, hardware)
-    model, novelty = scorer.members[0], read_novelty(source.novelty_file, fold)
+    model, novelty = scorer.members[0], read_novelty(source, fold)
+    used, scored = (_of_fold(table, fold) for table in (source.read_split(), source.read_predictions()))
     prepared = _prepare(scorer, dataset, data, overrides, target)
     manifest, feed = prepared.manifest, Feed(prepared.images, hardware)
     tested = manifest.rows.assign(split="test")[["id", "label", "group", "split", *manifest.metadata]]
     predictions, distances = _score(scorer, novelty, feed, tested)
     wrong = choose_mistakes(scorer.task, predictions, tested, scorer.recipe.mistakes_per_class)
+    wrong, left_out = without_burned_in(wrong, prepared.burned_in)
     mistakes = picture_mistakes(wrong, scorer, feed)
 
-    used, scored = (_of_fold(table, fold) for table in (source.read_split(), source.read_predictions()))
     findings = [
         *_seen_before(source, used[used["split"] != "test"], prepared),
         *gaps(trained.card, tested["label"], manifest.has_groups),
         *_unlike_training(tested["id"][distances > 1], len(tested), expected_share((used["split"] == "val").sum())),
         *(finding for finding in manifest.findings if finding.kind not in _ABOUT_TRAINING),
         *_inherited(trained, manifest.card),
+        *left_out,
     ]
     info = RunInfo(
         kind="evaluation",
@@ -95,7 +97,7 @@ def evaluate_model(
         run.write_predictions(_below_validation(scored, predictions))
         run.write_image_digests(pd.DataFrame({"id": tested["id"], "digest": prepared.digests}))
         run.write_mistakes(mistakes)
-        write_novelty(run.novelty_file, {None: novelty})
+        write_novelty(run, {None: novelty})
         save_tensors(run.weights_file, model.method.state_dict())
     return run
 

@@ -47,7 +47,12 @@ def new_run(target: Run | None, info: RunInfo) -> Iterator[Run]:
     if info.data_folder:
         require_outside(target.path if target else RUNS_FOLDER, [Path(info.data_folder)])
     run = target or Run.unused(f"{info.card.name}-{info.kind}")
+    run.require_empty(restarting=True)  # before the lock, whose file tells an earlier attempt's leftovers
     with run.locked():
-        run.require_empty()
-        yield run
-        run.finish(info)
+        run.require_empty(restarting=True)
+        run.discard_unfinished()
+        try:
+            yield run
+            run.finish(info)
+        finally:
+            run.discard_unfinished()

@@ -4,12 +4,16 @@ The copy is what makes DICOM windows, the fundus crop and volumes come out exact
 """
 
 import ast
+import hashlib
+import io
 import json
 import tempfile
 import uuid
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
+
+import torch
 
 from medlt.files import write_bytes
 from medlt.trained.scorer import Scorer
@@ -28,6 +32,7 @@ _REQUIRED = (
     "pyyaml",
     "tifffile",
 )
+_SCHEMA = "https://github.com/Project-MONAI/MONAI-extra-test-data/releases/download/0.8.1/meta_schema_20240725.json"
 _NOT_FOR_MONAI_TO_EVALUATE = str.maketrans("$@%", "＄＠％")  # users' text must not become an expression or a macro
 
 _README = """\
@@ -44,7 +49,8 @@ a folder, searched to any depth. For channels in separate folders, pass `--datal
 {preprocessing}
 
 The probabilities are calibrated, at the training prevalence. `configs/metadata.json` lists the classes, the
-calibration and the decision rule. The weights are in `models/model.onnx`, and nothing is unpickled.
+calibration and the decision rule. The bundle runs `models/model.onnx`, and nothing is unpickled. `models/model.pt`
+holds the same weights as a state dictionary of tensors, for `torch.load(file, weights_only=True)`.
 """
 
 
@@ -53,7 +59,7 @@ def write_bundle(out: Path, onnx: bytes, description: dict[str, Any], model: Sco
     note = f"**Note: {description['note']}.**\n\n" if description["note"] else ""
     package = f"bundle_{uuid.uuid4().hex[:12]}"  # Python imports a name once, so no two bundles may share one
     texts = {
-        "configs/inference.json": json.dumps(_config(model, package), indent=2),
+        "configs/inference.json": json.dumps(_config(model, package, hashlib.sha256(onnx).hexdigest()), indent=2),
         "configs/metadata.json": json.dumps(_metadata(description, model), indent=2, ensure_ascii=False),
         "docs/README.md": _README.format(**description | {"note": note}, packages=" ".join(_REQUIRED)),
     }
@@ -63,6 +69,7 @@ def write_bundle(out: Path, onnx: bytes, description: dict[str, Any], model: Sco
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=out.parent) as scratch:
         folder = Path(scratch, "bundle")
         write_bytes(folder / "models" / "model.onnx", onnx)
+        write_bytes(folder / "models" / "model.pt", _state_dictionary(model))
         for name, text in (texts | _code(package)).items():
             write_bytes(folder / name, text.encode())
         if out.exists():
@@ -70,13 +77,23 @@ def write_bundle(out: Path, onnx: bytes, description: dict[str, Any], model: Sco
         folder.rename(out)
 
 
-def _config(model: Scorer, package: str) -> dict[str, Any]:
+def _state_dictionary(model: Scorer) -> bytes:
+    """MONAI's specification requires it."""
+    file = io.BytesIO()
+    torch.save({name: tensor.contiguous() for name, tensor in model.state_dict().items()}, file)
+    return file.getvalue()
+
+
+def _config(model: Scorer, package: str, digest: str) -> dict[str, Any]:
     return {
+        # After a change of working folder, Python still takes a relative bundle folder for the earlier one.
+        "imports": ["$import importlib"],
+        "initialize": ["$importlib.invalidate_caches()"],
         "dataset_dir": "images",
         "datalist": ["@dataset_dir"],
         "output_dir": "results",
         "batch_size": model.batch_size,
-        "network": {"_target_": f"{package}.{_RUNNER}.Classifier"},
+        "network": {"_target_": f"{package}.{_RUNNER}.Classifier", "digest": digest},
         "evaluator": {
             "_target_": f"{package}.{_RUNNER}.Evaluator",
             "network": "@network",
@@ -95,6 +112,7 @@ def _metadata(description: dict[str, Any], model: Scorer) -> dict[str, Any]:
     output = {"type": "probabilities", "format": "classes", "num_channels": len(card.codes), "spatial_shape": []}
     output |= {"dtype": "float32", "value_range": [0, 1], "is_patch_data": False}
     return {
+        "schema": _SCHEMA,
         "version": "1.0.0",
         "monai_version": version("monai"),
         "pytorch_version": version("torch"),

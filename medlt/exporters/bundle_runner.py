@@ -1,5 +1,6 @@
 """What an exported bundle runs. It is copied into the bundle, with the modules that it imports."""
 
+import hashlib
 import json
 from pathlib import Path
 from typing import Any
@@ -15,11 +16,14 @@ from medlt.recipe.image_settings import ImageSettings
 class Classifier:
     """The bundle's ONNX model. Called on preprocessed uint8 images (B, C, *spatial): probabilities and decisions."""
 
-    def __init__(self, path: str | None = None) -> None:
+    def __init__(self, digest: str, path: str | None = None) -> None:
         from onnxruntime import InferenceSession
 
-        file = path or Path(__file__).parents[3] / "models" / "model.onnx"
-        self.session = InferenceSession(file, providers=["CPUExecutionProvider"])
+        file = Path(path or Path(__file__).parents[3] / "models" / "model.onnx")
+        content = file.read_bytes()
+        if not path and hashlib.sha256(content).hexdigest() != digest:
+            raise ValueError(f"{file} is damaged, or is not the model that this bundle was exported with.")
+        self.session = InferenceSession(content, providers=["CPUExecutionProvider"])
         self.facts = {key: json.loads(text) for key, text in self.session.get_modelmeta().custom_metadata_map.items()}
 
     def __call__(self, images: np.ndarray) -> list[np.ndarray]:

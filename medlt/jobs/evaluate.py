@@ -30,7 +30,7 @@ def evaluate(
     if target and target.exists():
         raise MedltError(f"{target.path} already holds a run. Choose another --out.")
     if target:
-        target.require_empty()
+        target.require_empty(restarting=True)
     if Path(run).is_file():
         if data is not None or fold is not None:
             raise MedltError(f"--data and --fold need a run with a model, found the table {run}. Leave them out.")

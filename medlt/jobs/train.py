@@ -79,6 +79,7 @@ def _find_stored(run: Run | None, resume: bool, held: ExitStack) -> Run | None:
     """The run to continue, locked. `--resume` with no run there starts one, so a job script can always pass it."""
     if run and resume and run.exists():
         held.enter_context(run.locked())
+        run.verify()
         return run
     if run:
         run.require_empty(restarting=resume)
@@ -92,6 +93,7 @@ def _create(run: Run | None, session: Session, restarting: bool, held: ExitStack
     run = run or Run.unused(f"{info.card.name}-{recipe.method}{'-ifl' if recipe.ifl else ''}")
     held.enter_context(run.locked())
     run.require_empty(restarting)  # again: reading the data took a while
+    run.discard_unfinished()
     run.write_recipe(recipe)
     run.write_split(session.split)
     run.write_image_digests(session.digests)

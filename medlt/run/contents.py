@@ -1,6 +1,8 @@
-"""The files of a run: the only code that knows their names."""
+"""The files of a run: the only code that knows their names. Each is checked against its digest as it is read."""
 
 import json
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
@@ -10,14 +12,20 @@ import pandas as pd
 import yaml
 from pydantic import BaseModel
 
-from medlt.errors import MedltError
+from medlt.errors import MedltError, listing
 from medlt.files import read_own_csv, write_csv, write_text
 from medlt.recipe.schema import Recipe
 from medlt.recipe.values import read_recipe_values
+from medlt.run import completeness
+from medlt.run.digests import Digests, damaged, digest_of, explained
 from medlt.run.migrations import migrated
 from medlt.run.schema import Mistake, RunInfo
 from medlt.run.sharing import conformal_scores, model_description
-from medlt.tasks.base import PROBABILITY_PREFIX
+
+MODEL_FILES = ("model.json", "recipe.yaml", "model.safetensors", "novelty.safetensors")  # these name no patient
+SCORED_FILES = (*MODEL_FILES, "split.csv", "image_digests.csv", "predictions.csv", "mistakes.json")
+_FILES = (*SCORED_FILES, "history.csv", "feature_map.csv")  # a checkpoint holds its own digest
+_POINTS = ["logit", "cosine", "tsne_x", "tsne_y"]
 
 
 class _Mistakes(BaseModel):
@@ -30,11 +38,7 @@ class Contents:
     info_name: ClassVar[str] = "run.json"
 
     def exists(self) -> bool:
-        return self._info_file.exists()
-
-    @property
-    def _info_file(self) -> Path:
-        return self.path / self.info_name
+        return (self.path / self.info_name).exists()
 
     @property
     def model_file(self) -> Path:
@@ -59,57 +63,86 @@ class Contents:
     def report_file(self, extension: str) -> Path:
         return self.path / "report" / ("metrics.csv" if extension == "csv" else f"report.{extension}")
 
+    def verified(self, file: Path) -> Path:
+        return self._digests.verified(file)
+
+    def writing(self, file: Path) -> AbstractContextManager[Path]:
+        """Replace `file` within this, so that its digest follows."""
+        return self._digests.replacing(file)
+
+    def verify(self) -> None:
+        """Refuse any damage now, before more work is built on it."""
+        self.read_info()
+        for name in self._present(_FILES):
+            self.verified(self.path / name)
+        self.read_recipe(), self.read_split(), self.read_history()
+
     def read_info(self) -> RunInfo:
-        if not self.exists() and self.model_file.exists():
-            raise MedltError(f"{self.path} holds a model without its run.json: it can only predict and be exported.")
-        if not self.exists():
-            raise MedltError(f"{self.path} is not a run: expected a folder with run.json, made by 'medlt train'.")
-        try:
-            return RunInfo.model_validate(migrated(json.loads(self._info_file.read_bytes()), self.path))
-        except (ValueError, KeyError, TypeError) as error:
-            raise MedltError(f"{self._info_file} is damaged: {error}") from error
+        with explained(file := self.path / self.info_name):
+            if not self.exists() and self.model_file.exists():
+                raise MedltError(
+                    f"{self.path} holds a model without its run.json: it can only predict and be exported."
+                )
+            if not self.exists():
+                raise MedltError(f"{self.path} is not a run: expected a folder with run.json, made by 'medlt train'.")
+            return RunInfo.model_validate(migrated(json.loads(file.read_bytes()), self.path))
 
     def write_info(self, info: RunInfo) -> None:
-        write_text(self._info_file, info.model_dump_json(indent=2) + "\n")
+        self._digests.store(json.loads(info.model_dump_json()), self._digests_of(_FILES))
 
     def finish(self, info: RunInfo) -> None:
         """Describe the model for sharing, and then mark the run as finished."""
         info.state = "finished"
         if info.models:
-            write_text(self.model_file, json.dumps(model_description(info, self.read_split(), self.read_predictions())))
+            tables = self._read_table("split.csv"), self._read_table("predictions.csv", info.task.probability_columns)
+            values = model_description(info, *tables) | {"digests": self._digests_of(MODEL_FILES[1:])}
+            with self.writing(self.model_file) as file:
+                write_text(file, json.dumps(values))
         self.write_info(info)
 
     def read_conformal_scores(self, fold: int | None) -> list[np.ndarray]:
         """Those of one fold, or of all. A run of format 1 has them only in its tables."""
         if not self.model_file.exists():
             return conformal_scores(self.read_info().task, self.read_split(), self.read_predictions(), fold)
-        stored = json.loads(self.model_file.read_bytes())["conformal_scores"]
-        return [np.array(scores) for scores in stored["all" if fold is None else str(fold)]]
+        with explained(self.model_file):
+            stored = json.loads(self.verified(self.model_file).read_bytes())["conformal_scores"]
+            return [np.array(scores) for scores in stored["all" if fold is None else str(fold)]]
 
     def read_recipe(self) -> Recipe:
-        path = self._existing("recipe.yaml")
-        return Recipe.parse(read_recipe_values(path), str(path))
+        file = self.verified(self.path / "recipe.yaml")
+        recipe = Recipe.parse(read_recipe_values(file), str(file))
+        if file.name not in self._digests.recorded():
+            completeness.check_recipe(file, recipe)
+        return recipe
 
     def write_recipe(self, recipe: Recipe) -> None:
-        write_text(self.path / "recipe.yaml", yaml.safe_dump(recipe.model_dump(mode="json"), sort_keys=False))
+        with self.writing(self.path / "recipe.yaml") as file:
+            write_text(file, yaml.safe_dump(recipe.model_dump(mode="json"), sort_keys=False))
 
     def read_split(self) -> pd.DataFrame:
         """`id, label, group, split`, `fold` when cross-validating (then a row per image and fold), and metadata."""
-        return self._read_table("split.csv")
+        split = self._read_table("split.csv", texts=["id", "label", "group", "split"])
+        if "split.csv" not in self._digests.recorded() and (info := self.read_info()).kind != "table":
+            images = self.read_image_digests() if self._present(["image_digests.csv"]) else None
+            completeness.check_split(self.path / "split.csv", split, info, self.read_recipe(), images)
+        return split
 
     def write_split(self, table: pd.DataFrame) -> None:
-        write_csv(self.path / "split.csv", table)
+        self._write_table("split.csv", table)
 
     def read_predictions(self) -> pd.DataFrame:
         """`id, split, label, predicted, method_predicted, p_<code>...`, and `fold` when cross-validating."""
-        table = self._read_table("predictions.csv")
-        try:
-            return table.astype({column: float for column in table if column.startswith(PROBABILITY_PREFIX)})
-        except ValueError as error:
-            raise MedltError(f"{self.path / 'predictions.csv'} is damaged: {error}") from error
+        info = self.read_info()
+        table = self._read_table(
+            "predictions.csv", info.task.probability_columns, ["id", "split", "label", "predicted"]
+        )
+        if "predictions.csv" not in self._digests.recorded():
+            tested = info.kind != "training" or self.read_recipe().score_test
+            completeness.check_predictions(self.path / "predictions.csv", table, self.read_split(), tested)
+        return table
 
     def write_predictions(self, table: pd.DataFrame) -> None:
-        write_csv(self.path / "predictions.csv", table)
+        self._write_table("predictions.csv", table)
 
     def read_history(self) -> pd.DataFrame:
         """A row per epoch: `epoch, stage, loss, val_log_loss, val_balanced_accuracy, seconds, images_per_second`.
@@ -117,43 +150,57 @@ class Contents:
         It has `fold` too when cross-validating, and is empty for a run that trained nothing. An epoch that
         `validate_every` skipped has no validation figures.
         """
-        path = self.path / "history.csv"
-        return pd.read_csv(path) if path.exists() else pd.DataFrame()
+        if not (file := self.path / "history.csv").exists():
+            return pd.DataFrame()
+        self._read_table(file.name, ["epoch", "loss", "seconds"], ["val_log_loss", "val_balanced_accuracy"])
+        with explained(file):
+            return pd.read_csv(file).apply(pd.to_numeric)
 
     def write_history(self, table: pd.DataFrame) -> None:
-        write_csv(self.path / "history.csv", table)
+        self._write_table("history.csv", table)
 
     def read_feature_map(self) -> pd.DataFrame | None:
         """Under a protocol, a sample of training images: `id, label, logit, cosine, tsne_x, tsne_y`."""
-        if not (self.path / "feature_map.csv").exists():
-            return None
-        return self._read_table("feature_map.csv").astype(dict.fromkeys(["logit", "cosine", "tsne_x", "tsne_y"], float))
+        return self._read_table("feature_map.csv", _POINTS, ["label"]) if self._present(["feature_map.csv"]) else None
 
     def write_feature_map(self, table: pd.DataFrame) -> None:
-        write_csv(self.path / "feature_map.csv", table)
+        self._write_table("feature_map.csv", table)
 
     def read_image_digests(self) -> pd.DataFrame:
         """`id, digest`: a hash of each image's pixels, by which external validation knows an image seen before."""
-        return self._read_table("image_digests.csv")
+        return self._read_table("image_digests.csv", texts=["id", "digest"])
 
     def write_image_digests(self, table: pd.DataFrame) -> None:
-        write_csv(self.path / "image_digests.csv", table)
+        self._write_table("image_digests.csv", table)
 
     def read_mistakes(self) -> list[Mistake]:
-        path = self.path / "mistakes.json"
-        return _Mistakes.model_validate_json(path.read_bytes()).mistakes if path.exists() else []
+        with explained(file := self.path / "mistakes.json"):
+            return _Mistakes.model_validate_json(self.verified(file).read_bytes()).mistakes if file.exists() else []
 
     def write_mistakes(self, mistakes: list[Mistake]) -> None:
-        write_text(self.path / "mistakes.json", _Mistakes(mistakes=mistakes).model_dump_json())
+        with self.writing(self.path / "mistakes.json") as file:
+            write_text(file, _Mistakes(mistakes=mistakes).model_dump_json())
 
-    def _existing(self, name: str) -> Path:
-        if not (self.path / name).is_file():
-            raise MedltError(f"The run {self.path} lacks its {name}.")
-        return self.path / name
+    @property
+    def _digests(self) -> Digests:
+        return Digests(self.path / self.info_name)
 
-    def _read_table(self, name: str) -> pd.DataFrame:
-        try:
-            table = read_own_csv(self._existing(name))
-            return table.astype({"fold": int}) if "fold" in table else table
-        except ValueError as error:
-            raise MedltError(f"{self.path / name} is damaged: {error}") from error
+    def _present(self, names: Iterable[str]) -> list[str]:
+        return [name for name in names if (self.path / name).exists()]
+
+    def _digests_of(self, names: Iterable[str]) -> dict[str, str]:
+        """A recorded digest stands, so that damage is never taken for the original."""
+        recorded = self._digests.recorded()
+        return {name: recorded.get(name) or digest_of(self.path / name) for name in self._present(names)}
+
+    def _read_table(self, name: str, numbers: Iterable[str] = (), texts: Iterable[str] = ()) -> pd.DataFrame:
+        with explained(file := self.path / name):
+            completeness.check_text(self.verified(file))
+            table = read_own_csv(file)
+            if missing := [column for column in (*texts, *numbers) if column not in table]:
+                raise damaged(file, f"it lacks the columns {listing(missing)}")
+            return table.astype(dict.fromkeys(numbers, float) | ({"fold": int} if "fold" in table else {}))
+
+    def _write_table(self, name: str, table: pd.DataFrame) -> None:
+        with self.writing(self.path / name) as file:
+            write_csv(file, table)

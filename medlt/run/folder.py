@@ -10,7 +10,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from medlt.errors import MedltError
-from medlt.run.contents import Contents
+from medlt.run.contents import SCORED_FILES, Contents
 from medlt.run.schema import RunInfo
 
 RUNS_FOLDER = Path("runs")
@@ -61,11 +61,14 @@ class Run(Contents):
         """`restarting` allows what a process leaves when it dies before `run.json` is written."""
         if self.exists():
             raise MedltError(f"{self.path} already holds a run. Choose another --out, or add --resume to continue it.")
-        allowed = (
-            {"recipe.yaml", "split.csv", "image_digests.csv"} if restarting and self._lock_file.exists() else set()
-        )
+        allowed = set(SCORED_FILES) if restarting and self._lock_file.exists() else set()
         if self.path.is_file() or {entry.name for entry in self.path.glob("[!.]*")} - allowed:
             raise MedltError(f"--out {self.path} is in use: expected a new or empty folder.")
+
+    def discard_unfinished(self) -> None:
+        """Remove what an evaluation wrote before it stopped short of `run.json`."""
+        for name in () if self.exists() else SCORED_FILES:
+            (self.path / name).unlink(missing_ok=True)
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -76,7 +79,8 @@ class Run(Contents):
         except Timeout:
             raise MedltError(f"Another process is writing {self.path}. Wait for it, or choose another --out.") from None
         with lock:
-            for leftover in self.path.glob(".partial-*"):
+            # safetensors writes through a temporary file of its own, which a kill leaves behind too.
+            for leftover in [*self.path.glob(".partial-*"), *self.path.glob(".tmp??????")]:
                 leftover.unlink()
             yield
 

@@ -1,9 +1,12 @@
 """The most confident mistakes for each disease, with pictures for the report."""
 
+from collections.abc import Sequence
+
 import pandas as pd
 import torch
 
 from medlt.models.feed import Feed
+from medlt.run.findings import Finding
 from medlt.run.schema import Mistake
 from medlt.tasks.base import Task
 from medlt.trained.saliency import Saliency, as_png, draw
@@ -24,6 +27,16 @@ def choose_mistakes(task: Task, predictions: pd.DataFrame, split: pd.DataFrame, 
     wrong = wrong.drop_duplicates("group").groupby("label").head(per_class)
     turn = wrong.groupby("label").cumcount().sort_values(kind="stable")
     return wrong[wrong.index.isin(turn.index[:MOST_MISTAKES])]
+
+
+def without_burned_in(chosen: pd.DataFrame, burned_in: Sequence[bool]) -> tuple[pd.DataFrame, list[Finding]]:
+    """Such an image may show its patient's name. No other takes its place, so those shown are still the worst."""
+    shown = chosen.loc[[not burned_in[position] for position in chosen["position"]]]
+    message = (
+        f"Pictures of {len(chosen) - len(shown):,} of the {len(chosen):,} most confident mistakes are left out: their "
+        "files are marked BurnedInAnnotation=YES, so they may show a patient's name."
+    )
+    return shown, [Finding(kind="burned_in", level="note", message=message)] if len(shown) < len(chosen) else []
 
 
 def picture_mistakes(chosen: pd.DataFrame, scorer: Scorer, feed: Feed) -> list[Mistake]:

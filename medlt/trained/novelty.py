@@ -8,16 +8,16 @@ left out, since its validation images did not pass through them again.
 
 import math
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 import torch
 from sklearn.decomposition import PCA
 from torch import Tensor, nn
 
-from medlt.errors import MedltError
 from medlt.models.backbone import Backbone
 from medlt.models.storage import load_tensors, of_fold, save_tensors, weights_prefix
+from medlt.run.digests import damaged, explained
+from medlt.run.folder import Run
 from medlt.trained.stages import Grid, watching
 
 _FLAGGED_SHARE = 0.01  # of images like the validation images
@@ -89,13 +89,16 @@ class Novelty:
         return ((along.square() / variances[:-1]).sum(1) + across / variances[-1]).sqrt().numpy() / self.threshold
 
 
-def write_novelty(path: Path, by_fold: dict[int | None, Novelty]) -> None:
+def write_novelty(run: Run, by_fold: dict[int | None, Novelty]) -> None:
     named = {weights_prefix(fold) + name: v for fold, novelty in by_fold.items() for name, v in vars(novelty).items()}
-    save_tensors(path, {name: torch.tensor(values) for name, values in named.items()})
+    with run.writing(run.novelty_file) as file:
+        save_tensors(file, {name: torch.tensor(values) for name, values in named.items()})
 
 
-def read_novelty(path: Path, fold: int | None) -> Novelty:
-    try:
-        return Novelty(**{name: tensor.numpy().copy() for name, tensor in of_fold(load_tensors(path), fold).items()})
-    except TypeError as error:
-        raise MedltError(f"Cannot load {path}: {error}") from error
+def read_novelty(run: Run, fold: int | None) -> Novelty:
+    with explained(file := run.novelty_file):
+        tensors = of_fold(load_tensors(run.verified(file)), fold)
+        novelty = Novelty(**{name: tensor.numpy().copy() for name, tensor in tensors.items()})
+    if not all((scale > 0).all() for scale in (novelty.spread, novelty.variances, novelty.threshold)):
+        raise damaged(file, "a spread in it is not above 0")
+    return novelty

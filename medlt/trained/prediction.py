@@ -28,7 +28,7 @@ class Predictor:
 
     def __init__(self, run: Run, fold: int | None, device: torch.device) -> None:
         self._scorer = Scorer(run, fold, device).requires_grad_(False)
-        self._novelty = [read_novelty(run.novelty_file, member.fitted.fold) for member in self._scorer.members]
+        self._novelty = [read_novelty(run, member.fitted.fold) for member in self._scorer.members]
         self._conformal_scores = run.read_conformal_scores(fold)
         self.classes = list(self._scorer.info.classes)
 

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from medlt.errors import MedltError, listing
 from medlt.models.feed import to_device
 from medlt.models.storage import load_tensors, of_fold
+from medlt.run.digests import damaged
 from medlt.run.findings import describe_projections
 from medlt.run.folder import Run
 from medlt.run.schema import FittedModel
@@ -38,13 +39,15 @@ class Scorer(nn.Module):
         super().__init__()
         self.info, chosen = run.read_info(), _choose_models(run, fold)
         self.recipe, self.task, self.device = run.read_recipe(), self.info.task, device
-        weights = load_tensors(run.weights_file)
+        weights = load_tensors(run.verified(run.weights_file))
         try:
             self.members = [
                 TrainedModel(self.recipe, fitted, of_fold(weights, fitted.fold), device) for fitted in chosen
             ]
         except RuntimeError as error:
             raise MedltError(f"Cannot load {run.weights_file}: {str(error)[:400]}") from error
+        if not all(parameter.isfinite().all() for member in self.members for parameter in member.parameters()):
+            raise damaged(run.weights_file, "some of its weights are not numbers")
         self.folds, self.batch_size = nn.ModuleList(self.members), self.members[0].batch_size
         self.prevalence = np.mean([fitted.prevalence for fitted in chosen], axis=0)
         self.eval()

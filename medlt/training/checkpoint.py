@@ -1,5 +1,6 @@
 """Training state on disk, as safetensors with a JSON header: nothing is unpickled."""
 
+import hashlib
 import json
 from collections import defaultdict
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from torch import Tensor
 
 from medlt.errors import MedltError
 from medlt.models.storage import save_tensors
+from medlt.run.digests import explained
 
 Tensors = dict[str, Tensor]
 
@@ -29,21 +31,37 @@ class Checkpoint:
 
     def save(self, path: Path) -> None:
         parts = {"model": self.model, "best_model": self.best_model, "optimizer": self.optimizer}
-        tensors = {f"{part}/{name}": tensor for part, values in parts.items() for name, tensor in values.items()}
+        tensors = {f"{part}/{name}": tensor.cpu() for part, values in parts.items() for name, tensor in values.items()}
         header = {"fold": self.fold, "history": self.history, "best_epoch": self.best_epoch}
-        save_tensors(path, tensors, {"progress": json.dumps(header)})
+        progress = json.dumps(header)
+        save_tensors(path, tensors, {"progress": progress, "digest": _digest(progress, tensors)})
 
     @classmethod
     def load(cls, path: Path) -> "Checkpoint":
         parts: dict[str, Tensors] = {"model": {}, "best_model": {}, "optimizer": {}}
+        with explained(path):
+            path.open("rb").close()  # safetensors calls a file missing when it may not read it
         try:
             with safe_open(path, "pt") as file:
-                for key in file.keys():  # noqa: SIM118 - the file is not a mapping
-                    part, name = key.split("/", 1)
-                    parts[part][name] = file.get_tensor(key).clone()
-                return cls(**json.loads(file.metadata()["progress"]) | parts)
+                keys, metadata = file.keys(), file.metadata()
+                tensors = {key: file.get_tensor(key).clone() for key in keys}
+            if "digest" in metadata and metadata["digest"] != _digest(metadata["progress"], tensors):  # not in format 1
+                raise ValueError("its content has changed since medlt wrote it")
+            for key, tensor in tensors.items():
+                part, name = key.split("/", 1)
+                parts[part][name] = tensor
+            return cls(**json.loads(metadata["progress"]) | parts)
         except (SafetensorError, KeyError, TypeError, ValueError) as error:
             raise MedltError(f"{path} is damaged ({error}). Delete it to train this fold from its start.") from error
+
+
+def _digest(progress: str, tensors: Tensors) -> str:
+    """It goes into the file itself, so that the two are replaced in one step."""
+    digest = hashlib.sha256(progress.encode())
+    for name in sorted(tensors):
+        digest.update(name.encode())
+        digest.update(tensors[name].detach().contiguous().flatten().view(torch.uint8).numpy().data)
+    return digest.hexdigest()
 
 
 def optimizer_tensors(optimizer: torch.optim.Optimizer) -> Tensors:

@@ -10,8 +10,9 @@ from torch import Tensor, nn
 from torch.nn.functional import cosine_similarity
 
 from medlt.models.feed import Feed
+from medlt.run.findings import Finding
 from medlt.run.folder import Run
-from medlt.trained.mistakes import choose_mistakes, picture_mistakes
+from medlt.trained.mistakes import choose_mistakes, picture_mistakes, without_burned_in
 from medlt.trained.novelty import Novelty, write_novelty
 from medlt.trained.scorer import Scorer, Scores
 
@@ -20,12 +21,15 @@ _LEAST_PER_FOLD = 60
 _TIMES_MORE_ON_A_GPU = 5
 
 
-def record_evidence(run: Run, feed: Feed, split: pd.DataFrame, validation: dict[int | None, np.ndarray]) -> None:
-    """`split` is indexed by position in the feed, and `validation` holds each fold's descriptions of its validation
-    images. One process does this alone, so nothing here may gather.
+def record_evidence(
+    run: Run, feed: Feed, split: pd.DataFrame, validation: dict[int | None, np.ndarray], burned_in: list[bool]
+) -> list[Finding]:
+    """`split` and `burned_in` are indexed by position in the feed, and `validation` holds each fold's descriptions of
+    its validation images. One process does this alone, so nothing here may gather.
     """
     recipe = run.read_recipe()
     chosen = choose_mistakes(run.read_info().task, run.read_predictions(), split, recipe.mistakes_per_class)
+    chosen, findings = without_burned_in(chosen, burned_in)
     size = _TRAINING_SAMPLE * (_TIMES_MORE_ON_A_GPU if feed.device.type == "cuda" else 1) // len(validation)
     mistakes, novelty = [], {}
     for fold, held_out in validation.items():
@@ -37,8 +41,9 @@ def record_evidence(run: Run, feed: Feed, split: pd.DataFrame, validation: dict[
             run.write_feature_map(_feature_map(scorer, training, scores))
         novelty[fold] = Novelty.fit(scores.descriptions[0], held_out)
         mistakes += picture_mistakes(wrong, scorer, feed)
-    write_novelty(run.novelty_file, novelty)
+    write_novelty(run, novelty)
     run.write_mistakes(sorted(mistakes, key=lambda mistake: -mistake.probability))
+    return findings
 
 
 def _sample(rows: pd.DataFrame, size: int) -> pd.DataFrame:

@@ -94,6 +94,7 @@ def _store(run: Run, info: RunInfo, loop: Loop, fitted: FittedModel) -> None:
     # Cloned, since some systems cannot replace a file that is still mapped into memory.
     earlier = {name: tensor.clone() for name, tensor in load_file(run.weights_file).items()} if info.models else {}
     prefix = weights_prefix(fitted.fold)
-    save_tensors(run.weights_file, earlier | {prefix + name: tensor for name, tensor in loop.best_model.items()})
+    with run.writing(run.weights_file) as file:
+        save_tensors(file, earlier | {prefix + name: tensor for name, tensor in loop.best_model.items()})
     run.write_info(info.model_copy(update={"models": [*info.models, fitted]}))
     run.checkpoint_file.unlink(missing_ok=True)

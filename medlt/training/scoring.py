@@ -29,4 +29,6 @@ def score_run(run: Run, session: Session) -> None:
             if part == "val":
                 validation[fold] = scores.descriptions[0]
     distributed.on_main(lambda: run.write_predictions(pd.concat(tables, ignore_index=True)))
-    distributed.on_main(lambda: record_evidence(run, feed, split, validation))
+    session.info.findings += distributed.on_main(
+        lambda: record_evidence(run, feed, split, validation, session.burned_in)
+    )

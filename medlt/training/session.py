@@ -33,6 +33,7 @@ class Session:
     split: pd.DataFrame  # indexed by position in the feed
     digests: pd.DataFrame
     feed: Feed
+    burned_in: list[bool]  # by position in the feed
 
 
 def open_session(
@@ -70,7 +71,7 @@ def open_session(
     info.data_folder = None if manifest.card.layout == "demo" else str(manifest.root)
     info.device = describe_device(device, recipe.precision)
     split = split.set_axis(pd.Index(manifest.rows["id"]).get_indexer(split["id"]))
-    return Session(recipe, info, split, digests, feed)
+    return Session(recipe, info, split, digests, feed, prepared.burned_in)
 
 
 def dataset_name(dataset: str | Path) -> str:

@@ -1,10 +1,14 @@
 import json
+import re
 import subprocess
 import sys
+from pathlib import Path
+from pydoc import locate
 
 import numpy as np
 import pytest
 import torch
+from monai import bundle as monai_bundle
 from onnxruntime import InferenceSession
 from PIL import Image
 
@@ -13,7 +17,7 @@ from medlt.exporters.onnx_model import resize_like_pillow
 from medlt.files import read_own_csv
 from medlt.jobs import export as exporting
 from tests.support import slow
-from tests.trained.support import demo_files, probabilities, rows_tested, untrained_run, write_dicom
+from tests.trained.support import demo_files, load_scorer, probabilities, rows_tested, untrained_run, write_dicom
 
 WITHOUT_MEDLT_OR_PICKLES = """
 import pickle, runpy, sys, monai, torch
@@ -64,6 +68,59 @@ def test_monai_runs_the_bundle_with_windows_crops_and_odd_class_names(tmp_path):
     for column in ("path", "predicted", "error"):
         assert found[column].tolist() == expected[column].tolist()
     assert InferenceSession(bundle / "models/model.onnx").get_inputs()[0].shape == ["batch", 32, 32, 3]
+
+
+@pytest.fixture(scope="module")
+def bundles(tmp_path_factory):
+    """Of two runs, the second from its shared files alone."""
+    folder = tmp_path_factory.mktemp("bundles")
+    runs = [untrained_run(folder / "a", classes=("-ve", "+ve")), untrained_run(folder / "b")]
+    for name in ("run.json", "split.csv", "predictions.csv"):
+        (runs[1] / name).unlink()
+    return {run: medlt.export(run, format="bundle", out=run.with_suffix(".bundle")) for run in runs}
+
+
+def test_each_bundle_in_one_process_uses_its_own_model_from_any_folder(bundles, tmp_path, monkeypatch):
+    (first, one), (second, other) = bundles.items()
+    Image.fromarray(np.random.default_rng(0).integers(0, 256, (40, 50, 3), dtype=np.uint8)).save(tmp_path / "a.png")
+    monkeypatch.setattr(sys, "path", ["", *sys.path])
+    config = "configs/inference.json"
+    turns = [(first, one, config), (second, other, config), (first, other, one / config), (second, one, other / config)]
+    for number, (run, working_folder, file) in enumerate(turns):
+        monkeypatch.chdir(working_folder)
+        monai_bundle.run(
+            config_file=str(file), dataset_dir=str(tmp_path / "a.png"), output_dir=str(tmp_path / str(number))
+        )
+        found, expected = read_own_csv(tmp_path / f"{number}/predictions.csv"), medlt.predict(run, tmp_path / "a.png")
+        assert list(found)[:-1] == list(expected)[:-3] and found["predicted"][0] == expected["predicted"][0]
+        np.testing.assert_allclose(probabilities(found), probabilities(expected), atol=1e-4)
+
+
+def test_a_bundle_has_what_monais_specification_requires_and_medlts_code_unchanged(bundles):
+    run, bundle = next(iter(bundles.items()))
+    metadata = json.loads((bundle / "configs/metadata.json").read_bytes())
+    required = "schema version monai_version pytorch_version numpy_version task description authors copyright"
+    assert all(isinstance(metadata[key], str) for key in required.split())
+    assert metadata["schema"].endswith("/meta_schema_20240725.json")
+    load_scorer(run).load_state_dict(torch.load(bundle / "models/model.pt", weights_only=True))
+
+    imported = set()
+    for copy in bundle.glob("bundle_*/medlt/**/[!_]*.py"):
+        original = Path(medlt.__file__).parent.joinpath(*copy.relative_to(bundle).parts[2:])
+        assert copy.read_text("utf-8") == original.read_text("utf-8")
+        imported |= set(re.findall(r"(?m)^(?:from|import) (\w+)", copy.read_text("utf-8")))
+    packages = {{"PIL": "pillow", "yaml": "pyyaml"}.get(name, name) for name in imported - sys.stdlib_module_names}
+    assert (
+        {"medlt", "pydicom"} <= packages <= {"medlt", "monai", "numpy", "torch", *metadata["required_packages_version"]}
+    )
+
+
+def test_a_bundle_refuses_a_model_that_is_not_its_own(bundles, monkeypatch):
+    bundle = next(iter(bundles.values()))
+    config = json.loads((bundle / "configs/inference.json").read_bytes())
+    monkeypatch.syspath_prepend(bundle)
+    with pytest.raises(ValueError, match="is damaged, or is not the model"):
+        locate(config["network"]["_target_"])(digest="0" * 64)
 
 
 def test_refusals(demo_run, tmp_path, monkeypatch):

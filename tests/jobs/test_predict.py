@@ -175,3 +175,11 @@ def test_a_series_a_folder_of_slices_and_a_nifti_file_are_each_one_volume(tmp_pa
     table = medlt.predict(run, scans, device="cpu", saliency=tmp_path / "maps")
     assert table["path"].tolist() == [str(scans / name) for name in ("a.nii.gz", "b.nii", "pictures", "series")]
     assert not table["error"].any() and len(list((tmp_path / "maps").iterdir())) == 4
+
+
+def test_a_class_that_looks_like_a_formula_is_marked_in_the_file_alone(folder, tmp_path):
+    run = untrained_run(tmp_path / "run", classes=("-ve", "+ve"))
+    table = medlt.predict(run, folder, out=tmp_path / "p.csv", device="cpu")
+    assert set(table["predicted"]) <= {"-ve", "+ve"} and list(table)[2:4] == ["p_-ve", "p_+ve"]
+    assert f".png,'{table['predicted'][0]}," in (tmp_path / "p.csv").read_text()
+    assert read_own_csv(tmp_path / "p.csv")["predicted"].tolist() == table["predicted"].tolist()

@@ -63,7 +63,7 @@ def untrained_run(path, *, classes=("a", "b", "c"), image=None, **settings):
     run.write_predictions(rows.assign(predicted=classes, **{f"p_{code}": 1 / len(classes) for code in classes}))
     save_file({name: value.contiguous() for name, value in method.state_dict().items()}, run.weights_file)
     descriptions = load_scorer(path).score((255 * images).byte()).descriptions[0]
-    write_novelty(run.novelty_file, {None: Novelty.fit(descriptions[:6], descriptions[6:])})
+    write_novelty(run, {None: Novelty.fit(descriptions[:6], descriptions[6:])})
     run.finish(info)
     return path
 

@@ -7,6 +7,7 @@ import torch
 from PIL import Image
 from sklearn.decomposition import PCA
 
+import medlt
 from medlt.models.feed import Feed
 from medlt.run.folder import Run
 from medlt.tasks.single_label import SingleLabel
@@ -14,7 +15,8 @@ from medlt.trained import mistakes
 from medlt.trained.novelty import Novelty, expected_share
 from medlt.trained.saliency import Saliency, draw
 from medlt.training import evidence
-from tests.trained.support import load_scorer, untrained_run
+from tests.support import train_tiny
+from tests.trained.support import load_scorer, untrained_run, write_dicom
 
 CPU = torch.device("cpu")
 
@@ -50,7 +52,7 @@ def test_without_a_test_split_no_test_image_is_read_and_a_protocol_gets_its_map(
     split = split.assign(group=split["id"], label=np.resize(list("abc"), 43))
     run.write_predictions(run.read_predictions().assign(predicted="a"))
     validation = {None: load_scorer(tmp_path).score(images[:3]).descriptions[0]}
-    arguments = run, Feed(images, CPU), split, validation
+    arguments = run, Feed(images, CPU), split, validation, [False] * 33
     evidence.record_evidence(*arguments)  # test rows lie past the feed's end
     first = run.read_feature_map()
     assert [mistake.id for mistake in run.read_mistakes()] == ["b", "c"]
@@ -76,7 +78,7 @@ def test_the_end_of_a_run_reads_a_bounded_sample_with_every_rare_image_and_no_va
             return torch.randint(0, 256, (len(positions), 3, 32, 32), dtype=torch.uint8)
 
     validation = load_scorer(tmp_path).score(torch.randint(0, 256, (3, 3, 32, 32)).byte()).descriptions[0]
-    evidence.record_evidence(run, CountingFeed(None, CPU), split, {None: validation})
+    evidence.record_evidence(run, CountingFeed(None, CPU), split, {None: validation}, [False] * 903)
     assert len(read) <= 300 and sorted(read)[:10] == list(range(3, 13))
 
 
@@ -134,3 +136,27 @@ def test_a_volume_shows_the_slice_with_the_evidence():
     heat[3, 0, 0] = 1
     shown, overlay = draw(pixels, heat)
     assert (shown == 3).all() and (overlay[1:] == 3).all() and overlay[0, 0].max() > 100
+
+
+def test_no_picture_with_burned_in_text_is_kept_and_a_finding_counts_them(tmp_path):
+    """The pixels are noise, so every run makes mistakes. All images of class `a` are marked."""
+    random = np.random.default_rng(0)
+    for number in range(60):
+        label, marked = [("a", "YES"), ("b", "NO"), ("c", "NO")][number % 3]
+        pixels = random.integers(0, 999, (32, 32))
+        write_dicom(
+            tmp_path / "data" / label / f"{number}.dcm",
+            pixels,
+            BurnedInAnnotation=marked,
+            SeriesInstanceUID=f"1.{number}",
+        )
+    trained = train_tiny(
+        tmp_path / "data", tmp_path / "run", {"mistakes_per_class": 20, "split.test": 0.5}, method="ce"
+    )
+    for run in map(Run, [trained, medlt.evaluate(trained, tmp_path / "data", out=tmp_path / "other", device="cpu")]):
+        wrong = run.read_predictions().query("split == 'test' and label != predicted")
+        hidden = (wrong["label"] == "a").sum()
+        assert 0 < hidden < len(wrong)
+        assert {mistake.id for mistake in run.read_mistakes()} == set(wrong["id"][wrong["label"] != "a"])
+        (finding,) = (finding for finding in run.read_info().findings if finding.kind == "burned_in")
+        assert f"{hidden} of the {len(wrong)} " in finding.message
