@@ -61,7 +61,8 @@ class Run(Contents):
         """`restarting` allows what a process leaves when it dies before `run.json` is written."""
         if self.exists():
             raise MedltError(f"{self.path} already holds a run. Choose another --out, or add --resume to continue it.")
-        allowed = set(SCORED_FILES) if restarting and self._lock_file.exists() else set()
+        is_shared_model = self.model_file.exists() and not (self.path / "split.csv").exists()
+        allowed = set(SCORED_FILES) if restarting and self._lock_file.exists() and not is_shared_model else set()
         if self.path.is_file() or {entry.name for entry in self.path.glob("[!.]*")} - allowed:
             raise MedltError(f"--out {self.path} is in use: expected a new or empty folder.")
 

@@ -200,3 +200,8 @@ def test_an_evaluation_replaces_no_file_of_the_users(tmp_path):
     with pytest.raises(medlt.MedltError, match="in use"):
         medlt.evaluate(tmp_path / "predictions.csv", out=tmp_path)
     assert [path.name for path in tmp_path.iterdir()] == ["predictions.csv"]
+    (tmp_path / "shared").mkdir()
+    for name in ("model.json", "model.safetensors", ".lock"):
+        (tmp_path / "shared" / name).touch()
+    with pytest.raises(medlt.MedltError, match="in use"):
+        medlt.evaluate(tmp_path / "predictions.csv", out=tmp_path / "shared")
