@@ -59,6 +59,7 @@ def evaluate_model(
     scorer = Scorer(source, fold, hardware)
     model, novelty = scorer.members[0], read_novelty(source, fold)
     used, scored = (_of_fold(table, fold) for table in (source.read_split(), source.read_predictions()))
+    digests = source.read_image_digests()
     prepared = _prepare(scorer, dataset, data, overrides, target)
     manifest, feed = prepared.manifest, Feed(prepared.images, hardware)
     tested = manifest.rows.assign(split="test")[["id", "label", "group", "split", *manifest.metadata]]
@@ -68,7 +69,7 @@ def evaluate_model(
     mistakes = picture_mistakes(wrong, scorer, feed)
 
     findings = [
-        *_seen_before(source, used[used["split"] != "test"], prepared),
+        *_seen_before(trained, digests, used[used["split"] != "test"], prepared),
         *gaps(trained.card, tested["label"], manifest.has_groups),
         *_unlike_training(tested["id"][distances > 1], len(tested), expected_share((used["split"] == "val").sum())),
         *(finding for finding in manifest.findings if finding.kind not in _ABOUT_TRAINING),
@@ -199,9 +200,8 @@ def _below_validation(source: pd.DataFrame, tested: pd.DataFrame) -> pd.DataFram
     return pd.concat([validation, tested], ignore_index=True)
 
 
-def _seen_before(source: Run, used: pd.DataFrame, prepared: Prepared) -> Iterator[Finding]:
-    rows, trained = prepared.manifest.rows, source.read_info()
-    digests = source.read_image_digests()
+def _seen_before(trained: RunInfo, digests: pd.DataFrame, used: pd.DataFrame, prepared: Prepared) -> Iterator[Finding]:
+    rows = prepared.manifest.rows
     same_pixels = pd.Series(prepared.digests).isin(digests["digest"][digests["id"].isin(used["id"])])
     if same_pixels.any():
         yield Finding(

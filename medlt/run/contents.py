@@ -25,6 +25,7 @@ from medlt.run.sharing import conformal_scores, model_description
 MODEL_FILES = ("model.json", "recipe.yaml", "model.safetensors", "novelty.safetensors")  # these name no patient
 SCORED_FILES = (*MODEL_FILES, "split.csv", "image_digests.csv", "predictions.csv", "mistakes.json")
 _FILES = (*SCORED_FILES, "history.csv", "feature_map.csv")  # a checkpoint holds its own digest
+_VALIDATION = ["val_log_loss", "val_balanced_accuracy"]
 _POINTS = ["logit", "cosine", "tsne_x", "tsne_y"]
 
 
@@ -152,9 +153,9 @@ class Contents:
         """
         if not (file := self.path / "history.csv").exists():
             return pd.DataFrame()
-        self._read_table(file.name, ["epoch", "loss", "seconds"], ["val_log_loss", "val_balanced_accuracy"])
+        self._read_table(file.name, ["epoch", "loss"], _VALIDATION)
         with explained(file):
-            return pd.read_csv(file).apply(pd.to_numeric)
+            return pd.read_csv(file, dtype=dict.fromkeys([*_VALIDATION, "seconds"], float))
 
     def write_history(self, table: pd.DataFrame) -> None:
         self._write_table("history.csv", table)
