@@ -1,6 +1,8 @@
 """Invariant feature learning (Tang et al., ECCV 2022), around any method."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor
@@ -37,6 +39,23 @@ def centre_loss(features: Tensor, targets: Tensor, centres: Tensor) -> Tensor:
 
 def centre_gradient(features: Tensor, targets: Tensor, centres: Tensor) -> Tensor:
     return 2 * (targets.sum(0)[:, None] * centres - targets.T @ features) / len(features)
+
+
+@contextmanager
+def _watched(method: Method) -> Iterator[tuple[list[Batch], list[Tensor]]]:
+    """Collect what `mix` and the backbone give, since a method may have a `forward` of its own."""
+    mix, mixed, features = method.mix, [], []
+
+    def noting_mix(batch: Batch) -> Batch:
+        mixed.append(mix(batch))
+        return mixed[-1]
+
+    vars(method)["mix"] = noting_mix
+    try:
+        with method.backbone.register_forward_hook(lambda _module, _images, output: features.append(output)):
+            yield mixed, features
+    finally:
+        del vars(method)["mix"]
 
 
 class Ifl(Objective):
@@ -76,13 +95,14 @@ class Ifl(Objective):
     def forward(self, batch: Batch) -> Tensor:
         if not self.phase:
             return self.method(batch)
-        batch = self.method.mix(batch)
-        features = self.method.backbone(batch.images)
-        points, targets = self.method.geometry(features), batch.targets.repeat(len(self.method.views), 1)
+        with _watched(self.method) as (mixed, features):
+            loss = self.method(batch)
+        points, targets = self.method.geometry(torch.cat(features)), (mixed[-1] if mixed else batch).targets
+        targets = targets.repeat(len(points) // len(targets), 1)
         pull = centre_loss(points, targets, self.centres.clone())
         gradient = distributed.summed(centre_gradient(points.detach(), targets, self.centres))
         self.centres -= self.settings.centre_rate * gradient / distributed.world_size()
-        return self.method.loss(features, batch) + self.settings.weights[self.phase - 1] * pull
+        return loss + self.settings.weights[self.phase - 1] * pull
 
     @torch.no_grad()
     def _rebuild(self, epoch: Epoch) -> None:

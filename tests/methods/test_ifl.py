@@ -92,3 +92,17 @@ def test_it_rests_in_a_second_stage():
     ifl.begin_epoch(epoch_at(9, stage=1))
     batch = make_batch([1, 3], images=torch.rand(2, 3, 2, 2))
     assert ifl(batch) == ifl.method(batch)
+
+
+@pytest.mark.parametrize("name", ["ce", "mixup"])
+def test_a_methods_own_forward_is_what_trains(name, monkeypatch):
+    ifl, _ = wrapped(name)
+    method, forward = ifl.method, type(ifl.method).forward
+    monkeypatch.setattr(type(method), "forward", lambda self, batch: forward(self, batch) + 100)
+    batch = make_batch([1, 3], images=torch.rand(2, 3, 2, 2))
+    torch.manual_seed(1)
+    mixed = method.mix(batch)
+    features = method.backbone(mixed.images)
+    expected = method.loss(features, mixed) + 100 + 0.001 * centre_loss(features, mixed.targets, ifl.centres)
+    torch.manual_seed(1)
+    torch.testing.assert_close(ifl(batch), expected)
