@@ -6,12 +6,9 @@ both ways, so the difference is paired, and owes nothing to which images fell in
 python benchmarks/leakage.py DATASET [--data DIR] [--recipe NAME] [--set KEY=VALUE]
 """
 
-import argparse
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
-import torch
+from arguments import dataset_parser
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, cross_val_predict
 from sklearn.neighbors import KNeighborsClassifier
@@ -23,22 +20,14 @@ from medlt.data.sources.loading import load_card
 from medlt.devices import choose_device, training_on
 from medlt.metrics.intervals import Estimate, paired_difference, proportion
 from medlt.metrics.overall import balanced_accuracy
-from medlt.models.factory import backbone_for
-from medlt.models.feed import extract_features
 from medlt.training.configuration import recipe_values
-from medlt.training.session import Session, open_session
+from medlt.training.session import open_session, pretrained_features
 
 CLASSIFIERS = {
     "logistic regression": LogisticRegression(C=0.01, class_weight="balanced", max_iter=1000),
     "nearest neighbour": KNeighborsClassifier(1, metric="cosine"),
 }
 Folds = list[tuple[np.ndarray, np.ndarray]]
-
-
-def frozen_features(session: Session) -> np.ndarray:
-    backbone = backbone_for(session.recipe, load_weights=True).to(session.feed.device)
-    positions = torch.tensor(session.split.index.to_numpy())
-    return extract_features(backbone, session.feed, positions, 64, "Features").cpu().numpy()
 
 
 def leaked_share(folds: Folds, groups: np.ndarray) -> float:
@@ -50,17 +39,12 @@ def balanced(hits: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> Estima
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("dataset")
-    parser.add_argument("--data", type=Path)
-    parser.add_argument("--recipe", default="frozen")
-    parser.add_argument("--set", action="append", default=[])
-    arguments = parser.parse_args()
+    arguments = dataset_parser(__doc__).parse_args()
     base, device = recipe_values(arguments.recipe, load_card(arguments.dataset)), choose_device()
     overrides = parse_overrides(arguments.set) | {"split.folds": 1}  # one row for each image
     with training_on(device):
         session = open_session(arguments.dataset, arguments.data, base, overrides, device)
-        features = frozen_features(session)
+        features = pretrained_features(session.recipe, session.feed)[session.split.index]
     labels, groups = (pd.factorize(session.split[column])[0] for column in ("label", "group"))
     by_group = list(StratifiedGroupKFold(5, shuffle=True, random_state=0).split(features, labels, groups))
     by_image = list(StratifiedKFold(5, shuffle=True, random_state=0).split(features, labels))

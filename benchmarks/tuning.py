@@ -1,73 +1,87 @@
-"""Settings side by side on validation data, over seeds. No test image is scored.
+"""Settings side by side on pooled folds of the groups outside the test split. No test image is scored.
 
-Each VARIANT holds `--set` values with spaces between them, and is compared with the recipe without them.
+Each VARIANT holds `--set` values with spaces between them. Log loss is class-balanced, and its difference from the
+first variant is paired, with a 95% margin over groups. Runs stay in `--out`, so a second call trains only what is new.
 
-python benchmarks/tuning.py DATASET [--data DIR] [--recipe NAME] [--set KEY=VALUE] [--seeds N] "epochs=8" ...
+python benchmarks/tuning.py DATASET --out DIR [--folds N] [--images N] [--per-class N] "method=probe" "epochs=8" ...
 """
 
 import argparse
-import time
+import hashlib
+from contextlib import ExitStack, redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
-from sklearn.metrics import roc_auc_score
+from arguments import dataset_parser
+from sklearn.metrics import balanced_accuracy_score, f1_score, roc_auc_score
 
 from medlt.cli.options import parse_overrides
+from medlt.data.manifest import Manifest
 from medlt.data.sources.loading import load_card
+from medlt.data.splits.stratified import make_split
 from medlt.devices import choose_device, training_on
+from medlt.jobs.train import _create, _finish
+from medlt.run.folder import Run
 from medlt.training.configuration import recipe_values
 from medlt.training.folds import next_fold
-from medlt.training.loop import Loop
 from medlt.training.session import Session, open_session
-from medlt.training.validation import validate
 
 
-def trained(session: Session, seed: int) -> Loop:
-    """At the epoch that validation chose."""
-    pending = next_fold(replace(session, recipe=session.recipe.model_copy(update={"seed": seed})), None)
-    assert pending
-    for _ in pending.loop.epochs():
-        pass
-    pending.loop.method.load_state_dict(pending.loop.best_model)
-    return pending.loop
+def in_folds(session: Session, arguments: argparse.Namespace) -> Session:
+    rows = session.split[session.split["split"] != "test"].sample(frac=1, random_state=0)
+    rows = rows.groupby("label").head(arguments.per_class or len(rows)).head(arguments.images or len(rows))
+    manifest = Manifest(session.info.card, rows.assign(given_split="").reset_index(drop=True), Path())
+    split = make_split(manifest, session.recipe.split.model_copy(update={"folds": arguments.folds}))
+    return replace(session, split=split.set_axis(rows.index[pd.Index(rows["id"]).get_indexer(split["id"])]))
 
 
-def figures(loop: Loop, logits: np.ndarray, codes: list[str]) -> dict[str, float]:
-    labels, prevalence = loop.fold.validation_labels, loop.class_counts / loop.class_counts.sum()
-    found = validate(logits, labels, prevalence, loop.method.declared_prior().cpu().double().numpy())
-    probabilities = softmax(logits / found.temperature + found.offsets, axis=1)
-    aurocs = {code: roc_auc_score(labels == index, probabilities[:, index]) for index, code in enumerate(codes)}
-    overall = {"log loss": found.log_loss, "BA": found.balanced_accuracy, "AUROC": np.mean(list(aurocs.values()))}
-    return overall | aurocs
+def trained(variant: str, arguments: argparse.Namespace) -> Run:
+    overrides = {"mistakes_per_class": 0, "split.folds": 1} | parse_overrides([*arguments.set, *variant.split()])
+    base = recipe_values(arguments.recipe, load_card(arguments.dataset))
+    asked = repr((arguments.dataset, base, overrides, arguments.folds, arguments.images, arguments.per_class))
+    run, device = Run(arguments.out / hashlib.sha256(asked.encode()).hexdigest()[:12]), choose_device()
+    if not (run.exists() and run.read_info().state == "finished"):
+        with training_on(device), ExitStack() as held, redirect_stdout(None):
+            session = in_folds(open_session(arguments.dataset, arguments.data, base, overrides, device), arguments)
+            if run.exists():
+                session = replace(session, info=run.read_info())
+            else:
+                _create(run, session, True, held)
+            _finish(run, session, next_fold(session, run))
+    return run
+
+
+def figures(run: Run) -> tuple[pd.Series, dict[str, float]]:
+    """Each group's share of the log loss, and the other figures. A class's column is its AUROC."""
+    info, rows = run.read_info(), run.read_predictions().query("split == 'test'")
+    rows = rows.merge(run.read_split()[["id", "fold", "group"]], on=["id", "fold"])
+    task, prevalence = info.task, np.array([model.prevalence for model in info.models])[rows["fold"] - 1]
+    probabilities, truths = rows[task.probability_columns].to_numpy(), task.truths(rows["label"])
+    losses = pd.Series(task.balanced_losses(probabilities, truths, prevalence)).groupby(rows["group"]).sum()
+    return losses, {
+        "BA": balanced_accuracy_score(rows["label"], rows["predicted"]),
+        "macro-F1": f1_score(rows["label"], rows["predicted"], average="macro"),
+        "probes kept": sum(model.kept_probe for model in info.models),
+        **dict(zip(task.codes, roc_auc_score(truths, probabilities, average=None), strict=True)),
+    }
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("dataset")
-    parser.add_argument("variants", nargs="*")
-    parser.add_argument("--data", type=Path)
-    parser.add_argument("--recipe", default="frozen")
-    parser.add_argument("--set", action="append", default=[], help="for every variant")
-    parser.add_argument("--seeds", type=int, default=3)
-    arguments = parser.parse_intermixed_args()
-    base, device, rows = recipe_values(arguments.recipe, load_card(arguments.dataset)), choose_device(), []
-    with training_on(device):
-        for variant in ["", *arguments.variants]:
-            overrides = parse_overrides(arguments.set) | parse_overrides(variant.split())
-            session = open_session(arguments.dataset, arguments.data, base, overrides, device)
-            for seed in range(arguments.seeds):
-                started = time.perf_counter()
-                loop = trained(session, seed)
-                found = figures(loop, loop.validation_logits("Validating"), session.info.classes)
-                rows.append({"variant": variant or arguments.recipe, **found, "seconds": time.perf_counter() - started})
-    by_variant = pd.DataFrame(rows).groupby("variant", sort=False)
-    table = by_variant.mean()
-    table.insert(1, "its SD", by_variant["log loss"].std())
-    print(f"Validation data, mean of {arguments.seeds} seeds. A class's column is its AUROC.")
-    print(table.round(3).to_string())
+    parser = dataset_parser(__doc__)
+    parser.add_argument("variants", nargs="+")
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--folds", type=int, default=4)
+    parser.add_argument("--images", type=int, help="a random part of the data")
+    parser.add_argument("--per-class", type=int, help="at most so many images of each class")
+    arguments, table, first = parser.parse_intermixed_args(), {}, None
+    for variant in arguments.variants:
+        losses, others = figures(trained(variant, arguments))
+        first = losses if first is None else first
+        margin = 1.96 * (losses - first).std() * len(losses) ** 0.5
+        table[variant] = {"log loss": losses.sum(), "difference": (losses - first).sum(), "±": margin} | others
+        print(pd.DataFrame(table).T.round(3).to_string(), end="\n\n", flush=True)
 
 
 if __name__ == "__main__":

@@ -62,6 +62,11 @@ def reuse_freed_memory(device: torch.device) -> None:
         libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
 
 
+def is_out_of_memory(error: Exception) -> bool:
+    signs = ("out of memory", "can't allocate memory", "not enough memory")
+    return isinstance(error, MemoryError) or any(sign in str(error) for sign in signs)
+
+
 @contextmanager
 def training_on(device: torch.device) -> Iterator[None]:
     """Join the other processes if a launcher started several, and explain running out of memory."""
@@ -75,8 +80,7 @@ def training_on(device: torch.device) -> Iterator[None]:
     try:
         yield
     except (RuntimeError, MemoryError) as error:
-        signs = ("out of memory", "can't allocate memory", "not enough memory")
-        if isinstance(error, RuntimeError) and not any(sign in str(error) for sign in signs):
+        if not is_out_of_memory(error):
             raise
         raise MedltError(
             f"Out of memory on {device}. Cut each batch into more micro-batches with --set accumulate=2 (or 4), which "

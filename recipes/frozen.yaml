@@ -3,6 +3,7 @@ backbone: facebook/dinov2-small
 image: {size: 112}
 trainable_blocks: 2
 cached_views: 2
+views_by_image: true
 patch_dropout: 0.75
 epochs: 5
 validate_every: 4

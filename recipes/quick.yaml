@@ -3,8 +3,11 @@ backbone: facebook/dinov2-small
 image: {size: 224}
 trainable_blocks: 4
 cached_views: 3
+views_by_image: true
 patch_dropout: 0.75
+probe: floor
 epochs: 4
+min_steps: 60
 max_images_per_class: 400
 batch_size: 32
 learning_rate: 0.001

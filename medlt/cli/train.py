@@ -15,7 +15,7 @@ def train(
     recipe: Annotated[
         str | None,
         Option(
-            help="quick, accurate, frozen, standard, bpaco-released, ifl-paper or a YAML file.",
+            help="quick, probe, accurate, frozen, standard, bpaco-released, ifl-paper or a YAML file.",
             show_default="quick on a CPU, standard on a GPU",
         ),
     ] = None,
@@ -30,6 +30,7 @@ def train(
     no_test: Annotated[bool, Option("--no-test", help="Leave the test split unscored. Use it for all tuning.")] = False,
     out: Annotated[Path | None, Option(help="The run's folder.", show_default="a new one under runs/")] = None,
     resume: Annotated[bool, Option("--resume", help="Continue the run in --out, or else the latest.")] = False,
+    init: Annotated[Path | None, Option(metavar="RUN", help="Start from a finished run's model.")] = None,
 ) -> None:
     """Train a classifier and score it on held-out images."""
     settings = parse_overrides(overrides)
@@ -50,4 +51,5 @@ def train(
         no_test=no_test,
         out=out,
         resume=resume,
+        init=init,
     )

@@ -16,12 +16,12 @@ from medlt.devices import choose_device
 from medlt.errors import MedltError, listing
 from medlt.jobs.train import train
 from medlt.methods.registry import METHODS, find_method
-from medlt.recipe.schema import Recipe
+from medlt.recipe.schema import PROBE, Recipe
 from medlt.recipe.values import flatten_values
 from medlt.reporting.bench.summary import BASELINE, summarise
 from medlt.reporting.bench.table import Bench, show_grid, write_grid
 from medlt.run.folder import RUNS_FOLDER, Run
-from medlt.training.configuration import default_recipe, recipe_values, require_same_settings, resolve_recipe
+from medlt.training.configuration import continues, default_recipe, recipe_values, require_same_settings, resolve_recipe
 from medlt.training.display import show_plan
 from medlt.training.session import open_session
 
@@ -56,8 +56,8 @@ def bench(
 ) -> Bench:
     """Train each of `methods` with seeds 0 to `seeds` − 1, and write a table and a plot that compare them with `ce`.
 
-    A method is named as `bpaco` or `bpaco+ifl`, and `all` stands for every built-in one. The other arguments are
-    those of `medlt.train`. Called again, it trains only what `out` lacks.
+    A method is named as `bpaco` or `bpaco+ifl`, and `all` stands for every built-in one. A linear probe gets a row
+    too. The other arguments are those of `medlt.train`. Called again, it trains only what `out` lacks.
     """
     if seeds < 1:
         raise MedltError(f"--seeds: expected 1 or more, found {seeds}.")
@@ -69,20 +69,20 @@ def bench(
     }
     shared = {"mistakes_per_class": 0, **dict(flatten_values(settings or {}))}
     shared |= {name: value for name, value in flags.items() if value is not None}
-    by_name = _settings_by_name(_expand(methods, ifl), shared)
-
     hardware = choose_device(device)
     recipe = recipe or default_recipe(hardware)
     base = recipe_values(recipe, load_card(dataset))
     folder = Path(out) if out is not None else RUNS_FOLDER / f"bench-{_safe(Path(dataset).absolute().stem)}"
+    by_name = _settings_by_name(_expand(methods, ifl), _as_begun(folder, recipe) | shared)
     with redirect_stdout(io.StringIO()):
         cells = [
             _cell(folder, name, own | {"seed": seed}, base) for seed in range(seeds) for name, own in by_name.items()
         ]
-        _require_same_grid(folder, cells, dataset, Path(data) if data else None, base, hardware)
+        distinct = [cell for cell in cells if cell.name != PROBE or cell.recipe.seed == 0]
+        _require_same_grid(folder, distinct, dataset, Path(data) if data else None, base, hardware)
 
-    pending = [cell for cell in cells if not cell.run.exists() or cell.run.read_info().state != "finished"]
-    console.say(f"{len(cells)} runs with the recipe {base['name']}, {len(pending)} still to train, in {folder}")
+    pending = [cell for cell in distinct if not cell.run.exists() or cell.run.read_info().state != "finished"]
+    console.say(f"{len(distinct)} runs with the recipe {base['name']}, {len(pending)} still to train, in {folder}")
     for number, cell in enumerate(pending, 1):
         console.say(f"Training {number} of {len(pending)}: {cell.name}, seed {cell.recipe.seed}")
         with redirect_stdout(io.StringIO()):
@@ -101,6 +101,16 @@ def bench(
     return written
 
 
+def _as_begun(folder: Path, recipe: str | Path) -> dict[str, Any]:
+    """The settings that an earlier grid's runs share, in case a release has since changed the recipe of that name."""
+    first = Run(folder / f"{BASELINE}-seed0")
+    if not (first.exists() and continues(first.read_recipe(), recipe)):
+        return {}
+    return dict(
+        flatten_values(first.read_recipe().model_dump(mode="json", exclude={"method_options", *_SET_BY_THE_GRID}))
+    )
+
+
 def _expand(methods: str | Iterable[str], ifl: bool) -> list[str]:
     listed = [name.strip() for name in (methods.split(",") if isinstance(methods, str) else methods) if name.strip()]
     if not listed:
@@ -110,7 +120,7 @@ def _expand(methods: str | Iterable[str], ifl: bool) -> list[str]:
         method = name.removesuffix(_WITH_IFL)
         takes_ifl = find_method(method).why_no_ifl is None
         names += [name, method + _WITH_IFL] if ifl and takes_ifl else [name]
-    return sorted(dict.fromkeys(names), key=lambda name: name.removesuffix(_WITH_IFL) != BASELINE)
+    return sorted(dict.fromkeys([*names, PROBE]), key=lambda name: name.removesuffix(_WITH_IFL) != BASELINE)
 
 
 def _settings_by_name(names: list[str], shared: dict[str, Any]) -> dict[str, dict[str, Any]]:
@@ -128,7 +138,13 @@ def _settings_by_name(names: list[str], shared: dict[str, Any]) -> dict[str, dic
 
 
 def _cell(folder: Path, name: str, settings: dict[str, Any], base: Mapping[str, Any]) -> _Cell:
-    return _Cell(name, Run(folder / f"{_safe(name)}-seed{settings['seed']}"), settings, resolve_recipe(base, settings))
+    """The probe has a row of its own, and one run for all seeds. It never stands in for a method."""
+    if name == PROBE:
+        settings = settings | {"epochs": 0, "min_steps": 0}
+    if resolve_recipe(base, settings).probe == "floor":
+        settings = settings | {"probe": "start"}
+    run = Run(folder / (PROBE if name == PROBE else f"{_safe(name)}-seed{settings['seed']}"))
+    return _Cell(name, run, settings, resolve_recipe(base, settings))
 
 
 def _safe(name: str) -> str:

@@ -1,7 +1,6 @@
 """`medlt train`: from a dataset's name to a finished run."""
 
 import shlex
-import time
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -13,15 +12,18 @@ from medlt.devices import choose_device, training_on
 from medlt.files import require_outside
 from medlt.reporting.formats.terminal import show_summary
 from medlt.run.folder import RUNS_FOLDER, Run
-from medlt.training.configuration import default_recipe, recipe_values
+from medlt.training.configuration import continues, default_recipe, recipe_values
 from medlt.training.display import show_plan
 from medlt.training.folds import PendingFold, next_fold, train_fold
 from medlt.training.interruption import recording_stops
 from medlt.training.scoring import score_run
 from medlt.training.session import Session, dataset_name, open_session
+from medlt.training.starting_run import inherited_settings
+from medlt.training.stopwatch import add_time, phase, timed
 from medlt.training.tracking import trackers
 
 
+@timed()
 def train(
     dataset: str | Path,
     *,
@@ -40,6 +42,7 @@ def train(
     no_test: bool = False,
     out: str | Path | None = None,
     resume: bool = False,
+    init: str | Path | None = None,
 ) -> Path:
     """Train on `dataset` and return the run's folder.
 
@@ -55,7 +58,9 @@ def train(
     with training_on(hardware), ExitStack() as held:
         chosen = Run(Path(out)) if out is not None else Run.latest() if resume else None
         stored = distributed.on_main(lambda: _find_stored(chosen, resume, held))
-        if stored and recipe is None:
+        if init := init or (None if stored else overrides.get("init")):
+            overrides = inherited_settings(init, overrides)
+        if stored and continues(stored.read_recipe(), recipe):
             base = stored.read_recipe().model_dump(mode="json")
         else:
             base = recipe_values(recipe or default_recipe(hardware), load_card(dataset))
@@ -108,9 +113,9 @@ def _finish(run: Run, session: Session, pending: PendingFold | None) -> None:
     distributed.on_main(lambda: run.write_recipe(session.recipe))  # a few settings may have changed on resuming
     with trackers(session.recipe.trackers, run.tracker_folder) as log:
         while pending:
-            train_fold(run, info, pending, log)
+            train_fold(run, session, pending, log)
             pending = next_fold(session, run)
-    started = time.perf_counter()
-    score_run(run, session)
-    info.timings |= {"training": float(run.read_history()["seconds"].sum()), "scoring": time.perf_counter() - started}
+    with phase("scoring"):
+        score_run(run, session)
+    add_time(info)
     distributed.on_main(lambda: run.finish(info))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -35,6 +35,14 @@ class Epoch:
     def reached(self, share: float) -> bool:
         """Rounds down, so that even a two-epoch run gets to every phase."""
         return self.index >= int(share * self.count + 1e-9)
+
+
+class Start(NamedTuple):
+    """What a head can start from: a linear classifier that carries no prior, and each class's mean feature."""
+
+    weight: Tensor  # (K, width)
+    bias: Tensor
+    class_means: Tensor
 
 
 class Objective(nn.Module):
@@ -84,6 +92,20 @@ class Method(Objective):
     @property
     def prior(self) -> Tensor:
         return self.class_counts / self.class_counts.sum()
+
+    @property
+    def has_linear_head(self) -> bool:
+        head, width = getattr(self, "classifier", None), self.backbone.width * self.backbone.branches
+        return type(head) is nn.Linear and head.bias is not None and head.weight.shape == (self.classes, width)
+
+    @torch.no_grad()
+    def start_from(self, start: Start) -> None:
+        """Make `logits` the probe's, plus the log of the declared prior. A head of another kind is left as it is."""
+        if self.has_linear_head:
+            head, branches = self.classifier, self.backbone.branches
+            head.weight.copy_(start.weight.repeat(1, branches) / branches)
+            wanted = start.bias.to(head.bias.device) + self.declared_prior().log()
+            head.bias += wanted - self.logits(torch.zeros_like(head.weight[:1]))[0]
 
     def stage_epochs(self, epochs: int) -> list[int]:
         """The length of each stage. Each has its own optimiser and schedule."""

@@ -6,7 +6,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, kl_div, normalize
 
 from medlt import distributed
-from medlt.methods.base import Batch, Epoch, Method
+from medlt.methods.base import Batch, Epoch, Method, Start
 from medlt.models.heads import CosineClassifier
 from medlt.settings import Settings
 
@@ -24,6 +24,10 @@ class _CosineMethod(Method):
         if self.experts > 1:
             self.backbone.branch(self.experts)
         self.classifier = CosineClassifier(self.backbone.width, self.classes, self.experts)
+
+    @torch.no_grad()
+    def start_from(self, start: Start) -> None:
+        self.classifier.weight.copy_(normalize(start.class_means, dim=1))
 
     def logits(self, features: Tensor) -> Tensor:
         return self.options.scale * self.classifier(features).mean(0)

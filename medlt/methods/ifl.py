@@ -100,6 +100,8 @@ class Ifl(Objective):
         points, targets = self.method.geometry(torch.cat(features)), (mixed[-1] if mixed else batch).targets
         targets = targets.repeat(len(points) // len(targets), 1)
         pull = centre_loss(points, targets, self.centres.clone())
+        if self.settings.relative:  # so that shrinking all features alike gains nothing
+            pull = pull / (distributed.gathered(points).var(0, correction=0).sum() + _EPSILON)
         gradient = distributed.summed(centre_gradient(points.detach(), targets, self.centres))
         self.centres -= self.settings.centre_rate * gradient / distributed.world_size()
         return loss + self.settings.weights[self.phase - 1] * pull

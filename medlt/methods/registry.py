@@ -7,9 +7,10 @@ from torch import Tensor
 from medlt.errors import MedltError, nearest
 from medlt.methods import bbn, contrastive, cosine, decoupled, softmax, tde
 from medlt.methods.base import Method
+from medlt.methods.probe import LinearProbe
 from medlt.models.backbone import Backbone
 from medlt.models.blocks import drop_patches, freeze_all_but
-from medlt.recipe.schema import Recipe
+from medlt.recipe.schema import PROBE, Recipe
 
 METHODS: dict[str, type[Method]] = {
     "bpaco": contrastive.Bpaco,
@@ -33,6 +34,8 @@ METHODS: dict[str, type[Method]] = {
 
 def find_method(name: str) -> type[Method]:
     """A built-in method, or a user's own as `package.module:Class`."""
+    if name == PROBE:
+        return LinearProbe
     if name in METHODS:
         return METHODS[name]
     if ":" not in name:

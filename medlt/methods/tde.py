@@ -7,7 +7,7 @@ from torch.nn.functional import cross_entropy, normalize
 
 from medlt import distributed
 from medlt.errors import MedltError
-from medlt.methods.base import Batch, Method
+from medlt.methods.base import Batch, Method, Start
 from medlt.settings import Settings
 
 
@@ -32,6 +32,10 @@ class TotalDirectEffect(Method):
             raise MedltError(f"method_options.heads: expected a divisor of {width}, found {self.options.heads}.")
         self.classifier = nn.Linear(width, self.classes, bias=False)
         self.register_buffer("feature_mean", torch.zeros(width))
+
+    @torch.no_grad()
+    def start_from(self, start: Start) -> None:
+        self.classifier.weight.copy_(self._unit_heads(start.class_means).flatten(1))
 
     def loss(self, features: Tensor, batch: Batch) -> Tensor:
         batch_mean = distributed.summed(features.detach().mean(0)) / distributed.world_size()

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from medlt.devices import is_out_of_memory
 from medlt.errors import MedltError
 from medlt.models.backbone import Backbone
 from medlt.models.blocks import first_trainable
@@ -27,27 +28,34 @@ class Cut:
         try:
             with torch.no_grad():
                 expected = self._trace(backbone.normalised(image))
-                hidden = self.front(image)
+                hidden = self.front(image, backbone.autocast_dtype)
                 torch.testing.assert_close(self.rest(hidden), expected)
         except (AssertionError, AttributeError, RuntimeError, TypeError) as error:
+            if is_out_of_memory(error):
+                raise
             raise MedltError(
                 "cached_views: this backbone's blocks do not simply follow one another, so it cannot be cut in two. "
                 "Add --set cached_views=0."
             ) from error
         self.hidden_shape = tuple(hidden.shape[1:])
 
-    def front(self, images: Tensor) -> Tensor:
-        """In the backbone's precision of the moment."""
+    def front(self, images: Tensor, precision: torch.dtype | None) -> Tensor:
+        """It leaves the backbone's mode and precision as they were, since it may be called amid an epoch."""
 
         def stop(_block: nn.Module, inputs: tuple[Tensor, ...]) -> None:
             raise _Reached(inputs[0])
 
-        self.backbone.eval()
+        modes, before = {module: module.training for module in self.backbone.modules()}, self.backbone.autocast_dtype
+        self.backbone.eval().set_precision(precision)
         try:
             with torch.no_grad(), self.backbone.precision(), self.block.register_forward_pre_hook(stop):
                 self.network(self.backbone.normalised(images))
         except _Reached as reached:
             return reached.args[0]
+        finally:
+            self.backbone.set_precision(before)
+            for module, training in modes.items():
+                module.training = training
         raise AssertionError("the block was never called")
 
     def rest(self, hidden: Tensor) -> Tensor:

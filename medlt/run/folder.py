@@ -22,6 +22,8 @@ class Run(Contents):
         """A finished run; by default the latest under `runs/`."""
         run = cls.latest() if path is None else cls(Path(path))
         info = run.read_info()
+        if info.state == "diverged":
+            raise MedltError(f"{run.path} holds no model: its training diverged. Train with a lower learning_rate.")
         if info.state != "finished":
             advice = f" To go on with it: {run.resume_command(info)}" if info.kind == "training" else ""
             raise MedltError(f"{run.path} is not finished: its state is '{info.state}'.{advice}")

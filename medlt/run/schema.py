@@ -41,7 +41,7 @@ class RunInfo(BaseModel):
 
     format_version: int = FORMAT_VERSION
     kind: Literal["training", "evaluation", "table"] = "training"
-    state: Literal["running", "interrupted", "failed", "finished"] = "running"
+    state: Literal["running", "interrupted", "failed", "diverged", "finished"] = "running"
     created: datetime = Field(default_factory=lambda: datetime.now().astimezone())
     classes: list[str]
     card: Card

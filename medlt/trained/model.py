@@ -26,6 +26,7 @@ class TrainedModel(nn.Module):
 
     def __init__(self, recipe: Recipe, fitted: FittedModel, weights: dict[str, Tensor], device: torch.device) -> None:
         super().__init__()
+        recipe = recipe.as_probe() if fitted.kept_probe else recipe
         self.recipe, self.fitted = recipe, fitted
         recipe = recipe.as_probe() if fitted.kept_probe else recipe
         with _building, torch.random.fork_rng(devices=[]):  # building a network draws numbers that are the caller's

@@ -8,15 +8,17 @@ import torch
 
 from medlt import console, distributed
 from medlt.errors import MedltError, listing
+from medlt.files import shipped
 from medlt.methods.registry import find_method
 from medlt.models.factory import check_backbone, fetch_config, needs_config, patch_size
 from medlt.recipe.card import Card
-from medlt.recipe.schema import Recipe
+from medlt.recipe.schema import PROBE, Recipe
 from medlt.recipe.values import flatten_values, merge_values, read_recipe_values
 from medlt.training.tracking import check_trackers
 
 # These change how the work is done or shown, and not what is being trained.
 _FREE_ON_RESUME = ("name", "accumulate", "compile", "precision", "trackers", "mistakes_per_class")
+_GENERAL_RECIPES = ("quick", "probe", "accurate", "standard", "frozen")
 _FALLBACK = "unless_pretrained_transformer"
 
 
@@ -27,9 +29,16 @@ def default_recipe(device: torch.device) -> str:
 def recipe_values(name_or_file: str | Path, card: Card | None) -> dict[str, Any]:
     """A card's settings adapt the general recipes to its dataset. Any other recipe says what it means, and wins."""
     values, suited = read_recipe_values(name_or_file), card.recipe if card else {}
-    if name_or_file not in ("quick", "accurate", "standard", "frozen"):
+    if name_or_file not in _GENERAL_RECIPES:
         return merge_values(suited, values)
     return merge_values(values, suited, {_FALLBACK: suited} if _FALLBACK in values else {})
+
+
+def continues(stored: Recipe, name_or_file: str | Path | None) -> bool:
+    """A shipped recipe's name stands for what it was when the run began, though a later release has changed it."""
+    return name_or_file is None or (
+        name_or_file == stored.name and (shipped("recipes") / f"{stored.name}.yaml").exists()
+    )
 
 
 def resolve_recipe(base: Mapping[str, Any], overrides: Mapping[str, Any], volumes: bool = False) -> Recipe:
@@ -42,6 +51,12 @@ def resolve_recipe(base: Mapping[str, Any], overrides: Mapping[str, Any], volume
             console.warn(f"The recipe's method_options are for {base.get('method', default_method)} and are left out.")
         base = {**base, "method_options": {}}
     values = merge_values(base, overrides)
+    if overrides.get("method") == PROBE and "epochs" not in overrides:
+        values["epochs"] = 0
+    if overrides.get("epochs", base.get("epochs")) != base.get("epochs") and "min_steps" not in overrides:
+        values["min_steps"] = 0  # whoever names the length means it
+    if not (values.get("pretrained", True) or values.get("weights")) and "probe" not in overrides:
+        values["probe"] = "none"  # random features are no start
     source, method = f"Recipe {values['name']}", find_method(str(values.get("method", default_method)))
     recipe = Recipe.parse(values, source, also_known=method.Options.names("method_options."))
     options = method.Options.parse(recipe.method_options, source, "method_options.", Recipe.names())

@@ -3,6 +3,7 @@
 from datetime import timedelta
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from rich import box
 from rich.table import Column, Table
@@ -11,11 +12,14 @@ from medlt import console
 from medlt.recipe.card import Card
 from medlt.recipe.schema import Recipe
 from medlt.run.schema import FittedModel, RunInfo
+from medlt.training.validation import Validation
+
+_MOST_CLASSES_LISTED = 30
 
 
 def show_plan(info: RunInfo, recipe: Recipe, split: pd.DataFrame) -> None:
     card = info.card
-    start = recipe.weights or ("pretrained" if recipe.pretrained else "from scratch")
+    start = recipe.init or recipe.weights or ("pretrained" if recipe.pretrained else "from scratch")
     console.say(f"Data: {card.title or card.name}{' (synthetic)' if card.synthetic else ''}", style="bold")
     console.say(
         f"Recipe {recipe.name}: {recipe.method}{' with IFL' if recipe.ifl else ''}, {recipe.backbone} ({start}), "
@@ -32,8 +36,16 @@ def show_plan(info: RunInfo, recipe: Recipe, split: pd.DataFrame) -> None:
         groups = [rows.loc[rows["split"] == part, "group"] for part in parts]
         return [f"{len(group):,}" + (f" ({group.nunique():,})" if info.has_groups else "") for group in groups]
 
-    for disease in card.classes:
-        table.add_row(console.printable(disease.name), *counts(split[split["label"] == disease.code]))
+    present = info.task.truths(split["label"]) == 1
+    listed: list[int | None] = list(range(len(card.classes)))
+    if len(listed) > _MOST_CLASSES_LISTED:
+        by_size = np.argsort(-present.sum(0), kind="stable")
+        listed = [*by_size[:5], None, *by_size[-5:]]
+    for index in listed:
+        if index is None:
+            table.add_row(f"and {len(card.classes) - 10:,} more", style="dim")
+        else:
+            table.add_row(console.printable(card.classes[index].name), *counts(split[present[:, index]]))
     table.add_row("All", *counts(split), style="bold")
     console.show(table)
     for finding in info.findings:
@@ -49,8 +61,17 @@ def show_epoch(row: dict[str, Any], epochs: int) -> None:
     console.say(f"{fold} {row['epoch']}/{epochs}: {' | '.join(parts)}")
 
 
-def show_choice(fitted: FittedModel, card: Card) -> None:
-    if fitted.chosen_by == "validation":
+def show_probe(validation: Validation) -> None:
+    figures = f"val log loss {validation.log_loss:.3f}, balanced accuracy {validation.balanced_accuracy:.3f}"
+    console.say(f"Linear probe on the frozen features: {figures}")
+
+
+def show_choice(fitted: FittedModel, card: Card, recipe: Recipe) -> None:
+    if not recipe.epochs:
+        return
+    if fitted.kept_probe:
+        console.say(f"Kept the linear probe: {recipe.method} was not clearly better on validation data.")
+    elif fitted.chosen_by == "validation":
         console.say(f"Kept epoch {fitted.epoch}, chosen by class-balanced validation log loss.")
     else:
         console.say(f"Kept the last epoch: a class has under five validation {card.group_noun}s, too few to choose by.")

@@ -1,80 +1,141 @@
-"""A frozen network's output on disk, under a key that covers its weights and the very pixels, so it is never stale."""
+"""A frozen network's output on disk, a file for each image, so that folds and changed datasets share it.
+
+A folder is named after the weights and a file after the very pixels, so neither is ever stale. A file ends with its
+checksum: one that is torn, damaged or gone is simply computed again, and processes need no lock.
+"""
 
 import hashlib
+import math
 import os
 import shutil
 import time
+import zlib
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
-import numpy as np
 import torch
-from filelock import FileLock
 from torch import Tensor
 
 from medlt import console
 from medlt.data.cache_folder import cache_folder
 from medlt.errors import MedltError
-from medlt.files import atomic
-from medlt.models.feed import Feed
+from medlt.models.backbone import Backbone
+from medlt.models.feed import Feed, to_device
+from medlt.training.stopwatch import phase
 
-_VERSION = 1  # raise it whenever the same images, weights and settings come to give other values
+_VERSION = 2  # raise it whenever the same images, weights and settings come to give other values
 _DAYS_KEPT_UNUSED = 7
-_BATCH = 8  # fixed, since random draws and rounding follow the batch
+_CHECKSUM_BYTES = 4
+
+
+def digest(*parts: object) -> str:
+    """Of tensors' bytes, and of anything else's `repr`."""
+    found = hashlib.sha256(repr(_VERSION).encode())
+    for part in parts:
+        found.update(part.detach().cpu().contiguous().numpy().data if isinstance(part, Tensor) else repr(part).encode())
+    return found.hexdigest()[:32]
+
+
+def image_names(feed: Feed) -> Callable[[int], str]:
+    """From a position in the feed to the digest of its pixels."""
+    return cache(lambda position: digest(feed.images.shape[1:], feed.images[[position]]))
 
 
 class FeatureCache:
-    """For the network `name` with `weights`, whose output for one image has `shape`."""
+    """Numbered rows of `shape`. `name` gives a row's file name, and `compute` a batch of rows."""
 
-    def __init__(self, feed: Feed, name: str, weights: Iterable[Tensor], shape: tuple[int, ...]) -> None:
-        self.feed, self.shape = feed, shape
-        self._network = hashlib.sha256(repr((_VERSION, name, shape)).encode())
-        for tensor in weights:
-            self._network.update(tensor.detach().cpu().contiguous().numpy().data)
+    def __init__(
+        self,
+        key: str,
+        shape: tuple[int, ...],
+        dtype: torch.dtype,
+        device: torch.device,
+        name: Callable[[int], str],
+        compute: Callable[[Tensor], Tensor],
+    ) -> None:
+        self.folder = cache_folder() / "features" / digest(key, shape, dtype)
+        self.shape, self.dtype, self.device, self.name, self.compute = shape, dtype, device, name, compute
+        self.batch_size = 8 if device.type == "cpu" else 64
+        self._row_bytes = math.prod(shape) * dtype.itemsize
 
-    def get(self, positions: Tensor, purpose: object, dtype: type, compute: Callable[[Tensor], Tensor]) -> np.ndarray:
-        """A memory-mapped row for each position. `compute` takes uint8 images; `purpose` tells it from any other."""
-        key = self._network.copy()
-        distinct, repeats = positions.unique_consecutive(return_counts=True)
-        key.update(repr((purpose, self.feed.images.shape[1:], repeats.tolist())).encode())
-        for batch in distinct.split(_BATCH):
-            key.update(self.feed.images[batch.numpy()].numpy().data)
-        path, shape = cache_folder() / "features" / f"{key.hexdigest()[:32]}.bin", (len(positions), *self.shape)
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with FileLock(path.with_suffix(".lock")):
-            size = int(np.prod(shape)) * np.dtype(dtype).itemsize
-            if not (path.exists() and path.stat().st_size == size):
-                _make_room(path, size)
-                self._write(path, positions, compute)
-            os.utime(path)
-        return np.memmap(path, dtype, "r", shape=shape)
+    def __call__(self, rows: Tensor) -> Tensor:
+        """In float32, on the device."""
+        contents = [self._read(row) for row in rows.tolist()]
+        if None in contents:
+            self.write(rows[torch.tensor([content is None for content in contents])].unique())
+            contents = [self._read(row) for row in rows.tolist()]
+        if None in contents:
+            raise MedltError(f"What was just written to {self.folder} cannot be read back. Check the disk.")
+        values = torch.frombuffer(bytearray().join(filter(None, contents)), dtype=self.dtype)
+        return to_device(values.view(-1, *self.shape), self.device).float()
 
-    def _write(self, path: Path, positions: Tensor, compute: Callable[[Tensor], Tensor]) -> None:
-        """Random views have a seed of their own, so that all methods and training seeds share them."""
-        device = self.feed.device
-        with (
-            atomic(path) as partial,
-            partial.open("wb") as file,
-            torch.no_grad(),
-            torch.random.fork_rng([device] if device.type == "cuda" else []),
-            console.progress("Running the frozen blocks", len(positions)) as advance,
-        ):
-            torch.manual_seed(0)
-            for batch in positions.split(_BATCH):
-                file.write(compute(self.feed(batch)).cpu().contiguous().numpy().data)
+    def fill(self, rows: Tensor) -> None:
+        """Compute ahead, in whole batches, those of `rows` that the cache lacks."""
+        with suppress(FileNotFoundError):
+            os.utime(self.folder)
+        if missing := [row for row in rows.unique().tolist() if not (self.folder / self.name(row)).exists()]:
+            self.write(torch.tensor(missing))
+
+    @torch.no_grad()
+    def write(self, rows: Tensor) -> None:
+        _make_room(self.folder, len(rows) * self._row_bytes)
+        with phase("frozen_blocks"), console.progress("Running the frozen blocks", len(rows)) as advance:
+            for batch in rows.split(self.batch_size):
+                values = self.compute(batch).to(self.dtype).cpu().contiguous().view(torch.uint8).numpy()
+                for row, value in zip(batch.tolist(), values, strict=True):
+                    self._write(self.folder / self.name(row), value.tobytes())
                 advance(len(batch))
 
+    def _write(self, path: Path, content: bytes) -> None:
+        try:
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            # Never cut short first, since another process may be reading the same bytes.
+            with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | getattr(os, "O_BINARY", 0), 0o600), "wb") as file:
+                file.write(content + _checksum(content))
+                file.truncate()
+        except OSError as error:
+            raise MedltError(f"Cannot write {path}: {error.strerror}. Set MEDLT_CACHE to another disk.") from error
 
-def _make_room(path: Path, needed: int) -> None:
-    oldest = time.time() - _DAYS_KEPT_UNUSED * 86_400
-    for other in path.parent.glob("*.bin"):
-        abandoned = other.name.endswith(f"-{path.name}")  # left by a killed process, since this one holds the lock
-        with suppress(FileNotFoundError):  # another process has just finished writing it
-            if abandoned or other.stat().st_mtime < oldest:
-                other.unlink()
-    if needed > (free := shutil.disk_usage(path.parent).free):
+    def _read(self, row: int) -> bytes | None:
+        try:
+            stored = (self.folder / self.name(row)).read_bytes()
+        except FileNotFoundError:
+            return None
+        content = stored[:-_CHECKSUM_BYTES]
+        return content if len(content) == self._row_bytes and stored.endswith(_checksum(content)) else None
+
+
+def frozen_features(
+    backbone: Backbone, feed: Feed, name: str, compute: Callable[[Tensor], Tensor] | None = None
+) -> FeatureCache:
+    """By position, the features of unaugmented images. `compute` may know a shorter way to them than from pixels."""
+
+    def from_pixels(positions: Tensor) -> Tensor:
+        return backbone.eval()(feed(positions) / 255)
+
+    key = digest("features", name, *backbone.state_dict().values())
+    return FeatureCache(key, (backbone.width,), torch.float32, feed.device, image_names(feed), compute or from_pixels)
+
+
+def _checksum(content: bytes) -> bytes:
+    return zlib.crc32(content).to_bytes(_CHECKSUM_BYTES)
+
+
+def _make_room(folder: Path, needed: int) -> None:
+    folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    _remove_unused(folder.parent.iterdir())
+    if needed > (free := shutil.disk_usage(folder.parent).free):
         raise MedltError(
-            f"The cached views need {needed / 1e9:.1f} GB in {path.parent}, which has {free / 1e9:.1f} GB free. Set "
+            f"The cached views need {needed / 1e9:.1f} GB in {folder.parent}, which has {free / 1e9:.1f} GB free. Set "
             "MEDLT_CACHE to a larger disk, or start a new run with --set cached_views=0."
         )
+
+
+def _remove_unused(entries: Iterable[Path]) -> None:
+    oldest = time.time() - _DAYS_KEPT_UNUSED * 86_400
+    for entry in entries:
+        with suppress(OSError):  # another process is removing it too
+            if entry.stat().st_mtime < oldest:
+                (shutil.rmtree if entry.is_dir() else Path.unlink)(entry)

@@ -1,5 +1,6 @@
 """Train each fold of a run, keeping its files current so that it can stop at any moment."""
 
+import copy
 import time
 from collections.abc import Callable
 from functools import partial
@@ -10,19 +11,25 @@ import torch
 from safetensors.torch import load_file
 
 from medlt import console, distributed
+from medlt.methods.base import Method
 from medlt.methods.ifl import Ifl
 from medlt.methods.registry import build_method
 from medlt.methods.sampling import Pool
 from medlt.models.factory import backbone_for
 from medlt.models.storage import save_tensors, weights_prefix
+from medlt.run.findings import Finding
 from medlt.run.folder import Run
 from medlt.run.schema import FittedModel, RunInfo
-from medlt.training.checkpoint import Checkpoint
-from medlt.training.display import show_choice, show_epoch
-from medlt.training.loop import Fold, Loop, seed_everything
+from medlt.training.checkpoint import Checkpoint, Tensors
+from medlt.training.display import show_choice, show_epoch, show_probe
+from medlt.training.floor import fit_floor
+from medlt.training.loop import Loop, seed_everything
 from medlt.training.session import Session
+from medlt.training.starting_run import StartingRun
+from medlt.training.steps import MEND_DIVERGENCE, Diverged
+from medlt.training.stopwatch import add_time, phase
+from medlt.training.validation import Fold, Validation
 
-_GROUPS_NEEDED_TO_CHOOSE = 5
 _TRAINING_PER_CHECKPOINT_TIME = 20  # fast epochs skip checkpoints, so that saving takes at most 5% of the time
 
 
@@ -33,39 +40,89 @@ def split_folds(split: pd.DataFrame) -> dict[int | None, pd.DataFrame]:
 
 
 class PendingFold(NamedTuple):
-    loop: Loop
+    fold: Fold
+    loop: Loop | None  # none for the probe alone
+    probe: Method | None  # not yet fitted
+    starts_from_probe: bool
     resume: Checkpoint | None
 
 
+@phase("training")
 def next_fold(session: Session, run: Run | None) -> PendingFold | None:
     """The first fold that `run` has not finished, ready to train."""
     remaining = list(split_folds(session.split).items())[len(session.info.models) :]
     if not remaining:
         return None
-    number, rows = remaining[0]
+    recipe, fold = session.recipe, _fold(session, *remaining[0])
     checkpoint = Checkpoint.load(run.checkpoint_file) if run and run.checkpoint_file.exists() else None
-    resume = checkpoint if checkpoint and checkpoint.fold == number else None
-    return PendingFold(_build_loop(session, number, rows, load_weights=resume is None), resume)
+    resume = checkpoint if checkpoint and checkpoint.fold == fold.number else None
+    probing = not recipe.epochs or recipe.probe == "floor" or (recipe.probe == "start" and not resume)
+    needs_weights = probing or not resume
+    starting = StartingRun(recipe.init) if recipe.init and needs_weights else None
+
+    seed_everything(recipe.seed, fold.number or 0)
+    backbone = starting.fill(backbone_for(recipe, False)) if starting else backbone_for(recipe, needs_weights)
+    probe = build_method(recipe.as_probe(), copy.deepcopy(backbone), fold.pool.counts) if probing else None
+    if not recipe.epochs:
+        return PendingFold(fold, None, probe, False, None)
+    method = build_method(recipe, backbone, fold.pool.counts)
+    has_head = resume or (starting and starting.pass_on_head(method, session.info.classes))
+    objective = Ifl(method, recipe.ifl_options, len(fold.training_positions)) if recipe.ifl else method
+    return PendingFold(fold, Loop(objective, method, recipe, session.feed, fold), probe, not has_head, resume)
 
 
-def _build_loop(session: Session, number: int | None, rows: pd.DataFrame, load_weights: bool) -> Loop:
-    recipe, codes, feed = session.recipe, session.info.classes, session.feed
+def _fold(session: Session, number: int | None, rows: pd.DataFrame) -> Fold:
+    task = session.info.task
     training, validation = (rows[rows["split"] == part] for part in ("train", "val"))
-    labels, validation_labels = (pd.Index(codes).get_indexer(part["label"]) for part in (training, validation))
-    pool = Pool(torch.tensor(labels), len(codes), recipe.max_images_per_class)
-    groups = validation.groupby("label")["group"].nunique().reindex(codes, fill_value=0)
-    positions = [torch.tensor(part.index.to_numpy()) for part in (training, validation)]
-    fold = Fold(number, pool, positions[0], positions[1], validation_labels, groups.min() >= _GROUPS_NEEDED_TO_CHOOSE)
+    return Fold(
+        number,
+        task,
+        session.info.card.ordinal,
+        Pool(
+            torch.tensor(task.truths(training["label"]).argmax(1)), len(task.codes), session.recipe.max_images_per_class
+        ),
+        training_positions=torch.tensor(training.index.to_numpy()),
+        validation_positions=torch.tensor(validation.index.to_numpy()),
+        validation_truths=task.truths(validation["label"]),
+        validation_groups=pd.factorize(validation["group"])[0],
+    )
 
-    seed_everything(recipe.seed, number or 0)
-    method = build_method(recipe, backbone_for(recipe, load_weights), pool.counts)
-    objective = Ifl(method, recipe.ifl_options, len(training)) if recipe.ifl else method
-    return Loop(objective, method, recipe, feed, fold)
+
+@phase("training")
+def train_fold(run: Run, session: Session, pending: PendingFold, log: Callable[[dict[str, Any]], None]) -> None:
+    """Train to the end, store the chosen weights, and add the fold to the session's `info`."""
+    info, recipe, fold, loop = session.info, session.recipe, pending.fold, pending.loop
+    floor = fit_floor(pending.probe, recipe, session.feed, fold) if pending.probe else None
+    if floor:
+        show_probe(floor.validation)
+    if floor and loop and pending.starts_from_probe:
+        loop.method.start_from(floor.start)
+    if loop and recipe.probe != "floor":
+        floor = None
+    tuned = _train(run, info, loop, pending.resume, log, has_floor=bool(floor)) if loop else None
+
+    if loop and tuned and (not floor or tuned.clearly_beats(floor.validation, fold.validation_groups)):
+        weights, fitted = loop.best_model, _fitted(fold, tuned, loop.best_epoch)
+    else:
+        assert floor
+        weights, fitted = floor.method.state_dict(), _fitted(fold, floor.validation, epoch=0)
+    show_choice(fitted, info.card, recipe)
+    add_time(info)
+    distributed.on_main(partial(_store, run, info, weights, fitted))
+    info.models.append(fitted)
+    if loop:
+        loop.objective.cpu()  # make room on the device for the next fold
 
 
-def train_fold(run: Run, info: RunInfo, pending: PendingFold, log: Callable[[dict[str, Any]], None]) -> None:
-    """Train to the end, store the chosen weights, and add the fold to `info`."""
-    loop, resume = pending
+def _train(
+    run: Run,
+    info: RunInfo,
+    loop: Loop,
+    resume: Checkpoint | None,
+    log: Callable[[dict[str, Any]], None],
+    has_floor: bool,
+) -> Validation | None:
+    """What validation says of the chosen epoch; or nothing, if training diverged before there was one."""
     history, number = run.read_history(), loop.fold.number
     earlier_folds = history[history["fold"] < number].to_dict("records") if "fold" in history else []
     next_checkpoint = 0.0
@@ -75,26 +132,44 @@ def train_fold(run: Run, info: RunInfo, pending: PendingFold, log: Callable[[dic
         run.write_history(pd.DataFrame(earlier_folds + loop.history))
         log(row)
         if (started := time.monotonic()) >= next_checkpoint:
+            add_time(info)
+            run.write_info(info)
             loop.checkpoint().save(run.checkpoint_file)
             next_checkpoint = time.monotonic() + _TRAINING_PER_CHECKPOINT_TIME * (time.monotonic() - started)
 
     if resume:
         console.say(f"Resuming after epoch {len(resume.history)}.")
-    for row in loop.epochs(resume):
-        distributed.on_main(partial(record, row))
-        show_epoch(row, sum(loop.stage_epochs))
-    fitted = loop.finish()
-    show_choice(fitted, info.card)
-    distributed.on_main(partial(_store, run, info, loop, fitted))
-    info.models.append(fitted)
-    loop.objective.cpu()  # make room on the device for the next fold
+    try:
+        for row in loop.epochs(resume):
+            distributed.on_main(partial(record, row))
+            show_epoch(row, sum(loop.stage_epochs))
+    except Diverged:
+        if not (loop.best_epoch or has_floor):
+            raise
+        where = f"epoch {len(loop.history) + 1}" + (f" of fold {number}" if number else "")
+        message = f"Training diverged in {where} and stopped there. The best model until then was kept."
+        info.findings.append(Finding(kind="diverged", level="warning", message=message, advice=MEND_DIVERGENCE))
+        console.warn(f"{message} {MEND_DIVERGENCE}")
+    return loop.finish() if loop.best_epoch else None
 
 
-def _store(run: Run, info: RunInfo, loop: Loop, fitted: FittedModel) -> None:
+def _fitted(fold: Fold, validation: Validation, epoch: int) -> FittedModel:
+    return FittedModel(
+        fold=fold.number,
+        epoch=epoch,
+        chosen_by="validation" if fold.validation_can_choose or not epoch else "last",
+        kept_probe=not epoch,
+        class_counts=fold.class_counts.tolist(),
+        temperature=validation.temperature,
+        offsets=validation.offsets.tolist(),
+    )
+
+
+def _store(run: Run, info: RunInfo, weights: Tensors, fitted: FittedModel) -> None:
     # Cloned, since some systems cannot replace a file that is still mapped into memory.
     earlier = {name: tensor.clone() for name, tensor in load_file(run.weights_file).items()} if info.models else {}
     prefix = weights_prefix(fitted.fold)
     with run.writing(run.weights_file) as file:
-        save_tensors(file, earlier | {prefix + name: tensor for name, tensor in loop.best_model.items()})
+        save_tensors(file, earlier | {prefix + name: tensor for name, tensor in weights.items()})
     run.write_info(info.model_copy(update={"models": [*info.models, fitted]}))
     run.checkpoint_file.unlink(missing_ok=True)

@@ -23,8 +23,14 @@ class Pixels:
     def prepare(self, pool: Pool, positions: Tensor, validation: Tensor) -> None:
         """Do ahead whatever the epochs can share. Pixels are cached already."""
 
+    def expect(self, positions: Tensor) -> None:
+        """An epoch is about to ask for views of these images."""
+
+    def plain(self, positions: Tensor) -> Tensor:
+        return self.feed(positions) / 255
+
     def attached(self) -> AbstractContextManager[None]:
-        """Within this, the backbone takes what `views` gives."""
+        """Within this, the backbone takes what `views` and `plain` give."""
         return nullcontext()
 
     def views(self, positions: Tensor) -> Tensor:

@@ -8,6 +8,8 @@ from contextlib import contextmanager, suppress
 from medlt import console, distributed
 from medlt.errors import MedltError
 from medlt.run.folder import Run
+from medlt.training.steps import Diverged
+from medlt.training.stopwatch import add_time
 
 
 def _terminate(number: int, frame: object) -> None:
@@ -25,7 +27,8 @@ def recording_stops(run: Run) -> Iterator[None]:
         interrupted = isinstance(error, KeyboardInterrupt | SystemExit)
         if distributed.rank() == 0 and run.exists():
             info = run.read_info()
-            info.state = "interrupted" if interrupted else "failed"
+            info.state = "interrupted" if interrupted else "diverged" if isinstance(error, Diverged) else "failed"
+            add_time(info)
             with suppress(MedltError):  # on a full disk, the first error is the one to show
                 run.write_info(info)
             if interrupted:

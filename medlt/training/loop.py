@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,27 +12,13 @@ from torch import Tensor, nn
 from medlt import distributed
 from medlt.devices import autocast_dtype
 from medlt.methods.base import Epoch, Method, Objective
-from medlt.methods.sampling import Pool
 from medlt.models.blocks import WithPatchDropout
 from medlt.models.feed import Feed
 from medlt.recipe.schema import Recipe
-from medlt.run.schema import FittedModel
 from medlt.training.checkpoint import Checkpoint, Tensors, optimizer_tensors, restore_optimizer
 from medlt.training.inputs import inputs_for
 from medlt.training.steps import Stepper, require_finite
-from medlt.training.validation import Validation, validate
-
-
-@dataclass(frozen=True)
-class Fold:
-    """Positions in the feed and class indices, for the two parts that training may see."""
-
-    number: int | None
-    pool: Pool
-    training_positions: Tensor
-    validation_positions: Tensor
-    validation_labels: np.ndarray
-    validation_can_choose: bool  # when false, the last epoch is taken
+from medlt.training.validation import Fold, Validation, validate
 
 
 def seed_everything(*numbers: int) -> None:
@@ -45,7 +30,8 @@ class Loop:
 
     def __init__(self, objective: Objective, method: Method, recipe: Recipe, feed: Feed, fold: Fold) -> None:
         self.objective, self.method, self.recipe, self.feed, self.fold = objective, method, recipe, feed, fold
-        self.class_counts = fold.pool.labels.bincount().numpy()
+        steps = recipe.epochs * fold.pool.epoch_size / recipe.batch_size
+        self.draws_per_epoch = max(1, math.ceil(recipe.min_steps / steps))
         self.stage_epochs = method.stage_epochs(recipe.epochs)
         self.history: list[dict[str, Any]] = []
         self.best_epoch = 0
@@ -81,19 +67,11 @@ class Loop:
         model, optimizer = self.objective.state_dict(), optimizer_tensors(self.stepper.optimizer)
         return Checkpoint(self.fold.number, self.history, self.best_epoch, model, self.best_model, optimizer)
 
-    def finish(self) -> FittedModel:
+    def finish(self) -> Validation:
         """Go back to the chosen epoch, and calibrate it in float32, as every later prediction is made."""
         self.method.load_state_dict(self.best_model)
         self.method.backbone.set_precision(None)
-        validation = self._best_in_float32 or self._validate("Calibrating")
-        return FittedModel(
-            fold=self.fold.number,
-            epoch=self.best_epoch,
-            chosen_by="validation" if self.fold.validation_can_choose else "last",
-            class_counts=self.class_counts.tolist(),
-            temperature=validation.temperature,
-            offsets=validation.offsets.tolist(),
-        )
+        return self._best_in_float32 or self._validate("Calibrating")
 
     def _epoch(self, stage: int, index: int) -> Epoch:
         def training_features() -> Tensor:
@@ -109,7 +87,10 @@ class Loop:
         description = f"Epoch {number}/{sum(self.stage_epochs)}"
         self._seed(number, 1)  # every process draws the same order
         self.objective.begin_epoch(epoch)
-        order = self.objective.draw(epoch.pool)
+        order = torch.cat([self.objective.draw(epoch.pool) for _ in range(self.draws_per_epoch)])
+        waiting = time.perf_counter()
+        self.inputs.expect(self.fold.training_positions[order].flatten())
+        started += time.perf_counter() - waiting  # later runs will find it cached
         self._seed(number, 2 + distributed.rank())  # and its own augmentations
         loss = self.stepper.run_epoch(epoch, order, description)
         distributed.copy_from_main(self.method.backbone.buffers())  # batch statistics are each process's own
@@ -144,9 +125,8 @@ class Loop:
         return logits.numpy()
 
     def _validate(self, description: str) -> Validation:
-        prevalence = self.class_counts / self.class_counts.sum()
         declared_prior = self.method.declared_prior().cpu().double().numpy()
-        return validate(self.validation_logits(description), self.fold.validation_labels, prevalence, declared_prior)
+        return validate(self.validation_logits(description), self.fold, declared_prior)
 
     def _features(self, positions: Tensor, description: str, through: nn.Module | None = None) -> Tensor:
         self.method.eval()

@@ -1,12 +1,12 @@
 """All that a run needs before it trains: checked data, a split and a description. Nothing is written here."""
 
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
 
@@ -14,16 +14,19 @@ from medlt import console, distributed
 from medlt.data.manifest import Manifest
 from medlt.data.preparation import Prepared, prepare
 from medlt.data.sources.loading import load_manifest, shipped_cards
+from medlt.data.splits.choosing import choose_split
 from medlt.devices import describe_device
 from medlt.errors import MedltError, listing
 from medlt.methods.registry import find_method
-from medlt.models.factory import is_pretrained_on_volumes
+from medlt.models.factory import backbone_for, build_backbone, is_pretrained_on_volumes
 from medlt.models.feed import Feed
 from medlt.recipe.schema import Recipe
 from medlt.run.folder import Run
 from medlt.run.schema import RunInfo
 from medlt.training.configuration import require_same_settings, resolve_recipe
-from medlt.training.splitting import draw_split
+from medlt.training.feature_cache import frozen_features
+from medlt.training.loop import seed_everything
+from medlt.training.starting_run import seen_by_starting_run
 
 
 @dataclass(frozen=True)
@@ -45,17 +48,17 @@ def open_session(
     stored: Run | None = None,
 ) -> Session:
     """With `stored`, the session continues that run, and refuses changed settings or data."""
-    started, recipe = time.perf_counter(), resolve_recipe(base, overrides)
+    recipe = resolve_recipe(base, overrides)
     prepared = prepare(load_manifest(dataset, data, recipe.data), recipe.image, recipe.data)
     manifest, feed = prepared.manifest, Feed(prepared.images, device)
     digests = pd.DataFrame({"id": manifest.rows["id"], "digest": prepared.digests})
     if prepared.image.spatial_dims == 3:
         recipe = resolve_recipe(base, overrides, volumes=True)
     recipe = recipe.model_copy(update={"image": prepared.image})
-    has_weights = recipe.weights or is_pretrained_on_volumes(recipe.backbone)
+    has_weights = recipe.weights or recipe.init or is_pretrained_on_volumes(recipe.backbone)
     if recipe.image.spatial_dims == 3 and recipe.pretrained and not has_weights:
         console.warn("Volumes train from scratch. For pretrained 3D weights, add --backbone medicalnet-resnet10.")
-        recipe = recipe.model_copy(update={"pretrained": False})
+        recipe = recipe.model_copy(update={"pretrained": False, "probe": "none"})
     if recipe.trainable_blocks and not (recipe.pretrained or recipe.weights):
         console.warn("The frozen blocks hold random weights. To train them, set trainable_blocks=null, cached_views=0.")
 
@@ -64,14 +67,25 @@ def open_session(
         _require_same_data(stored, prepared, digests)
         split, info = stored.read_split(), stored.read_info()
     else:
-        split, manifest = distributed.on_main(partial(draw_split, manifest, recipe, feed))  # clusters follow rounding
+        features = partial(pretrained_features, recipe, feed)
+        split, manifest = distributed.on_main(partial(choose_split, manifest, recipe, features))  # rounding can differ
         info = _describe(manifest, recipe, prepared.fingerprint)
-        info.timings["data"] = time.perf_counter() - started
+        if recipe.init:
+            info.findings += seen_by_starting_run(recipe.init, split, digests, manifest.has_groups)
     info.dataset = dataset_name(dataset)
     info.data_folder = None if manifest.card.layout == "demo" else str(manifest.root)
     info.device = describe_device(device, recipe.precision)
     split = split.set_axis(pd.Index(manifest.rows["id"]).get_indexer(split["id"]))
     return Session(recipe, info, split, digests, feed, prepared.burned_in)
+
+
+def pretrained_features(recipe: Recipe, feed: Feed) -> np.ndarray:
+    """Of every image, from `split.cluster_backbone` or else the recipe's own backbone."""
+    seed_everything(recipe.split.seed)  # a backbone without weights must not follow the training seed
+    name = recipe.split.cluster_backbone
+    backbone = build_backbone(name, recipe.input_shape, pretrained=True) if name else backbone_for(recipe, True)
+    backbone.to(feed.device).lay_out()
+    return frozen_features(backbone, feed, name or recipe.backbone)(torch.arange(len(feed.images))).cpu().numpy()
 
 
 def dataset_name(dataset: str | Path) -> str:

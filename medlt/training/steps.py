@@ -15,6 +15,7 @@ from medlt.recipe.schema import Recipe
 from medlt.training.inputs import Inputs
 from medlt.training.optimisation import build_optimizer, rate_factor
 
+MEND_DIVERGENCE = "Start a new run with a tenth of the learning_rate, a longer warmup, or --set precision=float32."
 _STEPS_BETWEEN_LOSS_CHECKS = 200
 
 
@@ -80,9 +81,12 @@ class Stepper:
                 module.eval()
 
 
+class Diverged(MedltError):
+    """The same steps would diverge again, so resuming cannot help."""
+
+
 def require_finite(values: Tensor, when: str) -> None:
     if not values.isfinite().all():
-        raise MedltError(
-            f"{when}: the loss or the model's output is no longer finite, so training stopped. Start a new run with a "
-            "lower learning_rate (try a tenth), a longer warmup, or --set precision=float32."
+        raise Diverged(
+            f"{when}: the loss or the model's output is no longer finite, so training stopped. {MEND_DIVERGENCE}"
         )

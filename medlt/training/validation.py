@@ -1,28 +1,66 @@
-"""What validation data says about an epoch."""
+"""What validation data says about a model."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import log_softmax
+from torch import Tensor
 
-from medlt.metrics.calibration import fit_calibration
+from medlt.methods.sampling import Pool
+from medlt.tasks.base import Task
+
+_GROUPS_NEEDED_TO_CHOOSE = 5
+
+
+@dataclass(frozen=True)
+class Fold:
+    """The two parts that training may see. Positions are in the feed, and groups are small whole numbers."""
+
+    number: int | None
+    task: Task
+    ordinal: bool
+    pool: Pool
+    training_positions: Tensor
+    validation_positions: Tensor
+    validation_truths: np.ndarray
+    validation_groups: np.ndarray
+
+    @property
+    def class_counts(self) -> np.ndarray:
+        return self.pool.labels.bincount().numpy()
+
+    @property
+    def validation_can_choose(self) -> bool:
+        """When false, the last epoch is taken."""
+        groups = (len(set(self.validation_groups[truth == 1])) for truth in self.validation_truths.T)
+        return min(groups) >= _GROUPS_NEEDED_TO_CHOOSE
 
 
 class Validation(NamedTuple):
     temperature: float
     offsets: np.ndarray
-    log_loss: float
+    losses: np.ndarray  # each image's term of the log loss
     balanced_accuracy: float
 
+    @property
+    def log_loss(self) -> float:
+        return float(self.losses.sum())
 
-def validate(logits: np.ndarray, labels: np.ndarray, prevalence: np.ndarray, declared_prior: np.ndarray) -> Validation:
+    def clearly_beats(self, other: "Validation", groups: np.ndarray) -> bool:
+        """By more than one standard error of the paired difference in log loss."""
+        gains = np.bincount(groups, other.losses - self.losses)
+        return bool(gains.sum() > np.linalg.norm(gains))
+
+
+def validate(logits: np.ndarray, fold: Fold, declared_prior: np.ndarray) -> Validation:
     """Both figures weigh the classes equally, and are taken after calibration under the `balanced` rule.
 
     Uncalibrated log loss would mostly measure confidence, and pick early epochs for methods with a large scale.
     """
-    temperature, offsets = fit_calibration(logits, labels, prevalence, declared_prior)
-    log_p = log_softmax(logits.astype(np.float64) / temperature + offsets - np.log(prevalence), axis=1)
-    weights = 1 / np.bincount(labels)[labels]
-    log_loss = -np.average(log_p[np.arange(len(labels)), labels], weights=weights)
-    accuracy = np.average(log_p.argmax(1) == labels, weights=weights)
-    return Validation(temperature, offsets, float(log_loss), float(accuracy))
+    task, truths, prevalence = fold.task, fold.validation_truths, fold.class_counts / len(fold.training_positions)
+    temperature, offsets = task.calibrate(logits, truths, prevalence, declared_prior)
+    probabilities = task.probabilities(logits, temperature, offsets)
+    present, calls = truths == 1, task.decide(probabilities, prevalence, "balanced")
+    found, cases = (calls & present).sum(0), present.sum(0)
+    accuracy = float(np.mean(found[cases > 0] / cases[cases > 0]))
+    return Validation(temperature, offsets, task.balanced_losses(probabilities, truths, prevalence), accuracy)

@@ -35,6 +35,7 @@ def test_each_run_has_its_method_seed_and_options_on_one_split(finished):
     assert [(r.method, r.ifl, r.seed, r.method_options.get("gamma")) for r in map(Run.read_recipe, runs)] == [
         *(("ce", False, seed, None) for seed in (0, 1)),
         *(("focal", True, seed, 1.0) for seed in (0, 1)),
+        ("probe", False, 0, None),
     ]
     assert all(run.read_split().equals(runs[0].read_split()) for run in runs)
 
@@ -47,7 +48,7 @@ def test_an_interrupted_grid_leaves_whole_seeds_and_resumes_to_the_same_table(
 
     def train_until_stopped(*args, out, **flags):
         trained.append(out.name)
-        if len(trained) == 3:
+        if len(trained) == 4:
             raise KeyboardInterrupt
         medlt.train(*args, out=out, **flags)
 
@@ -56,7 +57,7 @@ def test_an_interrupted_grid_leaves_whole_seeds_and_resumes_to_the_same_table(
         bench(class_folder, tmp_path)
     assert set(pd.read_csv(tmp_path / "bench.csv")["seeds"]) == {1}
     bench(class_folder, tmp_path)
-    assert trained == ["focal+ifl-seed0", "ce-seed1", "focal+ifl-seed1", "focal+ifl-seed1"]
+    assert trained == ["focal+ifl-seed0", "probe", "ce-seed1", "focal+ifl-seed1", "focal+ifl-seed1"]
     resumed, whole = (pd.read_csv(f / "bench.csv").query("metric != 'training_seconds'") for f in (tmp_path, finished))
     pd.testing.assert_frame_equal(resumed, whole)
 
@@ -120,4 +121,12 @@ def test_a_folder_of_other_files_is_refused(class_folder, tmp_path, no_training)
 def test_all_with_ifl_adds_the_variants_that_exist():
     names = grid._expand("all", ifl=True)
     assert names[:2] == ["ce", "ce+ifl"]
-    assert sorted(names) == sorted([*METHODS, *(f"{m.name}+ifl" for m in medlt.list_methods() if m.takes_ifl)])
+    assert sorted(names) == sorted([*METHODS, "probe", *(f"{m.name}+ifl" for m in medlt.list_methods() if m.takes_ifl)])
+
+
+def test_the_probe_has_a_row_of_its_own_and_never_stands_in_for_a_method(class_folder, tmp_path):
+    settings = TINY | {"probe": "floor", "epochs": 1, "learning_rate": 1e-9}  # so that it cannot beat the probe
+    medlt.bench(class_folder, methods="ce", seeds=1, recipe="quick", device="cpu", settings=settings, out=tmp_path)
+    kept = {path.parent.name: Run(path.parent).read_info().models[0].kept_probe for path in tmp_path.glob("*/run.json")}
+    assert kept == {"ce-seed0": False, "probe": True}
+    assert set(pd.read_csv(tmp_path / "bench.csv")["method"]) == {"ce", "probe"}

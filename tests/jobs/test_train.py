@@ -83,7 +83,7 @@ def test_the_epoch_is_the_best_in_which_the_whole_method_was_at_work(
 
     def scripted(*arguments):
         found.append(validate(*arguments))
-        return found[-1]._replace(log_loss=next(losses))
+        return found[-1]._replace(losses=np.array([next(losses)]))
 
     monkeypatch.setattr(loop, "validate", scripted)
     settings = {"split.val": 0.4 if large_enough else 0.1, "precision": "float32"}

@@ -1,5 +1,6 @@
 import shutil
 
+import numpy as np
 import pytest
 import torch
 from PIL import Image
@@ -24,6 +25,7 @@ def frozen(tmp_path_factory):
     weights = tmp_path_factory.mktemp("weights") / "vit.safetensors"
     save_file(build_backbone("test_vit", (3, 32, 32)).network.state_dict(), weights)
     blocks = {"trainable_blocks": 2, "cached_views": 2, "patch_dropout": 0.25, "backbone_rate": 0.2}
+    blocks |= {"probe": "none", "views_by_image": True, "learning_rate": 0.005}
     return LEARNS | blocks | {"backbone": "test_vit", "weights": str(weights), "max_images_per_class": 21}
 
 
@@ -32,7 +34,9 @@ def front_images(monkeypatch, tmp_path):
     """How many images each pass through the frozen blocks held, with an empty cache."""
     monkeypatch.setenv("MEDLT_CACHE", str(tmp_path / "cache"))
     front, counts = Cut.front, []
-    monkeypatch.setattr(Cut, "front", lambda cut, images: counts.append(len(images)) or front(cut, images))
+    monkeypatch.setattr(
+        Cut, "front", lambda cut, images, precision: counts.append(len(images)) or front(cut, images, precision)
+    )
     return counts
 
 
@@ -62,29 +66,60 @@ def test_ifl_scores_on_the_patches_that_training_sees_and_validation_on_all(clas
     assert {(images, tokens) for images, tokens in seen if images in (10, 21)} == {(10, 5), (21, 5)}
 
 
-def test_methods_and_seeds_share_the_cache_but_other_pixels_and_settings_do_not(
-    class_folder, tmp_path, frozen, front_images
-):
-    data, runs = shutil.copytree(class_folder, tmp_path / "data"), iter("abcde")
+@pytest.fixture
+def computed(class_folder, tmp_path, frozen, front_images):
+    """Train on a copy of the pictures, and count the views and images that went through the frozen blocks."""
+    data, runs = shutil.copytree(class_folder, tmp_path / "data"), iter("abcdef")
 
-    def computed(settings=None, **flags):
+    def train(settings=None, **flags):
         front_images.clear()
-        train_tiny(data, tmp_path / next(runs), frozen | {"epochs": 1} | (settings or {}), **flags)
-        return sum(front_images) - 2  # training and scoring each check the cut on one image
+        run = train_tiny(data, tmp_path / next(runs), frozen | {"epochs": 1} | (settings or {}), **flags)
+        return sum(front_images) - 2 * len(Run(run).read_info().models)  # training and scoring each check the cut
 
-    views = 42 + 2 * 21 + 2 * 10  # an epoch meets half of the common class, which therefore keeps one view
-    assert computed(method="ce") == views + 10 + 21
-    assert computed(method="bpaco", seed=1) == 0
-    assert computed({"augment.colour": 0.3}) == views
-    assert computed(method="randaug") == views
+    return train
+
+
+@pytest.mark.parametrize("by_image", [True, False])
+def test_methods_and_seeds_share_the_cache_but_other_pixels_and_settings_do_not(tmp_path, computed, by_image):
+    settings, views = {"max_images_per_class": None, "views_by_image": by_image}, 2 * 73
+    assert computed(settings, method="ce") == views + 10 + 21
+    assert computed(settings, method="bpaco", seed=1) == 0
+    assert computed(settings | {"augment.colour": 0.3}) == views
+    assert computed(settings, method="randaug") == views
     changed = Run(tmp_path / "a").read_split().query("split == 'val'")["id"].iloc[0]
-    Image.new("RGB", (32, 32)).save(next(data.rglob(f"{changed.split('/')[-1].removesuffix('.png')}.png")))
-    assert computed() == 10
+    Image.new("RGB", (32, 32)).save(next(tmp_path.glob(f"data/*/{changed.split('/')[-1].removesuffix('.png')}.png")))
+    assert computed(settings) == 1
+
+
+def test_an_image_that_is_never_drawn_is_never_computed(computed):
+    # An epoch meets half of the 42 common images, which therefore keep one view.
+    assert computed() == 21 + 2 * 21 + 2 * 10 + 10 + 21
+
+
+def test_folds_a_changed_label_and_an_added_image_reuse_the_rest(tmp_path, computed):
+    settings = {"max_images_per_class": None}
+    assert computed(settings, folds=4) == 104 * (2 + 1)  # each image's two views, and its plain one
+    (tmp_path / "data/common/common-3.png").rename(tmp_path / "data/rare/common-3.png")
+    assert computed(settings, folds=3) == 0
+    Image.new("RGB", (32, 32), "grey").save(tmp_path / "data/rare/new.png")
+    assert computed(settings, folds=4) == 2 + 1
+
+
+@pytest.mark.parametrize("by_image", [True, False])
+def test_damaged_views_are_computed_again(tmp_path, computed, by_image):
+    computed({"views_by_image": by_image})
+    for number, file in enumerate(sorted(tmp_path.glob("cache/features/*/*"))[::7]):
+        content = file.read_bytes()
+        file.write_bytes([content[:100], content[:50] + bytes(50) + content[100:], content + b"more"][number % 3])
+    assert computed({"views_by_image": by_image}) > 0
+    before, after = (Run(tmp_path / name).read_predictions().filter(regex="^p_") for name in "ab")
+    np.testing.assert_allclose(after, before, atol=1e-4)
 
 
 def test_weights_that_differ_only_in_batch_statistics_share_no_cache(class_folder, tmp_path, front_images):
     weights = build_backbone("test_resnet", (3, 32, 32)).network.state_dict()
     settings = {"weights": str(tmp_path / "w.safetensors"), "trainable_blocks": 1, "cached_views": 1, "epochs": 1}
+    settings |= {"probe": "none"}
     for name in "ab":
         weights["bn1.running_mean"] += 1
         save_file(weights, settings["weights"])

@@ -1,0 +1,46 @@
+"""A linear probe: logistic regression on the features of a backbone that is left as it is."""
+
+import warnings
+
+import numpy as np
+import torch
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils import compute_sample_weight
+from torch import Tensor
+
+from medlt.methods.base import Method
+
+_TO_A_NEIGHBOUR = 0.1  # the share of an ordinal label that goes to each of the grades beside it
+
+
+class LinearProbe(Method):
+    """Classes weigh the same, so the logits carry no prior."""
+
+    why_no_ifl = "it trains no features"
+    removes_prior = True
+
+    def stage_epochs(self, epochs: int) -> list[int]:
+        return []
+
+
+def fit_probe(features: Tensor, labels: Tensor, freedom: float, ordinal: bool = False) -> tuple[Tensor, Tensor]:
+    """The weight (K, width) and bias (K,) for the features as they are. Every class must be among `labels`.
+
+    `freedom` is the inverse of the L2 penalty on standardised features, times their number.
+    """
+    scaler, classes = StandardScaler(), labels.numpy()
+    standard, weights = scaler.fit_transform(features.numpy()), compute_sample_weight("balanced", classes)
+    if ordinal:
+        standard, classes = np.tile(standard, (3, 1)), np.r_[classes, classes - 1, classes + 1].clip(0, classes.max())
+        weights = np.kron([1 - 2 * _TO_A_NEIGHBOUR, _TO_A_NEIGHBOUR, _TO_A_NEIGHBOUR], weights)
+    model = LogisticRegression(C=freedom / features.shape[1], max_iter=300)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # stopping early only regularises a little more
+        warnings.filterwarnings("ignore", "The number of unique classes")  # a true tail is no regression target
+        model.fit(standard, classes, weights)
+    weight, bias = model.coef_ / scaler.scale_, model.intercept_
+    if len(weight) == 1:  # of two classes, scikit-learn gives the second's log odds
+        weight, bias = np.r_[-weight, weight] / 2, np.r_[-bias, bias] / 2
+    return torch.tensor(weight).float(), torch.tensor(bias - weight @ scaler.mean_).float()
