@@ -5,13 +5,16 @@ trainable_blocks: 2
 cached_views: 2
 views_by_image: true
 patch_dropout: 0.75
+probe: floor
 epochs: 5
+min_steps: 40
 validate_every: 4
 max_images_per_class: 400
 batch_size: 64
 learning_rate: 0.002
 backbone_rate: 0.2
 layer_decay: 0.8
+ifl_options: {relative: true, weights: [0.1, 0.5]}
 augment: {crop_scale: 0.7, colour: 0.1}
 
 unless_pretrained_transformer:

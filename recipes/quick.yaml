@@ -13,6 +13,7 @@ batch_size: 32
 learning_rate: 0.001
 backbone_rate: 0.2
 layer_decay: 0.8
+ifl_options: {relative: true, weights: [0.1, 0.5]}
 augment: {crop_scale: 0.7, colour: 0.1}
 
 unless_pretrained_transformer:

@@ -50,11 +50,11 @@ class Loop:
         self.inputs = inputs_for(self.method, self.recipe, self.feed)
         self.method.backbone.set_precision(autocast_dtype(self.feed.device, self.recipe.precision))
         self.inputs.prepare(self.fold.pool, self.fold.training_positions, self.fold.validation_positions)
-        done, first = len(self.history), 0
+        done, first, positions = len(self.history), 0, self.fold.training_positions
         for stage, count in enumerate(self.stage_epochs):
             self._seed(first, 0)
             self.method.begin_stage(stage)
-            self.stepper = Stepper(self.objective, self.method, self.recipe, self.inputs, self.fold.training_positions)
+            self.stepper = Stepper(self.objective, self.method, self.recipe, self.inputs, positions, stage)
             if resume and first < done <= first + count:
                 self.objective.load_state_dict(resume.model)
                 restore_optimizer(self.stepper.optimizer, resume.optimizer)

@@ -12,9 +12,11 @@ from medlt.recipe.schema import Recipe
 _STEP_DECAY_AT = (0.6, 0.8)
 
 
-def build_optimizer(method: Method, recipe: Recipe) -> torch.optim.Optimizer:
-    """Heads learn at the full rate. Biases, scales and normalisation layers get no weight decay."""
+def build_optimizer(method: Method, recipe: Recipe, stage: int) -> torch.optim.Optimizer:
+    """New heads learn at the full rate. Biases, scales and normalisation layers get no weight decay."""
     above, members = depths(method.backbone), defaultdict(list)
+    if stage == 0 and recipe.probe != "none" and method.has_linear_head:
+        above |= dict.fromkeys(method.classifier.parameters(), 0)  # a few steps at the full rate would undo the probe
     for parameter in method.parameters():
         if parameter.requires_grad:
             share = recipe.backbone_rate * recipe.layer_decay ** above[parameter] if parameter in above else 1.0

@@ -22,9 +22,11 @@ _STEPS_BETWEEN_LOSS_CHECKS = 200
 class Stepper:
     """`positions` maps the pool's images to the feed's."""
 
-    def __init__(self, objective: Objective, method: Method, recipe: Recipe, inputs: Inputs, positions: Tensor) -> None:
+    def __init__(
+        self, objective: Objective, method: Method, recipe: Recipe, inputs: Inputs, positions: Tensor, stage: int
+    ) -> None:
         self.method, self.recipe, self.inputs, self.positions = method, recipe, inputs, positions
-        self.optimizer = build_optimizer(method, recipe)
+        self.optimizer = build_optimizer(method, recipe, stage)
         self.model: nn.Module = objective
         if distributed.world_size() > 1:
             self.model = DistributedDataParallel(objective)

@@ -106,3 +106,14 @@ def test_a_methods_own_forward_is_what_trains(name, monkeypatch):
     expected = method.loss(features, mixed) + 100 + 0.001 * centre_loss(features, mixed.targets, ifl.centres)
     torch.manual_seed(1)
     torch.testing.assert_close(ifl(batch), expected)
+
+
+def test_the_relative_centre_loss_ignores_the_scale_of_the_features():
+    ifl, _ = wrapped(relative=True, weights=(0.1, 0.5))
+    batch, layer = make_batch([1, 3, 0], images=torch.rand(3, 3, 2, 2)), ifl.method.backbone.network[1]
+    features, centres = ifl.method.backbone(batch.images).detach(), ifl.centres.clone()
+    expected = 0.1 * (features - centres[batch.labels]).square().sum(1).mean() / features.numpy().var(0).sum()
+    for scale in (1, 7):
+        ifl.centres.copy_(scale * centres)
+        layer.weight.data, layer.bias.data = scale * layer.weight.data, scale * layer.bias.data
+        torch.testing.assert_close(ifl(batch) - ifl.method(batch), expected, rtol=1e-3, atol=0)

@@ -7,9 +7,12 @@ from safetensors.torch import load_file, save_file
 
 import medlt
 from medlt.models.factory import build_backbone
+from medlt.recipe.schema import Recipe
 from medlt.run.folder import Run
 from medlt.training import floor, steps
+from medlt.training.optimisation import build_optimizer
 from medlt.training.validation import Validation
+from tests.methods.support import make_method
 from tests.support import train_tiny
 from tests.training.test_every_method import assert_learned_and_reloads
 from tests.training.test_resume import predictions, stop_after
@@ -136,3 +139,11 @@ def test_the_timings_add_up_to_the_runs_time(class_folder, tmp_path, settings, m
     timings = Run(train_tiny(class_folder, tmp_path / "run", settings | {"image.size": 40})).read_info().timings
     assert timings.keys() == {"data", "frozen_blocks", "probe", "training", "scoring"}
     assert sum(timings.values()) == len(readings) - 1
+
+
+@pytest.mark.parametrize(("probe", "stage", "share"), [("start", 0, 0.2), ("start", 1, 1), ("none", 0, 1)])
+def test_only_a_head_that_is_the_probe_learns_at_the_backbones_rate(probe, stage, share):
+    method = make_method("bpaco")
+    groups = build_optimizer(method, Recipe(probe=probe, backbone_rate=0.2), stage).param_groups
+    shares = {parameter: group["share"] for group in groups for parameter in group["params"]}
+    assert (shares[method.classifier.weight], shares[method.projector[0].weight]) == (share, 1)
