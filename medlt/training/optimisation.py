@@ -12,7 +12,7 @@ from medlt.recipe.schema import Recipe
 _STEP_DECAY_AT = (0.6, 0.8)
 
 
-def build_optimizer(method: Method, recipe: Recipe, stage: int) -> torch.optim.Optimizer:
+def build_optimizer(method: Method, recipe: Recipe, stage: int = 0) -> torch.optim.Optimizer:
     """New heads learn at the full rate. Biases, scales and normalisation layers get no weight decay."""
     above, members = depths(method.backbone), defaultdict(list)
     if stage == 0 and recipe.probe != "none" and method.has_linear_head:

@@ -23,7 +23,7 @@ class Stepper:
     """`positions` maps the pool's images to the feed's."""
 
     def __init__(
-        self, objective: Objective, method: Method, recipe: Recipe, inputs: Inputs, positions: Tensor, stage: int
+        self, objective: Objective, method: Method, recipe: Recipe, inputs: Inputs, positions: Tensor, stage: int = 0
     ) -> None:
         self.method, self.recipe, self.inputs, self.positions = method, recipe, inputs, positions
         self.optimizer = build_optimizer(method, recipe, stage)
