@@ -103,7 +103,7 @@ CASES = {
         table("image,label,split", two, lambda n: "train", more=[["g.png", '"c, d"', "test"]]),
         [(24, 2, 24)],
     ),
-    "a slip": (table("image,label", two, more=[["g.png", "a."]]), [(25, 3, 25), (24, 2, 24), (24, 2, 24)]),
+    "a slip": (table("image,label", two, more=[["g.png", "a."]]), [(24, 2, 24), (25, 3, 25), (24, 2, 24)]),
 }
 
 

@@ -100,3 +100,13 @@ def test_the_glt_protocol(trained):
     assert "fold" not in split and tested.groupby(["label", "attribute_band"]).size().nunique() == 1
     assert f"drops {1000 - len(split)} of 1,000 images" in said and "Medium" in page
     assert "untrained network" in said and "untrained network" in page
+
+
+@pytest.mark.parametrize("folds", [1, 3])
+def test_classes_with_one_patient_train_and_are_counted_as_untested(trained, tmp_path, folds):
+    truth = disk.make_label_table(tmp_path / "data", {"common": 20, "middling": 12, "rare": 2, "rarer": 1})
+    split, _, said, page = trained(tmp_path / "data" / "labels.csv", "--method=ce", f"--folds={folds}", truth=truth)
+    assert set(split["split"][split["label"].str.startswith("rare")]) == {"train"}
+    for text in (said, page):
+        assert "2 of the 4 classes cannot be validated or tested" in text
+    assert "the column 'patient' as the group" in said

@@ -54,8 +54,12 @@ def _pooled(card: Card, rare: list[str]) -> Card:
     members = [disease for disease in card.classes if disease not in common]
     aliases = dict.fromkeys(text for disease in members for text in (disease.code, *disease.aliases))
     pool = Disease(code=POOLED, name=f"{len(rare):,} rare classes, pooled", aliases=tuple(aliases))
+
+    def renamed(code: str) -> str:
+        return POOLED if code in rare else code
+
     questions = [  # a question that the pool answers both ways can no longer be asked
-        question.model_copy(update={"positive": (*{POOLED if c in rare else c: 0 for c in question.positive},)})
+        question.model_copy(update={"positive": tuple(dict.fromkeys(map(renamed, question.positive)))})
         for question in card.questions
         if len({code in question.positive for code in rare}) == 1
     ]
@@ -66,15 +70,14 @@ def split_gaps(manifest: Manifest, split: pd.DataFrame) -> Iterator[Finding]:
     """The classes that a split leaves without validation or test images."""
     val, test = (manifest.class_counts(split[split["split"] == part])["images"] == 0 for part in ("val", "test"))
     if only_trained := val.index[val & test].tolist():
-        advice = "Add cases, or pool the rarest with --set data.rare_classes=pool or leave them out with "
-        advice = "Add cases, or leave the rarest out with " if manifest.card.ordinal else advice
+        pool = "" if manifest.card.ordinal else " or pool them with --set data.rare_classes=pool"
         yield Finding(
             kind="training_only_classes",
             level="warning",
             message=f"{len(only_trained):,} of the {len(val):,} classes cannot be validated or tested, as they have "
             f"too few {_unit(manifest)}s: {listing(only_trained, 5)}. All their images go to training, and nothing "
             "is known about how well they are found.",
-            advice=f"{advice}--set data.rare_classes=drop",
+            advice=f"Add cases, or leave the rarest out with --set data.rare_classes=drop{pool}",
             examples=tuple(only_trained),
         )
     if uncalibrated := val.index[val & ~test].tolist():

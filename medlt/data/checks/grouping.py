@@ -12,7 +12,7 @@ from medlt.run.findings import Finding, FlowStep
 
 _PLACEHOLDER = re.compile(r"anon(ymous|ymi[sz]ed)?|de-?identified|unknown|none|n/?a|removed|", re.IGNORECASE)
 _CONFLICT_OUTCOMES = {
-    "keep": "They keep their labels, and copies stay in one split.",
+    "keep": "They keep their labels, and medlt never splits copies apart.",
     "drop": "They are left out, which can flatter the score.",
     "majority": "Each set takes its most common label, and a set with a tie is left out.",
     "refuse": "The setting data.conflicts is 'refuse'.",

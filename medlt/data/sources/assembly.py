@@ -72,7 +72,7 @@ def _once_each(draft: Draft, task: Task, policy: str) -> None:
         outcome = "They are" if policy == "drop" else f"Each takes its most common label, and {dropped:,} that tie are"
         draft.warn(
             "conflicting_labels",
-            f"{len(labels):,} images are on several rows with different labels. "
+            f"Images on several rows with different labels: {len(labels):,}. "
             f"{outcome} left out, which can flatter the score.",
             examples=tuple(f"{name} ({', '.join(cells)})" for name, cells in labels.items()),
         )

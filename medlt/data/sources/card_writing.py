@@ -45,7 +45,7 @@ def write_card(path: Path, manifest: Manifest, given: Card | None, settings: Dat
         data["second_table"] = Path(os.path.relpath(reading.second_table.resolve(), home.resolve())).as_posix()
     if not (reading.tables or card.layout):
         values.pop("metadata", None)  # class folders take theirs from the second table
-    values |= {name: values.pop(name) for name in ("classes", "questions", "recipe") if name in values}
+    values |= {name: values.pop(name) for name in ("metadata", "classes", "questions", "recipe") if name in values}
     if data:
         values["recipe"] = card.recipe | {"data": data}
     text = yaml.safe_dump(values, sort_keys=False, allow_unicode=True, default_flow_style=None, width=120)

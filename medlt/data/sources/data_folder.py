@@ -7,10 +7,11 @@ from pathlib import Path
 from medlt.data.sources import class_folders, label_table
 from medlt.data.sources.columns import choose_columns, one_hot_columns, usual_names
 from medlt.data.sources.draft import Draft
+from medlt.data.sources.headers import NoHeaderError
 from medlt.data.sources.labels import spelling_key
 from medlt.data.sources.other_tables import Listing, listings, suggest_second_table, tables_among
 from medlt.data.sources.parts import part_of
-from medlt.data.sources.tables import NoHeaderError, name_key
+from medlt.data.sources.tables import name_key
 from medlt.data.sources.walking import inside, walk
 from medlt.errors import MedltError, listing
 from medlt.recipe.card import Card

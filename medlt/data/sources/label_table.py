@@ -19,6 +19,7 @@ from medlt.errors import MedltError, listing
 from medlt.recipe.card import Card, Columns
 from medlt.recipe.data_settings import DataSettings
 
+_TOO_MANY_ALIKE = 10
 _EXPECTED = (
     "a header with an image column and a label column. "
     "Name them with the settings data.image_column and data.label_column, each after --set"
@@ -63,7 +64,7 @@ def read(paths: Sequence[Path], root: Path, card: Card | None, settings: DataSet
 
     _keep_labelled(draft, settings)
     settle_joined_labels(draft, card, settings.joined_labels)
-    _note_missing_splits(draft)
+    _check_splits(draft)
     return draft
 
 
@@ -130,8 +131,15 @@ def _keep_labelled(draft: Draft, settings: DataSettings) -> None:
     draft.leave_out(empty, "unlabelled", "rows have no label")
 
 
-def _note_missing_splits(draft: Draft) -> None:
+def _check_splits(draft: Draft) -> None:
     rows = draft.rows
+    tested = rows["label"][rows["given_split"] == "test"]
+    if len(tested) >= _TOO_MANY_ALIKE and tested.nunique() == 1 < rows["label"].nunique():
+        draft.warn(
+            "test_labels_alike",
+            f"All {len(tested):,} test images have one label. A contest's test table often holds such a stand-in.",
+            "If these are no real labels, remove their rows or their table.",
+        )
     if rows["given_split"].any() and (empty := rows["given_split"] == "").any():
         draft.warn(
             "some_splits_missing",

@@ -18,6 +18,7 @@ from medlt.tasks.base import PROBABILITY_PREFIX
 _RESERVED = {*CORE_COLUMNS, "split", "fold", "attribute", "attribute_band", "predicted", "method_predicted", "digest"}
 # Short numbers can pass for measurements, so these names count as well as the values.
 _IDENTIFIERS = usual_names("image") | usual_names("group") | {"name", "patientname", "dob", "dateofbirth"}
+_SCIENTIFIC = re.compile(r"-?\d(?:[.,]\d+)?[eE][+-]\d\d")
 _UNNAMED = re.compile(r"column \d+|Unnamed: \d+")
 
 
@@ -77,6 +78,8 @@ def _identifies(heading: str, values: pd.Series, rows: pd.DataFrame, has_groups:
 def _tidy_values(values: pd.Series) -> pd.Series:
     """One spelling for each value. Among numbers, `NA` is unknown and a decimal comma is a point."""
     known = [text for text in set(values) if text.lower() not in UNKNOWN_WORDS]
+    if known and all(_SCIENTIFIC.fullmatch(text) for text in known):
+        return values.map({text: f"{float(text.replace(',', '.')):.15g}" for text in known}).fillna("").astype(object)
     if not known or not all(NUMBER.fullmatch(text) for text in known):
         return one_spelling(values)
     thousands = all(re.search(r",\d{3}$", text) for text in known if "," in text)  # or decimals: leave as written

@@ -9,8 +9,9 @@ from pathlib import Path
 import pandas as pd
 
 from medlt.data.manifest import Source
+from medlt.data.sources.headers import HeaderTest, NoHeaderError
 from medlt.data.sources.locating import refuse_rounded_ids
-from medlt.data.sources.tables import TABLE_SUFFIXES, HeaderTest, NoHeaderError, name_key, read_table
+from medlt.data.sources.tables import TABLE_SUFFIXES, name_key, read_table
 from medlt.data.sources.walking import PICTURE_SUFFIXES, inside, walk, without_suffix
 from medlt.errors import MedltError, listing
 from medlt.recipe.card import Card

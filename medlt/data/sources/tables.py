@@ -1,21 +1,20 @@
 """The one reader of tables that people save: CSV, TSV and xlsx, with every cell kept as text."""
 
-import codecs
 import csv
 import re
 import unicodedata
 import warnings
 import zipfile
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
-from typing import NamedTuple
 
 import pandas as pd
 
+from medlt.data.sources.headers import Header, HeaderTest, Row, best_header, no_header, rejoined
 from medlt.data.sources.merged_cells import fill_merged
 from medlt.errors import MedltError, listing, nearest
 from medlt.recipe.data_settings import DataSettings, as_flag
@@ -28,23 +27,10 @@ _HEADER_WITHIN = 50  # rows
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060")) | {0xA0: " ", 0x202F: " "}
 _FAILED_FORMULAS = {"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!"}  # never a class or a patient
 
-Row = tuple[int, list[str]]  # the line number and the cells
-HeaderTest = Callable[[list[str]], int]
+_Opened = tuple[Header, Iterable[Row]]  # and the rows under it
 
 
-class NoHeaderError(MedltError):
-    """The file has no row that the caller recognises as its header."""
-
-
-class _Header(NamedTuple):
-    score: int
-    line: int
-    cells: list[str]
-
-
-_Opened = tuple[_Header, Iterable[Row]]  # and the rows under it
-
-
+@lru_cache(2**16)
 def name_key(name: str) -> str:
     """A name without case, accents, spaces or punctuation: `Patient ID` and `patient_id` both give `patientid`."""
     return "".join(c for c in unicodedata.normalize("NFKD", name).casefold() if c.isalnum())
@@ -95,23 +81,27 @@ def _read_text(path: Path, settings: DataSettings, is_header: HeaderTest, expect
             if any("\0" in line for line in top):
                 raise UnicodeError("it holds zero bytes")
             headers = {
-                separator: _best_header(((n, _split(line, separator)) for n, line in enumerate(top, 1)), is_header)
+                separator: best_header(((n, _split(line, separator)) for n, line in enumerate(top, 1)), is_header)
                 for separator in ",;\t|"
             }
             separator = max(headers, key=lambda separator: (headers[separator].score, len(headers[separator].cells)))
             header = headers[separator]
             if not header.score:
-                raise _no_header(path, header, expected)
+                raise no_header(path, header, expected)
             _require_small(path, chain(top[header.line :], file), separator, len(header.cells))
             file.seek(0)
             yield header, _text_rows(path, islice(file, header.line, None), separator, header.line)
     except UnicodeError as error:
-        with path.open("rb") as start:
-            likely = "utf-16" if start.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "cp1252"
         raise MedltError(
             f"{path} is not {settings.encoding} text ({getattr(error, 'reason', error)}). Save it as UTF-8, or name "
-            f"its encoding, as in --set data.encoding={likely}"
+            f"its encoding, as in --set data.encoding={_example_encoding(path)}"
         ) from None
+
+
+def _example_encoding(path: Path) -> str:
+    """Only for the advice: of the two that spreadsheets write, the one that could read this file."""
+    with path.open("rb") as file:
+        return "utf-16" if b"\0" in file.read(64) else "cp1252"
 
 
 def _require_small(path: Path, lines: Iterable[str], separator: str, width: int) -> None:
@@ -163,12 +153,12 @@ def _read_workbook(path: Path, settings: DataSettings, is_header: HeaderTest, ex
                 sheets[name].reset_dimensions()  # some programs state too few rows
                 rows = ((n, [_clean(cell) for cell in cells]) for n, cells in enumerate(sheets[name].values, 1))
                 top = list(islice(rows, _HEADER_WITHIN))
-                header = _best_header(top, is_header)
+                header = best_header(top, is_header)
                 found[name] = header, chain(top[header.line :], rows)
             best = max(found, key=lambda name: (found[name][0].score, len(found[name][0].cells)))
             header, body = found[best]
             if not header.score:
-                raise _no_header(path, header, expected)
+                raise no_header(path, header, expected)
             if len(rivals := [name for name in found if _is_rival(found[name][0], header)]) > 1:
                 raise MedltError(
                     f"{path}: expected one sheet with the table, found {listing(rivals)}. "
@@ -180,7 +170,7 @@ def _read_workbook(path: Path, settings: DataSettings, is_header: HeaderTest, ex
         raise MedltError(f"{path} is damaged, protected by a password, or not an xlsx workbook: {error}") from error
 
 
-def _is_rival(other: _Header, best: _Header) -> bool:
+def _is_rival(other: Header, best: Header) -> bool:
     shared = {name_key(cell) for cell in other.cells if cell} & {name_key(cell) for cell in best.cells}
     return other.score == best.score or (other.score > 0 and len(shared) > 1)
 
@@ -191,19 +181,7 @@ def _clean(cell: object) -> str:
     return (text if text.isascii() else unicodedata.normalize("NFC", text.translate(_INVISIBLE))).strip()
 
 
-def _best_header(rows: Iterable[Row], is_header: HeaderTest) -> _Header:
-    """The first row with the best score or, when none scores, the first of the fullest."""
-    headers = [_Header(int(is_header(cells)), line, cells) for line, cells in rows if any(cells)]
-    return max(headers, key=lambda h: (h.score, 0 if h.score else sum(map(bool, h.cells))), default=_Header(0, 0, []))
-
-
-def _no_header(path: Path, guess: _Header, expected: str) -> NoHeaderError:
-    columns = listing((f"'{cell[:40]}'" for cell in guess.cells if cell), 30)
-    found = f"the columns {columns}" if columns else "an empty table"
-    return NoHeaderError(f"{path}: found {found}. Expected {expected}.")
-
-
-def _frame(path: Path, header: _Header, body: Iterable[Row], most: int | None) -> pd.DataFrame:
+def _frame(path: Path, header: Header, body: Iterable[Row], most: int | None) -> pd.DataFrame:
     width, lines = len(header.cells), []
     rows: list[list[str]] = []
     for line, cells in body:
@@ -223,7 +201,7 @@ def _frame(path: Path, header: _Header, body: Iterable[Row], most: int | None) -
     if not rows:
         raise MedltError(f"{path}: expected rows under the header on line {header.line}, found none.")
 
-    headings = _rejoined(header.cells)
+    headings = rejoined(header.cells)
     if headings != header.cells and any(headings[max(map(len, rows)) :]):
         cut = next(old for old, new in zip(header.cells, headings, strict=True) if old != new)
         raise MedltError(
@@ -237,18 +215,6 @@ def _frame(path: Path, header: _Header, body: Iterable[Row], most: int | None) -
     if repeated := [name for name, times in Counter(names).items() if times > 1]:
         raise MedltError(f"{path}: expected each column once, found '{repeated[0]}' twice. Rename one.")
     return table[kept].set_axis(names, axis="columns")
-
-
-def _rejoined(headings: list[str]) -> list[str]:
-    """`Size[x]` and `Size[y]` for an unquoted `Size[x,y]`, whose last piece would else pass for a column `y`."""
-    names, stem = list(headings), None
-    for place, name in enumerate(headings):
-        if opened := re.fullmatch(r"(.*[\[(])[^\])]*", name):
-            stem, first = opened[1], place
-        elif stem and (closed := re.fullmatch(r"[^\[(]*([\])])", name)):
-            pieces = [headings[first].removeprefix(stem), *headings[first + 1 : place], name[:-1]]
-            names[first : place + 1], stem = [f"{stem}{piece}{closed[1]}" for piece in pieces], None
-    return names
 
 
 def _require_below(path: Path, found: int, limit: int, unit: str) -> None:

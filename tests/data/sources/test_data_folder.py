@@ -114,3 +114,9 @@ def test_folders_whose_accents_are_stored_differently_lose_no_image(tmp_path):
     assert len(set(files_of(manifest))) == 8
     with pytest.raises(MedltError, match="how their accents are stored"):
         load(write_table(tmp_path / "t.csv", [["path,label"], ["Ne\u0301vus/000.png", "a"]]))
+
+
+def test_a_test_table_with_one_label_throughout_gets_a_warning(tmp_path):
+    for part, labels in (("train", "ab" * 5), ("test", "a" * 10)):
+        make_table(tmp_path, "image,label", [[f"{part}{n}.png", x] for n, x in enumerate(labels)], f"{part}.csv")
+    assert findings_of(load(tmp_path))["test_labels_alike"].level == "warning"

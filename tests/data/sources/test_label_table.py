@@ -26,6 +26,8 @@ SAME = {
     "other names": CLEAN.replace("image,label,patient", "File Name,Diagnosis,Subject ID"),
     "1.0 for 1": CLEAN.replace(",1,", ",1.0,", 1).replace(",30", ",30.0"),
     "NumPy's numbers": CLEAN.replace(",1,", ",1.000000e+00,", 1).replace(",30", ",3.000000e+01"),
+    "exponents": CLEAN.replace(",30", ",3.0E+01").replace("41.5", "4.15E+01"),
+    "zeros kept for a spreadsheet": CLEAN.replace("001.png", '="001"'),
     "decimal commas": CLEAN.replace(",", ";").replace("41.5", "41,5").replace(";2;", ";2,0;"),
     "other row order": "\n".join([CLEAN.splitlines()[0], *CLEAN.splitlines()[:0:-1]]),
     "pandas' index": "".join(f"{n - 1 if n else ''},{line}\n" for n, line in enumerate(CLEAN.splitlines())),

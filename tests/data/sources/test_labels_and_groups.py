@@ -80,7 +80,7 @@ def test_a_word_for_no_label_gets_a_warning_and_can_be_skipped(tmp_path, word):
 def test_an_image_on_rows_with_different_labels_follows_the_conflict_policy(tmp_path, policy, kept):
     rows = [[f"{name}.png", label] for name, label in ("ax", "ay", "bx", "by", "by", "cx")]
     manifest = load(make_table(tmp_path, "image,label", rows), conflicts=policy)
-    assert labels_of(manifest) == kept and findings_of(manifest)["conflicting_labels"].message.startswith("2 images")
+    assert labels_of(manifest) == kept and "labels: 2." in findings_of(manifest)["conflicting_labels"].message
 
 
 @pytest.mark.parametrize("pair", [("0007", "7"), ("P007", "p7"), ("P-7", "P7"), ("'007", "7.0"), ("1 007", "1007")])
