@@ -53,6 +53,7 @@ def test_onnx_matches_predict_on_pictures_of_any_size(backbone, method, demo_run
     assert b"site-packages" not in (tmp_path / "m.onnx").read_bytes()
 
 
+@pytest.mark.slow
 def test_monai_runs_the_bundle_with_windows_crops_and_odd_class_names(tmp_path):
     classes = ("$print(1)", "@##x", "%y")
     run = untrained_run(tmp_path / "run", classes=classes, method="ldam", image={"crop": "fundus"})
