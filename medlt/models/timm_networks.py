@@ -9,7 +9,7 @@ from typing import Any
 import timm
 import torch
 from timm.models import VisionTransformer, load_model_config_from_hf, load_state_dict_from_hf, model_entrypoint
-from torch import Tensor, nn
+from torch import Tensor
 
 from medlt.errors import MedltError, nearest
 from medlt.models import dinov2
@@ -100,19 +100,27 @@ def timm_backbone(
 
 def _filled(architecture: Architecture, input_shape: tuple[int, ...], weights: dict[str, Tensor], origin: str) -> Any:
     """Every tensor of the network is filled, and every tensor of the backbone in `weights` is used."""
+    before = torch.get_rng_state()
     network = architecture.create(input_shape)
     weights, spare = sorted_for(network, weights)
     shapes = {key: tensor.shape for key, tensor in network.state_dict().items()}
     with misfit_explained(origin):
         if any(shapes.get(key) != tensor.shape for key, tensor in weights.items()):
-            weights, _ = sorted_for(network, _adapted(architecture, input_shape, network, weights, spare).state_dict())
+            with torch.random.fork_rng(devices=[]):
+                torch.set_rng_state(before)
+                adapted, _ = sorted_for(network, _adapted(architecture, input_shape, network, weights, spare))
+            for key, first in network.named_parameters():  # timm is lenient with a few networks: see what it skipped
+                fitted_already = key in weights and weights[key].shape == first.shape
+                if not fitted_already and first.ndim > 1 and first.any() and first.equal(adapted[key]):
+                    del adapted[key]
+            weights = adapted
         network.load_state_dict(weights)
     return network
 
 
 def _adapted(
     architecture: Architecture, shape: tuple[int, ...], like: Any, weights: dict[str, Tensor], spare: dict[str, Tensor]
-) -> nn.Module:
+) -> dict[str, Tensor]:
     """timm knows many authors' layouts, and fits weights to another image size or number of channels.
 
     It loads strictly only when the number of classes stays as it is, so this network keeps the file's classifier.
@@ -124,5 +132,4 @@ def _adapted(
     if "mask_token" in spare and isinstance(like, VisionTransformer):  # by which timm knows Meta's layout
         kept["mask_token"] = spare["mask_token"]
     source = {"state_dict": weights | kept, "num_classes": classes, "label_offset": 0, "custom_load": False}
-    with torch.random.fork_rng(devices=[]):
-        return architecture.create(shape, pretrained=True, classes=classes, **source)
+    return architecture.create(shape, pretrained=True, classes=classes, **source).state_dict()

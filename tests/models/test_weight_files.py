@@ -69,6 +69,13 @@ def test_even_a_small_tensor_that_is_missing_or_left_over_is_refused(tmp_path, k
         build_backbone("test_resnet", (channels, 32, 32), weights=str(tmp_path / "w.pth"))
 
 
+def test_a_first_layer_that_timm_cannot_fit_is_not_left_random(tmp_path, monkeypatch):
+    torch.save(timm.create_model("test_vit").state_dict(), tmp_path / "w.pth")
+    monkeypatch.setattr("timm.models._builder.adapt_input_conv", Mock(side_effect=NotImplementedError))
+    with pytest.raises(MedltError, match=r"(?s)does not fit.*patch_embed"):
+        build_backbone("test_vit", (2, 32, 32), weights=str(tmp_path / "w.pth"))
+
+
 def test_a_hub_model_has_its_own_shape_and_normalisation_and_is_rebuilt_with_no_network(tmp_path, monkeypatch):
     options = {"depth": 2, "patch_size": 8, "img_size": 32}
     network, images = timm.create_model("test_vit", **options).eval(), torch.rand(2, *SHAPE)

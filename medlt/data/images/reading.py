@@ -14,8 +14,8 @@ from medlt.data.images import in_memory
 from medlt.data.images.decoded import Decoded, Header, UnreadableImage, causes_explained, within_limits
 from medlt.data.images.formats import format_of
 from medlt.data.images.in_memory import InMemory
-from medlt.data.images.transforms import CropToFundus, FitVolume, MatchChannels, ResizeWhole, to_grey
-from medlt.data.images.windowing import PERCENTILES, to_eight_bits
+from medlt.data.images.transforms import CropToFundus, FitVolume, MatchChannels, ResizeWhole, Slices, to_grey
+from medlt.data.images.windowing import PERCENTILES, shown_slices
 from medlt.data.manifest import Source
 from medlt.recipe.image_settings import ImageSettings
 
@@ -42,7 +42,7 @@ def _read(parts: Sequence[object], settings: ImageSettings, hashed: bool) -> tup
     with causes_explained():
         pixels, meta = reader.get_data(reader.read(parts))
         check_header(Header(pixels.shape[:-1], pixels.shape[-1], meta["colour"]), settings)
-        for transform in _transforms(settings, pixels.ndim - 1, meta):
+        for transform in _transforms(settings, len(pixels.shape) - 1, meta):
             pixels = transform(pixels)
     return np.array(np.moveaxis(pixels, -1, 0), order="C"), meta["digest"]
 
@@ -114,18 +114,21 @@ class ViewerReader(ImageReader):
             for part in data
         ]
 
-    def get_data(self, img: Sequence[Decoded]) -> tuple[np.ndarray, dict[str, Any]]:
-        layers = [to_eight_bits(part, self.settings.window) for part in img]
-        if len(img) > 1:
-            shapes = sorted({layer.shape[:-1] for layer in layers})
-            if len(shapes) > 1:
-                raise UnreadableImage(f"files stacked as channels must have one size, but have {shapes}")
-            greys = [to_grey(layer) if part.colour else layer for part, layer in zip(img, layers, strict=True)]
-            layers = [np.concatenate(greys, axis=-1)]
+    def get_data(self, img: Sequence[Decoded]) -> tuple[Any, dict[str, Any]]:
+        """A picture comes as an array, and a volume as `Slices`."""
+        shapes = sorted({part.pixels.shape[:-1] for part in img})
+        if len(shapes) > 1:
+            raise UnreadableImage(f"files stacked as channels must have one size, but have {shapes}")
         colour = len(img) == 1 and img[0].colour
+        channels = 3 if colour else sum(1 if part.colour else part.pixels.shape[-1] for part in img)
+        layers = [shown_slices(part, self.settings.window) for part in img]
+        if not colour:
+            layers = [map(to_grey, layer) if part.colour else layer for part, layer in zip(img, layers, strict=True)]
+        slices = layers[0] if len(img) == 1 else map(np.dstack, zip(*layers, strict=True))
+        slices = map(np.ascontiguousarray, slices)
         digest = _digest(img) if self.hashed else ""
         meta = {"digest": digest, "colour": colour, "voxel_size": img[0].spacing, "original_channel_dim": -1}
-        return np.ascontiguousarray(layers[0]), meta
+        return next(slices) if len(shapes[0]) == 2 else Slices((*shapes[0], channels), slices), meta
 
 
 def _transforms(settings: ImageSettings, dimensions: int, meta: dict[str, Any]) -> Iterator[Transform]:

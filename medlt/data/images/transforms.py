@@ -1,11 +1,25 @@
 """The MONAI transforms that follow loading. They work on uint8 arrays with the channels last."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
+
 import numpy as np
 from monai.transforms import Transform
 from PIL import Image
 
 _FUNDUS_BRIGHTNESS = 0.1  # of the way from the border's level to the brightest part
 _FUNDUS_LINE_SHARE = 0.05  # of a row or column that must be lit, so that specks and small print do not count
+
+
+@dataclass(frozen=True)
+class Slices:
+    """A volume whose slices are made as the resize asks for them, so that it is never whole in memory at full size."""
+
+    shape: tuple[int, ...]
+    slices: Iterator[np.ndarray]
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        return self.slices
 
 
 def to_grey(pixels: np.ndarray) -> np.ndarray:
@@ -35,8 +49,8 @@ class ResizeWhole(Transform):
     def __init__(self, shape: tuple[int, ...]) -> None:
         self.shape = shape
 
-    def __call__(self, pixels: np.ndarray) -> np.ndarray:
-        if pixels.ndim == 3:
+    def __call__(self, pixels: np.ndarray | Slices) -> np.ndarray:
+        if isinstance(pixels, np.ndarray) and pixels.ndim == 3:
             return _resize_plane(pixels, *self.shape)
         depth, height, width = self.shape
         slices = np.stack([_resize_plane(plane, height, width) for plane in pixels])
@@ -50,7 +64,7 @@ class FitVolume(Transform):
     def __init__(self, shape: tuple[int, ...], spacing: tuple[float, ...]) -> None:
         self.shape, self.spacing = np.array(shape), np.array(spacing)
 
-    def __call__(self, pixels: np.ndarray) -> np.ndarray:
+    def __call__(self, pixels: np.ndarray | Slices) -> np.ndarray:
         extent = pixels.shape[:3] * self.spacing
         inner = np.maximum(np.rint(extent * (self.shape / extent).min()), 1).astype(int)
         margins = [(spare // 2, spare - spare // 2) for spare in self.shape - inner]

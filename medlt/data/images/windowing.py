@@ -11,22 +11,24 @@ from medlt.recipe.image_settings import Window
 PERCENTILES = (0.5, 99.5)
 
 
-def to_eight_bits(image: Decoded, window: Window) -> np.ndarray:
-    pixels, own = image.pixels, _own_window(image) if window == "auto" else None
-    if pixels.dtype == np.uint8 and not (own or image.to_units or (image.measured and window != "auto")):
+def shown_slices(image: Decoded, window: Window) -> Iterator[np.ndarray]:
+    """uint8, channels last. A picture is one slice."""
+    own = _own_window(image) if window == "auto" else None
+    if image.pixels.dtype == np.uint8 and not (own or image.to_units or (image.measured and window != "auto")):
         if not image.curve:
-            return 255 - pixels if image.inverted else pixels
+            return (255 - plane if image.inverted else plane for plane in image.stored_slices)
         window = (0, 255)
-    result = np.empty(pixels.shape, np.uint8)
     # Colours share one window, which keeps their hue; separate measurements each get their own.
-    for channels in [slice(None)] if image.colour else [slice(n, n + 1) for n in range(pixels.shape[-1])]:
-        part = replace(image, pixels=pixels[..., channels])
-        to_shades = own or _ramp(part, window)
-        for shown, (values, valid) in zip(result.reshape(-1, *result.shape[-3:]), _slices(part), strict=True):
-            shades = np.nan_to_num(np.clip(to_shades(values), 0, 1))
-            levels = np.rint((image.curve(shades) if image.curve else shades) * 255)
-            shown[..., channels] = np.where(valid, 255 - levels if image.inverted else levels, 0)
-    return result
+    layers = [image.pixels] if image.colour else np.split(image.pixels, image.pixels.shape[-1], axis=-1)
+    parts = [replace(image, pixels=layer) for layer in layers]
+    return map(np.dstack, zip(*(_windowed(part, own or _ramp(part, window)) for part in parts), strict=True))
+
+
+def _windowed(image: Decoded, to_shades: Mapping) -> Iterator[np.ndarray]:
+    for values, valid in _slices(image):
+        shades = np.nan_to_num(np.clip(to_shades(values), 0, 1))
+        levels = np.rint((image.curve(shades) if image.curve else shades) * 255).astype(np.uint8)
+        yield (255 - levels if image.inverted else levels) * valid
 
 
 def _own_window(image: Decoded) -> Mapping | None:

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
+from PIL import Image
 
+from medlt.data.checks.contact_sheet import write_contact_sheet
 from medlt.data.preparation import examine
 from medlt.errors import MedltError
 from medlt.recipe.data_settings import DataSettings
@@ -73,3 +75,13 @@ def test_a_scout_is_left_out_with_a_note_or_refused_when_it_is_not_marked(tmp_pa
         assert len(findings_of(prepared.manifest)["scouts"].examples) == 2
     else:
         assert "each series its own folder" in findings_of(prepared.manifest)["unreadable_files"].examples[0]
+
+
+def test_the_contact_sheet_leaves_out_images_with_burned_in_text(tmp_path):
+    for n, mark in enumerate(["YES", "NO"]):
+        red = np.full((16, 16, 3), [200 + n, 0, 0], np.uint8)
+        write_dicom(tmp_path / "data" / "ab"[n] / f"{n}.dcm", red, "RGB", BurnedInAnnotation=mark)
+    prepared = examined(tmp_path / "data")
+    write_contact_sheet(prepared, tmp_path / "sheet.png")
+    colours = {colour for _, colour in Image.open(tmp_path / "sheet.png").getcolors(10**6)}
+    assert prepared.burned_in == [True, False] and (201, 0, 0) in colours and (200, 0, 0) not in colours

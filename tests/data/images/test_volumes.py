@@ -148,7 +148,7 @@ def test_percentiles_taken_slice_by_slice_are_the_whole_volumes(tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["nifti", "dicom"])
-def test_a_scaled_volume_is_decoded_in_about_its_stored_size_and_a_byte_a_voxel(tmp_path, kind):
+def test_a_scaled_volume_is_decoded_in_about_its_stored_size(tmp_path, kind):
     stored, path = noise(64, 200, 200, high=4, dtype=np.int16), tmp_path
     if kind == "dicom":
         write_series(path, stored, [(0, 0, -z) for z in range(64)], RescaleSlope=2, RescaleIntercept=-1024)
@@ -160,7 +160,7 @@ def test_a_scaled_volume_is_decoded_in_about_its_stored_size_and_a_byte_a_voxel(
     read(path)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 4.5 * stored.size
+    assert peak < 3.5 * stored.size
 
 
 def test_too_little_memory_is_not_called_damage(tmp_path, monkeypatch):
