@@ -14,12 +14,11 @@ import torch
 from medlt import console
 from medlt.data.manifest import Manifest
 from medlt.data.preparation import Prepared, prepare
-from medlt.data.sources.groups import group_key
 from medlt.data.sources.labels import match_labels, spelling_key
 from medlt.data.sources.loading import load_card, load_manifest
-from medlt.data.sources.walking import without_suffix
 from medlt.devices import choose_device, describe_device, reuse_freed_memory
 from medlt.errors import MedltError, listing
+from medlt.evaluation.caveats import inherited, seen_before, unlike_training
 from medlt.evaluation.new_run import data_settings, gaps, new_run
 from medlt.files import require_outside
 from medlt.models.feed import Feed
@@ -33,8 +32,6 @@ from medlt.trained.novelty import Novelty, expected_share, read_novelty, write_n
 from medlt.trained.scorer import Scorer
 
 _ABOUT_TRAINING = ("absent_classes", "imbalance", "no_groups", "split_leak")  # findings that do not apply here
-_STILL_TRUE = ("split_leak", "conflicting_labels")  # of the source run: they touch its validation rows
-_EXCESS_NOVELTY_TO_WARN = 0.1  # share of the images
 
 
 def evaluate_model(
@@ -69,11 +66,11 @@ def evaluate_model(
     mistakes = picture_mistakes(wrong, scorer, feed)
 
     findings = [
-        *_seen_before(trained, digests, used[used["split"] != "test"], prepared),
+        *seen_before(trained, digests, used[used["split"] != "test"], prepared),
         *gaps(trained.card, tested["label"], manifest.has_groups),
-        *_unlike_training(tested["id"][distances > 1], len(tested), expected_share((used["split"] == "val").sum())),
+        *unlike_training(tested["id"][distances > 1], len(tested), expected_share((used["split"] == "val").sum())),
         *(finding for finding in manifest.findings if finding.kind not in _ABOUT_TRAINING),
-        *_inherited(trained, manifest.card),
+        *inherited(trained, manifest.card),
         *left_out,
     ]
     info = RunInfo(
@@ -93,7 +90,7 @@ def evaluate_model(
         models=[model.fitted.model_copy(update={"fold": None})],
     )
     with new_run(target, info) as run:
-        run.write_recipe(model.recipe)
+        run.write_recipe(scorer.recipe)
         run.write_split(_below_validation(used.reindex(columns=tested.columns, fill_value=""), tested))
         run.write_predictions(_below_validation(scored, predictions))
         run.write_image_digests(pd.DataFrame({"id": tested["id"], "digest": prepared.digests}))
@@ -198,66 +195,6 @@ def _below_validation(source: pd.DataFrame, tested: pd.DataFrame) -> pd.DataFram
     while validation["id"].isin(tested["id"]).any():
         validation = validation.assign(id="val:" + validation["id"])
     return pd.concat([validation, tested], ignore_index=True)
-
-
-def _seen_before(trained: RunInfo, digests: pd.DataFrame, used: pd.DataFrame, prepared: Prepared) -> Iterator[Finding]:
-    rows = prepared.manifest.rows
-    same_pixels = pd.Series(prepared.digests).isin(digests["digest"][digests["id"].isin(used["id"])])
-    if same_pixels.any():
-        yield Finding(
-            kind="seen_images",
-            level="warning",
-            message=f"{same_pixels.sum():,} of the {len(rows):,} images were seen in training or validation: their "
-            "pixels are identical. They are scored with the rest, so results may look better than they are.",
-            advice="Remove them for a true external validation.",
-            examples=tuple(rows["id"][same_pixels]),
-        )
-    same_name = rows["id"].map(_file_name).isin(used["id"].map(_file_name)) & ~same_pixels
-    if same_name.any():
-        yield Finding(
-            kind="seen_names",
-            level="warning",
-            message=f"{same_name.sum():,} of the {len(rows):,} images have the name of an image seen in training or "
-            "validation, with other pixels. If they are resized or saved again, results may look better than they are.",
-            advice="Remove them, unless the two datasets merely name their files alike.",
-            examples=tuple(rows["id"][same_name]),
-        )
-    shared = rows["group"][rows["group"].map(group_key).isin(used["group"].map(group_key))]
-    if trained.has_groups and prepared.manifest.has_groups and len(shared):
-        noun = prepared.manifest.card.group_noun
-        yield Finding(
-            kind="seen_groups",
-            level="warning",
-            message=f"{len(shared):,} of the {len(rows):,} images have a {noun} id that was seen in training or "
-            f"validation. If these are the same {noun}s, results may look better than they are.",
-            advice=f"Remove these {noun}s, unless the two datasets merely number theirs alike.",
-            examples=tuple(shared.unique()),
-        )
-
-
-def _file_name(image_id: str) -> str:
-    return without_suffix(image_id.rpartition("/")[2]).casefold()
-
-
-def _unlike_training(ids: pd.Series, images: int, expected: float) -> Iterator[Finding]:
-    if len(ids):
-        yield Finding(
-            kind="unlike_training",
-            level="warning" if len(ids) > max(1, (expected + _EXCESS_NOVELTY_TO_WARN) * images) else "note",
-            message=f"{len(ids):,} of the {images:,} images look unlike the training images, where about "
-            f"{expected:.0%} is expected. They are scored with the rest.",
-            advice="Check that the kind of image and its preparation match the training data.",
-            examples=tuple(ids),
-        )
-
-
-def _inherited(trained: RunInfo, external: Card) -> Iterator[Finding]:
-    if trained.card.synthetic and not external.synthetic:
-        message = "The model was trained on synthetic images. The results say nothing about real patients."
-        yield Finding(kind="synthetic", level="warning", message=message)
-    for finding in trained.findings:
-        if finding.kind in _STILL_TRUE:
-            yield Finding(kind=f"training_{finding.kind}", level="note", message=f"In training: {finding.message}")
 
 
 def _card(trained: Card, external: Card) -> Card:

@@ -20,7 +20,6 @@ from medlt.data.sources.tables import name_key, read_table, whole_number
 from medlt.errors import MedltError, listing
 from medlt.evaluation.new_run import data_settings, gaps, new_run
 from medlt.evaluation.probability_columns import class_columns, read_probabilities
-from medlt.files import unguarded
 from medlt.recipe.card import Card, Disease
 from medlt.recipe.data_settings import DataSettings
 from medlt.run.findings import Finding, FlowStep
@@ -115,8 +114,6 @@ def _read(path: Path, settings: DataSettings) -> tuple[pd.DataFrame, dict[str, s
         return 1 + header_score(cells, named) + len(class_columns(cells, [])) if is_header else 0
 
     table = read_table(path, settings, is_header=score, expected=_EXPECTED)
-    if "method_predicted" in table:  # written by medlt, which guards text against spreadsheets
-        table = table.map(unguarded)
     found = {}
     for role, names in (_OWN_COLUMNS | ({} if named["label"] else {"label": _TRUTH})).items():
         if len(matches := [column for column in table if name_key(column) in names]) > 1:

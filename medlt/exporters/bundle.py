@@ -30,6 +30,7 @@ _REQUIRED = (
     "pydantic",
     "pydicom",
     "pyyaml",
+    "scipy",
     "tifffile",
 )
 _SCHEMA = "https://github.com/Project-MONAI/MONAI-extra-test-data/releases/download/0.8.1/meta_schema_20240725.json"

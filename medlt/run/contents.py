@@ -76,7 +76,8 @@ class Contents:
         self.read_info()
         for name in self._present(_FILES):
             self.verified(self.path / name)
-        self.read_recipe(), self.read_split(), self.read_history()
+        for read in (self.read_recipe, self.read_split, self.read_history):  # which checks those with no digest
+            read()
 
     def read_info(self) -> RunInfo:
         with explained(file := self.path / self.info_name):

@@ -28,7 +28,6 @@ class TrainedModel(nn.Module):
         super().__init__()
         recipe = recipe.as_probe() if fitted.kept_probe else recipe
         self.recipe, self.fitted = recipe, fitted
-        recipe = recipe.as_probe() if fitted.kept_probe else recipe
         with _building, torch.random.fork_rng(devices=[]):  # building a network draws numbers that are the caller's
             backbone = backbone_for(recipe, load_weights=False)
             self.method = build_method(recipe, backbone, torch.tensor(fitted.class_counts))

@@ -81,6 +81,7 @@ def bundles(tmp_path_factory):
     return {run: medlt.export(run, format="bundle", out=run.with_suffix(".bundle")) for run in runs}
 
 
+@pytest.mark.slow
 def test_each_bundle_in_one_process_uses_its_own_model_from_any_folder(bundles, tmp_path, monkeypatch):
     (first, one), (second, other) = bundles.items()
     Image.fromarray(np.random.default_rng(0).integers(0, 256, (40, 50, 3), dtype=np.uint8)).save(tmp_path / "a.png")
@@ -97,6 +98,7 @@ def test_each_bundle_in_one_process_uses_its_own_model_from_any_folder(bundles, 
         np.testing.assert_allclose(probabilities(found), probabilities(expected), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_bundle_has_what_monais_specification_requires_and_medlts_code_unchanged(bundles):
     run, bundle = next(iter(bundles.items()))
     metadata = json.loads((bundle / "configs/metadata.json").read_bytes())
@@ -116,6 +118,7 @@ def test_a_bundle_has_what_monais_specification_requires_and_medlts_code_unchang
     )
 
 
+@pytest.mark.slow
 def test_a_bundle_refuses_a_model_that_is_not_its_own(bundles, monkeypatch):
     bundle = next(iter(bundles.values()))
     config = json.loads((bundle / "configs/inference.json").read_bytes())

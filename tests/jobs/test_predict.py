@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 import medlt
 from medlt.cli import app
-from medlt.files import read_own_csv
+from medlt.files import read_own_csv, write_csv
 from medlt.run.folder import Run
 from medlt.trained import prediction
 from medlt.trained.scorer import Scorer
@@ -183,3 +183,6 @@ def test_a_class_that_looks_like_a_formula_is_marked_in_the_file_alone(folder, t
     assert set(table["predicted"]) <= {"-ve", "+ve"} and list(table)[2:4] == ["p_-ve", "p_+ve"]
     assert f".png,'{table['predicted'][0]}," in (tmp_path / "p.csv").read_text()
     assert read_own_csv(tmp_path / "p.csv")["predicted"].tolist() == table["predicted"].tolist()
+    write_csv(tmp_path / "l.csv", table.assign(label=["-ve", "+ve", "-ve"]))
+    scored = Run(medlt.evaluate(tmp_path / "l.csv", out=tmp_path / "scored")).read_predictions()
+    assert scored["predicted"].tolist() == table["predicted"].tolist() and set(scored["label"]) == {"-ve", "+ve"}

@@ -4,7 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from monai.visualize import SmoothGrad
 from PIL import Image
+from scipy.ndimage import gaussian_filter
 from sklearn.decomposition import PCA
 
 import medlt
@@ -129,6 +131,18 @@ def test_saliency_finds_a_planted_sign(backbone, method, channels, tmp_path):
     for row, column in [(0, 0), (0, 1), (1, 0), (1, 1)]:
         heat = saliency(planted(torch.tensor([[row, column]] * 2))[1], 1)
         assert heat.reshape(2, 32, 2, 32).sum((1, 3)).argmax() == 2 * row + column
+
+
+def test_a_backbone_with_no_stages_gets_monais_smoothgrad_without_the_shared_generator(tmp_path):
+    model, pixels = load_model(untrained_run(tmp_path)), torch.randint(0, 256, (3, 32, 32), dtype=torch.uint8)
+    model.method.backbone.stages = []
+    saliency, before = Saliency(model), torch.get_rng_state()
+    heat = saliency(pixels, 1)
+    assert torch.get_rng_state().equal(before)
+    torch.manual_seed(0)
+    gradients = SmoothGrad(saliency.tapped, n_samples=4, verbose=False)(pixels[None] / 255, 1)
+    expected = gaussian_filter(gradients[0].sum(0).numpy(), sigma=1)
+    np.testing.assert_allclose(heat, expected / expected.max(), atol=1e-3)
 
 
 def test_a_volume_shows_the_slice_with_the_evidence():

@@ -79,6 +79,16 @@ def test_stored_conformal_scores_are_those_of_the_tables_with_each_group_once(fo
         assert [threshold_for(scores, 0.6) for scores in stored] == expected.thresholds.tolist()
 
 
+def test_a_class_with_no_validation_case_is_in_every_set_and_a_warning_says_so(arrays, tmp_path):
+    run = Run(untrained_run(tmp_path))
+    run.write_split(run.read_split().query("label != 'c'"))
+    run.write_predictions(run.read_predictions().query("label != 'c'"))
+    run.finish(run.read_info())
+    table = medlt.load(tmp_path).predict(arrays, sensitivity=0.5)
+    assert table["conformal_set"].str.endswith("c").all()
+    assert table.attrs["warnings"][0].startswith("Every conformal set holds c:")
+
+
 def test_images_in_memory_get_the_answers_of_their_files(model, arrays, tmp_path):
     files = [tmp_path / name for name in ("0.png", "1.png", "2.dcm")]
     for array, file in zip(arrays[:2], files, strict=False):

@@ -17,6 +17,7 @@ import pandas as pd
 from medlt.data.sources.headers import Header, HeaderTest, Row, best_header, no_header, rejoined
 from medlt.data.sources.merged_cells import fill_merged
 from medlt.errors import MedltError, listing, nearest
+from medlt.files import unguarded
 from medlt.recipe.data_settings import DataSettings, as_flag
 
 MAX_BYTES = 256 * 2**20  # for a workbook, once unpacked
@@ -194,7 +195,7 @@ def _frame(path: Path, header: Header, body: Iterable[Row], most: int | None) ->
                 "Name every column, and put quotation marks around text that holds the separator."
             )
         lines.append(line)
-        rows.append(cells[:width])
+        rows.append([unguarded(cell) if cell[:1] == "'" else cell for cell in cells[:width]])  # as medlt marks `-ve`
         _require_below(path, len(rows) * width, MAX_CELLS, "cells")
         if len(rows) == most:
             break
