@@ -35,7 +35,7 @@ class Saliency:
                 # SmoothGrad. MONAI's own draws its noise from the generator that the whole process shares.
                 noise = torch.randn(4, *image.shape, generator=torch.Generator().manual_seed(0)).to(image.device)
                 copies = image + _NOISE * (image.max() - image.min()) * noise
-                gradients = torch.stack([VanillaGrad(self.tapped)(copy, target) ** 2 for copy in copies]).mean(0)
+                gradients = torch.stack([VanillaGrad(self.tapped)(copy, target) for copy in copies]).norm(dim=0)
                 heat = gaussian_filter(gradients[0].sum(0).cpu().numpy(), sigma=image.shape[-1] / 32)
         return heat / heat.max() if heat.max() > 0 else np.zeros_like(heat)
 
