@@ -79,7 +79,7 @@ def read_own_csv(path: Path) -> pd.DataFrame:
 
 def unguarded(cell: str) -> str:
     """A cell's text without the mark that kept a spreadsheet from running it."""
-    return _GUARD.sub("", cell)
+    return _GUARD.sub("", cell) if cell.startswith("'") else cell  # the check is far quicker than the pattern
 
 
 def read_yaml(path: Path) -> dict[str, Any]:

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from math import isinf
 
 import numpy as np
-from sklearn.metrics import average_precision_score
 
 from medlt.metrics.intervals import Estimate, bounded, clopper_pearson, count_groups, kish_size, proportion, ratio
 
@@ -66,7 +65,9 @@ def average_precision(truth: np.ndarray, scores: np.ndarray, groups: np.ndarray)
     sick, well = truth == 1, truth == 0
     if not (sick.any() and well.any()):
         return Estimate()
-    value = min(float(average_precision_score(sick[sick | well], scores[sick | well])), 1.0)
+    # As scikit-learn's, whose checks on its input take seconds over hundreds of classes.
+    hits, false_alarms = (len(own) - np.sort(own).searchsorted(scores[sick]) for own in (scores[sick], scores[well]))
+    value = float(np.mean(hits / (hits + false_alarms)))
     limits = clopper_pearson(value, kish_size(groups[sick]))
     return Estimate(value, *limits, int(sick.sum()), count_groups(groups[sick]))
 

@@ -8,6 +8,7 @@ from medlt.metrics.cases import Cases
 from medlt.metrics.detection import auroc, average_precision, detection
 from medlt.metrics.intervals import Estimate, bounded, mean_over_classes
 
+_TINY = 2  # groups
 Figures = dict[str, Estimate]  # by the names in metrics.csv
 
 
@@ -25,16 +26,28 @@ def score_classes(cases: Cases) -> Scores:
         | {"auroc": auroc(truth, scores, groups), "average_precision": average_precision(truth, scores, groups)}
         for truth, calls, scores in zip(cases.truths.T, cases.calls.T, cases.probabilities.T, strict=True)
     ]
-    means = {f"macro_{name}": mean_over_classes([own[name] for own in classes], groups) for name in ("f1", "auroc")}
-    balanced = balanced_accuracy([own["sensitivity"] for own in classes], groups)
-    return Scores(classes, {"balanced_accuracy": balanced} | means)
+    found = [own["sensitivity"] for own in classes]
+    overall = {"balanced_accuracy": balanced_accuracy(found, groups)}
+    for name in ("f1", "auroc"):
+        figures = [own[name] for own in classes]
+        overall[f"macro_{name}"] = _with_tiny_classes(mean_over_classes(figures, groups), figures, found)
+    return Scores(classes, overall)
 
 
 def balanced_accuracy(sensitivities: list[Estimate], groups: np.ndarray) -> Estimate:
     known = [estimate for estimate in sensitivities if estimate.known]
     mean = mean_over_classes(known, groups)
-    if not known or min(estimate.groups for estimate in known) > 2:
+    if not known or min(estimate.groups for estimate in known) > _TINY:
         return mean
     # One or two groups cannot show a class's spread, so the mean is held to the precision of a plain proportion.
     plain = bounded(mean.value, np.sqrt([mean.value * (1 - mean.value) / mean.assumed_size]), mean.assumed_size, groups)
-    return replace(mean, low=min(mean.low, plain.low), high=max(mean.high, plain.high))
+    return _with_tiny_classes(
+        replace(mean, low=min(mean.low, plain.low), high=max(mean.high, plain.high)), known, known
+    )
+
+
+def _with_tiny_classes(mean: Estimate, figures: list[Estimate], sensitivities: list[Estimate]) -> Estimate:
+    """A class of one or two groups shows no spread of its own, so in a difference the spread between classes counts."""
+    known = [(own.value, size.groups) for own, size in zip(figures, sensitivities, strict=True) if own.known]
+    between = [(value - mean.value) / len(known) for value, groups in known if groups <= _TINY]
+    return replace(mean, influence=np.r_[mean.influence, between])

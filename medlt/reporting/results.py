@@ -156,7 +156,7 @@ def read_results(run: Run) -> Results:
     _require_columns(run, "split.csv", split, _SPLIT_COLUMNS[:-1])
     expected = ["id", "split", "label", "predicted", *info.task.probability_columns]
     _require_columns(run, "predictions.csv", predictions, expected)
-    split, predictions = (table if "fold" in table else table.assign(fold=0) for table in (split, predictions))
+    split, predictions = (table if "fold" in table else table.copy().assign(fold=0) for table in (split, predictions))
     validation, test = (_read_cases(run, info, split, predictions, part) for part in ("val", "test"))
     if not len(validation) and not len(test):
         raise MedltError(f"The predictions.csv of {run.path} has no rows: expected 'val' or 'test' rows.")

@@ -1,8 +1,12 @@
+from itertools import combinations
+
 import numpy as np
 import pytest
 from sklearn import metrics
 
+from medlt.metrics.intervals import paired_difference
 from medlt.metrics.one_label import confusion_matrix, matthews_correlation, quadratic_kappa, score
+from medlt.metrics.overall import score_classes
 from tests.metrics.synthetic_cases import make_cases, random_cases
 
 
@@ -62,3 +66,23 @@ def test_kappa_keeps_the_distance_across_an_absent_grade():
     grades, true, called = np.array([0, 1, 4]), [0, 0, 1, 1, 2, 2], [0, 1, 1, 1, 1, 2]
     expected = metrics.cohen_kappa_score(grades[true], grades[called], labels=range(5), weights="quadratic")
     assert quadratic_kappa(make_cases(true, np.eye(3)[called]), [0, 1, 4]).value == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("cases_each", [1, 2])
+def test_equally_good_models_seldom_differ_though_every_class_is_tiny(cases_each):
+    rng, labels = np.random.default_rng(0), np.repeat(np.arange(30), cases_each)
+
+    def model():
+        return score_classes(make_cases(labels, 2 * np.eye(30)[labels] + rng.normal(size=(len(labels), 30)))).overall
+
+    pairs = list(combinations([model() for _ in range(12)], 2))
+    for name in ("balanced_accuracy", "macro_f1", "macro_auroc"):
+        changes = [paired_difference(first[name], second[name]) for first, second in pairs]
+        assert np.mean([change.low <= 0 <= change.high for change in changes]) >= 0.9
+
+
+def test_average_precision_matches_scikit_learn_where_scores_tie():
+    cases = random_cases(3)
+    cases = make_cases(cases.labels, cases.probabilities.round(1))
+    expected = metrics.average_precision_score(cases.truths, cases.probabilities, average=None)
+    assert [own["average_precision"].value for own in score_classes(cases).classes] == pytest.approx(expected)

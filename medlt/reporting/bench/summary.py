@@ -7,7 +7,7 @@ from itertools import islice
 
 import numpy as np
 
-from medlt.metrics.intervals import Estimate, mean_over_classes, proportion
+from medlt.metrics.intervals import Estimate, proportion
 from medlt.metrics.long_tail import classes_by_band
 from medlt.metrics.overall import balanced_accuracy
 from medlt.metrics.seeds import difference_over_seeds, spread
@@ -100,7 +100,7 @@ def _figures(results: Results, rare: list[int]) -> dict[Key, Estimate]:
     for decision, calls in decisions.items():
         found = [proportion(own, cases.groups, truth == 1) for own, truth in zip(calls.T, cases.truths.T, strict=True)]
         figures[decision, "", "balanced_accuracy"] = balanced_accuracy(found, cases.groups)
-        figures[decision, "", "rare_sensitivity"] = mean_over_classes([found[index] for index in rare], cases.groups)
+        figures[decision, "", "rare_sensitivity"] = balanced_accuracy([found[index] for index in rare], cases.groups)
         figures |= {(decision, code, "sensitivity"): own for code, own in zip(codes, found, strict=True)}
     figures["", "", "macro_auroc"] = results.scores.overall["macro_auroc"]
     return figures | {

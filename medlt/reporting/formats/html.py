@@ -15,6 +15,7 @@ from medlt.reporting.document import Document
 NAMES, POSITION = ("html",), 1
 _PAGE = "formats/page.html"
 _MOST_ROWS = 100  # a longer table starts folded
+_FOLDED = Markup('<details class="long"><summary>Show the table of {:,} rows</summary>{}</details>')
 _AREA = _LEFT, _RIGHT, _TOP, _BOTTOM = 42, 210, 8, 168  # for plotting, in a picture of 224 by 204
 
 
@@ -24,8 +25,8 @@ def render(document: Document) -> bytes:
 
     def draw_one(block: Block) -> Markup:
         drawn = (macros.get(block.look) or macros[type(block).__name__])(block)
-        is_long = isinstance(block, Table) and len(block.rows) > _MOST_ROWS
-        return Markup("<details><summary>Show the table</summary>{}</details>").format(drawn) if is_long else drawn
+        rows = len(block.rows) if isinstance(block, Table) else 0
+        return _FOLDED.format(rows, drawn) if rows > _MOST_ROWS else drawn
 
     environment = Environment(loader=PackageLoader("medlt.reporting", ""), autoescape=True, undefined=StrictUndefined)
     environment.filters |= {"rich": _rich, "base64": lambda content: b64encode(content).decode()}

@@ -114,7 +114,8 @@ class Summary(Section):
         )
         usable = [condition for condition in self.analysis.conditions if condition.auroc.known]
         stated = [condition for condition in usable if condition.stated_prevalence]
-        for condition in stated[:3] or questions[:1] or sorted(usable, key=lambda each: each.share)[:1]:
+        rarest = sorted(usable, key=lambda each: (self.results.too_many_to_list and each.too_few, each.share))
+        for condition in stated[:3] or questions[:1] or rarest[:1]:
             prevalence = condition.stated_prevalence or 0.02
             if (ppv := condition.as_is.detection.ppv_at(prevalence)).known:
                 yield Paragraph(
