@@ -61,7 +61,7 @@ class Cases:
         return np.where((own == 1).any(axis=1), 1, own.max(axis=1))
 
     def called(self, positive: Sequence[int]) -> np.ndarray:
-        return self.calls[:, list(positive)].any(axis=1)
+        return np.asarray(self.calls[:, list(positive)].any(axis=1))
 
     def scores(self, positive: Sequence[int]) -> np.ndarray:
         return self.probabilities[:, list(positive)].sum(axis=1)
