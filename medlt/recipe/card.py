@@ -9,6 +9,8 @@ from pydantic import model_validator
 
 from medlt.settings import Settings
 
+TaskName = Literal["single-label", "multi-label"]
+
 
 class Disease(Settings):
     code: str
@@ -40,16 +42,32 @@ class Columns(Settings):
     split: str | None = None
 
 
+class PlainName(Settings):
+    """What a report calls a metadata column and its values."""
+
+    name: str
+    values: dict[str, str] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _text_is_the_name(cls, values: Any) -> Any:
+        return {"name": values} if isinstance(values, str) else values
+
+
 class Card(Settings):
     format_version: Literal[1] = 1
     name: str
     title: str = ""
     modality: str = ""
+    task: TaskName = "single-label"
     classes: tuple[Disease, ...]
+    mined_labels: bool = False  # software took the labels from reports
     ordinal: bool = False
     questions: tuple[Question, ...] = ()
     group_noun: str = "group"  # what makes images dependent: "lesion", "patient"
     metadata: tuple[str, ...] = ()
+    plain_names: dict[str, PlainName] = {}  # by metadata column
+    reader: str | None = None  # the label table's column of a human reader's answers
     licence: str = ""
     citation: str = ""
     synthetic: bool = False
@@ -71,6 +89,12 @@ class Card(Settings):
         grades = [place if disease.grade is None else disease.grade for place, disease in enumerate(self.classes)]
         return grades if self.ordinal else None
 
+    def plain_name(self, column: str) -> str:
+        return self.plain_names[column].name if column in self.plain_names else column
+
+    def plain_value(self, column: str, value: str) -> str:
+        return self.plain_names[column].values.get(value, value) if column in self.plain_names else value
+
     def keeping(self, codes: Collection[str]) -> Self:
         """The card with only these classes, and the questions that still divide them."""
         questions = [
@@ -84,6 +108,8 @@ class Card(Settings):
 
     @model_validator(mode="after")
     def _check_grades(self) -> Self:
+        if self.ordinal and self.task == "multi-label":
+            raise ValueError("expected grades or several findings in an image, found both ordinal and multi-label")
         if self.grades and self.grades != sorted(set(self.grades)):
             raise ValueError(f"expected the classes' grades to rise, found {self.grades}")
         return self

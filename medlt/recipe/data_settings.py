@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 import yaml
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
+from medlt.recipe.card import TaskName
 from medlt.settings import Settings
 
 
@@ -17,6 +18,7 @@ def _as_list(value: Any) -> Any:
 
 
 Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
+Marking = Literal["unknown", "negative", "positive"]
 
 
 def as_flag(name: str, value: str | list[str]) -> str:
@@ -30,6 +32,9 @@ def as_flag(name: str, value: str | list[str]) -> str:
 
 
 class DataSettings(Settings):
+    task: TaskName | None = None  # None is the card's, or what the table plainly is
+    corrections: str | None = None  # a table of verdicts, as `medlt review` writes it
+    correct_test_labels: bool = False
     conflicts: Literal["keep", "drop", "majority", "refuse"] = "keep"
     use_given_split: bool = True
     group_pattern: str | None = None  # a regular expression that finds the patient in an image's id
@@ -47,6 +52,9 @@ class DataSettings(Settings):
     metadata_columns: Names | None = None
     unlabelled: Literal["refuse", "skip"] = "refuse"
     joined_labels: Literal["refuse", "skip", "classes"] = "refuse"  # for cells such as `Effusion|Mass`
+    finding_columns: Names = ()  # of a multi-label table with a column for each finding
+    uncertain: Marking = "unknown"  # what -1 means in such a column
+    unmentioned: Marking | None = None  # and an empty cell; None is negative where no cell holds a 0, else unknown
     encoding: str = "utf-8"
     sheet: str | None = None
 
@@ -88,6 +96,8 @@ class SplitSettings(Settings):
     val: float = Field(0.1, gt=0, lt=1)
     test: float = Field(0.2, gt=0, lt=1)
     folds: int = Field(1, ge=1, le=100)  # 1 is a single split
+    hold_out: str | None = None  # COLUMN=VALUE: the images to test on
+    from_run: str | None = None  # a run whose split is kept
     protocol: Literal["clt", "alt", "glt"] | None = None
     attributes: Names = ()  # a protocol's metadata columns; without them, attributes are k-means clusters
     cluster_backbone: str | None = None  # a pretrained one for those clusters, in place of the recipe's own
