@@ -1,10 +1,12 @@
-"""Small charts, as axes and points that a format draws. Series differ by dash or marker, never by colour alone."""
+"""Figures, as axes and points that a format draws. Series differ by dash or marker, never by colour alone."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from math import ceil, floor, log10
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from medlt.metrics.intervals import Estimate
@@ -39,22 +41,93 @@ class Axis:
         return start + (np.asarray(values, float) - self.ticks[0]) / (self.ticks[-1] - self.ticks[0]) * (end - start)
 
 
+class Series(NamedTuple):
+    """Those of a chart that share a `label` share a colour, and one entry of the legend."""
+
+    x: ArrayLike
+    y: ArrayLike
+    marker: str  # none for a line
+    style: str  # a line is `line`, `reference`, `dotted` or `whisker`; a mark `solid`, `hollow`, `large` or `scatter`
+    label: str
+
+
+@dataclass(kw_only=True)
+class Figure:
+    """As a file of its own, it is called `name`."""
+
+    name: str = ""
+    caption: str = ""
+
+    def points(self) -> pd.DataFrame:
+        """What is drawn, as a table."""
+        raise NotImplementedError
+
+
 @dataclass
-class Chart:
+class Chart(Figure):
     title: str
     x: Axis
     y: Axis
-    series: list[tuple[ArrayLike, ArrayLike, str, str]] = field(default_factory=list)  # x, y, marker if any, style
-    legend: list[tuple[str, str]] = field(default_factory=list)  # marker and label
+    series: list[Series] = field(default_factory=list)
+    legend: list[tuple[str, str]] = field(default_factory=list)  # on the page: marker and label
 
-    def line(self, x: ArrayLike, y: ArrayLike, style: str = "line") -> "Chart":
-        return self.marks(x, y, "", style)
+    def line(self, x: ArrayLike, y: ArrayLike, style: str = "line", label: str = "") -> "Chart":
+        return self.marks(x, y, "", style, label)
 
-    def marks(self, x: ArrayLike, y: ArrayLike, marker: str = "circle", style: str = "solid") -> "Chart":
-        self.series.append((x, y, marker, style))
+    def marks(
+        self, x: ArrayLike, y: ArrayLike, marker: str = "circle", style: str = "solid", label: str = ""
+    ) -> "Chart":
+        self.series.append(Series(x, y, marker, style, label))
         return self
 
-    def estimates(self, x: Sequence[float], estimates: Sequence[Estimate]) -> "Chart":
+    def estimates(self, x: Sequence[float], estimates: Sequence[Estimate], label: str = "") -> "Chart":
         for position, estimate in zip(x, estimates, strict=True):
-            self.line([position] * 2, [estimate.low, estimate.high], "whisker")
-        return self.marks(x, [estimate.value for estimate in estimates])
+            self.line([position] * 2, [estimate.low, estimate.high], "whisker", label)
+        return self.marks(x, [estimate.value for estimate in estimates], label=label)
+
+    def points(self) -> pd.DataFrame:
+        tables = []
+        for x, y, marker, style, label in self.series:
+            kind = marker or ("interval" if style == "whisker" else style)
+            tables.append(pd.DataFrame({"series": label, "drawn_as": kind, "x": np.asarray(x), "y": np.asarray(y)}))
+        return pd.concat(tables, ignore_index=True)
+
+
+class ForestRow(NamedTuple):
+    heading: str  # shared by neighbouring rows
+    label: str
+    estimates: Sequence[Estimate]  # one for each panel; an unknown one is not drawn
+
+
+@dataclass
+class Forest(Figure):
+    """Panels side by side, each from 0 to 1. A dot is hollow where it rests on fewer than `few` groups."""
+
+    title: str
+    panels: Sequence[str]
+    rows: Sequence[ForestRow]
+    few: int = 0
+
+    def points(self) -> pd.DataFrame:
+        return pd.DataFrame(
+            {"heading": heading, "row": label, "panel": panel}
+            | {name: getattr(estimate, name) for name in ("value", "low", "high", "n", "groups")}
+            for heading, label, estimates in self.rows
+            for panel, estimate in zip(self.panels, estimates, strict=True)
+        )
+
+
+@dataclass
+class Matrix(Figure):
+    """Counts in a square, each shaded by its share."""
+
+    title: str
+    down: str
+    across: str
+    labels: Sequence[str]
+    counts: np.ndarray
+    shares: np.ndarray
+
+    def points(self) -> pd.DataFrame:
+        cells = pd.MultiIndex.from_product([self.labels] * 2, names=["row", "column"])
+        return pd.DataFrame({"count": self.counts.ravel(), "share": self.shares.ravel()}, cells).reset_index()

@@ -11,6 +11,7 @@ import pandas as pd
 from medlt.reporting.analysis import Analysis
 from medlt.reporting.blocks import Block, Heading, Paragraph, Table, unboxed, without_private
 from medlt.reporting.cautions import caveats, warning_lines
+from medlt.reporting.charts import Figure
 from medlt.reporting.sections import Row, Section
 from medlt.reporting.sections.figures import footnotes, headline_table, main_table
 from medlt.reporting.wording import DISCLAIMER
@@ -42,6 +43,10 @@ class Document:
         """What is undefined or infinite becomes empty, and a table with no rows is left out."""
         tables = {name: pd.DataFrame(list(rows)) for section in self.sections for name, rows in section.data().items()}
         return {name: list(map(_finite, table.to_dict("records"))) for name, table in tables.items() if len(table)}
+
+    @cached_property
+    def figures(self) -> list[Figure]:
+        return [figure for section in self.sections for figure in section.figures()]
 
     def abstract(self) -> tuple[list[str], Table, Table, list[str]]:
         """What a file for a paper begins with: a caption and warnings, the main and overall tables, and notes."""

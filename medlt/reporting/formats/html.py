@@ -48,7 +48,7 @@ def _tags(look: str) -> tuple[str, str]:
 
 def _paths(chart: Chart) -> Iterator[tuple[str, str]]:
     """The CSS class and SVG path of each series."""
-    for x, y, marker, style in chart.series:
+    for x, y, marker, style, _ in chart.series:
         points = np.column_stack([chart.x.place(x, _LEFT, _RIGHT), chart.y.place(y, _BOTTOM, _TOP)])
         places = [f"{across:.1f} {down:.1f}" for across, down in points[np.isfinite(points).all(axis=1)].tolist()]
         if places and marker:

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 from medlt.metrics.intervals import Estimate
 from medlt.reporting.analysis import Analysis
 from medlt.reporting.blocks import Block
+from medlt.reporting.charts import Figure
 from medlt.reporting.wording import level, plural
 
 Row = dict[str, Any]
@@ -28,6 +29,10 @@ class Section:
 
     def brief(self) -> Iterable[Block]:
         """What it says in the terminal."""
+        return ()
+
+    def figures(self) -> Iterable[Figure]:
+        """Its figures for a paper, each with a name and a caption. They hold no ids."""
         return ()
 
     def data(self) -> Mapping[str, Iterable[Row]]:
