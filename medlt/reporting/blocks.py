@@ -36,6 +36,7 @@ class Table(Block):
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     text_columns: int = 1  # figures follow them
+    caption: str = ""  # for a paper, where the heading above it does not say what it holds
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ LABELS = {
     "quadratic_kappa": "Quadratic kappa",
     "brier": "Brier score",
     "calibration_error": "Calibration error",
+    "balanced_log_loss": "Balanced log loss",
 }
 MAIN_FIGURES = ("sensitivity", "specificity", "ppv", "npv", "f1", "auroc")
 HEADLINE_FIGURES = ("balanced_accuracy", "accuracy", "macro_f1", "macro_auroc", "quadratic_kappa")
