@@ -61,8 +61,12 @@ class Contents:
     def tracker_folder(self) -> Path:
         return self.path / "logs"
 
+    @property
+    def report_folder(self) -> Path:
+        return self.path / "report"
+
     def report_file(self, extension: str) -> Path:
-        return self.path / "report" / ("metrics.csv" if extension == "csv" else f"report.{extension}")
+        return self.report_folder / ("metrics.csv" if extension == "csv" else f"report.{extension}")
 
     def verified(self, file: Path) -> Path:
         return self._digests.verified(file)

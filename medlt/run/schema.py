@@ -5,11 +5,13 @@ from importlib.metadata import version
 from platform import python_version
 from typing import Literal
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from medlt.recipe.card import Card
+from medlt.recipe.card import Card, Question
 from medlt.run.findings import Finding, FlowStep
-from medlt.tasks.base import Task
+from medlt.run.provenance import Provenance
+from medlt.tasks.base import Task, Temperature
 from medlt.tasks.registry import task_for
 
 FORMAT_VERSION = 2
@@ -21,19 +23,27 @@ def _versions() -> dict[str, str]:
 
 
 class FittedModel(BaseModel):
-    """What was chosen on validation data for one fold. Probabilities are softmax(logits / temperature + offsets)."""
+    """What was chosen on validation data for one fold. Calibrated logits are logits / temperature + offsets."""
 
     fold: int | None = None
     epoch: int
     chosen_by: Literal["validation", "last"]
     kept_probe: bool = False  # the model is the linear probe on frozen features, and not the recipe's method
     class_counts: list[int]  # training images, in the order of the classes
-    temperature: float
+    known_counts: list[int] | None = None  # training images for which each class is known; by default their sum
+    temperature: Temperature
     offsets: list[float]
+    thresholds: list[float] | None = None  # from `Task.choose_thresholds`
 
     @property
     def prevalence(self) -> list[float]:
-        return [images / sum(self.class_counts) for images in self.class_counts]
+        known = self.known_counts or [sum(self.class_counts)] * len(self.class_counts)
+        return [images / max(among, 1) for images, among in zip(self.class_counts, known, strict=True)]
+
+    @property
+    def cutoffs(self) -> list[float]:
+        """What `Task.decide` holds each probability against."""
+        return self.thresholds or self.prevalence
 
 
 class RunInfo(BaseModel):
@@ -54,14 +64,30 @@ class RunInfo(BaseModel):
     device: str = ""
     timings: dict[str, float] = {}  # seconds
     findings: list[Finding] = []
+    provenance: Provenance = Provenance()
     flow: list[FlowStep] = []
     projections: tuple[str, ...] = ()  # that the model takes, in the order of its channels
     pictures_screened: bool = True  # images marked BurnedInAnnotation were kept out of mistakes.json
     models: list[FittedModel] = []
+    table_thresholds: dict[int, list[float]] = {}  # of a `table`, from its validation rows: by fold, 0 without folds
 
     @property
     def task(self) -> Task:
         return task_for(self.card)
+
+    @property
+    def questions(self) -> list[Question]:
+        """The card's, and those of the task that the card does not already ask."""
+        own = self.card.questions
+        asked = [(question.code, set(question.positive)) for question in own]
+        more = [q for q in self.task.questions if all(q.code != code and set(q.positive) != of for code, of in asked)]
+        return [*own, *more]
+
+    def cutoffs(self, folds: np.ndarray) -> np.ndarray | None:
+        """For `Task.decide`, a row for each entry of `folds`. A table has them only where it set thresholds."""
+        by_fold = {fitted.fold or 0: fitted.cutoffs for fitted in self.models} or self.table_thresholds
+        present, position = np.unique(folds, return_inverse=True)
+        return np.array([by_fold[fold] for fold in present])[position] if by_fold else None
 
 
 class Mistake(BaseModel):

@@ -3,12 +3,17 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from medlt.recipe.card import Question
+
 PROBABILITY_PREFIX = "p_"
+TRUTH_PREFIX = "y_"
+Temperature = float | list[float]  # one for all classes, or one for each
 
 
 @dataclass(frozen=True)
@@ -19,10 +24,22 @@ class Task(ABC):
     """
 
     codes: Sequence[str]
+    exclusive: ClassVar[bool]  # whether one class rules out the others
+    activation: ClassVar[str]  # what turns logits into probabilities
 
     @property
     def probability_columns(self) -> list[str]:
         return [PROBABILITY_PREFIX + code for code in self.codes]
+
+    @property
+    def questions(self) -> tuple[Question, ...]:
+        """Those that every dataset of this kind raises, whatever its card asks."""
+        return ()
+
+    @property
+    @abstractmethod
+    def neutral_prior(self) -> np.ndarray:
+        """The prior of logits that carry none."""
 
     @abstractmethod
     def truths(self, cells: Iterable[str]) -> np.ndarray:
@@ -30,7 +47,15 @@ class Task(ABC):
 
     @abstractmethod
     def cells(self, calls: np.ndarray) -> np.ndarray:
-        """The text for a `label` or `predicted` column."""
+        """The text for a `label` or `predicted` column. Truths may stand for the calls."""
+
+    def label_columns(self, cells: Iterable[str]) -> pd.DataFrame:
+        """How `predictions.csv` states the labels that a split holds in these cells."""
+        return pd.DataFrame({"label": list(cells)}, dtype=object)
+
+    def stated_truths(self, predictions: pd.DataFrame) -> np.ndarray:
+        """Reads what `label_columns` wrote."""
+        return self.truths(predictions["label"])
 
     @abstractmethod
     def class_rows(self, rows: pd.DataFrame) -> pd.DataFrame:
@@ -43,21 +68,51 @@ class Task(ABC):
     @abstractmethod
     def calibrate(
         self, logits: np.ndarray, truths: np.ndarray, prevalence: np.ndarray, declared_prior: np.ndarray
-    ) -> tuple[float, np.ndarray]:
+    ) -> tuple[Temperature, np.ndarray]:
         """The temperature and offsets for `probabilities`, fitted on validation images."""
 
     @abstractmethod
-    def probabilities(self, logits: np.ndarray, temperature: float, offsets: ArrayLike) -> np.ndarray:
+    def probabilities(self, logits: np.ndarray, temperature: Temperature, offsets: ArrayLike) -> np.ndarray:
         """Calibrated, at the training prevalence."""
 
     @abstractmethod
-    def decide(self, probabilities: np.ndarray, prevalence: ArrayLike, rule: str) -> np.ndarray:
-        """The calls under a recipe's `decision_rule`."""
+    def activate(self, logits: Any) -> Any:
+        """The probabilities of a torch tensor of calibrated logits, in steps that an export can trace."""
+
+    @abstractmethod
+    def risk(self, probabilities: Any, positive: Sequence[int]) -> Any:
+        """The probability of any of these classes. It takes an array or a torch tensor."""
+
+    def choose_thresholds(self, probabilities: np.ndarray, truths: np.ndarray) -> list[float] | None:
+        """Each class's threshold for the `balanced` rule, from validation images. None where classes compete."""
+        return None
+
+    def thresholds(self, cutoffs: ArrayLike, rule: str) -> np.ndarray | None:
+        """The probability from which `decide` calls each class. None where classes compete."""
+        return None
+
+    @abstractmethod
+    def decide(self, probabilities: np.ndarray, cutoffs: ArrayLike, rule: str) -> np.ndarray:
+        """The calls under a recipe's `decision_rule`. `cutoffs` are a `FittedModel`'s, or a row of them per image."""
 
     @abstractmethod
     def own_calls(self, logits: np.ndarray) -> np.ndarray:
         """The calls of a method's uncalibrated logits."""
 
     @abstractmethod
+    def class_losses(self, probabilities: np.ndarray, truths: np.ndarray, prevalence: np.ndarray) -> np.ndarray:
+        """Each image's log loss with the prevalence taken out, in each stratum that it is in, and NaN in the others.
+
+        The strata are the classes, or each finding's cases and then each finding's other images. `prevalence` may
+        have a row for each image.
+        """
+
     def balanced_losses(self, probabilities: np.ndarray, truths: np.ndarray, prevalence: np.ndarray) -> np.ndarray:
         """A term for each image. Their sum is the log loss, were all classes equally common."""
+        losses = self.class_losses(probabilities, truths, prevalence)
+        sizes = (~np.isnan(losses)).sum(0)
+        return np.asarray(np.nansum(losses / sizes.clip(1), axis=1) / max(np.count_nonzero(sizes), 1))
+
+    @abstractmethod
+    def balanced_accuracy(self, probabilities: np.ndarray, truths: np.ndarray, prevalence: np.ndarray) -> float:
+        """The share of right answers, were all classes equally common."""

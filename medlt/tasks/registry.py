@@ -2,8 +2,9 @@
 
 from medlt.recipe.card import Card
 from medlt.tasks.base import Task
+from medlt.tasks.multi_label import MultiLabel
 from medlt.tasks.single_label import SingleLabel
 
 
 def task_for(card: Card) -> Task:
-    return SingleLabel(card.codes)
+    return MultiLabel(card.codes) if card.task == "multi-label" else SingleLabel(card.codes)

@@ -1,7 +1,8 @@
 """Each image has exactly one class."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from statistics import multimode
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,10 +10,16 @@ from numpy.typing import ArrayLike
 from scipy.special import softmax
 
 from medlt.metrics.calibration import fit_calibration
-from medlt.tasks.base import Task
+from medlt.tasks.base import Task, Temperature
 
 
 class SingleLabel(Task):
+    exclusive, activation = True, "softmax"
+
+    @property
+    def neutral_prior(self) -> np.ndarray:
+        return np.full(len(self.codes), 1 / len(self.codes))
+
     def truths(self, cells: Iterable[str]) -> np.ndarray:
         indices = pd.Index(self.codes, dtype=object).get_indexer(list(cells))
         return np.where(indices[:, None] < 0, np.float32("nan"), self._only(indices))
@@ -32,21 +39,31 @@ class SingleLabel(Task):
     ) -> tuple[float, np.ndarray]:
         return fit_calibration(logits, truths.argmax(1), prevalence, declared_prior)
 
-    def probabilities(self, logits: np.ndarray, temperature: float, offsets: ArrayLike) -> np.ndarray:
+    def probabilities(self, logits: np.ndarray, temperature: Temperature, offsets: ArrayLike) -> np.ndarray:
         return softmax(logits.astype(np.float64) / temperature + np.asarray(offsets), axis=1)
 
-    def decide(self, probabilities: np.ndarray, prevalence: ArrayLike, rule: str) -> np.ndarray:
+    def activate(self, logits: Any) -> Any:
+        return logits.softmax(1)
+
+    def risk(self, probabilities: Any, positive: Sequence[int]) -> Any:
+        return probabilities[:, list(positive)].sum(1)
+
+    def decide(self, probabilities: np.ndarray, cutoffs: ArrayLike, rule: str) -> np.ndarray:
         """`balanced` takes the largest probability over prevalence, `accuracy` the largest probability."""
-        return self.own_calls(probabilities / np.asarray(prevalence) if rule == "balanced" else probabilities)
+        return self.own_calls(probabilities / np.asarray(cutoffs) if rule == "balanced" else probabilities)
 
     def own_calls(self, logits: np.ndarray) -> np.ndarray:
         return self._only(logits.argmax(1))
 
-    def balanced_losses(self, probabilities: np.ndarray, truths: np.ndarray, prevalence: np.ndarray) -> np.ndarray:
-        odds, labels = probabilities / prevalence, truths.argmax(1)
-        right = np.maximum(odds[np.arange(len(odds)), labels] / odds.sum(1), np.finfo(float).tiny)
-        weights = 1 / np.bincount(labels)[labels]
-        return -np.log(right) * weights / weights.sum()
+    def class_losses(self, probabilities: np.ndarray, truths: np.ndarray, prevalence: np.ndarray) -> np.ndarray:
+        odds = probabilities / prevalence
+        even = np.maximum(odds / odds.sum(1, keepdims=True), np.finfo(float).tiny)
+        return np.where(truths == 1, -np.log(even), np.nan)
+
+    def balanced_accuracy(self, probabilities: np.ndarray, truths: np.ndarray, prevalence: np.ndarray) -> float:
+        present = truths == 1
+        found, cases = (self.decide(probabilities, prevalence, "balanced") & present).sum(0), present.sum(0)
+        return float(np.mean(found[cases > 0] / cases[cases > 0]))
 
     def _only(self, indices: np.ndarray) -> np.ndarray:
         return indices[:, None] == np.arange(len(self.codes))

@@ -19,9 +19,10 @@ _building = threading.Lock()
 class TrainedModel(nn.Module):
     """In float32 and evaluation mode.
 
-    Called on images (B, C, *spatial) in [0, 1], it gives logits whose softmax is the calibrated probabilities.
+    Called on images (B, C, *spatial) in [0, 1], it gives calibrated logits, for `Task.activate`.
     """
 
+    temperature: Tensor
     offsets: Tensor
 
     def __init__(self, recipe: Recipe, fitted: FittedModel, weights: dict[str, Tensor], device: torch.device) -> None:
@@ -32,6 +33,7 @@ class TrainedModel(nn.Module):
             backbone = backbone_for(recipe, load_weights=False)
             self.method = build_method(recipe, backbone, torch.tensor(fitted.class_counts))
         self.method.load_state_dict(weights)
+        self.register_buffer("temperature", torch.tensor(fitted.temperature))
         self.register_buffer("offsets", torch.tensor(fitted.offsets))
         backbone.lay_out()
         make_watchable(backbone)
@@ -45,4 +47,4 @@ class TrainedModel(nn.Module):
         return max(1, min(fitting, self.recipe.batch_size // self.recipe.accumulate))
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.method.logits(self.method.backbone(images)) / self.fitted.temperature + self.offsets
+        return self.method.logits(self.method.backbone(images)) / self.temperature + self.offsets

@@ -50,6 +50,7 @@ class Scorer(nn.Module):
             raise damaged(run.weights_file, "some of its weights are not numbers")
         self.folds, self.batch_size = nn.ModuleList(self.members), self.members[0].batch_size
         self.prevalence = np.mean([fitted.prevalence for fitted in chosen], axis=0)
+        self.cutoffs = np.mean([fitted.cutoffs for fitted in chosen], axis=0)
         self.eval()
 
     @property
@@ -90,14 +91,15 @@ class Scorer(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         """The probabilities of images in [0, 1], in torch alone, for exports to trace."""
-        return torch.stack([member(images).softmax(1) for member in self.members]).mean(0)
+        return torch.stack([self.task.activate(member(images)) for member in self.members]).mean(0)
 
     def prediction_rows(self, rows: pd.DataFrame, scores: Scores) -> pd.DataFrame:
         """The rows of `predictions.csv` for `rows` of a split."""
-        task, table = self.task, rows[["id", "split", "label"]].reset_index(drop=True)
+        task, labels = self.task, self.task.label_columns(rows["label"])
+        table = rows[["id", "split"]].reset_index(drop=True).join(labels.pop("label"))
         table = table.assign(
             predicted=task.cells(scores.calls), method_predicted=task.cells(task.own_calls(scores.logits))
-        )
+        ).join(labels)
         table = table.join(pd.DataFrame(scores.probabilities, columns=task.probability_columns))
         return table.assign(fold=rows["fold"].to_numpy()) if "fold" in rows else table
 
@@ -105,7 +107,7 @@ class Scorer(nn.Module):
         return self.score_with(lambda network: network(images))
 
     def _decide(self, probabilities: np.ndarray) -> np.ndarray:
-        return self.task.decide(probabilities, self.prevalence, self.recipe.decision_rule)
+        return self.task.decide(probabilities, self.cutoffs, self.recipe.decision_rule)
 
 
 def _choose_models(run: Run, fold: int | None) -> list[FittedModel]:
