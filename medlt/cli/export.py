@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import medlt
-from medlt.cli.predict import Fold
+from medlt.cli.predict import Fold, Sensitivity
 
 
 def export(
@@ -14,8 +14,10 @@ def export(
     out: Annotated[Path, Option(help="The .onnx file, or the bundle's new folder.")],
     format: Annotated[str, Option(metavar="onnx|bundle", help="An ONNX file or a MONAI bundle.")] = "onnx",
     fold: Fold = None,
+    sensitivity: Sensitivity = 0.95,
 ) -> None:
-    """Export a model with its class names, preprocessing and calibration."""
+    """Export a model with its class names, preprocessing, calibration and alarms."""
     from medlt import console
 
-    console.say(f"Saved in {medlt.export(run, out=out, format=format, fold=fold)}.", style="bold")
+    path = medlt.export(run, out=out, format=format, fold=fold, sensitivity=sensitivity)
+    console.say(f"Saved in {path}.", style="bold")

@@ -8,6 +8,7 @@ from typer import Argument, Option
 import medlt
 from medlt.cli.options import Device
 
+Sensitivity = Annotated[float, Option(help="The share of each condition's cases that its alarm should find.")]
 Fold = Annotated[int | None, Option(help="One fold of a cross-validated run.", show_default="all, as an ensemble")]
 
 
@@ -16,7 +17,7 @@ def predict(
     paths: Annotated[list[Path], Argument(help="Images, volumes, DICOM series, or folders of them.")],
     out: Annotated[Path, Option(help="The CSV file to write.")],
     fold: Fold = None,
-    sensitivity: Annotated[float, Option(help="How often a conformal set should hold the true class.")] = 0.95,
+    sensitivity: Sensitivity = 0.95,
     flips: Annotated[bool, Option("--flips", help="Average over mirror images. This changes the calibration.")] = False,
     saliency: Annotated[Path | None, Option(help="A new folder for a saliency map of each image.")] = None,
     stack: Annotated[
@@ -24,7 +25,7 @@ def predict(
     ] = False,
     device: Device = "auto",
 ) -> None:
-    """Give each disease's probability for new images."""
+    """Give each disease's probability and alarm for new images."""
     from medlt import console
     from medlt.jobs.predict import predict_to_file
 

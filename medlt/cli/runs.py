@@ -7,6 +7,8 @@ from typer import Argument
 
 import medlt
 
+_MARKS = {"evaluation": " (evaluated)", "calibration": " (calibrated)"}
+
 
 def runs(folder: Annotated[Path | None, Argument(help="A folder of runs.", show_default="runs")] = None) -> None:
     """List past runs, oldest first, with their balanced accuracy."""
@@ -18,7 +20,7 @@ def runs(folder: Annotated[Path | None, Argument(help="A folder of runs.", show_
         return
     rows = []
     for row in found.itertuples():
-        method = {"evaluation": f"{row.method} (evaluated)", "table": "another tool's"}.get(row.kind, row.method)
+        method = "another tool's" if row.kind == "table" else row.method + _MARKS.get(row.kind, "")
         figure = f"{row.balanced_accuracy:.1%} ({100 * row.low:.0f}-{100 * row.high:.0f}) on {row.split}"
         cells = row.run, row.dataset, method, row.recipe, row.state, figure if row.split else ""
         rows.append([console.printable(cell) for cell in cells])

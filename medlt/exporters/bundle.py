@@ -44,13 +44,15 @@ _README = """\
     pip install monai {packages}
     python -m monai.bundle run --config_file configs/inference.json --dataset_dir IMAGES --output_dir RESULTS
 
-This writes `RESULTS/predictions.csv`, with the columns `path,predicted,p_<code>...,error,note`. `IMAGES` is a file or
-a folder, searched to any depth. For channels in separate folders, pass `--datalist '[["FIRST", "SECOND"]]'`.
+This writes `RESULTS/predictions.csv`, with the columns `path,predicted,p_<code>...,error,note`, and then each clinical
+question's `risk_` and each question's and class's `alarm_`. An alarm aims for a sensitivity of {sensitivity:g}, and is empty
+where the validation cases were too few to set it. `IMAGES` is a file or a folder, searched to any depth. For channels in
+separate folders, pass `--datalist '[["FIRST", "SECOND"]]'`.
 
 {preprocessing}
 
-The probabilities are calibrated, at the training prevalence. `configs/metadata.json` lists the classes, the
-calibration and the decision rule. The bundle runs `models/model.onnx`, and nothing is unpickled. `models/model.pt`
+The probabilities are calibrated. `configs/metadata.json` lists the classes, the calibration and its prevalence, the
+decision rule and the thresholds. The bundle runs `models/model.onnx`, and nothing is unpickled. `models/model.pt`
 holds the same weights as a state dictionary of tensors, for `torch.load(file, weights_only=True)`.
 """
 

@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import sys
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +16,7 @@ from medlt.recipe.image_settings import ImageSettings
 
 
 class Classifier:
-    """The bundle's ONNX model. Called on preprocessed uint8 images (B, C, *spatial): probabilities and decisions."""
+    """The bundle's ONNX model. Called on preprocessed uint8 images (B, C, *spatial): each of its outputs."""
 
     def __init__(self, digest: str, path: str | None = None) -> None:
         from onnxruntime import InferenceSession
@@ -27,11 +29,19 @@ class Classifier:
         self.facts = {key: json.loads(text) for key, text in self.session.get_modelmeta().custom_metadata_map.items()}
 
     def __call__(self, images: np.ndarray) -> list[np.ndarray]:
-        return self.session.run(["probabilities", "predicted"], {"image": np.moveaxis(images, 1, -1)})
+        return self.session.run(None, {"image": np.moveaxis(images, 1, -1)})
+
+    def table(self, images: np.ndarray) -> pd.DataFrame:
+        facts, (probabilities, predicted, *others) = self.facts, self(images)
+        codes = facts["classes"]
+        cells = ["|".join(compress(codes, own)) if own.ndim else codes[own] for own in predicted]
+        names = [*facts["probability_columns"], *facts["risk_columns"], *facts["alarm_columns"]]
+        columns = [column for output in (probabilities, *others) for column in output.T]
+        return pd.DataFrame({"predicted": cells} | dict(zip(names, columns, strict=True)))
 
 
 class Evaluator:
-    """Writes `path,predicted,p_<code>...,error,note` to `predictions.csv` in `output_dir`."""
+    """Writes `path,predicted,p_<code>...,error,note,risk_<question>...,alarm_<name>...` to `predictions.csv` in `output_dir`."""
 
     def __init__(self, network: Classifier, paths: list[Any], output_dir: str, batch_size: int) -> None:
         self.network, self.batch_size = network, batch_size
@@ -40,18 +50,17 @@ class Evaluator:
 
     def run(self) -> None:
         facts = self.network.facts
-        settings, codes = ImageSettings(**facts["image_settings"]), np.array(facts["classes"], dtype=object)
-        inputs, columns = find_inputs(self.paths, settings), facts["probability_columns"]
+        settings = ImageSettings(**facts["image_settings"])
+        inputs = find_inputs(self.paths, settings)
+        columns = ["path", "predicted", *facts["probability_columns"], "error", "note", *facts["risk_columns"]]
+        columns += [alarm["column"] for alarm in facts["alarms"]]
         if self.out.exists():
             raise FileExistsError(f"{self.out} exists. Move it, or choose another --output_dir.")
         with atomic(self.out) as partial, partial.open("w", encoding="utf-8", newline="") as file:
             for number, batch in enumerate(read_batches(inputs.images, settings, self.batch_size)):
-                table = pd.DataFrame({"path": [reading.path for reading in batch], "predicted": ""})
-                table[columns] = np.nan
-                table = table.assign(error=[reading.error for reading in batch], note=facts["note"])
-                if images := [reading.pixels for reading in batch if reading.pixels is not None]:
-                    probabilities, predicted = self.network(np.stack(images))
-                    table.loc[table["error"] == "", columns] = probabilities
-                    table.loc[table["error"] == "", "predicted"] = codes[predicted]
-                file.write(csv_text(table, header=number == 0))
-        print(f"Wrote {len(inputs.images):,} rows to {self.out}. Skipped as no images: {len(inputs.skipped):,} files.")
+                table = pd.DataFrame({"path": [own.path for own in batch], "error": [own.error for own in batch]})
+                if images := {row: own.pixels for row, own in enumerate(batch) if own.pixels is not None}:
+                    table = table.join(self.network.table(np.stack(list(images.values()))).set_axis(list(images)))
+                file.write(csv_text(table.assign(note=facts["note"]).reindex(columns=columns), header=number == 0))
+        done = f"Wrote {len(inputs.images):,} rows to {self.out}. Skipped as no images: {len(inputs.skipped):,} files."
+        print(done, file=sys.stderr)  # which, unlike stdout, spells out a character that its encoding lacks

@@ -1,9 +1,10 @@
-"""A run's model as one ONNX graph: resizing, normalisation, network, calibration and decision."""
+"""A run's model as one ONNX graph: resizing, normalisation, network, calibration, decision and alarms."""
 
 import json
 import logging
 import warnings
 from importlib.metadata import version
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,11 @@ from medlt.data.images.reading import describe_preprocessing
 from medlt.errors import MedltError
 from medlt.recipe.image_settings import ImageSettings
 from medlt.reporting.wording import DISCLAIMER
+from medlt.run.alarms import Alarms
 from medlt.trained.scorer import Scorer
 
 TOLERANCE = 1e-3
+_OUTPUTS = ("probabilities", "predicted", "risks", "alarms")
 _FIXED_POINT = 2**22  # Pillow's, for 8-bit pictures
 
 
@@ -43,26 +46,35 @@ def _rounded(values: Tensor) -> Tensor:
 
 
 class _Exported(nn.Module):
-    """From uint8 images with the channels last, to probabilities and the decision."""
+    """From uint8 images with the channels last, to `_OUTPUTS`. One that would have no column is left out."""
 
-    decision_weights: Tensor
+    cutoffs: Tensor
+    alarm_thresholds: Tensor
 
-    def __init__(self, model: Scorer) -> None:
+    def __init__(self, model: Scorer, alarms: Alarms) -> None:
         super().__init__()
-        self.model = model
-        weights = 1 / model.prevalence if model.recipe.decision_rule == "balanced" else np.ones_like(model.prevalence)
-        self.register_buffer("decision_weights", torch.tensor(weights, dtype=torch.float32))
+        self.model, self.alarms, rule = model, alarms, model.recipe.decision_rule
+        self.register_buffer("cutoffs", torch.tensor(model.cutoffs if rule == "balanced" else model.task.neutral_prior))
+        thresholds = [alarms.thresholds[index] for index in alarms.with_threshold]
+        self.register_buffer("alarm_thresholds", torch.tensor(thresholds, dtype=torch.float64))
+        self.names = list(compress(_OUTPUTS, [True, True, alarms.risk_columns, thresholds]))
 
-    def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, image: Tensor) -> tuple[Tensor, ...]:
         settings, pixels = self.model.recipe.image, image.permute(0, image.ndim - 1, *range(1, image.ndim - 1))
         if takes_any_size(settings):
             pixels = resize_like_pillow(pixels.double(), settings.size).transpose(2, 3)
             pixels = resize_like_pillow(pixels, settings.size).transpose(2, 3)
         probabilities = self.model(pixels.float() / 255)
-        return probabilities, (probabilities * self.decision_weights).argmax(1)
+        risks = [risk[:, None] for risk in self.alarms.risks(probabilities)]
+        outputs = [probabilities.float(), self.model.task.answers(probabilities, self.cutoffs)]
+        if risks:
+            outputs.append(torch.cat(risks, 1).float())
+        if chosen := self.alarms.with_threshold:
+            outputs.append(torch.cat([*risks, probabilities], 1)[:, chosen] >= self.alarm_thresholds)
+        return tuple(outputs)
 
 
-def describe_model(model: Scorer) -> dict[str, Any]:
+def describe_model(model: Scorer, alarms: Alarms) -> dict[str, Any]:
     """The file's metadata. It holds no path and no patient's id."""
     recipe, names = model.recipe, {disease.code: disease.name for disease in model.info.card.classes}
     channels, *shape = recipe.input_shape
@@ -77,6 +89,7 @@ def describe_model(model: Scorer) -> dict[str, Any]:
             f"uint8 (batch, {', '.join(map(str, shape))}, {channels}), channels {meaning}, already prepared as "
             "'preprocessing' says. The graph only normalises."
         )
+    thresholds = model.task.thresholds(model.cutoffs, recipe.decision_rule)
     return {
         "classes": model.info.classes,
         "class_names": [names[code] for code in model.info.classes],
@@ -89,7 +102,16 @@ def describe_model(model: Scorer) -> dict[str, Any]:
         ],
         "prevalence": model.prevalence.tolist(),
         "decision_rule": recipe.decision_rule,
-        "outputs": "probabilities: already calibrated, at the training prevalence. predicted: an index into classes.",
+        "task": model.info.card.task,
+        "activation": model.task.activation,
+        "thresholds": None if thresholds is None else thresholds.tolist(),
+        "sensitivity": alarms.sensitivity,
+        "alarms": alarms.description(),
+        "risk_columns": alarms.risk_columns,
+        "alarm_columns": [alarms.columns[index] for index in alarms.with_threshold],
+        "outputs": "probabilities: already calibrated, at 'prevalence'. "
+        + ("predicted: an index into classes. " if thresholds is None else "predicted: true for each finding called. ")
+        + "risks and alarms: a column for each of 'risk_columns' and 'alarm_columns', where there are any.",
         "synthetic": model.info.card.synthetic,
         "note": "; ".join(model.caveats),
         "licence": model.info.card.licence,
@@ -97,9 +119,9 @@ def describe_model(model: Scorer) -> dict[str, Any]:
     }
 
 
-def to_onnx(model: Scorer, description: dict[str, Any]) -> bytes:
+def to_onnx(model: Scorer, alarms: Alarms, description: dict[str, Any]) -> bytes:
     """The file's content, once ONNX Runtime has been seen to agree with torch. Each metadata value is JSON."""
-    exported, free = _Exported(model).eval().requires_grad_(False), torch.export.Dim.DYNAMIC
+    exported, free = _Exported(model, alarms).eval().requires_grad_(False), torch.export.Dim.DYNAMIC
     axes = {0: "batch", 1: "height", 2: "width"} if takes_any_size(model.recipe.image) else {0: "batch"}
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it lists optional packages that are absent
     try:
@@ -108,7 +130,7 @@ def to_onnx(model: Scorer, description: dict[str, Any]) -> bytes:
                 exported,
                 (_probe(model, images=2, margin=5),),
                 input_names=["image"],
-                output_names=["probabilities", "predicted"],
+                output_names=exported.names,
                 dynamic_shapes=(dict.fromkeys(axes, free),),
                 verbose=False,
             )

@@ -10,16 +10,19 @@ from medlt.errors import MedltError, missing_extra, nearest
 from medlt.exporters.bundle import write_bundle
 from medlt.exporters.onnx_model import describe_model, takes_any_size, to_onnx
 from medlt.files import require_outside, write_bytes
+from medlt.run.alarms import Alarms
 from medlt.run.folder import Run
 from medlt.trained.scorer import Scorer
 
 FORMATS = ("onnx", "bundle")
 
 
-def export(run: str | Path, *, out: str | Path, format: str = "onnx", fold: int | None = None) -> Path:
+def export(
+    run: str | Path, *, out: str | Path, format: str = "onnx", fold: int | None = None, sensitivity: float = 0.95
+) -> Path:
     """Write the model as an ONNX file or as a MONAI bundle's folder, and return `out`.
 
-    A cross-validated run is exported as an ensemble unless `fold` is named.
+    A cross-validated run is exported as an ensemble unless `fold` is named. `sensitivity` is the aim of the alarms.
     """
     out, source = Path(out), Run.open_model(run)
     if format not in FORMATS:
@@ -34,12 +37,15 @@ def export(run: str | Path, *, out: str | Path, format: str = "onnx", fold: int 
         raise missing_extra("Exporting a model", "onnx")
 
     model = Scorer(source, fold, torch.device("cpu"))
-    description = describe_model(model)
-    content = to_onnx(model, description)
+    alarms = Alarms(model.info, source.read_known_cases(fold), sensitivity)
+    description = describe_model(model, alarms)
+    content = to_onnx(model, alarms, description)
     if format == "onnx":
         write_bytes(out, content)
     else:
         write_bundle(out, content, description, model)
+    for warning in alarms.warnings():
+        console.warn(warning)
     for caveat in model.caveats:
         console.warn(f"The export is marked '{caveat}'.")
     if format == "onnx" and not takes_any_size(model.recipe.image):

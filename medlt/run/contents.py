@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -14,16 +14,19 @@ from pydantic import BaseModel
 
 from medlt.errors import MedltError, listing
 from medlt.files import read_own_csv, write_csv, write_text
+from medlt.metrics.operating import KnownCases
 from medlt.recipe.schema import Recipe
 from medlt.recipe.values import read_recipe_values
 from medlt.run import completeness
+from medlt.run.alarms import conditions
 from medlt.run.digests import Digests, damaged, digest_of, explained
 from medlt.run.migrations import migrated
 from medlt.run.schema import Mistake, RunInfo
-from medlt.run.sharing import conformal_scores, model_description
+from medlt.run.sharing import SCORES, model_description, of_fold, validation_rows
 
 MODEL_FILES = ("model.json", "recipe.yaml", "model.safetensors", "novelty.safetensors")  # these name no patient
-SCORED_FILES = (*MODEL_FILES, "split.csv", "image_digests.csv", "predictions.csv", "mistakes.json")
+_OF_THE_SOURCE = ("internal.csv", "seen.csv")
+SCORED_FILES = (*MODEL_FILES, *_OF_THE_SOURCE, "split.csv", "image_digests.csv", "predictions.csv", "mistakes.json")
 _FILES = (*SCORED_FILES, "history.csv", "feature_map.csv")  # a checkpoint holds its own digest
 _VALIDATION = ["val_log_loss", "val_balanced_accuracy"]
 _POINTS = ["logit", "cosine", "tsne_x", "tsne_y"]
@@ -107,12 +110,23 @@ class Contents:
         self.write_info(info)
 
     def read_conformal_scores(self, fold: int | None) -> list[np.ndarray]:
-        """Those of one fold, or of all. A run of format 1 has them only in its tables."""
-        if not self.model_file.exists():
-            return conformal_scores(self.read_info().task, self.read_split(), self.read_predictions(), fold)
-        with explained(self.model_file):
-            stored = json.loads(self.verified(self.model_file).read_bytes())["conformal_scores"]
-            return [np.array(scores) for scores in stored["all" if fold is None else str(fold)]]
+        """Those of one fold, or of all."""
+        return [np.array(scores) for scores in self._validation_scores("conformal_scores", fold)]
+
+    def read_known_cases(self, fold: int | None) -> list[KnownCases]:
+        """For `Alarms`. A run of format 1 whose tables were taken out has none, and can still be exported."""
+        if not self._present(["model.json"]) and len(self._present(["split.csv", "predictions.csv"])) < 2:
+            return [KnownCases([], 0, 0) for _ in conditions(self.read_info())]
+        return [KnownCases(*values) for values in self._validation_scores("known_cases", fold)]
+
+    def _validation_scores(self, kind: str, fold: int | None) -> list[Any]:
+        """A run of format 1 has them only in its tables."""
+        with explained(file := self.model_file):
+            if file.exists() and (stored := json.loads(self.verified(file).read_bytes()).get(kind)):
+                return list(stored["all" if fold is None else str(fold)])
+        return SCORES[kind](
+            self.read_info(), of_fold(validation_rows(self.read_split(), self.read_predictions()), fold)
+        )
 
     def read_recipe(self) -> Recipe:
         file = self.verified(self.path / "recipe.yaml")
@@ -178,6 +192,26 @@ class Contents:
 
     def write_image_digests(self, table: pd.DataFrame) -> None:
         self._write_table("image_digests.csv", table)
+
+    def read_internal(self) -> pd.DataFrame | None:
+        """Of an evaluation: the predictions for its source run's own test images, with their split's `label` and `group`."""
+        columns = self.read_info().task.probability_columns
+        return (
+            self._read_table("internal.csv", columns, ["label", "group"]) if self._present(["internal.csv"]) else None
+        )
+
+    def write_internal(self, table: pd.DataFrame) -> None:
+        self._write_table("internal.csv", table)
+
+    def read_seen(self, fold: int | None) -> pd.DataFrame:
+        """`id, group, digest` of the images that the model was trained, validated or calibrated on."""
+        if self.read_info().kind == "calibration":
+            return self._read_table("seen.csv", texts=["id", "group", "digest"])
+        used = of_fold(self.read_split(), fold).query("split != 'test'")[["id", "group"]].drop_duplicates()
+        return used.merge(self.read_image_digests(), how="left")
+
+    def write_seen(self, table: pd.DataFrame) -> None:
+        self._write_table("seen.csv", table)
 
     def read_mistakes(self) -> list[Mistake]:
         with explained(file := self.path / "mistakes.json"):

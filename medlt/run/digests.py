@@ -12,7 +12,12 @@ from medlt.errors import MedltError
 from medlt.files import write_text
 
 # A run does without these, so deleting one mends it.
-_DISPENSABLE = {"history.csv": "training curves", "mistakes.json": "pictures", "feature_map.csv": "feature map"}
+_DISPENSABLE = {
+    "history.csv": "training curves",
+    "mistakes.json": "pictures",
+    "feature_map.csv": "feature map",
+    "internal.csv": "internal results",
+}
 
 
 @contextmanager

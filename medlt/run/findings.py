@@ -24,6 +24,7 @@ class FlowStep(Settings):
 
     step: str
     images: int
+    left_out: str = ""  # why there are fewer than in the step before
 
 
 def describe_projections(names: Sequence[str], volumes: bool) -> str:

@@ -1,9 +1,10 @@
 """What a run records about itself."""
 
+from collections.abc import Mapping
 from datetime import datetime
 from importlib.metadata import version
 from platform import python_version
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
@@ -34,9 +35,13 @@ class FittedModel(BaseModel):
     temperature: Temperature
     offsets: list[float]
     thresholds: list[float] | None = None  # from `Task.choose_thresholds`
+    local_prevalence: list[float] | None = None  # of the cases that `calibrate` refitted it on
 
     @property
     def prevalence(self) -> list[float]:
+        """The one at which its probabilities hold."""
+        if self.local_prevalence:
+            return self.local_prevalence
         known = self.known_counts or [sum(self.class_counts)] * len(self.class_counts)
         return [images / max(among, 1) for images, among in zip(self.class_counts, known, strict=True)]
 
@@ -46,11 +51,27 @@ class FittedModel(BaseModel):
         return self.thresholds or self.prevalence
 
 
+class SourceRun(BaseModel):
+    """The run whose model was evaluated or calibrated."""
+
+    title: str
+    group_noun: str
+    has_groups: bool
+    validation_images: int  # that set each fold's novelty threshold
+    folds: int = 1  # whose models are averaged
+    calibrated: bool = False
+
+
 class RunInfo(BaseModel):
-    """`run.json`. An `evaluation` scores another run's model on new data; a `table` scores another tool's output."""
+    """`run.json`.
+
+    An `evaluation` scores another run's model on new data, a `calibration` refits that model's probabilities and
+    thresholds there, and a `table` scores another tool's output.
+    """
 
     format_version: int = FORMAT_VERSION
-    kind: Literal["training", "evaluation", "table"] = "training"
+    kind: Literal["training", "evaluation", "calibration", "table"] = "training"
+    source: SourceRun | None = None
     state: Literal["running", "interrupted", "failed", "diverged", "finished"] = "running"
     created: datetime = Field(default_factory=lambda: datetime.now().astimezone())
     classes: list[str]
@@ -85,19 +106,31 @@ class RunInfo(BaseModel):
 
     def cutoffs(self, folds: np.ndarray) -> np.ndarray | None:
         """For `Task.decide`, a row for each entry of `folds`. A table has them only where it set thresholds."""
-        by_fold = {fitted.fold or 0: fitted.cutoffs for fitted in self.models} or self.table_thresholds
-        present, position = np.unique(folds, return_inverse=True)
-        return np.array([by_fold[fold] for fold in present])[position] if by_fold else None
+        return _rows_for(folds, {fitted.fold: fitted.cutoffs for fitted in self.models} or self.table_thresholds)
+
+    def prevalences(self, folds: np.ndarray) -> np.ndarray | None:
+        return _rows_for(folds, {fitted.fold: fitted.prevalence for fitted in self.models})
+
+
+def _rows_for(folds: np.ndarray, by_fold: Mapping[Any, list[float]]) -> np.ndarray | None:
+    """A row of no fold was scored by the only model, or by the mean of all."""
+    if not by_fold:
+        return None
+    (present, position), mean = np.unique(folds, return_inverse=True), np.mean(list(by_fold.values()), axis=0)
+    return np.array([by_fold.get(fold, mean) for fold in present]).reshape(-1, len(mean))[position]
 
 
 class Mistake(BaseModel):
-    """A confident error, with its picture and saliency overlay as PNG."""
+    """A confident error, with its picture and saliency overlay as PNG.
+
+    Among findings it is one of them: missed if `predicted` is empty, and falsely called if `label` is.
+    """
 
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
     id: str
     label: str
     predicted: str
-    probability: float  # of the predicted class
+    probability: float  # of the predicted class, or of the missed finding
     image: bytes
     saliency: bytes | None = None

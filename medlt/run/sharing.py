@@ -5,29 +5,45 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from medlt.metrics.operating import KnownCases
+from medlt.run.alarms import conditions
 from medlt.run.schema import RunInfo
-from medlt.tasks.base import Task
 
 # Named one by one, so that a field that is added later stays private.
 _SHARED = {"format_version", "kind", "state", "created", "versions", "classes", "has_groups", "projections", "models"}
 
 
 def model_description(info: RunInfo, split: pd.DataFrame, predictions: pd.DataFrame) -> dict[str, Any]:
-    folds = {"all": None} | {str(fitted.fold): fitted.fold for fitted in info.models if fitted.fold is not None}
-    scores = {name: conformal_scores(info.task, split, predictions, fold) for name, fold in folds.items()}
-    return info.model_dump(mode="json", include=_SHARED) | {
-        "card": info.card.model_dump(mode="json", exclude={"table", "images"}),
-        "conformal_scores": {name: [own.tolist() for own in by_class] for name, by_class in scores.items()},
-    }
+    rows, folds = validation_rows(split, predictions), split["fold"].unique() if "fold" in split else ()
+    by_fold = {"all": rows} | {str(fold): of_fold(rows, fold) for fold in folds}
+    card = info.card.model_dump(mode="json", exclude={"table", "images", "plain_names", "reader"})
+    scores = {kind: {name: find(info, own) for name, own in by_fold.items()} for kind, find in SCORES.items()}
+    return info.model_dump(mode="json", include=_SHARED) | {"card": card} | scores
 
 
-def conformal_scores(task: Task, split: pd.DataFrame, predictions: pd.DataFrame, fold: int | None) -> list[np.ndarray]:
-    """For each class, its probability on the first validation image of each group that has it, from low to high."""
+def validation_rows(split: pd.DataFrame, predictions: pd.DataFrame) -> pd.DataFrame:
     keys = ["fold", "id", "split"] if "fold" in split else ["id", "split"]
-    rows = predictions[predictions["split"] == "val"].merge(split[[*keys, "group"]], on=keys).sort_values(keys)
-    rows = rows if fold is None else rows[rows["fold"] == fold]
-    present = task.truths(rows["label"]).T == 1
+    return predictions[predictions["split"] == "val"].merge(split[[*keys, "group"]], on=keys).sort_values(keys)
+
+
+def of_fold(table: pd.DataFrame, fold: int | None) -> pd.DataFrame:
+    return table[table["fold"] == fold] if fold is not None and "fold" in table else table
+
+
+def _conformal_scores(info: RunInfo, rows: pd.DataFrame) -> list[Any]:
+    """For each class, its probability on the first validation image of each group that has it, from low to high."""
+    present = info.task.truths(rows["label"]).T == 1
     return [
-        np.sort(rows.loc[cases, ["group", column]].drop_duplicates("group")[column].to_numpy(float))
-        for cases, column in zip(present, task.probability_columns, strict=True)
+        np.sort(rows.loc[cases, ["group", column]].drop_duplicates("group")[column].to_numpy(float)).tolist()
+        for cases, column in zip(present, info.task.probability_columns, strict=True)
     ]
+
+
+def _known_cases(info: RunInfo, rows: pd.DataFrame) -> list[Any]:
+    task, groups = info.task, pd.factorize(rows["group"])[0]
+    present, probabilities = task.truths(rows["label"]) == 1, rows[task.probability_columns].to_numpy(float)
+    cases = [(present[:, positive].any(1), positive) for positive in conditions(info)]
+    return [KnownCases.of(task.risk(probabilities, positive)[sick], groups[sick]) for sick, positive in cases]
+
+
+SCORES = {"conformal_scores": _conformal_scores, "known_cases": _known_cases}

@@ -53,6 +53,15 @@ class Task(ABC):
         """How `predictions.csv` states the labels that a split holds in these cells."""
         return pd.DataFrame({"label": list(cells)}, dtype=object)
 
+    def prediction_rows(
+        self, rows: pd.DataFrame, predicted: np.ndarray, own: np.ndarray, probabilities: np.ndarray
+    ) -> pd.DataFrame:
+        """Those of `predictions.csv`, for `rows` of a split and the cells of the run's and the method's own answers."""
+        rows, labels = rows.reset_index(drop=True), self.label_columns(rows["label"])
+        table = rows[["id", "split"]].assign(label=labels.pop("label"), predicted=predicted, method_predicted=own)
+        scores = pd.DataFrame(probabilities, columns=self.probability_columns)
+        return pd.concat([table, labels, scores, rows.filter(["fold"])], axis="columns")
+
     def stated_truths(self, predictions: pd.DataFrame) -> np.ndarray:
         """Reads what `label_columns` wrote."""
         return self.truths(predictions["label"])
@@ -96,8 +105,24 @@ class Task(ABC):
         """The calls under a recipe's `decision_rule`. `cutoffs` are a `FittedModel`'s, or a row of them per image."""
 
     @abstractmethod
+    def answers(self, probabilities: Any, cutoffs: Any) -> Any:
+        """The `balanced` rule on torch tensors, as an export gives it: a class's index, or a boolean for each."""
+
+    @abstractmethod
     def own_calls(self, logits: np.ndarray) -> np.ndarray:
         """The calls of a method's uncalibrated logits."""
+
+    @abstractmethod
+    def errors(self, truths: np.ndarray, calls: np.ndarray, probabilities: np.ndarray) -> pd.DataFrame:
+        """A row for each wrong answer, the most telling first.
+
+        It has the image's `row`, the `label` and `predicted` that differ, the class that it counts `against`, and the
+        index of the class whose probability is `at_fault`.
+        """
+
+    @abstractmethod
+    def evidence(self, logits: Any) -> Any:
+        """What speaks for each class in a torch tensor of logits, for a saliency map to explain."""
 
     @abstractmethod
     def class_losses(self, probabilities: np.ndarray, truths: np.ndarray, prevalence: np.ndarray) -> np.ndarray:

@@ -94,8 +94,25 @@ class MultiLabel(Task):
     def decide(self, probabilities: np.ndarray, cutoffs: ArrayLike, rule: str) -> np.ndarray:
         return probabilities >= self.thresholds(cutoffs, rule)
 
+    def answers(self, probabilities: Any, cutoffs: Any) -> Any:
+        return probabilities >= cutoffs
+
     def own_calls(self, logits: np.ndarray) -> np.ndarray:
         return logits > 0
+
+    def errors(self, truths: np.ndarray, calls: np.ndarray, probabilities: np.ndarray) -> pd.DataFrame:
+        """Each is one finding. Its surest miss comes first, then its surest false call, and so on by turns."""
+        rows, findings = np.nonzero(truths == ~calls)
+        codes, called = np.array(self.codes, object)[findings], calls[rows, findings]
+        table = pd.DataFrame(
+            {"row": rows, "label": np.where(called, "", codes), "predicted": np.where(called, codes, "")}
+        )
+        doubt = pd.Series(np.abs(called - probabilities[rows, findings]))
+        turn = 2 * doubt.groupby([findings, called]).rank(method="first") + called
+        return table.assign(against=codes, at_fault=findings).iloc[np.argsort(turn.to_numpy(), kind="stable")]
+
+    def evidence(self, logits: Any) -> Any:
+        return logits
 
     def class_losses(self, probabilities: np.ndarray, truths: np.ndarray, prevalence: np.ndarray) -> np.ndarray:
         evidence = log_odds(probabilities) - log_odds(prevalence)

@@ -52,8 +52,20 @@ class SingleLabel(Task):
         """`balanced` takes the largest probability over prevalence, `accuracy` the largest probability."""
         return self.own_calls(probabilities / np.asarray(cutoffs) if rule == "balanced" else probabilities)
 
+    def answers(self, probabilities: Any, cutoffs: Any) -> Any:
+        return (probabilities / cutoffs).argmax(1)
+
     def own_calls(self, logits: np.ndarray) -> np.ndarray:
         return self._only(logits.argmax(1))
+
+    def errors(self, truths: np.ndarray, calls: np.ndarray, probabilities: np.ndarray) -> pd.DataFrame:
+        order = np.argsort(-(probabilities * calls).max(1), kind="stable")
+        rows = order[(truths != calls).any(1)[order]]
+        table = pd.DataFrame({"row": rows, "label": self.cells(truths[rows]), "predicted": self.cells(calls[rows])})
+        return table.assign(against=table["label"], at_fault=calls[rows].argmax(1))
+
+    def evidence(self, logits: Any) -> Any:
+        return logits - logits.mean(1, keepdim=True)  # what raises every class alike is evidence for none
 
     def class_losses(self, probabilities: np.ndarray, truths: np.ndarray, prevalence: np.ndarray) -> np.ndarray:
         odds = probabilities / prevalence

@@ -13,19 +13,20 @@ from medlt.trained.saliency import Saliency, as_png, draw
 from medlt.trained.scorer import Scorer
 
 MOST_MISTAKES = 60
-_PICTURE_SIDE = 160
+_PICTURE_SIDE = 320
 
 
 def choose_mistakes(task: Task, predictions: pd.DataFrame, split: pd.DataFrame, per_class: int) -> pd.DataFrame:
     """Rows of `predictions`, with `probability` and the `position` of the image. Past the cap, classes share evenly."""
     part = "test" if (predictions["split"] == "test").any() else "val"
-    wrong = predictions[(predictions["split"] == part) & (predictions["predicted"] != predictions["label"])]
-    for_the_calls = wrong[task.probability_columns].to_numpy(float) * task.truths(wrong["predicted"])
     images = split[["id", "group"]].assign(position=split.index).drop_duplicates("id")
-    wrong = wrong.assign(probability=for_the_calls.max(1))
-    wrong = wrong.merge(images, on="id").sort_values(["probability", "id"], ascending=[False, True])
-    wrong = wrong.drop_duplicates("group").groupby("label").head(per_class)
-    turn = wrong.groupby("label").cumcount().sort_values(kind="stable")
+    scored = predictions[predictions["split"] == part].merge(images, on="id").sort_values("id", kind="stable")
+    probabilities = scored[task.probability_columns].to_numpy(float)
+    errors = task.errors(task.stated_truths(scored), task.truths(scored["predicted"]) == 1, probabilities)
+    wrong = scored.iloc[errors["row"]].reset_index(drop=True).assign(**{name: errors[name].array for name in errors})
+    wrong = wrong.assign(probability=probabilities[errors["row"], errors["at_fault"]])
+    wrong = wrong.drop_duplicates("group").groupby("against").head(per_class)
+    turn = wrong.groupby("against").cumcount().sort_values(kind="stable")
     return wrong[wrong.index.isin(turn.index[:MOST_MISTAKES])]
 
 
@@ -40,11 +41,11 @@ def without_burned_in(chosen: pd.DataFrame, burned_in: Sequence[bool]) -> tuple[
 
 
 def picture_mistakes(chosen: pd.DataFrame, scorer: Scorer, feed: Feed) -> list[Mistake]:
-    """Each map shows the evidence for the wrong answer."""
-    saliency, mistakes = Saliency(scorer.members[0]), []
+    """Each map shows the evidence for the wrong answer, or what little there was for a missed finding."""
+    saliency, mistakes = Saliency(scorer), []
     for row in chosen.to_dict("records"):
         pixels = feed(torch.tensor([row["position"]]))[0]
-        heat = saliency(pixels, int(scorer.task.truths([row["predicted"]]).argmax()))
+        heat = saliency(pixels, row["at_fault"])
         image, overlay = (as_png(picture, _PICTURE_SIDE) for picture in draw(pixels.cpu().numpy(), heat))
         facts = {name: row[name] for name in ("id", "label", "predicted", "probability")}
         mistakes.append(Mistake(**facts, image=image, saliency=overlay if heat.any() else None))

@@ -28,21 +28,26 @@ class TrainedModel(nn.Module):
     def __init__(self, recipe: Recipe, fitted: FittedModel, weights: dict[str, Tensor], device: torch.device) -> None:
         super().__init__()
         recipe = recipe.as_probe() if fitted.kept_probe else recipe
-        self.recipe, self.fitted = recipe, fitted
+        self.recipe = recipe
         with _building, torch.random.fork_rng(devices=[]):  # building a network draws numbers that are the caller's
             backbone = backbone_for(recipe, load_weights=False)
             self.method = build_method(recipe, backbone, torch.tensor(fitted.class_counts))
         self.method.load_state_dict(weights)
-        self.register_buffer("temperature", torch.tensor(fitted.temperature))
-        self.register_buffer("offsets", torch.tensor(fitted.offsets))
         backbone.lay_out()
         make_watchable(backbone)
+        self.device = device
         self.to(device).eval()
+        self.calibrate(fitted)
+
+    def calibrate(self, fitted: FittedModel) -> None:
+        self.fitted = fitted
+        self.register_buffer("temperature", torch.tensor(fitted.temperature, device=self.device))
+        self.register_buffer("offsets", torch.tensor(fitted.offsets, device=self.device))
 
     @property
     def batch_size(self) -> int:
         """Images per forward pass: few on a CPU, whose caches hold no more, and never more than training held."""
-        pixels = _PIXELS_PER_BATCH_ON_CPU * (1 if self.offsets.device.type == "cpu" else 16)
+        pixels = _PIXELS_PER_BATCH_ON_CPU * (1 if self.device.type == "cpu" else 16)
         fitting = pixels // math.prod(self.recipe.image.spatial_shape)
         return max(1, min(fitting, self.recipe.batch_size // self.recipe.accumulate))
 

@@ -7,6 +7,7 @@ left out, since its validation images did not pass through them again.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -87,6 +88,10 @@ class Novelty:
         along = standard @ axes.T
         across = (standard - along @ axes).square().sum(1)
         return ((along.square() / variances[:-1]).sum(1) + across / variances[-1]).sqrt().numpy() / self.threshold
+
+
+def are_unlike(members: Sequence[Novelty], descriptions: Sequence[np.ndarray]) -> np.ndarray:
+    return np.mean([one.relative_distance(own) for one, own in zip(members, descriptions, strict=True)], axis=0) > 1
 
 
 def write_novelty(run: Run, by_fold: dict[int | None, Novelty]) -> None:

@@ -43,13 +43,17 @@ class SaliencyFolder:
             raise MedltError(f"--saliency {folder} is in use: expected a new or empty folder.")
         self.folder, self.written, self.digits = folder, 0, len(str(len(inputs.images)))
         self.mark = "synthetic-" if scorer.info.card.synthetic else ""
-        self.explainers = [Saliency(member) for member in scorer.members]
+        self.explain, self.task = Saliency(scorer), scorer.task
 
-    def write(self, name: str, pixels: Tensor, target: int) -> str:
-        """Save the image beside its map for the class `target`, and give the file's path."""
-        heat = np.sum([explain(pixels, target) for explain in self.explainers], axis=0)
-        stem = re.sub(r"[^\w-]+", "_", without_suffix(Path(name).name), flags=re.ASCII)[:80]
+    def write(self, name: str, pixels: Tensor, calls: np.ndarray, probabilities: np.ndarray) -> str:
+        """Save the image beside its map for the likeliest of the calls, or else of all, and give the file's path."""
+        target = int(np.argmax(calls + probabilities))
+        heat = self.explain(pixels, target)
+        stem = without_suffix(Path(name).name)[:80] + (
+            "" if self.task.exclusive else f"-{self.task.codes[target][:40]}"
+        )
+        stem = re.sub(r"[^\w-]+", "_", stem, flags=re.ASCII)
         self.written += 1
         path = self.folder / f"{self.mark}{self.written:0{self.digits}}-{stem}.png"
-        write_bytes(path, as_png(np.hstack(draw(pixels.numpy(), heat / (heat.max() or 1)))))
+        write_bytes(path, as_png(np.hstack(draw(pixels.numpy(), heat))))
         return str(path)

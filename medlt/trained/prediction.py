@@ -11,9 +11,10 @@ import torch
 
 from medlt.data.images.inputs import Items, Reading, find_inputs, read_batches
 from medlt.errors import MedltError, listing
-from medlt.metrics.conformal import conformal_from, groups_needed
+from medlt.metrics.conformal import conformal_from
+from medlt.run.alarms import Alarms
 from medlt.run.folder import Run
-from medlt.trained.novelty import read_novelty
+from medlt.trained.novelty import are_unlike, read_novelty
 from medlt.trained.outputs import SaliencyFolder, streamed_to
 from medlt.trained.scorer import Scorer
 
@@ -29,17 +30,18 @@ class Predictor:
     def __init__(self, run: Run, fold: int | None, device: torch.device) -> None:
         self._scorer = Scorer(run, fold, device).requires_grad_(False)
         self._novelty = [read_novelty(run, member.fitted.fold) for member in self._scorer.members]
-        self._conformal_scores = run.read_conformal_scores(fold)
+        self._conformal_scores, self._known_cases = run.read_conformal_scores(fold), run.read_known_cases(fold)
         self.classes = list(self._scorer.info.classes)
 
     def predict(
         self, paths: Items, *, out: Place = None, sensitivity: float = 0.95, flips: bool = False, saliency: Place = None
     ) -> pd.DataFrame:
-        """A row per image: `path, predicted, p_<code>..., error, conformal_set, unlike_training, note`.
+        """A row per image: `path, predicted, p_<code>..., error, conformal_set, unlike_training, note`, and then
+        `risk_<question>...` and `alarm_<question or class>...`.
 
         `paths` is a file, a folder, a numpy array, a PIL image or a pydicom dataset, or a list of them; a tuple in the
-        list holds one image's channels. `out` also writes the table as CSV. `sensitivity` is the level of the conformal
-        sets, `flips` averages over mirror images, and `saliency` is a new folder for a map of each image.
+        list holds one image's channels. `out` also writes the table as CSV. `sensitivity` is the aim of the alarms and
+        conformal sets, `flips` averages over mirror images, and `saliency` is a new folder for a map of each image.
         The table's `attrs["warnings"]` lists what the command line would warn of.
         """
         prediction = Prediction(self, paths, out, sensitivity, flips, saliency)
@@ -68,8 +70,7 @@ class Prediction:
         scorer = self.scorer = predictor._scorer
         if flips and scorer.recipe.augment.flip == "none":
             raise MedltError("--flips: this model was trained without flips, so left and right may matter.")
-        if not 0 < sensitivity < 1:
-            raise MedltError(f"--sensitivity: expected a fraction between 0 and 1, such as 0.95, found {sensitivity}.")
+        self.alarms = Alarms(scorer.info, predictor._known_cases, sensitivity)
         self.inputs, self.out, self.novelty = find_inputs(paths, scorer.recipe.image), out, predictor._novelty
         self.conformal = conformal_from(predictor._conformal_scores, sensitivity)
         self.flips = _FLIPS[scorer.recipe.augment.flip if flips else "none"]
@@ -79,14 +80,9 @@ class Prediction:
         self.size, self.failed, self.unlike, self.first_error = len(self.inputs.images), 0, 0, ""
 
     def opening_warnings(self) -> Iterator[str]:
-        conformal = self.conformal
-        if conformal.too_few.any():
-            supported = int(100 * conformal.supported_levels.min()) / 100
-            yield (
-                f"Every conformal set holds {listing(np.array(self.scorer.task.codes)[conformal.too_few])}: ruling a "
-                f"class out at {conformal.level * 100:g}% takes {groups_needed(conformal.level)} independent "
-                "validation cases of it." + (f" The data supports --sensitivity {supported:g}." if supported else "")
-            )
+        if too_few := list(compress(self.scorer.task.codes, self.conformal.too_few)):
+            yield f"Every conformal set holds {listing(too_few)}: the validation cases are too few to rule it out."
+        yield from self.alarms.warnings()
         yield from (f"Each row is marked '{caveat}'." for caveat in self.caveats)
         if self.scorer.projections:
             yield f"{self.scorer.projections} Other input, or another order, gives meaningless answers."
@@ -114,6 +110,7 @@ class Prediction:
         texts = ["error", "conformal_set", "unlike_training", "note", *(["saliency"] if self.maps else [])]
         types = dict.fromkeys(["path", "predicted"], "object") | dict.fromkeys(scorer.task.probability_columns, "float")
         types |= dict.fromkeys(texts, "object") | {"unlike_training": "boolean"}
+        types |= dict.fromkeys(self.alarms.risk_columns, "float") | dict.fromkeys(self.alarms.columns, "boolean")
         blank = {column: "" for column, kind in types.items() if kind == "object"} | {"note": "; ".join(self.caveats)}
         for batch in read_batches(self.inputs.images, scorer.recipe.image, scorer.batch_size):
             answers = self._answers([reading for reading in batch if not reading.error])
@@ -130,18 +127,19 @@ class Prediction:
     def _answers(self, batch: list[Reading]) -> Iterator[dict[str, Any]]:
         task, pixels = self.scorer.task, _pixels(batch)
         scores = self.scorer.score(pixels, self.flips)
-        distances = [one.relative_distance(own) for one, own in zip(self.novelty, scores.descriptions, strict=True)]
-        unlike, sets = np.mean(distances, axis=0) > 1, self.conformal.sets(scores.probabilities)
+        probabilities, unlike = scores.probabilities, are_unlike(self.novelty, scores.descriptions)
         self.unlike += int(unlike.sum())
-        for index, predicted in enumerate(task.cells(scores.calls)):
-            target = int(scores.calls[index].argmax())
-            yield {
-                "predicted": predicted,
-                **dict(zip(task.probability_columns, scores.probabilities[index], strict=True)),
-                "conformal_set": " | ".join(compress(task.codes, sets[index])),
-                "unlike_training": bool(unlike[index]),
-                "saliency": self.maps.write(batch[index].path, pixels[index], target) if self.maps else "",
-            }
+        columns: dict[str, Any] = {
+            "predicted": task.cells(scores.calls),
+            **dict(zip(task.probability_columns, probabilities.T, strict=True)),
+            "conformal_set": [" | ".join(compress(task.codes, own)) for own in self.conformal.sets(probabilities)],
+            "unlike_training": unlike,
+            **self.alarms.table(probabilities),
+        }
+        if self.maps:
+            paths = [reading.path for reading in batch]
+            columns["saliency"] = list(map(self.maps.write, paths, pixels, scores.calls, probabilities))
+        yield from (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
 
 
 def _pixels(batch: list[Reading]) -> torch.Tensor:

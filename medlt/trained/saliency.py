@@ -10,7 +10,9 @@ from PIL import Image
 from scipy.ndimage import gaussian_filter
 from torch import Tensor, nn
 
+from medlt.tasks.base import Task
 from medlt.trained.model import TrainedModel
+from medlt.trained.scorer import Scorer
 from medlt.trained.stages import Grid, watching
 
 _LEAST_CELLS = 4  # along each side; a coarser map shows nothing
@@ -21,23 +23,19 @@ _OPACITY = 0.6  # where the evidence is strongest
 class Saliency:
     """Grad-CAM on the last stage that is fine enough; smoothed gradients for a backbone with no such stage."""
 
-    def __init__(self, model: TrainedModel) -> None:
-        self.tapped = _Tapped(model.requires_grad_(False), _choose_stage(model)).eval()
-        self.grad_cam = GradCAM(self.tapped, "tap", postprocessing=lambda heat: heat)
+    def __init__(self, scorer: Scorer) -> None:
+        self.members = [_Tapped(member.requires_grad_(False), scorer.task).eval() for member in scorer.members]
+        self.device = scorer.device
 
+    @torch.enable_grad()
     def __call__(self, pixels: Tensor, target: int) -> np.ndarray:
         """For one uint8 image (C, *spatial), the evidence (*spatial) from 0 to 1. All 0 if there is none."""
-        image = pixels[None].to(self.tapped.model.offsets.device) / 255
-        with torch.enable_grad():
-            if self.tapped.stage:
-                heat = self.grad_cam(image, class_idx=target)[0, 0].detach().cpu().numpy()
-            else:
-                # SmoothGrad. MONAI's own draws its noise from the generator that the whole process shares.
-                noise = torch.randn(4, *image.shape, generator=torch.Generator().manual_seed(0)).to(image.device)
-                copies = image + _NOISE * (image.max() - image.min()) * noise
-                gradients = torch.stack([VanillaGrad(self.tapped)(copy, target) for copy in copies]).norm(dim=0)
-                heat = gaussian_filter(gradients[0].sum(0).cpu().numpy(), sigma=image.shape[-1] / 32)
-        return heat / heat.max() if heat.max() > 0 else np.zeros_like(heat)
+        image = pixels[None].to(self.device) / 255
+        return _to_peak(np.sum([_to_peak(member.explain(image, target)) for member in self.members], axis=0))
+
+
+def _to_peak(heat: np.ndarray) -> np.ndarray:
+    return heat / heat.max() if heat.max() > 0 else np.zeros_like(heat)
 
 
 def draw(pixels: np.ndarray, heat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -62,14 +60,23 @@ def as_png(values: np.ndarray, longest_side: int | None = None) -> bytes:
 class _Tapped(nn.Module):
     """Routes one stage's output through `tap` as a plain feature map, which is all that MONAI's Grad-CAM takes."""
 
-    def __init__(self, model: TrainedModel, stage: str | None) -> None:
+    def __init__(self, model: TrainedModel, task: Task) -> None:
         super().__init__()
-        self.model, self.stage, self.tap = model, stage, _Tap()
+        self.model, self.task, self.stage, self.tap = model, task, _choose_stage(model), _Tap()
+        self.grad_cam = GradCAM(self, "tap", postprocessing=lambda heat: heat)
 
     def forward(self, images: Tensor) -> Tensor:
         with watching(self.model.method.backbone, [self.stage] if self.stage else [], len(images), self._reroute):
-            logits = self.model(images)
-        return logits - logits.mean(1, keepdim=True)  # what raises every class alike is evidence for none
+            return self.task.evidence(self.model(images))
+
+    def explain(self, image: Tensor, target: int) -> np.ndarray:
+        if self.stage:
+            return self.grad_cam(image, class_idx=target)[0, 0].detach().cpu().numpy()
+        # SmoothGrad. MONAI's own draws its noise from the generator that the whole process shares.
+        noise = torch.randn(4, *image.shape, generator=torch.Generator().manual_seed(0)).to(image.device)
+        copies = image + _NOISE * (image.max() - image.min()) * noise
+        gradients = torch.stack([VanillaGrad(self)(copy, target) for copy in copies]).norm(dim=0)
+        return gaussian_filter(gradients[0].sum(0).cpu().numpy(), sigma=image.shape[-1] / 32)
 
     def _reroute(self, _stage: str, grid: Grid) -> Tensor:
         values = grid.values.detach().contiguous()
@@ -98,6 +105,6 @@ def _choose_stage(model: TrainedModel) -> str | None:
             sides[stage] = max(grid.values.shape[2:])
 
     with watching(backbone, backbone.stages, 1, note):
-        backbone(torch.zeros(1, *backbone.input_shape, device=model.offsets.device))
+        backbone(torch.zeros(1, *backbone.input_shape, device=model.device))
     needed = min(_LEAST_CELLS, max(sides.values(), default=0))
     return next((stage for stage in reversed(sides) if sides[stage] >= needed), None)

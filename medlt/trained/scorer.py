@@ -27,9 +27,13 @@ class Scores(NamedTuple):
 
     probabilities: np.ndarray  # calibrated
     calls: np.ndarray  # under the run's decision rule
-    logits: np.ndarray  # the method's own
-    embeddings: np.ndarray  # each member's pooled features, side by side
-    descriptions: list[np.ndarray]  # from each member, for its novelty
+    member_logits: Sequence[np.ndarray]  # the method's own
+    embeddings: np.ndarray = np.empty((0, 0))  # each member's pooled features, side by side
+    descriptions: Sequence[np.ndarray] = ()  # from each member, for its novelty
+
+    @property
+    def logits(self) -> np.ndarray:
+        return np.mean(self.member_logits, axis=0)
 
 
 class Scorer(nn.Module):
@@ -49,9 +53,15 @@ class Scorer(nn.Module):
         if not all(parameter.isfinite().all() for member in self.members for parameter in member.parameters()):
             raise damaged(run.weights_file, "some of its weights are not numbers")
         self.folds, self.batch_size = nn.ModuleList(self.members), self.members[0].batch_size
-        self.prevalence = np.mean([fitted.prevalence for fitted in chosen], axis=0)
-        self.cutoffs = np.mean([fitted.cutoffs for fitted in chosen], axis=0)
         self.eval()
+
+    @property
+    def prevalence(self) -> np.ndarray:
+        return np.mean([member.fitted.prevalence for member in self.members], axis=0)
+
+    @property
+    def cutoffs(self) -> np.ndarray:
+        return np.mean([member.fitted.cutoffs for member in self.members], axis=0)
 
     @property
     def caveats(self) -> list[str]:
@@ -77,31 +87,32 @@ class Scorer(nn.Module):
 
         So training can enter the backbone after its cached blocks, and share the images among processes.
         """
-        probabilities, logits, embeddings, descriptions = [], [], [], []
+        logits, embeddings, descriptions = [], [], []
         for member in self.members:
             describer = Describer(member.method.backbone)
             described = extract(describer)
             features = describer.features(described)
             logits.append(member.method.logits(features).cpu().numpy())
-            probabilities.append(self.task.probabilities(logits[-1], member.fitted.temperature, member.fitted.offsets))
             embeddings.append(features.cpu().numpy())
             descriptions.append(described.cpu().numpy())
-        mean = np.mean(probabilities, axis=0)
-        return Scores(mean, self._decide(mean), np.mean(logits, axis=0), np.hstack(embeddings), descriptions)
+        return self.score_logits(logits)._replace(embeddings=np.hstack(embeddings), descriptions=descriptions)
+
+    def score_logits(self, member_logits: Sequence[np.ndarray]) -> Scores:
+        pairs = zip(member_logits, (member.fitted for member in self.members), strict=True)
+        mean = np.mean([self.task.probabilities(own, by.temperature, by.offsets) for own, by in pairs], axis=0)
+        return Scores(mean, self._decide(mean), member_logits)
 
     def forward(self, images: Tensor) -> Tensor:
-        """The probabilities of images in [0, 1], in torch alone, for exports to trace."""
-        return torch.stack([self.task.activate(member(images)) for member in self.members]).mean(0)
+        """The probabilities of images in [0, 1], in torch alone, for exports to trace.
+
+        In float64, as `score` gives them: a threshold can lie nearer to 1 than float32 can tell.
+        """
+        return torch.stack([self.task.activate(member(images).double()) for member in self.members]).mean(0)
 
     def prediction_rows(self, rows: pd.DataFrame, scores: Scores) -> pd.DataFrame:
         """The rows of `predictions.csv` for `rows` of a split."""
-        task, labels = self.task, self.task.label_columns(rows["label"])
-        table = rows[["id", "split"]].reset_index(drop=True).join(labels.pop("label"))
-        table = table.assign(
-            predicted=task.cells(scores.calls), method_predicted=task.cells(task.own_calls(scores.logits))
-        ).join(labels)
-        table = table.join(pd.DataFrame(scores.probabilities, columns=task.probability_columns))
-        return table.assign(fold=rows["fold"].to_numpy()) if "fold" in rows else table
+        predicted, own = (self.task.cells(calls) for calls in (scores.calls, self.task.own_calls(scores.logits)))
+        return self.task.prediction_rows(rows, predicted, own, scores.probabilities)
 
     def _score_images(self, images: Tensor) -> Scores:
         return self.score_with(lambda network: network(images))
@@ -111,11 +122,12 @@ class Scorer(nn.Module):
 
 
 def _choose_models(run: Run, fold: int | None) -> list[FittedModel]:
-    models = run.read_info().models
+    info = run.read_info()
+    models = info.models
     if not models:
         raise MedltError(f"{run.path} holds no model: it scores another tool's table. Name a run of 'medlt train'.")
     chosen = [fitted for fitted in models if fold in (None, fitted.fold)]
-    if not chosen and len(models) == 1:
+    if fold is not None and ((len(models) == 1 and not chosen) or info.kind != "training"):
         raise MedltError(f"--fold {fold}: {run.path} is not cross-validated. Leave out --fold.")
     if not chosen:
         raise MedltError(f"--fold: expected one of {listing(fitted.fold for fitted in models)}, found {fold}.")

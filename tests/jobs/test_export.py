@@ -43,7 +43,9 @@ def test_onnx_matches_predict_on_pictures_of_any_size(backbone, method, demo_run
         files = [tmp_path / f"{index}.png" for index in range(count)]
         for picture, file in zip(pictures, files, strict=False):
             picture.resize(size).save(file)
-        found, predicted = session.run(None, {"image": np.stack([Image.open(file) for file in files])})
+        found, predicted = session.run(
+            ["probabilities", "predicted"], {"image": np.stack([Image.open(file) for file in files])}
+        )
         expected = medlt.predict(run, files, device="cpu")
         np.testing.assert_allclose(found, probabilities(expected), atol=1e-4)
         assert count == 1 or found.std(0).max() > 1e-3
@@ -94,7 +96,8 @@ def test_each_bundle_in_one_process_uses_its_own_model_from_any_folder(bundles, 
             config_file=str(file), dataset_dir=str(tmp_path / "a.png"), output_dir=str(tmp_path / str(number))
         )
         found, expected = read_own_csv(tmp_path / f"{number}/predictions.csv"), medlt.predict(run, tmp_path / "a.png")
-        assert list(found)[:-1] == list(expected)[:-3] and found["predicted"][0] == expected["predicted"][0]
+        assert list(found) == [name for name in expected if name not in ("conformal_set", "unlike_training")]
+        assert found["predicted"][0] == expected["predicted"][0]
         np.testing.assert_allclose(probabilities(found), probabilities(expected), atol=1e-4)
 
 

@@ -108,11 +108,9 @@ def test_novelty_is_the_distance_of_probabilistic_pca_and_flags_its_share():
 )
 def test_saliency_finds_a_planted_sign(backbone, method, channels, tmp_path):
     """Class 1 has a bright square in one quarter of the image."""
-    model = load_model(
-        untrained_run(
-            tmp_path, classes=("a", "b"), backbone=backbone, method=method, image={"size": 64, "channels": channels}
-        )
-    )
+    image = {"size": 64, "channels": channels}
+    scorer = load_scorer(untrained_run(tmp_path, classes=("a", "b"), backbone=backbone, method=method, image=image))
+    model = scorer.members[0]
 
     def planted(corners):
         images = torch.randint(0, 100, (len(corners), channels, 64, 64), dtype=torch.uint8)
@@ -127,20 +125,20 @@ def test_saliency_finds_a_planted_sign(backbone, method, channels, tmp_path):
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
-    saliency = Saliency(model.eval())
+    saliency = Saliency(scorer.eval())
     for row, column in [(0, 0), (0, 1), (1, 0), (1, 1)]:
         heat = saliency(planted(torch.tensor([[row, column]] * 2))[1], 1)
         assert heat.reshape(2, 32, 2, 32).sum((1, 3)).argmax() == 2 * row + column
 
 
 def test_a_backbone_with_no_stages_gets_monais_smoothgrad_without_the_shared_generator(tmp_path):
-    model, pixels = load_model(untrained_run(tmp_path)), torch.randint(0, 256, (3, 32, 32), dtype=torch.uint8)
-    model.method.backbone.stages = []
-    saliency, before = Saliency(model), torch.get_rng_state()
+    scorer, pixels = load_scorer(untrained_run(tmp_path)), torch.randint(0, 256, (3, 32, 32), dtype=torch.uint8)
+    scorer.members[0].method.backbone.stages = []
+    saliency, before = Saliency(scorer), torch.get_rng_state()
     heat = saliency(pixels, 1)
     assert torch.get_rng_state().equal(before)
     torch.manual_seed(0)
-    gradients = SmoothGrad(saliency.tapped, n_samples=4, verbose=False)(pixels[None] / 255, 1)
+    gradients = SmoothGrad(saliency.members[0], n_samples=4, verbose=False)(pixels[None] / 255, 1)
     expected = gaussian_filter(gradients[0].sum(0).numpy(), sigma=1)
     np.testing.assert_allclose(heat, expected / expected.max(), atol=1e-3)
 
