@@ -55,7 +55,7 @@ def warn(text: str) -> None:
 
 @contextmanager
 def each_warning_once() -> Iterator[None]:
-    token = _given_warnings.set(set())
+    token = _given_warnings.set(set() if (given := _given_warnings.get()) is None else given)
     try:
         yield
     finally:

@@ -5,6 +5,7 @@ import os
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 
 import torch
 import torch.distributed as dist
@@ -12,6 +13,7 @@ import torch.distributed as dist
 from medlt.errors import MedltError
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
+_WAIT_FOR_THE_FIRST_PROCESS = timedelta(hours=24)  # it alone fills the caches; NCCL's own limit is ten minutes
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -33,14 +35,24 @@ def choose_device(name: str = "auto") -> torch.device:
 
 
 def autocast_dtype(device: torch.device, precision: str) -> torch.dtype | None:
-    """bfloat16 where the hardware has instructions for it. Emulated, it is several times slower than float32."""
+    """Half precision where the hardware has instructions for it. Emulated, it is several times slower than float32."""
     if precision != "auto":
-        return torch.bfloat16 if precision == "bfloat16" else None
+        return None if precision == "float32" else getattr(torch, precision)
     if device.type == "cuda":
-        native = torch.cuda.get_device_capability(device) >= (8, 0)
-    else:
-        native = device.type == "cpu" and (torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())
+        generation = torch.cuda.get_device_capability(device)[0]  # 7 is the V100's and the T4's
+        return torch.bfloat16 if generation >= 8 else torch.float16 if generation == 7 else None
+    native = device.type == "cpu" and (torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())
     return torch.bfloat16 if native else None
+
+
+def free_memory(device: torch.device) -> int | None:
+    """The bytes that a GPU can still give this process, or None for a CPU."""
+    if device.type == "cuda":
+        held_unused = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return torch.cuda.mem_get_info(device)[0] + held_unused
+    if device.type == "mps":
+        return torch.mps.recommended_max_memory() - torch.mps.current_allocated_memory()
+    return None
 
 
 def describe_device(device: torch.device, precision: str) -> str:
@@ -51,7 +63,7 @@ def describe_device(device: torch.device, precision: str) -> str:
         name = f"cpu ({torch.get_num_threads()} threads)"
     processes = int(os.environ.get("WORLD_SIZE", 1))
     times = f"{processes} × " if processes > 1 else ""
-    return f"{times}{name}, {'bfloat16' if autocast_dtype(device, precision) else 'float32'}"
+    return f"{times}{name}, {str(autocast_dtype(device, precision) or torch.float32).removeprefix('torch.')}"
 
 
 def reuse_freed_memory(device: torch.device) -> None:
@@ -68,6 +80,16 @@ def is_out_of_memory(error: Exception) -> bool:
 
 
 @contextmanager
+def exact_float32() -> Iterator[None]:
+    """Unasked, cuDNN rounds float32 convolutions to TF32, and a GPU's answers then differ from a CPU's."""
+    before, torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.allow_tf32, False
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.allow_tf32 = before
+
+
+@contextmanager
 def training_on(device: torch.device) -> Iterator[None]:
     """Join the other processes if a launcher started several, and explain running out of memory."""
     reuse_freed_memory(device)
@@ -76,9 +98,10 @@ def training_on(device: torch.device) -> Iterator[None]:
         torch.backends.cudnn.benchmark = True  # every training batch has the same shape
     joining = int(os.environ.get("WORLD_SIZE", 1)) > 1 and not dist.is_initialized()
     if joining:
-        dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+        dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=_WAIT_FOR_THE_FIRST_PROCESS)
     try:
-        yield
+        with exact_float32():
+            yield
     except (RuntimeError, MemoryError) as error:
         if not is_out_of_memory(error):
             raise

@@ -2,6 +2,7 @@
 method: ce
 ifl: true
 ifl_options: {balance_classes: true}
+follow_ifl_code: true
 backbone: resnext50_32x4d
 pretrained: false
 split: {cluster_backbone: resnet50}  # for --protocol
@@ -9,6 +10,7 @@ image: {size: 112}
 epochs: 100
 batch_size: 256
 optimizer: sgd
+momentum: 0
 learning_rate: 0.1
 weight_decay: 0.0005
 schedule: method  # step decay for bbn, ldam and ride, and cosine for the rest

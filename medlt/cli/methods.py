@@ -10,9 +10,11 @@ def methods() -> None:
 
     from medlt import console
 
-    columns = Column("Method", no_wrap=True), "When to use it", "Paper", Column("Cost", justify="right"), "IFL"
-    table = Table(*columns, box=box.SIMPLE_HEAD)
-    for name, summary, paper, cost, takes_ifl in medlt.list_methods():
-        table.add_row(name, summary, paper, f"{cost:.1f}×", "yes" if takes_ifl else "no")
+    columns = Column("Method", no_wrap=True), "When to use it", "Paper", Column("Cost", justify="right")
+    table = Table(*columns, "IFL", "Labels", box=box.SIMPLE_HEAD)
+    one, several = ({each.name: each for each in medlt.list_methods(task)} for task in ("single-label", "multi-label"))
+    for name, summary, paper, cost, takes_ifl in (one | several | one).values():
+        labels = "several" if name not in one else "either" if name in several else "one"
+        table.add_row(name, summary, paper, f"{cost:.1f}×", "yes" if takes_ifl else "no", labels)
     console.show(table)
     console.say("Cost is a ResNet's arithmetic per epoch, relative to ce. Add --ifl for rare presentations of a class.")

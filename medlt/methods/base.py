@@ -70,8 +70,9 @@ class Method(Objective):
     paper: ClassVar[str] = ""
     cost: ClassVar[float] = 1.0  # backbone work per epoch, relative to cross-entropy
     why_no_ifl: ClassVar[str | None] = None
-    published_schedule: ClassVar[Literal["cosine", "step"]] = "cosine"
+    published_schedule: Literal["cosine", "step", "late-step"] = "cosine"
     views: ClassVar[tuple[View, ...]] = ("plain",)
+    pool_kind: ClassVar[type[Pool]] = Pool
     removes_prior: bool = False  # whether `logits` are meant to be free of the class prior
 
     class Options(Settings):
@@ -89,6 +90,20 @@ class Method(Objective):
         """Create the heads."""
         self.classifier: Any = nn.Linear(self.backbone.width, self.classes)
 
+    def meet(self, pool: Pool) -> None:
+        """Note whatever else is needed of the training labels, in buffers."""
+
+    def batch_of(self, images: Tensor, answers: Tensor) -> Batch:
+        return Batch(images, answers, (answers[:, None] == torch.arange(self.classes, device=answers.device)).float())
+
+    def logits_of(self, prior: Tensor) -> Tensor:
+        return prior.log()
+
+    def follow_ifl_code(self) -> None:
+        """Take the form that the IFL authors' code gives this method."""
+        if self.has_linear_head:
+            self.classifier.bias = None
+
     @property
     def prior(self) -> Tensor:
         return self.class_counts / self.class_counts.sum()
@@ -104,7 +119,7 @@ class Method(Objective):
         if self.has_linear_head:
             head, branches = self.classifier, self.backbone.branches
             head.weight.copy_(start.weight.repeat(1, branches) / branches)
-            wanted = start.bias.to(head.bias.device) + self.declared_prior().log()
+            wanted = start.bias.to(head.bias.device) + self.logits_of(self.declared_prior())
             head.bias += wanted - self.logits(torch.zeros_like(head.weight[:1]))[0]
 
     def stage_epochs(self, epochs: int) -> list[int]:

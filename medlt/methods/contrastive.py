@@ -85,11 +85,11 @@ class Bpaco(Method):
             anchor_logits = compensated if options.parametric_prior else logits
             term = parametric_term(contrasted, anchor_logits, labels, options.alpha)
             total = total + options.parametric_weight * term
-            self.queue.push(_second_views(views), _second_views(view_labels))
+            self.queue.push(second_views(views), second_views(view_labels))
         return total
 
 
-def _second_views(rows: Tensor) -> Tensor:
+def second_views(rows: Tensor) -> Tensor:
     return rows.unflatten(0, (distributed.world_size(), 2, -1))[:, 1].flatten(0, 1)
 
 

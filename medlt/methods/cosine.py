@@ -51,6 +51,10 @@ class Ldam(_CosineMethod):
 
     reweighting = False
 
+    def follow_ifl_code(self) -> None:
+        if self.experts == 1:
+            self.published_schedule = "late-step"
+
     def begin_epoch(self, epoch: Epoch) -> None:
         self.reweighting = self.removes_prior = epoch.reached(self.options.reweight_from)
 
@@ -101,6 +105,13 @@ class Tade(_CosineMethod):
     paper = "Zhang et al., NeurIPS 2022"
     cost = 1.5
     experts = 3
+    raw_distances = False
+
+    def follow_ifl_code(self) -> None:
+        self.raw_distances = True
+
+    def geometry(self, features: Tensor) -> Tensor:
+        return features if self.raw_distances else super().geometry(features)
 
     def loss(self, features: Tensor, batch: Batch) -> Tensor:
         logits = self.options.scale * self.classifier(features) + self._adjustments()[:, None]

@@ -45,8 +45,8 @@ class ClassifierRetraining(_Decoupled):
         super().begin_stage(stage)
         if self.rebalancing:
             # From zero: a short stage cannot unlearn a random start.
-            nn.init.zeros_(self.classifier.weight)
-            nn.init.zeros_(self.classifier.bias)
+            for parameter in self.classifier.parameters():
+                nn.init.zeros_(parameter)
 
 
 class LearnableWeightScaling(_Decoupled):

@@ -31,6 +31,13 @@ def environment_weights(true_class_probability: Tensor, labels: Tensor) -> Tenso
     return weights
 
 
+def evened_weights(levels: Tensor, labels: Tensor) -> Tensor:
+    """Weights that sum to 1 in each class, and give each of its `levels` the same share, or less if it is tiny."""
+    _, cell, sizes = torch.stack([labels, levels]).unique(dim=1, return_inverse=True, return_counts=True)
+    weights = 1 / sizes.clamp(min=_SMALLEST_REWEIGHTED_CLASS)[cell]
+    return weights / labels.bincount(weights)[labels]
+
+
 def centre_loss(features: Tensor, targets: Tensor, centres: Tensor) -> Tensor:
     """The mean of ‖f − c_y‖², mixed over classes as `targets` (B, K) mixes the labels."""
     per_image = features.square().sum(1) - 2 * (features * (targets @ centres)).sum(1)
@@ -61,6 +68,7 @@ def _watched(method: Method) -> Iterator[tuple[list[Batch], list[Tensor]]]:
 class Ifl(Objective):
     """After a warm-up, draw half of each batch towards hard images, and pull features to their class's centre.
 
+    With `levels`, which number each training image's clinic or device, that half evens those out in each class.
     It acts in a method's first stage only: a later one has a frozen backbone and its own sampler.
     """
 
@@ -68,9 +76,11 @@ class Ifl(Objective):
     environment: Tensor
     rebuilds: Tensor
 
-    def __init__(self, method: Method, settings: IflSettings, training_images: int) -> None:
+    def __init__(
+        self, method: Method, settings: IflSettings, training_images: int, levels: Tensor | None = None
+    ) -> None:
         super().__init__()
-        self.method, self.settings = method, settings
+        self.method, self.settings, self.levels = method, settings, levels
         self.phase = 0  # how many of the scheduled rebuilds have been reached
         self.register_buffer("centres", torch.zeros(method.classes, method.backbone.width * method.backbone.branches))
         self.register_buffer("environment", torch.zeros(training_images))
@@ -89,7 +99,7 @@ class Ifl(Objective):
     def draw(self, pool: Pool) -> Tensor:
         order = self.method.draw(pool)
         if self.phase:
-            order[1::2] = pool.by_image(self.environment.cpu())[1::2]
+            order[1::2] = pool.by_image(self.environment)[1::2]
         return order
 
     def forward(self, batch: Batch) -> Tensor:
@@ -109,9 +119,12 @@ class Ifl(Objective):
     @torch.no_grad()
     def _rebuild(self, epoch: Epoch) -> None:
         features, labels, counts = epoch.training_features(), epoch.pool.labels, epoch.pool.counts.float()
-        # In float64, or a well-fitted class's probabilities all round to 1.
-        probabilities = self.method.logits(features).cpu().double().softmax(1)
-        within_class = environment_weights(probabilities.gather(1, labels[:, None])[:, 0], labels).float()
+        if self.levels is None:
+            # In float64, or a well-fitted class's probabilities all round to 1.
+            probabilities = self.method.logits(features).cpu().double().softmax(1)
+            within_class = environment_weights(probabilities.gather(1, labels[:, None])[:, 0], labels).float()
+        else:
+            within_class = evened_weights(self.levels, labels)
         second_counts = torch.full_like(counts, float(counts.mean())) if self.settings.balance_classes else counts
         self.environment.copy_(within_class * second_counts[labels] / counts.sum())
         self.method.class_counts.copy_((counts + second_counts) / 2)

@@ -24,6 +24,10 @@ class LinearProbe(Method):
     def stage_epochs(self, epochs: int) -> list[int]:
         return []
 
+    @staticmethod
+    def fit(features: Tensor, answers: Tensor, freedom: float, ordinal: bool) -> tuple[Tensor, Tensor]:
+        return fit_probe(features, answers, freedom, ordinal)
+
 
 def fit_probe(features: Tensor, labels: Tensor, freedom: float, ordinal: bool = False) -> tuple[Tensor, Tensor]:
     """The weight (K, width) and bias (K,) for the features as they are. Every class must be among `labels`.

@@ -7,19 +7,23 @@ EMPTY = -1
 
 
 class KeyQueue(nn.Module):
-    """Ring buffers, called lanes: one for all classes (first in, first out), or an equal one for each class."""
+    """Ring buffers, called lanes: one for all classes (first in, first out), or an equal one for each class.
+
+    With `label_width`, a label is a vector of that length, all zeros where a slot is empty, and there is one lane.
+    """
 
     stored_keys: Tensor
     stored_labels: Tensor
     cursors: Tensor
 
-    def __init__(self, size: int, width: int, lanes: int = 1) -> None:
+    def __init__(self, size: int, width: int, lanes: int = 1, label_width: int = 0) -> None:
         super().__init__()
         self.lane_size = size // lanes
         # The last slot takes keys that their own batch pushes out, so that no shape depends on the labels.
         slots = self.lane_size * lanes + 1
         self.register_buffer("stored_keys", torch.zeros(slots, width))
-        self.register_buffer("stored_labels", torch.full((slots,), EMPTY))
+        labels = torch.zeros(slots, label_width) if label_width else torch.full((slots,), EMPTY)
+        self.register_buffer("stored_labels", labels)
         self.register_buffer("cursors", torch.zeros(lanes, dtype=torch.long))
 
     @property
@@ -35,7 +39,7 @@ class KeyQueue(nn.Module):
     def push(self, keys: Tensor, labels: Tensor) -> None:
         if self.lane_size == 0:
             return
-        lanes = labels % len(self.cursors)
+        lanes = labels if len(self.cursors) > 1 else self.cursors.new_zeros(len(labels))
         arrived = (lanes[:, None] == torch.arange(len(self.cursors), device=lanes.device)).cumsum(0)
         place, totals = arrived.gather(1, lanes[:, None])[:, 0] - 1, arrived[-1]
         slots = lanes * self.lane_size + (self.cursors[lanes] + place) % self.lane_size

@@ -7,6 +7,10 @@ from torch import Tensor
 from medlt.errors import MedltError, nearest
 from medlt.methods import bbn, contrastive, cosine, decoupled, softmax, tde
 from medlt.methods.base import Method
+from medlt.methods.multi_label import losses
+from medlt.methods.multi_label.base import FindingsMethod
+from medlt.methods.multi_label.contrastive import Bpaco as FindingsBpaco
+from medlt.methods.multi_label.probe import FindingsProbe
 from medlt.methods.probe import LinearProbe
 from medlt.models.backbone import Backbone
 from medlt.models.blocks import drop_patches, freeze_all_but
@@ -30,16 +34,42 @@ METHODS: dict[str, type[Method]] = {
     "ride": cosine.Ride,
     "tade": cosine.Tade,
 }
+_FINDINGS_METHODS: dict[str, type[Method]] = {
+    "bpaco": FindingsBpaco,
+    "ce": FindingsMethod,
+    "balanced-softmax": losses.Compensated,
+    "logit-adjust": losses.LogitAdjust,
+    "focal": losses.Focal,
+    "mixup": losses.Mixup,
+    "crt": losses.ClassifierRetraining,
+    "asl": losses.Asymmetric,
+    "db": losses.DistributionBalanced,
+}
+_BY_TASK = {"single-label": (METHODS, LinearProbe), "multi-label": (_FINDINGS_METHODS, FindingsProbe)}
+TASKS = tuple(_BY_TASK)
 
 
-def find_method(name: str) -> type[Method]:
+def methods_for(task: str | None) -> dict[str, type[Method]]:
+    """Before the data is read there is no task, and a name stands for its first form."""
+    return _BY_TASK[task][0] if task else METHODS | _FINDINGS_METHODS | METHODS
+
+
+def find_method(name: str, task: str | None = None) -> type[Method]:
     """A built-in method, or a user's own as `package.module:Class`."""
+    methods, probe = methods_for(task), _BY_TASK[task or TASKS[0]][1]
     if name == PROBE:
-        return LinearProbe
-    if name in METHODS:
-        return METHODS[name]
-    if ":" not in name:
-        raise MedltError(f"Unknown method '{name}'. {nearest(name, METHODS)} Name your own as package.module:Class.")
+        return probe
+    if name in methods:
+        return methods[name]
+    if ":" not in name and name not in methods_for(None):
+        raise MedltError(f"Unknown method '{name}'. {nearest(name, methods)} Name your own as package.module:Class.")
+    found = _imported(name) if ":" in name else None
+    if found is None or (task and found.pool_kind is not probe.pool_kind):
+        raise MedltError(f"This data is {task}, and the method '{name}' is not. Choose among {', '.join(methods)}.")
+    return found
+
+
+def _imported(name: str) -> type[Method]:
     try:
         found = resolve_name(name)
     except (ImportError, AttributeError, ValueError) as error:
@@ -49,9 +79,11 @@ def find_method(name: str) -> type[Method]:
     return found
 
 
-def build_method(recipe: Recipe, backbone: Backbone, class_counts: Tensor) -> Method:
-    kind = find_method(recipe.method)
+def build_method(recipe: Recipe, backbone: Backbone, class_counts: Tensor, task: str | None = None) -> Method:
+    kind = find_method(recipe.method, task)
     method = kind(backbone, class_counts, kind.Options.parse(recipe.method_options, recipe.name, "method_options."))
+    if recipe.follow_ifl_code and recipe.epochs:
+        method.follow_ifl_code()
     freeze_all_but(backbone, recipe.trainable_blocks)
     drop_patches(backbone, recipe.trainable_blocks, recipe.patch_dropout)
     if recipe.cached_views and recipe.trainable_blocks:

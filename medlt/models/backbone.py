@@ -52,8 +52,7 @@ class Backbone(nn.Module):
         self.stages = list(stages)  # names of the network's main parts, first to last
         self.cached_stages = 0  # how many of them the run read from the cache
         self.prefix_tokens: int = getattr(network, "num_prefix_tokens", 0)
-        self.branches = 1
-        self.memory_format = torch.channels_last if len(input_shape) == 3 else torch.channels_last_3d
+        self.branches, self.splits_training_batch = 1, False
         self.autocast_dtype: torch.dtype | None = None
         self._entry: Callable[[Tensor], Tensor] | None = None
         shape = (-1, *[1] * (len(input_shape) - 1))
@@ -61,8 +60,15 @@ class Backbone(nn.Module):
         self.register_buffer("std", torch.tensor(std).view(shape))
         self.width = self._probe().shape[1]
 
+    @property
+    def memory_format(self) -> torch.memory_format:
+        """Channels-last is faster, but on Apple's GPUs the backward pass of a convolution can fail with it."""
+        if self.mean.device.type == "mps":
+            return torch.contiguous_format
+        return torch.channels_last if len(self.input_shape) == 3 else torch.channels_last_3d
+
     def lay_out(self) -> None:
-        """Store the weights channels-last, as the images are."""
+        """Store the weights as the images are. Call it once they are on their device."""
         for parameter in self.parameters():
             if parameter.ndim == len(self.input_shape) + 1:
                 parameter.data = parameter.data.to(memory_format=self.memory_format)
@@ -114,7 +120,7 @@ class Backbone(nn.Module):
         branches = Branches(copy.deepcopy(self.network.get_submodule(weighted[-1])) for _ in range(count))
         branches.split_training_batch = split_training_batch
         self.network.set_submodule(weighted[-1], branches)
-        self.branches = count
+        self.branches, self.splits_training_batch = count, split_training_batch
         try:
             shape = self._probe().shape
         except (RuntimeError, TypeError, AttributeError, IndexError) as error:

@@ -31,6 +31,7 @@ class IflSettings(Settings):
     relative: bool = False  # divide the centre loss by the variance of the batch's features
     centre_rate: float = Field(0.5, gt=0, le=1)
     balance_classes: bool = False
+    column: str | None = None  # metadata, such as the clinic, whose values the second environment evens out
 
     @model_validator(mode="after")
     def _check_schedule(self) -> Self:
@@ -48,6 +49,7 @@ class Recipe(Settings):
     method_options: dict[str, Any] = {}
     ifl: bool = False
     ifl_options: IflSettings = IflSettings()
+    follow_ifl_code: bool = False  # in the details where the IFL authors' code departs from a method's usual form
 
     backbone: str = "resnet18"
     backbone_config: str | None = None  # filled in for a backbone from the hub or a folder
@@ -72,6 +74,7 @@ class Recipe(Settings):
     batch_size: int = Field(64, ge=2)
     accumulate: int = Field(1, ge=1)  # micro-batches that one batch is cut into
     optimizer: Literal["adamw", "sgd"] = "adamw"
+    momentum: float = Field(0.9, ge=0, lt=1)  # of sgd
     learning_rate: float = Field(1e-3, gt=0)
     backbone_rate: float = Field(1, gt=0, le=1)  # the last block's rate, as a share of the heads'
     layer_decay: float = Field(1, gt=0, le=1)  # each block's rate, as a share of the rate above it
@@ -79,7 +82,7 @@ class Recipe(Settings):
     schedule: Literal["cosine", "step", "method"] = "cosine"
     warmup: float = Field(0.1, ge=0, lt=1)  # share of the steps
     freeze_batch_norm: bool = False
-    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
     compile: bool = False
     trackers: tuple[str, ...] = ()
 

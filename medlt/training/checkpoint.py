@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -28,12 +28,13 @@ class Checkpoint:
     model: Tensors
     best_model: Tensors
     optimizer: Tensors
+    loss_scale: dict[str, Any] = field(default_factory=dict)  # only in float16
 
     def save(self, path: Path) -> None:
         parts = {"model": self.model, "best_model": self.best_model, "optimizer": self.optimizer}
         tensors = {f"{part}/{name}": tensor.cpu() for part, values in parts.items() for name, tensor in values.items()}
         header = {"fold": self.fold, "history": self.history, "best_epoch": self.best_epoch}
-        progress = json.dumps(header)
+        progress = json.dumps(header | {"loss_scale": self.loss_scale})
         save_tensors(path, tensors, {"progress": progress, "digest": _digest(progress, tensors)})
 
     @classmethod

@@ -22,8 +22,9 @@ _GENERAL_RECIPES = ("quick", "probe", "accurate", "standard", "frozen")
 _FALLBACK = "unless_pretrained_transformer"
 
 
-def default_recipe(device: torch.device) -> str:
-    return "quick" if device.type == "cpu" else "standard"
+def default_recipe(device: torch.device, card: Card | None = None) -> str:
+    """Apple's GPUs are nearer to a CPU than to NVIDIA's, and the demo stays small everywhere."""
+    return "standard" if device.type == "cuda" and not (card and card.layout == "demo") else "quick"
 
 
 def recipe_values(name_or_file: str | Path, card: Card | None) -> dict[str, Any]:
@@ -41,7 +42,9 @@ def continues(stored: Recipe, name_or_file: str | Path | None) -> bool:
     )
 
 
-def resolve_recipe(base: Mapping[str, Any], overrides: Mapping[str, Any], volumes: bool = False) -> Recipe:
+def resolve_recipe(
+    base: Mapping[str, Any], overrides: Mapping[str, Any], volumes: bool = False, task: str | None = None
+) -> Recipe:
     """Refuse every mistake that can be seen without the data, and spell out the method's options."""
     default_method = Recipe.model_fields["method"].default
     overrides = merge_values(overrides)
@@ -57,7 +60,7 @@ def resolve_recipe(base: Mapping[str, Any], overrides: Mapping[str, Any], volume
         values["min_steps"] = 0  # whoever names the length means it
     if not (values.get("pretrained", True) or values.get("weights")) and "probe" not in overrides:
         values["probe"] = "none"  # random features are no start
-    source, method = f"Recipe {values['name']}", find_method(str(values.get("method", default_method)))
+    source, method = f"Recipe {values['name']}", find_method(str(values.get("method", default_method)), task)
     recipe = Recipe.parse(values, source, also_known=method.Options.names("method_options."))
     options = method.Options.parse(recipe.method_options, source, "method_options.", Recipe.names())
 

@@ -11,6 +11,7 @@ import shutil
 import time
 import zlib
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -81,12 +82,22 @@ class FeatureCache:
     @torch.no_grad()
     def write(self, rows: Tensor) -> None:
         _make_room(self.folder, len(rows) * self._row_bytes)
-        with phase("frozen_blocks"), console.progress("Running the frozen blocks", len(rows)) as advance:
+        with (
+            phase("frozen_blocks"),
+            console.progress("Running the frozen blocks", len(rows)) as advance,
+            ThreadPoolExecutor(1) as writer,  # it waits for one batch and stores it, while the next is computed
+        ):
+            storing = writer.submit(lambda: None)
             for batch in rows.split(self.batch_size):
-                values = self.compute(batch).to(self.dtype).cpu().contiguous().view(torch.uint8).numpy()
-                for row, value in zip(batch.tolist(), values, strict=True):
-                    self._write(self.folder / self.name(row), value.tobytes())
+                values, names = self.compute(batch).to(self.dtype), [*map(self.name, batch.tolist())]
+                storing.result()
+                storing = writer.submit(self._store, names, values)
                 advance(len(batch))
+            storing.result()
+
+    def _store(self, names: list[str], values: Tensor) -> None:
+        for name, value in zip(names, values.cpu().contiguous().view(torch.uint8).numpy(), strict=True):
+            self._write(self.folder / name, value.tobytes())
 
     def _write(self, path: Path, content: bytes) -> None:
         try:

@@ -2,13 +2,12 @@
 
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from medlt import distributed
 from medlt.methods.base import Method, Start
-from medlt.methods.probe import fit_probe
+from medlt.methods.probe import LinearProbe
 from medlt.models.feed import Feed
 from medlt.recipe.schema import Recipe
 from medlt.training.feature_cache import frozen_features
@@ -17,7 +16,7 @@ from medlt.training.stopwatch import phase
 from medlt.training.validation import Fold, Validation, validate
 
 _FREEDOMS = (3, 0.75, 12)  # the usual one first; docs/tuning.md has the evidence
-_IMAGES_BEFORE_FINE_TUNING = 1000  # with more data than this, fine-tuning wins and the probe is only its start
+IMAGES_BEFORE_FINE_TUNING = 1000  # with more data than this, fine-tuning wins and the probe is only its start
 
 
 class Floor(NamedTuple):
@@ -29,7 +28,8 @@ class Floor(NamedTuple):
 @phase("probe")
 @torch.no_grad()
 def fit_floor(method: Method, recipe: Recipe, feed: Feed, fold: Fold) -> Floor:
-    """Fit `method`, which is a `LinearProbe`, on unaugmented training images."""
+    """Fit `method` on unaugmented training images."""
+    assert isinstance(method, LinearProbe)
     method.to(feed.device).eval().backbone.lay_out()
     inputs, labels = inputs_for(method, recipe, feed), fold.pool.labels
 
@@ -38,22 +38,26 @@ def fit_floor(method: Method, recipe: Recipe, feed: Feed, fold: Fold) -> Floor:
             return method.backbone.eval()(inputs.plain(positions))
 
     cache = frozen_features(method.backbone, feed, recipe.backbone, compute)
-    chosen = _taking_turns(labels, _IMAGES_BEFORE_FINE_TUNING) if recipe.epochs else torch.arange(len(labels))
-    positions, labels = torch.cat([fold.training_positions[chosen], fold.validation_positions]), labels[chosen]
+    chosen = _taking_turns(labels, IMAGES_BEFORE_FINE_TUNING) if recipe.epochs else torch.arange(len(labels))
+    positions = torch.cat([fold.training_positions[chosen], fold.validation_positions])
     cache.fill(positions)
     features, held_out = cache(positions).cpu().tensor_split([len(chosen)])
-    weight, bias, validation = distributed.on_main(lambda: _best_probe(features, labels, held_out, fold))
-    start = Start(weight, bias, torch.zeros_like(weight).index_add(0, labels, features) / labels.bincount()[:, None])
+    answers = fold.pool.answers[chosen]
+    weight, bias, validation = distributed.on_main(lambda: _best_probe(method, features, answers, held_out, fold))
+    targets = method.batch_of(features, answers).targets
+    start = Start(weight, bias, targets.T @ features / targets.sum(0).clamp(min=1)[:, None])
     method.cpu().start_from(start)
     return Floor(method, start, validation)
 
 
-def _best_probe(features: Tensor, labels: Tensor, held_out: Tensor, fold: Fold) -> tuple[Tensor, Tensor, Validation]:
+def _best_probe(
+    method: LinearProbe, features: Tensor, answers: Tensor, held_out: Tensor, fold: Fold
+) -> tuple[Tensor, Tensor, Validation]:
     """The usual penalty stands unless another is clearly better, since a few validation images prefer one by chance."""
-    probes, uniform = [], np.full(len(fold.task.codes), 1 / len(fold.task.codes))
+    probes, no_prior = [], method.declared_prior().cpu().double().numpy()
     for freedom in _FREEDOMS:
-        weight, bias = fit_probe(features, labels, freedom, fold.ordinal)
-        probes.append((weight, bias, validate((held_out @ weight.T + bias).numpy(), fold, uniform)))
+        weight, bias = method.fit(features, answers, freedom, fold.ordinal)
+        probes.append((weight, bias, validate((held_out @ weight.T + bias).numpy(), fold, no_prior)))
     better = [probe for probe in probes if probe[2].clearly_beats(probes[0][2], fold.validation_groups)]
     return min(better, key=lambda probe: probe[2].log_loss, default=probes[0])
 

@@ -6,19 +6,23 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 import torch
 from safetensors.torch import load_file
 
 from medlt import console, distributed
-from medlt.methods.base import Method
+from medlt.errors import MedltError, listing
+from medlt.methods.base import Method, Objective
 from medlt.methods.ifl import Ifl
-from medlt.methods.registry import build_method
-from medlt.methods.sampling import Pool
+from medlt.methods.registry import build_method, find_method
+from medlt.models.backbone import Backbone
 from medlt.models.factory import backbone_for
 from medlt.models.storage import save_tensors, weights_prefix
+from medlt.recipe.schema import Recipe
 from medlt.run.findings import Finding
 from medlt.run.folder import Run
+from medlt.run.provenance import SPLIT_COLUMNS
 from medlt.run.schema import FittedModel, RunInfo
 from medlt.training.checkpoint import Checkpoint, Tensors
 from medlt.training.display import show_choice, show_epoch, show_probe
@@ -62,30 +66,56 @@ def next_fold(session: Session, run: Run | None) -> PendingFold | None:
 
     seed_everything(recipe.seed, fold.number or 0)
     backbone = starting.fill(backbone_for(recipe, False)) if starting else backbone_for(recipe, needs_weights)
-    probe = build_method(recipe.as_probe(), copy.deepcopy(backbone), fold.pool.counts) if probing else None
+    probe = _built(recipe.as_probe(), copy.deepcopy(backbone), fold, session) if probing else None
     if not recipe.epochs:
         return PendingFold(fold, None, probe, False, None)
-    method = build_method(recipe, backbone, fold.pool.counts)
+    method = _built(recipe, backbone, fold, session)
     has_head = resume or (starting and starting.pass_on_head(method, session.info.classes))
-    objective = Ifl(method, recipe.ifl_options, len(fold.training_positions)) if recipe.ifl else method
+    objective: Objective = method
+    if recipe.ifl:
+        objective = Ifl(method, recipe.ifl_options, len(fold.training_positions), _levels(session, remaining[0][1]))
     return PendingFold(fold, Loop(objective, method, recipe, session.feed, fold), probe, not has_head, resume)
 
 
+def _built(recipe: Recipe, backbone: Backbone, fold: Fold, session: Session) -> Method:
+    method = build_method(recipe, backbone, fold.pool.class_counts, session.info.card.task)
+    method.meet(fold.pool)
+    return method
+
+
 def _fold(session: Session, number: int | None, rows: pd.DataFrame) -> Fold:
-    task = session.info.task
+    task, recipe = session.info.task, session.recipe
+    pool_kind = find_method(recipe.method, session.info.card.task).pool_kind
     training, validation = (rows[rows["split"] == part] for part in ("train", "val"))
+    truths = task.truths(training["label"])
     return Fold(
         number,
         task,
         session.info.card.ordinal,
-        Pool(
-            torch.tensor(task.truths(training["label"]).argmax(1)), len(task.codes), session.recipe.max_images_per_class
-        ),
+        pool_kind.of(torch.tensor(truths), recipe.max_images_per_class),
+        class_counts=(truths == 1).sum(0),
+        known_counts=(~np.isnan(truths)).sum(0),
         training_positions=torch.tensor(training.index.to_numpy()),
         validation_positions=torch.tensor(validation.index.to_numpy()),
         validation_truths=task.truths(validation["label"]),
         validation_groups=pd.factorize(validation["group"])[0],
     )
+
+
+def _levels(session: Session, rows: pd.DataFrame) -> torch.Tensor | None:
+    """Each training image's value in the column that IFL's environments come from, as a number."""
+    if (column := session.recipe.ifl_options.column) is None:
+        return None
+    kept = {name.casefold(): name for name in rows if name not in SPLIT_COLUMNS}
+    if column.casefold() not in kept:
+        raise MedltError(
+            f"ifl_options.column: expected a metadata column ({listing(kept.values()) or 'none was kept'}), found "
+            f"'{column}'. 'medlt inspect' lists the columns that are kept, and data.metadata_columns names others."
+        )
+    levels, values = pd.factorize(rows.loc[rows["split"] == "train", kept[column.casefold()]])
+    if len(values) < 2:
+        raise MedltError(f"ifl_options.column: every training image has the same '{column}', so it divides nothing.")
+    return torch.tensor(levels)
 
 
 @phase("training")
@@ -160,6 +190,8 @@ def _fitted(fold: Fold, validation: Validation, epoch: int) -> FittedModel:
         chosen_by="validation" if fold.validation_can_choose or not epoch else "last",
         kept_probe=not epoch,
         class_counts=fold.class_counts.tolist(),
+        known_counts=fold.known_counts.tolist(),
+        thresholds=validation.thresholds,
         temperature=validation.temperature,
         offsets=validation.offsets.tolist(),
     )

@@ -58,6 +58,8 @@ class Loop:
             if resume and first < done <= first + count:
                 self.objective.load_state_dict(resume.model)
                 restore_optimizer(self.stepper.optimizer, resume.optimizer)
+                if resume.loss_scale:
+                    self.stepper.scaler.load_state_dict(resume.loss_scale)
                 self.objective.begin_epoch(self._epoch(stage, done - first - 1))
             for index in range(max(done - first, 0), count):
                 yield self._run_epoch(self._epoch(stage, index))
@@ -65,7 +67,8 @@ class Loop:
 
     def checkpoint(self) -> Checkpoint:
         model, optimizer = self.objective.state_dict(), optimizer_tensors(self.stepper.optimizer)
-        return Checkpoint(self.fold.number, self.history, self.best_epoch, model, self.best_model, optimizer)
+        scale = self.stepper.scaler.state_dict()
+        return Checkpoint(self.fold.number, self.history, self.best_epoch, model, self.best_model, optimizer, scale)
 
     def finish(self) -> Validation:
         """Go back to the chosen epoch, and calibrate it in float32, as every later prediction is made."""

@@ -9,7 +9,7 @@ from medlt.methods.base import Method
 from medlt.models.blocks import depths
 from medlt.recipe.schema import Recipe
 
-_STEP_DECAY_AT = (0.6, 0.8)
+_STEP_DECAYS = {"step": (0.1, (0.6, 0.8)), "late-step": (0.01, (0.8, 0.9))}  # by how much, and at what shares
 
 
 def build_optimizer(method: Method, recipe: Recipe, stage: int = 0) -> torch.optim.Optimizer:
@@ -23,7 +23,7 @@ def build_optimizer(method: Method, recipe: Recipe, stage: int = 0) -> torch.opt
             members[share, recipe.weight_decay if parameter.ndim > 1 else 0.0].append(parameter)
     groups = [{"params": group, "share": share, "weight_decay": decay} for (share, decay), group in members.items()]
     if recipe.optimizer == "sgd":
-        return torch.optim.SGD(groups, recipe.learning_rate, momentum=0.9, fused=True)
+        return torch.optim.SGD(groups, recipe.learning_rate, momentum=recipe.momentum, fused=True)
     return torch.optim.AdamW(groups, recipe.learning_rate, fused=True)
 
 
@@ -32,6 +32,7 @@ def rate_factor(step: int, steps: int, schedule: str, warmup: float) -> float:
     warmup_steps = int(warmup * steps)
     if step < warmup_steps:
         return (step + 1) / (warmup_steps + 1)
-    if schedule == "step":
-        return 0.1 ** sum(step >= share * steps for share in _STEP_DECAY_AT)
+    if schedule in _STEP_DECAYS:
+        factor, shares = _STEP_DECAYS[schedule]
+        return factor ** sum(step >= share * steps for share in shares)
     return (1 + math.cos(math.pi * (step - warmup_steps) / (steps - warmup_steps))) / 2

@@ -13,7 +13,7 @@ import torch
 from medlt import console, distributed
 from medlt.data.manifest import Manifest
 from medlt.data.preparation import Prepared, prepare
-from medlt.data.sources.loading import load_manifest, shipped_cards
+from medlt.data.sources.loading import load_card, load_manifest, shipped_cards
 from medlt.data.splits.choosing import choose_split
 from medlt.devices import describe_device
 from medlt.errors import MedltError, listing
@@ -21,11 +21,13 @@ from medlt.methods.registry import find_method
 from medlt.models.factory import backbone_for, build_backbone, is_pretrained_on_volumes
 from medlt.models.feed import Feed
 from medlt.recipe.schema import Recipe
+from medlt.recipe.values import merge_values
 from medlt.run.folder import Run
 from medlt.run.schema import RunInfo
 from medlt.training.configuration import require_same_settings, resolve_recipe
 from medlt.training.feature_cache import frozen_features
 from medlt.training.loop import seed_everything
+from medlt.training.memory import fitted_to_memory
 from medlt.training.starting_run import seen_by_starting_run
 
 
@@ -39,6 +41,7 @@ class Session:
     burned_in: list[bool]  # by position in the feed
 
 
+@console.each_warning_once()
 def open_session(
     dataset: str | Path,
     data: Path | None,
@@ -52,8 +55,11 @@ def open_session(
     prepared = prepare(load_manifest(dataset, data, recipe.data), recipe.image, recipe.data)
     manifest, feed = prepared.manifest, Feed(prepared.images, device)
     digests = pd.DataFrame({"id": manifest.rows["id"], "digest": prepared.digests})
-    if prepared.image.spatial_dims == 3:
-        recipe = resolve_recipe(base, overrides, volumes=True)
+    if (
+        not stored and load_card(dataset) is None
+    ):  # what a bare table shows of itself, such as that it holds radiographs
+        base = merge_values(manifest.card.recipe, base)
+    recipe = resolve_recipe(base, overrides, prepared.image.spatial_dims == 3, manifest.card.task)
     recipe = recipe.model_copy(update={"image": prepared.image})
     has_weights = recipe.weights or recipe.init or is_pretrained_on_volumes(recipe.backbone)
     if recipe.image.spatial_dims == 3 and recipe.pretrained and not has_weights:
@@ -72,6 +78,7 @@ def open_session(
         info = _describe(manifest, recipe, prepared.fingerprint)
         if recipe.init:
             info.findings += seen_by_starting_run(recipe.init, split, digests, manifest.has_groups)
+    recipe = distributed.on_main(partial(fitted_to_memory, recipe, info.card.task, device))
     info.dataset = dataset_name(dataset)
     info.data_folder = None if manifest.card.layout == "demo" else str(manifest.root)
     info.device = describe_device(device, recipe.precision)
@@ -100,7 +107,7 @@ def _describe(manifest: Manifest, recipe: Recipe, fingerprint: str) -> RunInfo:
         card=manifest.card,
         has_groups=manifest.has_groups,
         data_fingerprint=fingerprint,
-        method_paper=find_method(recipe.method).paper,
+        method_paper=find_method(recipe.method, manifest.card.task).paper,
         findings=manifest.findings,
         flow=manifest.flow,
         projections=manifest.projections,

@@ -58,8 +58,10 @@ class StartingRun:
         old, width = self.method, method.backbone.width
         if known.min() < 0 or not (old.has_linear_head and method.has_linear_head) or old.backbone.branches > 1:
             return False
+        if old.pool_kind is not method.pool_kind:  # another task's logits mean something else
+            return False
         at_zero = old.logits(torch.zeros(1, width))
-        weight, bias = (old.logits(torch.eye(width)) - at_zero).T, at_zero[0] - old.declared_prior().log()
+        weight, bias = (old.logits(torch.eye(width)) - at_zero).T, at_zero[0] - old.logits_of(old.declared_prior())
         method.start_from(Start(weight[known], bias[known], torch.empty(0)))
         return True
 

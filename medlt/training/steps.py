@@ -9,7 +9,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from medlt import console, distributed
 from medlt.errors import MedltError
-from medlt.methods.base import Batch, Epoch, Method, Objective
+from medlt.methods.base import Epoch, Method, Objective
 from medlt.models.feed import to_device
 from medlt.recipe.schema import Recipe
 from medlt.training.inputs import Inputs
@@ -17,6 +17,7 @@ from medlt.training.optimisation import build_optimizer, rate_factor
 
 MEND_DIVERGENCE = "Start a new run with a tenth of the learning_rate, a longer warmup, or --set precision=float32."
 _STEPS_BETWEEN_LOSS_CHECKS = 200
+_FIRST_LOSS_SCALE = 1024  # torch starts higher, and skips more steps on its way down than a short run can spare
 
 
 class Stepper:
@@ -27,9 +28,12 @@ class Stepper:
     ) -> None:
         self.method, self.recipe, self.inputs, self.positions = method, recipe, inputs, positions
         self.optimizer = build_optimizer(method, recipe, stage)
+        # Small gradients vanish in float16 unless the loss is scaled up. A fused optimiser undoes that on the device.
+        in_float16 = method.backbone.autocast_dtype == torch.float16
+        self.scaler = torch.GradScaler(inputs.device.type, _FIRST_LOSS_SCALE, enabled=in_float16)
         self.model: nn.Module = objective
         if distributed.world_size() > 1:
-            self.model = DistributedDataParallel(objective)
+            self.model = DistributedDataParallel(objective, find_unused_parameters=True)  # such as a spare head
 
     def run_epoch(self, epoch: Epoch, order: Tensor, description: str) -> float:
         """Train on `order`, and give the mean loss. The last batch is filled up from the first."""
@@ -39,7 +43,7 @@ class Stepper:
         # Axes: step, micro-batch, process, image, stream.
         shares = order.view(steps, recipe.accumulate, distributed.world_size(), -1, order.shape[1])
         own = shares[:, :, distributed.rank()].mT.flatten(2)
-        positions, labels = self.positions[own], to_device(epoch.pool.labels[own], self.inputs.device)
+        positions, labels = self.positions[own], to_device(epoch.pool.answers[own], self.inputs.device)
         schedule = self.method.published_schedule if recipe.schedule == "method" else recipe.schedule
         peak_rate = self.method.peak_rate(epoch.stage, recipe.learning_rate)
 
@@ -61,17 +65,17 @@ class Stepper:
         self.optimizer.zero_grad()
         losses = []
         for index, (part, part_labels) in enumerate(zip(positions, labels, strict=True)):
-            targets = part_labels[:, None] == torch.arange(self.method.classes, device=labels.device)
-            batch = Batch(self.inputs.views(part), part_labels, targets.float())
+            batch = self.method.batch_of(self.inputs.views(part), part_labels)
             more_follow = index + 1 < len(positions)
             model = self.model
             with model.no_sync() if more_follow and isinstance(model, DistributedDataParallel) else nullcontext():
                 loss = model(batch) / len(positions)
-                loss.backward()
+                self.scaler.scale(loss).backward()
             losses.append(loss.detach())
         for group in self.optimizer.param_groups:
             group["lr"] = learning_rate * group["share"]
-        self.optimizer.step()
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
         return torch.stack(losses).sum()
 
     def _set_training_mode(self) -> None:

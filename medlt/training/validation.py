@@ -7,7 +7,7 @@ import numpy as np
 from torch import Tensor
 
 from medlt.methods.sampling import Pool
-from medlt.tasks.base import Task
+from medlt.tasks.base import Task, Temperature
 
 _GROUPS_NEEDED_TO_CHOOSE = 5
 
@@ -20,14 +20,12 @@ class Fold:
     task: Task
     ordinal: bool
     pool: Pool
+    class_counts: np.ndarray  # training images
+    known_counts: np.ndarray  # training images for which each class is known
     training_positions: Tensor
     validation_positions: Tensor
     validation_truths: np.ndarray
     validation_groups: np.ndarray
-
-    @property
-    def class_counts(self) -> np.ndarray:
-        return self.pool.labels.bincount().numpy()
 
     @property
     def validation_can_choose(self) -> bool:
@@ -37,8 +35,9 @@ class Fold:
 
 
 class Validation(NamedTuple):
-    temperature: float
+    temperature: Temperature
     offsets: np.ndarray
+    thresholds: list[float] | None
     losses: np.ndarray  # each image's term of the log loss
     balanced_accuracy: float
 
@@ -57,10 +56,13 @@ def validate(logits: np.ndarray, fold: Fold, declared_prior: np.ndarray) -> Vali
 
     Uncalibrated log loss would mostly measure confidence, and pick early epochs for methods with a large scale.
     """
-    task, truths, prevalence = fold.task, fold.validation_truths, fold.class_counts / len(fold.training_positions)
+    task, truths, prevalence = fold.task, fold.validation_truths, fold.class_counts / fold.known_counts.clip(1)
     temperature, offsets = task.calibrate(logits, truths, prevalence, declared_prior)
     probabilities = task.probabilities(logits, temperature, offsets)
-    present, calls = truths == 1, task.decide(probabilities, prevalence, "balanced")
-    found, cases = (calls & present).sum(0), present.sum(0)
-    accuracy = float(np.mean(found[cases > 0] / cases[cases > 0]))
-    return Validation(temperature, offsets, task.balanced_losses(probabilities, truths, prevalence), accuracy)
+    return Validation(
+        temperature,
+        offsets,
+        task.choose_thresholds(probabilities, truths),
+        task.balanced_losses(probabilities, truths, prevalence),
+        task.balanced_accuracy(probabilities, truths, prevalence),
+    )

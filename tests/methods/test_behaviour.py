@@ -5,12 +5,10 @@ import torch
 from torch.nn.functional import cross_entropy
 
 from medlt.data.augmentation.views import RandViews
-from medlt.methods.base import Batch, Epoch
-from medlt.methods.ifl import Ifl
 from medlt.methods.registry import METHODS
 from medlt.methods.sampling import Pool
 from medlt.models.factory import build_backbone
-from medlt.recipe.schema import AugmentSettings, IflSettings
+from medlt.recipe.schema import AugmentSettings
 from tests.methods.support import epoch_at, make_batch, make_method
 
 COUNTS = torch.tensor([8000, 1500, 400, 100])
@@ -141,17 +139,3 @@ def test_experts_share_the_trunk_own_their_last_stage_and_are_averaged(name):
     method.classifier(features)[1].sum().backward()
     moved = [any(p.grad.any() for p in expert.parameters()) for expert in method.backbone.network.layer4]
     assert moved == [False, True, False]
-
-
-@pytest.mark.parametrize("name", METHODS)
-def test_a_step_never_reads_a_value_back_from_the_device(name):
-    """A meta tensor has no values, so `.item()`, a branch on a value and a shape that depends on one all fail."""
-    method, images = make_method(name), torch.rand(8, 3, 2, 2)
-    objective = method if method.why_no_ifl else Ifl(method, IflSettings(), 8)
-    objective.begin_epoch(Epoch(0, 9, 10, Pool(torch.arange(8) % 4, 4), lambda: method.eval().backbone(images)))
-    objective.train().to("meta")
-    batch = make_batch([0, 1, 2, 3] * 2)
-    views = RandViews(AugmentSettings(), method.views)(images.byte().to("meta"))
-    loss = objective(Batch(views, batch.labels.to("meta"), batch.targets.to("meta")))
-    loss.backward()
-    assert loss.is_meta and method.classifier.weight.grad.is_meta

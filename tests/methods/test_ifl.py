@@ -5,10 +5,18 @@ import pytest
 import torch
 from torch.nn.functional import normalize
 
-from medlt.methods.ifl import Ifl, centre_gradient, centre_loss, environment_weights
+from medlt.errors import MedltError
+from medlt.methods.ifl import Ifl, centre_gradient, centre_loss, environment_weights, evened_weights
+from medlt.methods.registry import build_method
 from medlt.methods.sampling import Pool
+from medlt.models.factory import build_backbone
 from medlt.recipe.schema import IflSettings
+from medlt.training.configuration import recipe_values, resolve_recipe
+from medlt.training.folds import next_fold
+from medlt.training.optimisation import build_optimizer, rate_factor
+from medlt.training.session import open_session
 from tests.methods.support import epoch_at, make_batch, make_method
+from tests.support import TINY, train_tiny
 
 COUNTS = torch.tensor([8000, 1500, 400, 100])
 POOL = Pool(torch.arange(4).repeat_interleave(COUNTS), 4)
@@ -117,3 +125,40 @@ def test_the_relative_centre_loss_ignores_the_scale_of_the_features():
         ifl.centres.copy_(scale * centres)
         layer.weight.data, layer.bias.data = scale * layer.weight.data, scale * layer.bias.data
         torch.testing.assert_close(ifl(batch) - ifl.method(batch), expected, rtol=1e-3, atol=0)
+
+
+def test_a_column_gives_each_of_its_values_the_same_share_of_a_class_unless_it_is_tiny():
+    labels, levels = torch.tensor([0] * 100 + [1] * 21), torch.tensor([0] * 90 + [1] * 10 + [1] * 20 + [2])
+    weights = evened_weights(levels, labels)
+    assert [float(part.sum()) for part in weights.split([90, 10, 20, 1])] == pytest.approx([0.5, 0.5, 5 / 6, 1 / 6])
+
+
+def test_environments_come_from_a_metadata_column(tmp_path):
+    with pytest.raises(MedltError, match=r"sex, age, site.*'clinic'"):
+        train_tiny("demo", tmp_path / "run", {"ifl_options.column": "clinic"}, ifl=True)
+    settings = TINY | {"ifl": True, "ifl_options.column": "Site"}
+    session = open_session("demo", None, recipe_values("quick", None), settings, torch.device("cpu"))
+    loop, rows = next_fold(session, None).loop, session.split.query("split == 'train'")
+    loop.objective.begin_epoch(
+        epoch_at(9, pool=loop.fold.pool, features=lambda: torch.ones(len(rows), loop.method.backbone.width))
+    )
+    shares = (
+        rows.assign(weight=loop.objective.environment.numpy()).query("label == 'PLAIN'").groupby("site")["weight"].sum()
+    )
+    assert len(shares) > 1 and shares.max() == pytest.approx(shares.min(), rel=1e-3)
+
+
+def test_the_papers_recipe_follows_its_authors_code():
+    def built(name):
+        recipe = resolve_recipe(recipe_values("ifl-paper", None), {"method": name, "backbone": "test_resnet"})
+        return build_method(recipe, build_backbone("test_resnet", (3, 32, 32)), torch.tensor([5, 3])), recipe
+
+    (plain, recipe), (ldam, _), (ride, _), (tade, _) = map(built, ("crt", "ldam", "ride", "tade"))
+    plain.begin_stage(1)
+    assert plain.classifier.bias is None and build_optimizer(plain, recipe).defaults["momentum"] == 0
+    rates = [rate_factor(step, 100, ldam.published_schedule, 0) for step in (79, 80, 90)]
+    assert rates == pytest.approx([1, 1e-2, 1e-4])
+    features = 9 * torch.randn(2, 3 * tade.backbone.width)
+    assert tade.geometry(features).equal(features) and ride.geometry(features).norm(dim=1).tolist() == pytest.approx(
+        [1, 1]
+    )

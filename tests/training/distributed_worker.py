@@ -40,6 +40,7 @@ def two_steps(name, **changes):
     torch.manual_seed(0)
     pool, positions = Pool(torch.tensor([0] * 8 + [1] * 5 + [2] * 2), 3), torch.arange(15)
     method = build_method(recipe, build_backbone("test_resnet", (3, 32, 32)), pool.counts)
+    method.spare_head = torch.nn.Linear(2, 2)  # it gets no gradient
     objective = Ifl(method, recipe.ifl_options, 15) if recipe.ifl else method
 
     def fixed_views(images):
@@ -50,7 +51,7 @@ def two_steps(name, **changes):
     epoch = Epoch(0, 8, 10, pool, lambda: inputs.features(positions, "Scoring"))
     objective.begin_epoch(epoch)
     Stepper(objective, method, recipe, inputs, positions).run_epoch(epoch, objective.draw(pool), "Steps")
-    gradients = {f"{key}.grad": parameter.grad for key, parameter in objective.named_parameters()}
+    gradients = {f"{key}.grad": parameter.grad for key, parameter in objective.named_parameters() if "spare" not in key}
     return {key: value.contiguous() for key, value in (gradients | objective.state_dict()).items()}
 
 

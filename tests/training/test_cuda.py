@@ -1,13 +1,16 @@
 import numpy as np
 import pytest
+import timm
 import torch
+from safetensors.torch import save_file
 
+import medlt
 from medlt.methods.registry import METHODS
 from medlt.models import feed
 from medlt.run.folder import Run
 from medlt.training.steps import Stepper
 from tests.support import train_tiny
-from tests.training.test_every_method import LEARNS
+from tests.training.test_every_method import LEARNS, assert_learned_and_reloads
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
@@ -32,3 +35,21 @@ def test_trains_with_no_synchronisation_inside_a_step(class_folder, tmp_path, mo
     predictions = run.read_predictions()
     assert run.read_info().device.startswith("cuda")
     assert np.mean(predictions["predicted"] == predictions["label"]) > 0.7
+
+
+@pytest.mark.parametrize("precision", ["auto", "float16"])
+@pytest.mark.parametrize("recipe", ["standard", "quick"])
+def test_the_default_recipes_train_and_predict_as_the_cpu_does(class_folder, tmp_path, recipe, precision):
+    """DINOv2-small's architecture, with random weights that stand in for the published ones."""
+    save_file(timm.create_model("vit_small_patch14_dinov2", img_size=224).state_dict(), tmp_path / "random.safetensors")
+    settings = {"weights": str(tmp_path / "random.safetensors"), "precision": precision, "probe": "start"}
+    run = medlt.train(class_folder, recipe=recipe, epochs=3, settings=settings, device="cuda", out=tmp_path / "run")
+    assert Run.open(run).read_recipe().backbone == "facebook/dinov2-small"
+    assert_learned_and_reloads(run, class_folder)
+    on_gpu, on_cpu = (medlt.predict(run, [class_folder / "rare"], device=name) for name in ("cuda", "cpu"))
+    np.testing.assert_allclose(*(table.filter(regex="^p_").astype(float) for table in (on_gpu, on_cpu)), atol=1e-4)
+
+
+def test_the_doctor_finds_nothing_wrong():
+    checks = medlt.doctor(device="cuda")
+    assert len(checks) >= 3 and all(check.passed for check in checks), checks

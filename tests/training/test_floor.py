@@ -80,7 +80,7 @@ def test_folds_may_differ_in_what_they_keep_and_resume_alike(class_folder, tmp_p
     ],
 )
 def test_a_gain_must_stand_out_from_its_noise_over_groups(gains, groups, clear):
-    tuned, probe = (Validation(1, np.zeros(2), 1 + losses, 0) for losses in (np.zeros(4), np.array(gains)))
+    tuned, probe = (Validation(1, np.zeros(2), None, 1 + losses, 0) for losses in (np.zeros(4), np.array(gains)))
     assert tuned.clearly_beats(probe, np.array(groups)) == clear
 
 

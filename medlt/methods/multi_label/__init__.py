@@ -1,0 +1,1 @@
+"""The methods for images with any number of findings."""
