@@ -14,6 +14,7 @@ _HOMES = {
     "bench": "jobs.bench",
     "cache": "jobs.cache",
     "compare": "jobs.compare",
+    "doctor": "jobs.doctor",
     "download": "jobs.download",
     "evaluate": "jobs.evaluate",
     "export": "jobs.export",

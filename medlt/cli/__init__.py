@@ -8,7 +8,21 @@ from typing import Annotated
 
 import typer
 
-from medlt.cli import bench, cache, compare, download, evaluate, export, inspect, methods, predict, report, runs, train
+from medlt.cli import (
+    bench,
+    cache,
+    compare,
+    doctor,
+    download,
+    evaluate,
+    export,
+    inspect,
+    methods,
+    predict,
+    report,
+    runs,
+    train,
+)
 from medlt.errors import MedltError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
@@ -23,6 +37,7 @@ app.command()(bench.bench)
 app.command()(inspect.inspect)
 app.command()(download.download)
 app.command()(cache.cache)
+app.command()(doctor.doctor)
 app.command()(methods.methods)
 
 
