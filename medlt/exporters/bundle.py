@@ -45,9 +45,9 @@ _README = """\
     python -m monai.bundle run --config_file configs/inference.json --dataset_dir IMAGES --output_dir RESULTS
 
 This writes `RESULTS/predictions.csv`, with the columns `path,predicted,p_<code>...,error,note`, and then each clinical
-question's `risk_` and each question's and class's `alarm_`. An alarm aims for a sensitivity of {sensitivity:g}, and is empty
-where the validation cases were too few to set it. `IMAGES` is a file or a folder, searched to any depth. For channels in
-separate folders, pass `--datalist '[["FIRST", "SECOND"]]'`.
+question's `risk_` and each question's and class's `alarm_`. An alarm aims for a sensitivity of {sensitivity:g}, and
+is empty where the validation cases were too few to set it. `IMAGES` is a file or a folder, searched to any depth. For
+channels in separate folders, pass `--datalist '[["FIRST", "SECOND"]]'`.
 
 {preprocessing}
 

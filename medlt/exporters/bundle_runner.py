@@ -41,7 +41,7 @@ class Classifier:
 
 
 class Evaluator:
-    """Writes `path,predicted,p_<code>...,error,note,risk_<question>...,alarm_<name>...` to `predictions.csv` in `output_dir`."""
+    """Writes `path,predicted,p_<code>...,error,note`, the risks and the alarms to `predictions.csv` in `output_dir`."""
 
     def __init__(self, network: Classifier, paths: list[Any], output_dir: str, batch_size: int) -> None:
         self.network, self.batch_size = network, batch_size

@@ -194,7 +194,7 @@ class Contents:
         self._write_table("image_digests.csv", table)
 
     def read_internal(self) -> pd.DataFrame | None:
-        """Of an evaluation: the predictions for its source run's own test images, with their split's `label` and `group`."""
+        """Of an evaluation: its source run's test predictions, with their split's `label` and `group`."""
         columns = self.read_info().task.probability_columns
         return (
             self._read_table("internal.csv", columns, ["label", "group"]) if self._present(["internal.csv"]) else None
