@@ -7,7 +7,7 @@ import pandas as pd
 
 from medlt import console
 from medlt.data.images.inputs import Items
-from medlt.devices import choose_device, reuse_freed_memory
+from medlt.devices import choose_device, exact_float32, reuse_freed_memory
 from medlt.errors import MedltError
 from medlt.run.folder import Run
 from medlt.trained.prediction import Prediction, Predictor
@@ -49,7 +49,7 @@ def predict_to_file(
 def _aloud(prediction: Prediction) -> Iterator[pd.DataFrame]:
     for warning in prediction.opening_warnings():
         console.warn(warning)
-    with console.progress("Predicting", prediction.size) as advance:
+    with exact_float32(), console.progress("Predicting", prediction.size) as advance:
         yield from prediction.tables(advance)
     for warning in prediction.closing_warnings():
         console.warn(warning)

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from medlt.methods.registry import build_method
 from medlt.models.factory import backbone_for
+from medlt.recipe.card import TaskName
 from medlt.recipe.schema import Recipe
 from medlt.run.schema import FittedModel
 from medlt.trained.stages import make_watchable
@@ -25,13 +26,15 @@ class TrainedModel(nn.Module):
     temperature: Tensor
     offsets: Tensor
 
-    def __init__(self, recipe: Recipe, fitted: FittedModel, weights: dict[str, Tensor], device: torch.device) -> None:
+    def __init__(
+        self, recipe: Recipe, task: TaskName, fitted: FittedModel, weights: dict[str, Tensor], device: torch.device
+    ) -> None:
         super().__init__()
         recipe = recipe.as_probe() if fitted.kept_probe else recipe
         self.recipe = recipe
         with _building, torch.random.fork_rng(devices=[]):  # building a network draws numbers that are the caller's
             backbone = backbone_for(recipe, load_weights=False)
-            self.method = build_method(recipe, backbone, torch.tensor(fitted.class_counts))
+            self.method = build_method(recipe, backbone, torch.tensor(fitted.class_counts), task)
         self.method.load_state_dict(weights)
         backbone.lay_out()
         make_watchable(backbone)

@@ -46,7 +46,8 @@ class Scorer(nn.Module):
         weights = load_tensors(run.verified(run.weights_file))
         try:
             self.members = [
-                TrainedModel(self.recipe, fitted, of_fold(weights, fitted.fold), device) for fitted in chosen
+                TrainedModel(self.recipe, self.info.card.task, fitted, of_fold(weights, fitted.fold), device)
+                for fitted in chosen
             ]
         except RuntimeError as error:
             raise MedltError(f"Cannot load {run.weights_file}: {str(error)[:400]}") from error
