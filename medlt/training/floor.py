@@ -58,7 +58,7 @@ def _best_probe(
     for freedom in _FREEDOMS:
         weight, bias = method.fit(features, answers, freedom, fold.ordinal)
         probes.append((weight, bias, validate((held_out @ weight.T + bias).numpy(), fold, no_prior)))
-    better = [probe for probe in probes if probe[2].clearly_beats(probes[0][2], fold.validation_groups)]
+    better = [probe for probe in probes[1:] if probe[2].clearly_beats(probes[0][2], fold.validation_groups)]
     return min(better, key=lambda probe: probe[2].log_loss, default=probes[0])
 
 

@@ -10,6 +10,7 @@ from medlt.models.factory import build_backbone
 from medlt.recipe.schema import Recipe
 from medlt.run.folder import Run
 from medlt.training import floor, steps
+from medlt.training.loop import Loop
 from medlt.training.optimisation import build_optimizer
 from medlt.training.validation import Validation
 from tests.methods.support import make_method
@@ -44,7 +45,8 @@ def test_the_probe_alone_learns_and_leaves_the_backbone_as_it_was(probe_run, cla
 
 
 def test_a_method_that_does_no_better_leaves_the_very_probe(probe_run, class_folder, tmp_path, settings, monkeypatch):
-    monkeypatch.setattr(Validation, "clearly_beats", lambda *_: False)
+    finish = Loop.finish
+    monkeypatch.setattr(Loop, "finish", lambda loop: (found := finish(loop))._replace(losses=found.losses + 1))
     run = train_tiny(class_folder, tmp_path / "run", settings, method="ride")
     assert Run(run).read_info().models[0].kept_probe
     np.testing.assert_allclose(probabilities(run), probabilities(probe_run), atol=1e-5)
@@ -60,6 +62,7 @@ def test_fine_tuning_starts_where_the_probe_is(probe_run, class_folder, tmp_path
 
 def test_folds_may_differ_in_what_they_keep_and_resume_alike(class_folder, tmp_path, settings, monkeypatch):
     verdicts = iter([True, False] * 2)
+    monkeypatch.setattr(floor, "_FREEDOMS", floor._FREEDOMS[:1])
     monkeypatch.setattr(Validation, "clearly_beats", lambda *_: next(verdicts))
     whole = train_tiny(class_folder, tmp_path / "whole", settings, method="bbn", folds=2)
     assert [model.kept_probe for model in Run(whole).read_info().models] == [False, True]
