@@ -18,7 +18,7 @@ def _independent_of_order(request):
     """A test inherits no random state from the last, and leaves the shared folders as it found them."""
     if torch := sys.modules.get("torch"):
         torch.default_generator.manual_seed(0)
-    names = [name for name in ("class_folder", "demo_run", "folds_run") if name in request.fixturenames]
+    names = [name for name in ("class_folder", "demo_run", "folds_run", "findings_run") if name in request.fixturenames]
     folders = [request.getfixturevalue(name) for name in names]
 
     def files():
@@ -49,3 +49,13 @@ def folds_run(tmp_path_factory):
     from tests.support import train_tiny
 
     return train_tiny("demo", tmp_path_factory.mktemp("runs") / "folds", method="ce", folds=3)
+
+
+@pytest.fixture(scope="session")
+def findings_run(tmp_path_factory):
+    from tests.multi_label_data import make_multi_label_data
+    from tests.support import train_tiny
+
+    folder = tmp_path_factory.mktemp("findings")
+    table = make_multi_label_data(folder / "data", unknown=0.05)
+    return train_tiny(table, folder / "run", {"split.val": 0.25}, method="ce")
