@@ -14,6 +14,20 @@ questions:
   - {code: malignant, name: Malignant or pre-malignant, positive: [MEL, BCC, AKIEC]}
 group_noun: lesion
 metadata: [sex, age, site, dx_type, collection]
+plain_names:
+  sex: Sex
+  age: Age
+  site: Body site
+  dx_type:
+    name: How the diagnosis was confirmed
+    values: {histo: Histopathology, follow_up: Follow-up, consensus: Expert consensus, confocal: Confocal microscopy}
+  collection:
+    name: Source
+    values:
+      rosendahl: Queensland practice
+      vidir_modern: Vienna, digital dermatoscope
+      vidir_molemax: Vienna, MoleMax system
+      vienna_dias: Vienna, scanned slides
 licence: CC BY-NC 4.0, ViDIR Group, Medical University of Vienna
 citation: >-
   Tschandl P, Rosendahl C, Kittler H. The HAM10000 dataset, a large collection of multi-source dermatoscopic images of

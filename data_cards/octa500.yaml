@@ -14,6 +14,11 @@ questions:
   - {code: disease, name: Any disease, positive: [OTHERS, DR, AMD, CNV, CSC, RVO]}
 group_noun: patient
 metadata: [field_of_view, sex, age, eye]
+plain_names:
+  field_of_view: {name: Field of view, values: {3mm: 3 mm, 6mm: 6 mm}}
+  sex: {name: Sex, values: {F: female, M: male}}
+  age: Age
+  eye: {name: Eye, values: {OD: right, OS: left}}
 licence: The authors' terms, given with the password of the download
 citation: >-
   Li M, et al. OCTA-500: a retinal dataset for optical coherence tomography angiography study.

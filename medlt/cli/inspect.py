@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from medlt.cli.options import DataFolder, Dataset, Overrides, parse_overrides
+from medlt.cli.options import DataFolder, Dataset, Overrides, TaskOption, parse_overrides
 from medlt.errors import listing
 
 _EXAMPLES = 5
@@ -20,6 +20,7 @@ _STYLES = {"error": "bold red", "warning": "yellow", "note": None}
 def inspect(
     dataset: Dataset,
     data: DataFolder = None,
+    task: TaskOption = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object, with every example.")] = False,
     overrides: Overrides = None,
     out: Annotated[
@@ -33,7 +34,8 @@ def inspect(
     import medlt
 
     with redirect_stdout(sys.stderr):
-        result = medlt.inspect(dataset, data=data, settings=parse_overrides(overrides), out=out, write_card=write_card)
+        settings = parse_overrides(overrides)
+        result = medlt.inspect(dataset, data=data, task=task, settings=settings, out=out, write_card=write_card)
     if as_json:
         print(json.dumps(result, indent=2))
     else:
@@ -48,6 +50,7 @@ def _print_taken(result: dict[str, Any]) -> None:
     for role, words in result["taken"].items():
         if words or role == "group":
             say(f"{'Given split' if role == 'split' else role.capitalize()}: {words or 'none found'}")
+    say(f"Task: {result['task']}")
     for finding in result["notes"]:
         if finding["kind"] == "metadata_columns":
             say(f"{finding['message']} {finding['advice']}".strip())
@@ -66,7 +69,10 @@ def _print_summary(result: dict[str, Any]) -> None:
     say(f"{title}: {result['images']:,} images{usable} in {result['groups']:,} {nouns}", style="bold")
     figures = [Column(printable(name), justify="right") for name in ("Images", "Share", nouns.capitalize())]
     table = Table("Class", *figures, box=box.SIMPLE_HEAD)
-    classes, total = list(result["classes"].items()), sum(result["classes"].values())
+    classes, total = (
+        list(result["classes"].items()),
+        min(result["images"], sum(result["classes"].values()) + result["images_with_no_finding"]),
+    )
     between = []
     if len(classes) > _MOST_CLASSES:
         classes.sort(key=lambda item: -item[1])
@@ -79,6 +85,8 @@ def _print_summary(result: dict[str, Any]) -> None:
             )
         name = code if result["class_names"][code] == code else f"{result['class_names'][code]} ({code})"
         table.add_row(printable(name), f"{count:,}", f"{count / total:.1%}", f"{result['class_groups'][code]:,}")
+    if clear := result["images_with_no_finding"]:
+        table.add_row("No finding", f"{clear:,}", f"{clear / total:.1%}", style="dim")
     show(table)
     if result["image_sizes"]:
         say(f"Sizes: {listing((f'{size} ({count:,})' for size, count in result['image_sizes'].items()), 4)}")

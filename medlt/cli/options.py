@@ -8,12 +8,24 @@ import typer
 from medlt.errors import MedltError
 
 Dataset = Annotated[
-    str, typer.Argument(help="isic2018, aptos2019, idrid, octa500, demo, a data card, a label table or a folder.")
+    str,
+    typer.Argument(
+        help="isic2018, aptos2019, idrid, octa500, nih-cxr14, chexpert, demo, a data card, a label table or a folder."
+    ),
 ]
 DataFolder = Annotated[
     Path | None, typer.Option("--data", help="The folder that holds the images.", show_default="data/DATASET")
 ]
 Device = Annotated[str, typer.Option(help="auto, cpu, mps, cuda or cuda:N.")]
+TaskOption = Annotated[
+    str | None,
+    typer.Option("--task", help="single-label, or multi-label for several findings.", show_default="as the table is"),
+]
+HoldOut = Annotated[
+    str | None,
+    typer.Option(metavar="COLUMN=VALUE", help="Test on one site, as in clinic=North, or from a day: date=2024-01-01."),
+]
+SplitFrom = Annotated[Path | None, typer.Option(metavar="RUN", help="Keep this run's split, though labels changed.")]
 Overrides = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Change a recipe setting, such as image.size=168."),
@@ -25,7 +37,9 @@ def _is_plain_text(key: str, text: str) -> bool:
     if text in ("", "null") or (len(text) > 1 and text[0] == text[-1] and text[0] in "'\""):
         return False
     takes_list = key.endswith(("_columns", "_labels", ".attributes")) and not key.endswith(".exact_labels")
-    return key.endswith(("_pattern", "_column", "_table", ".sheet")) or (takes_list and not text.startswith("["))
+    return key.endswith(("_pattern", "_column", "_table", ".sheet", ".hold_out", ".from_run", ".corrections")) or (
+        takes_list and not text.startswith("[")
+    )
 
 
 def parse_overrides(pairs: list[str] | None) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Option
 
 import medlt
-from medlt.cli.options import DataFolder, Dataset, Device, Overrides, parse_overrides
+from medlt.cli.options import DataFolder, Dataset, Device, HoldOut, Overrides, SplitFrom, TaskOption, parse_overrides
 
 
 def train(
@@ -31,6 +31,10 @@ def train(
     out: Annotated[Path | None, Option(help="The run's folder.", show_default="a new one under runs/")] = None,
     resume: Annotated[bool, Option("--resume", help="Continue the run in --out, or else the latest.")] = False,
     init: Annotated[Path | None, Option(metavar="RUN", help="Start from a finished run's model.")] = None,
+    task: TaskOption = None,
+    hold_out: HoldOut = None,
+    split_from: SplitFrom = None,
+    corrections: Annotated[Path | None, Option(metavar="FILE", help="Apply the verdicts of 'medlt review'.")] = None,
 ) -> None:
     """Train a classifier and score it on held-out images."""
     settings = parse_overrides(overrides)
@@ -52,4 +56,8 @@ def train(
         out=out,
         resume=resume,
         init=init,
+        task=task,
+        hold_out=hold_out,
+        split_from=split_from,
+        corrections=corrections,
     )

@@ -1,13 +1,16 @@
 """The list of a dataset's labelled images."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from medlt.recipe.card import Card
 from medlt.run.findings import Finding, FlowStep
+from medlt.run.provenance import NO_ANSWER, READER, Provenance
 from medlt.tasks.base import Task
 from medlt.tasks.registry import task_for
 
@@ -32,6 +35,7 @@ class Reading:
     tables: tuple[Path, ...] = ()  # a user's label table, or one for each part
     second_table: Path | None = None
     columns: dict[str, str] = field(default_factory=dict)  # the heading that gave the image, label, group and split
+    finding_columns: tuple[str, ...] = ()
     kept: dict[str, str] = field(default_factory=dict)  # the heading of each metadata column
     left_out: list[str] = field(default_factory=list)  # the headings of the columns that single people out
     group_advice: list[str] = field(default_factory=list)  # how data without groups could be given some
@@ -39,11 +43,22 @@ class Reading:
 
 
 @dataclass(frozen=True)
+class Corrections:
+    """A reviewer's verdicts, by id. They are applied once the split is drawn, so that they cannot move it."""
+
+    labels: dict[str, str]
+    excluded: set[str]
+    twins: list[tuple[str, str]]
+    added: set[str]  # newly labelled images, which are among the rows
+
+
+@dataclass(frozen=True)
 class Manifest:
     """`rows` has one row per sample, sorted by id, with a default index.
 
     Its columns are `id`, `label` (the task's cell), `group`, `given_split` (`train`, `val`, `test` or empty), `source`
-    and then `metadata`. All but `source` are text, and empty text is unknown.
+    and then `metadata`, and a reader's answers if the card names them. Preparation adds the pixels' `digest`. All but
+    `source` are text, and empty metadata is unknown.
     """
 
     card: Card
@@ -55,6 +70,14 @@ class Manifest:
     flow: list[FlowStep] = field(default_factory=list)
     projections: tuple[str, ...] = ()  # OCTA-500's projection maps or volumes, in the order of the channels
     reading: Reading = field(default_factory=Reading)
+    other_columns: pd.DataFrame = field(default_factory=pd.DataFrame)  # by id and heading; never stored
+    corrections: Corrections | None = None
+    provenance: Provenance = field(default_factory=Provenance)
+
+    @property
+    def split_columns(self) -> list[str]:
+        """What `split.csv` holds beside the id, label, group and part."""
+        return [*self.metadata, *([READER] if READER in self.rows else [])]
 
     @property
     def task(self) -> Task:
@@ -64,3 +87,14 @@ class Manifest:
         """The `images` and `groups` of each class, in the card's order: among `rows`, or else among all."""
         by_class = self.task.class_rows(self.rows if rows is None else rows).groupby("label")["group"]
         return by_class.agg(images="size", groups="nunique").reindex(self.card.codes, fill_value=0)
+
+
+def recoded(cells: pd.Series, old: Task, new: Task, codes: Mapping[str, str]) -> pd.Series:
+    """The cells when classes are renamed, pooled or left out. A cell that no class is left for has no answer."""
+    before = old.truths(cells)
+    after = np.zeros((len(cells), len(new.codes)), np.float32)
+    for place, code in enumerate(new.codes):
+        members = before[:, [codes.get(each) == code for each in old.codes]]
+        after[:, place] = np.where((members == 1).any(axis=1), 1, members.sum(axis=1))
+    is_lost = (cells == NO_ANSWER).to_numpy() | (new.exclusive & ~(after == 1).any(axis=1))
+    return pd.Series(np.where(is_lost, NO_ANSWER, new.cells(after)), cells.index, object)

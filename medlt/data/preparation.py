@@ -81,9 +81,9 @@ def _examine(manifest: Manifest, cache: ImageCache, image: ImageSettings, data: 
     headers, digests = list(cache.headers.values()), pd.Series(digest_list, dtype=object)
     manifest = replace(
         manifest,
-        rows=manifest.rows.iloc[list(cache.headers)].reset_index(drop=True),
+        rows=manifest.rows.iloc[list(cache.headers)].reset_index(drop=True).assign(digest=digests),
         findings=[*manifest.findings, *_failed_files(manifest, cache), *mixed],
-        flow=[*manifest.flow, FlowStep(step="Images read", images=len(headers))],
+        flow=[*manifest.flow, FlowStep(step="Images read", images=len(headers), left_out="unreadable")],
     )
 
     identical = identical_sets(manifest.rows, digests)

@@ -7,19 +7,20 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from medlt.data.cache_folder import cache_folder
-from medlt.data.checks.classes import split_gaps
 from medlt.data.checks.contact_sheet import write_contact_sheet
 from medlt.data.images.reading import describe_preprocessing
 from medlt.data.manifest import Manifest
-from medlt.data.preparation import Prepared, examine, size_of
+from medlt.data.preparation import examine, size_of
 from medlt.data.sources import card_writing
 from medlt.data.sources.loading import load_card, load_manifest
-from medlt.data.splits.stratified import make_split
+from medlt.data.splits.choosing import choose_split
 from medlt.devices import choose_device
 from medlt.errors import MedltError
 from medlt.files import require_outside
-from medlt.recipe.data_settings import SplitSettings
+from medlt.recipe.schema import Recipe
 from medlt.run.findings import Finding
 from medlt.training.configuration import default_recipe, recipe_values, resolve_recipe
 
@@ -28,6 +29,7 @@ def inspect(
     dataset: str | Path,
     *,
     data: str | Path | None = None,
+    task: str | None = None,
     settings: Mapping[str, Any] | None = None,
     out: str | Path | None = None,
     write_card: str | Path | None = None,
@@ -38,9 +40,9 @@ def inspect(
     goes to the cache folder by default. `write_card` is a new YAML file for a data card that loads the same data.
     Faults in the images are returned under `problems`, not raised.
     """
-    usual = default_recipe(choose_device())  # so that training reuses the cache
     card = load_card(dataset)
-    recipe = resolve_recipe(recipe_values(usual, card), settings or {})
+    usual = default_recipe(choose_device(), card)  # so that training reuses the cache
+    recipe = resolve_recipe(recipe_values(usual, card), {**(settings or {}), **({"data.task": task} if task else {})})
     listed = load_manifest(dataset, Path(data) if data else None, recipe.data)
     sheet = _sheet_path(listed, dataset, out)
     card_file = Path(os.path.normpath(Path(write_card).expanduser().absolute())) if write_card else None
@@ -53,21 +55,23 @@ def inspect(
     if len(rows):
         write_contact_sheet(prepared, sheet)
 
-    splits, about_split = _try_split(prepared, recipe.split)
+    splits, about_split = _try_split(prepared.manifest, recipe)
     findings = sorted([*about_split, *manifest.findings], key=lambda finding: finding.level != "error")
     counted = listed if listed.card.codes == manifest.card.codes else manifest  # rare classes may be gone
     counts, reading = counted.class_counts()["images"], manifest.reading
     return {
         "dataset": manifest.card.name,
         "synthetic": manifest.card.synthetic,
+        "task": manifest.card.task,
         "taken": {role: getattr(reading, role) or None for role in ("image", "label", "group", "split")},
         "kept_columns": list(reading.kept.values()),
         "left_out_columns": reading.left_out,
         "images": len(listed.rows),
         "usable_images": len(rows),
         "classes": counts.to_dict(),
+        "images_with_no_finding": len(rows) - manifest.task.class_rows(rows)["id"].nunique(),
         "class_names": {disease.code: disease.name for disease in manifest.card.classes},
-        "imbalance": float(counts.max() / counts.min()),
+        "imbalance": float(counts.max() / max(counts.min(), 1)),
         "groups": int(rows["group"].nunique()),
         "group_noun": manifest.card.group_noun,
         "class_groups": manifest.class_counts()["groups"].to_dict(),
@@ -97,14 +101,15 @@ def _sheet_path(manifest: Manifest, dataset: str | Path, out: str | Path | None)
     return path
 
 
-def _try_split(prepared: Prepared, settings: SplitSettings) -> tuple[dict[str, int], list[Finding]]:
-    """The images in each split (of the first fold), and what stands in the way of a full split."""
-    if prepared.manifest.rows.empty or settings.protocol:  # a protocol's split needs the backbone
+def _try_split(manifest: Manifest, recipe: Recipe) -> tuple[dict[str, int], list[Finding]]:
+    """The images in each split (of the first fold), and what is to be said about it."""
+    if manifest.rows.empty or recipe.split.protocol:  # a protocol's split needs the backbone's features
         return {}, []
     try:
-        split = make_split(prepared.manifest, settings)
+        split, divided = choose_split(manifest, recipe, features=lambda: np.empty(0))
     except MedltError as error:
         return {}, [Finding(kind="cannot_split", level="error", message=str(error))]
-    gaps = [*split_gaps(prepared.manifest, split)]
     parts = split["split"][split["fold"] == split["fold"].min()] if "fold" in split else split["split"]
-    return {part: int((parts == part).sum()) for part in ("train", "val", "test")}, gaps
+    return {part: int((parts == part).sum()) for part in ("train", "val", "test")}, divided.findings[
+        len(manifest.findings) :
+    ]

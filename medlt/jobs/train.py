@@ -8,6 +8,7 @@ from typing import Any
 
 from medlt import console, distributed
 from medlt.data.sources.loading import load_card
+from medlt.data.splits.stored import inherited_split_settings
 from medlt.devices import choose_device, training_on
 from medlt.files import require_outside
 from medlt.reporting.formats.terminal import show_summary
@@ -43,6 +44,10 @@ def train(
     out: str | Path | None = None,
     resume: bool = False,
     init: str | Path | None = None,
+    task: str | None = None,
+    hold_out: str | None = None,
+    split_from: str | Path | None = None,
+    corrections: str | Path | None = None,
 ) -> Path:
     """Train on `dataset` and return the run's folder.
 
@@ -51,8 +56,15 @@ def train(
     """
     flags = {"method": method, "ifl": ifl, "backbone": backbone, "epochs": epochs, "seed": seed}
     flags |= {"split.folds": folds, "split.protocol": protocol, "split.seed": split_seed}
+    flags |= {"data.task": task, "data.corrections": corrections, "split.hold_out": hold_out}
     flags |= {"score_test": False} if no_test else {}
     overrides = {**(settings or {}), **{name: value for name, value in flags.items() if value is not None}}
+    if file := overrides.get("data.corrections"):
+        overrides["data.corrections"] = str(Path(file).expanduser().resolve())
+    if overrides.get("split.hold_out"):
+        overrides.setdefault("split.folds", 1)  # in place of a card's
+    if split_from := split_from or overrides.get("split.from_run"):
+        overrides = inherited_split_settings(split_from, overrides)
     hardware = choose_device(device)
 
     with training_on(hardware), ExitStack() as held:
@@ -63,7 +75,8 @@ def train(
         if stored and continues(stored.read_recipe(), recipe):
             base = stored.read_recipe().model_dump(mode="json")
         else:
-            base = recipe_values(recipe or default_recipe(hardware), load_card(dataset))
+            card = load_card(dataset)
+            base = recipe_values(recipe or default_recipe(hardware, card), card)
         if stored and data is None and stored.read_info().dataset == dataset_name(dataset):
             data = stored.read_info().data_folder
         session = open_session(dataset, Path(data) if data else None, base, overrides, hardware, stored)

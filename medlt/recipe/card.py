@@ -2,11 +2,13 @@
 
 from collections import Counter
 from collections.abc import Collection
+from functools import cache
 from itertools import zip_longest
 from typing import Any, Literal, Self
 
 from pydantic import model_validator
 
+from medlt.files import read_yaml, shipped
 from medlt.settings import Settings
 
 TaskName = Literal["single-label", "multi-label"]
@@ -75,7 +77,7 @@ class Card(Settings):
 
     access: str = ""  # how to get the data
     # `tables` is a folder with a label table for each part. Without a layout: `table`, or else class folders.
-    layout: Literal["isic2018", "aptos2019", "octa500", "demo", "tables"] | None = None
+    layout: Literal["isic2018", "aptos2019", "octa500", "nih-cxr14", "chexpert", "demo", "tables"] | None = None
     table: str | None = None  # both relative to the card
     images: str | None = None
     columns: Columns = Columns()
@@ -90,10 +92,14 @@ class Card(Settings):
         return grades if self.ordinal else None
 
     def plain_name(self, column: str) -> str:
-        return self.plain_names[column].name if column in self.plain_names else column
+        return self._plain(column).name
 
     def plain_value(self, column: str, value: str) -> str:
-        return self.plain_names[column].values.get(value, value) if column in self.plain_names else value
+        return self._plain(column).values.get(value, value)
+
+    def _plain(self, column: str) -> PlainName:
+        """A run that was stored before cards had plain names takes those of today's card for its dataset."""
+        return self.plain_names.get(column) or _shipped_plain_names(self.layout).get(column) or PlainName(name=column)
 
     def keeping(self, codes: Collection[str]) -> Self:
         """The card with only these classes, and the questions that still divide them."""
@@ -119,6 +125,9 @@ class Card(Settings):
         spellings = Counter(text for disease in self.classes for text in {disease.code, *disease.aliases})
         if repeated := [text for text, classes in spellings.items() if classes > 1]:
             raise ValueError(f"expected each code or alias to name one class, found '{repeated[0]}' twice")
+        odd = [code for code in self.codes if "|" in code or code.endswith("?")]
+        if odd and self.task == "multi-label":
+            raise ValueError(f"expected a finding's code to hold no '|' and end in no '?', found '{odd[0]}'")
         for question in self.questions:
             if not question.positive or not set(question.positive) <= set(self.codes):
                 raise ValueError(
@@ -126,3 +135,9 @@ class Card(Settings):
                     f"found {list(question.positive)}"
                 )
         return self
+
+
+@cache
+def _shipped_plain_names(layout: str | None) -> dict[str, PlainName]:
+    path = shipped("data_cards") / f"{layout}.yaml"
+    return Card.model_validate(read_yaml(path)).plain_names if path.exists() else {}

@@ -54,7 +54,7 @@ class DataSettings(Settings):
     joined_labels: Literal["refuse", "skip", "classes"] = "refuse"  # for cells such as `Effusion|Mass`
     finding_columns: Names = ()  # of a multi-label table with a column for each finding
     uncertain: Marking = "unknown"  # what -1 means in such a column
-    unmentioned: Marking | None = None  # and an empty cell; None is negative where no cell holds a 0, else unknown
+    unmentioned: Marking | None = None  # and an empty cell; None is negative in a column that never holds 0
     encoding: str = "utf-8"
     sheet: str | None = None
 
@@ -96,6 +96,7 @@ class SplitSettings(Settings):
     val: float = Field(0.1, gt=0, lt=1)
     test: float = Field(0.2, gt=0, lt=1)
     folds: int = Field(1, ge=1, le=100)  # 1 is a single split
+    keep_test: bool = False  # set the single split's test part aside, and fold the rest
     hold_out: str | None = None  # COLUMN=VALUE: the images to test on
     from_run: str | None = None  # a run whose split is kept
     protocol: Literal["clt", "alt", "glt"] | None = None
@@ -108,6 +109,14 @@ class SplitSettings(Settings):
         test = self.test if self.folds == 1 else 1 / self.folds
         if self.val + test >= 1:
             raise ValueError(f"expected val and test to leave images for training, found {self.val:g} and {test:g}")
+        return self
+
+    @model_validator(mode="after")
+    def _one_way_to_choose_the_test_images(self) -> Self:
+        if self.hold_out and (self.protocol or (self.folds > 1 and not self.keep_test)):
+            raise ValueError("--hold-out chooses the test images itself: leave out --folds and --protocol")
+        if self.keep_test and (self.protocol or self.folds == 1):
+            raise ValueError("keep_test folds the images outside the test split: add --folds, and no --protocol")
         return self
 
     @model_validator(mode="after")

@@ -31,6 +31,7 @@ class Corrected(Settings):
 
 
 class Provenance(Settings):
+    given_test: bool = False  # the test split came with the data
     held_out: HeldOut | None = None
     split_from: str | None = None  # the name of the run whose split was kept
     corrected: Corrected | None = None

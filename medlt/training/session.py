@@ -110,6 +110,7 @@ def _describe(manifest: Manifest, recipe: Recipe, fingerprint: str) -> RunInfo:
         method_paper=find_method(recipe.method, manifest.card.task).paper,
         findings=manifest.findings,
         flow=manifest.flow,
+        provenance=manifest.provenance,
         projections=manifest.projections,
     )
 

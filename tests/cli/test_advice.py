@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 from medlt.cli import app
 from tests.data import layouts_on_disk as disk
 
-OPTIONS = re.compile(r"(?: ?--set (?:'[^\n]*?'(?=\s|$)|\S+))+")
+OPTIONS = re.compile(r"(?: ?--(?:set|task) (?:'[^\n]*?'(?=\s|$)|\S+))+")
 
 
 def rows(*columns, count=24):
@@ -91,10 +91,20 @@ CASES = {
     "cp1252": (encoded("cp1252"), [(24, 2, 24)]),
     "utf-16": (encoded("utf-16"), [(24, 2, 24)]),
     "names": (table("image,label,Pt Name", two, lambda n: f"Person {n // 2}"), [(24, 2, 12)]),
-    "joined": (table("image,label", lambda n: ["a", "b", "a|b"][n % 3]), [(16, 2, 16), (24, 3, 24)]),
-    "findings": (table("path,yes,scar", lambda n: n % 2, lambda n: n // 2 % 2), [(24, 2, 24)] * 2),
+    "joined": (table("image,label", lambda n: ["a", "b", "a and b"][n % 3]), [(24, 2, 24), (24, 3, 24)]),
+    "findings": (table("path,yes,scar", lambda n: int(n % 3 == 0), lambda n: int(n % 3 == 1)), [(24, 2, 24)] * 3),
+    "a slip in a finding": (
+        table("path,a,b,c", lambda n: n % 2, lambda n: n // 2 % 2, lambda n: n // 4 % 2 if n else 7),
+        [(24, 2, 24)],
+    ),
+    "an empty cell": (
+        table("image,label", lambda n: ["a", "b", "a|b", "No Finding", ""][n % 5]),
+        [(20, 2, 20), (24, 2, 24)],
+    ),
+    "a word for none": (table("image,label", lambda n: ["a", "b", "a|b", "ok"][n % 4]), [(24, 2, 24)]),
+    "uncertain": (table("path,a,b", lambda n: n % 3 - 1, lambda n: n % 2), [(24, 2, 24)]),
     "two labels": (table("image,dx,class", two, lambda n: n % 3), [(24, 2, 24), (24, 3, 24)]),
-    "two rows": (table("image,label", two, more=[["f0.png", "b"]]), [(23, 2, 23)]),
+    "two rows": (table("image,label", two, more=[["f0.png", "b"]]), [(23, 2, 23), (24, 2, 24)]),
     "no label": (table("image,label", two, more=[["g.png", ""]]), [(24, 2, 24)]),
     "unknown": (table("image,label", lambda n: ["a", "b", "?", "null"][n % 4]), [(12, 2, 12)]),
     "codes": (table("image,label", lambda n: ["172", "172.0", "250.00"][n % 3]), [(24, 3, 24)]),

@@ -7,11 +7,13 @@ from dataclasses import replace
 
 import pandas as pd
 
-from medlt.data.manifest import Manifest
+from medlt.data.manifest import Manifest, recoded
 from medlt.errors import MedltError, listing
 from medlt.recipe.card import Card, Disease
 from medlt.recipe.data_settings import DataSettings, as_flag
 from medlt.run.findings import Finding, FlowStep
+from medlt.run.provenance import NO_ANSWER, READER
+from medlt.tasks.registry import task_for
 
 POOLED = "POOLED"
 _IMBALANCE = 3  # the ratio of the largest class to the smallest that is worth a note
@@ -31,19 +33,28 @@ def settle_rare_classes(manifest: Manifest, data: DataSettings) -> Manifest:
     limit = f"under {data.rare_below} {_unit(manifest)}s"
     if len(rare) == len(groups):
         raise MedltError(f"Every class has {limit}, so data.rare_classes={data.rare_classes} leaves none.")
-    is_rare, flow = rows["label"].isin(rare), manifest.flow
+    images = manifest.task.class_rows(rows).query("label in @rare")["id"].nunique()
+    codes = {code: code for code in card.codes if code not in rare}
     if data.rare_classes == "pool":
-        rows, card = rows.assign(label=rows["label"].mask(is_rare, POOLED)), _pooled(card, rare)
+        card, codes = _pooled(card, rare), codes | dict.fromkeys(rare, POOLED)
         outcome = f"are pooled as the class {POOLED}"
     else:
-        rows, card = rows[~is_rare], card.keeping(set(card.codes) - set(rare))
-        flow = [*flow, FlowStep(step="Without the rare classes", images=len(rows))]
-        outcome = "are left out, so the model will call such cases something else"
-    message = f"{len(rare):,} of the {len(groups):,} classes have {limit}. Their {is_rare.sum():,} images {outcome}"
+        card, outcome = card.keeping(codes), "no longer count as cases of them"
+    labelled = [column for column in ("label", READER) if column in rows]
+    rows = rows.assign(**{name: recoded(rows[name], manifest.task, task_for(card), codes) for name in labelled})
+    flow, corrections = manifest.flow, manifest.corrections
+    if corrections:
+        labels = recoded(pd.Series(corrections.labels, dtype=object), manifest.task, task_for(card), codes)
+        corrections = replace(corrections, labels=labels.to_dict())
+    if (lost := rows["label"] == NO_ANSWER).any() and NO_ANSWER not in card.codes:
+        rows, outcome = rows[~lost], "are left out, so the model will call such cases something else"
+        flow = [*flow, FlowStep(step="Without the rare classes", images=len(rows), left_out="too rare a class")]
+    message = f"{len(rare):,} of the {len(groups):,} classes have {limit}. Their {images:,} images {outcome}"
     finding = Finding(
         kind="rare_classes", level="warning", message=f"{message}: {listing(rare, 5)}.", examples=(*rare,)
     )
-    return replace(manifest, rows=rows, card=card, findings=[*manifest.findings, finding], flow=flow)
+    findings = [*manifest.findings, finding]
+    return replace(manifest, rows=rows, card=card, findings=findings, flow=flow, corrections=corrections)
 
 
 def _pooled(card: Card, rare: list[str]) -> Card:
@@ -80,6 +91,9 @@ def split_gaps(manifest: Manifest, split: pd.DataFrame) -> Iterator[Finding]:
             advice=f"Add cases, or leave the rarest out with --set data.rare_classes=drop{pool}",
             examples=tuple(only_trained),
         )
+    if untested := val.index[test & ~val].tolist():
+        message = f"The test images include no {listing(untested)}, so nothing is known about how well that is found."
+        yield Finding(kind="no_test_cases", level="warning", message=message)
     if uncalibrated := val.index[val & ~test].tolist():
         yield Finding(
             kind="no_validation_cases",
@@ -105,7 +119,7 @@ def imbalance(manifest: Manifest) -> Iterator[Finding]:
             level="note",
             message=f"The largest class has {counts.max() / counts.min():,.0f} times the images of the smallest: "
             f"{counts.idxmax()} has {counts.max():,} and {counts.idxmin()} has {counts.min():,}.",
-            advice="Judge a model by each disease's sensitivity and by balanced accuracy, not by accuracy.",
+            advice="Judge a model by each disease's own figures, not by accuracy.",
         )
 
 

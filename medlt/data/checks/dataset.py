@@ -24,6 +24,7 @@ def what_was_taken(manifest: Manifest) -> Iterator[Finding]:
         taken = "; ".join(f"{words} as the {role}" for role, words in roles.items() if words)
         message = f"Taken: {taken}{'' if reading.group else '; nothing as the group'}."
         message += f" Joined by image: {reading.second_table.name}." if reading.second_table else ""
+        message += "" if manifest.task.exclusive else " The task is multi-label: an image has any number of findings."
         yield Finding(kind="columns", level="note", message=message)
     if reading.kept or reading.left_out:
         message, advice = f"Columns kept as metadata: {listing(map(repr, reading.kept.values()), 20) or 'none'}.", ""

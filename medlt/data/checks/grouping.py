@@ -10,7 +10,7 @@ from medlt.metrics.linking import linked_sets
 from medlt.recipe.data_settings import DataSettings
 from medlt.run.findings import Finding, FlowStep
 
-_PLACEHOLDER = re.compile(r"anon(ymous|ymi[sz]ed)?|de-?identified|unknown|none|n/?a|removed|", re.IGNORECASE)
+PLACEHOLDER = re.compile(r"anon(ymous|ymi[sz]ed)?|de-?identified|unknown|none|n/?a|removed|", re.IGNORECASE)
 _CONFLICT_OUTCOMES = {
     "keep": "They keep their labels, and medlt never splits copies apart.",
     "drop": "They are left out, which can flatter the score.",
@@ -22,7 +22,7 @@ _CONFLICT_OUTCOMES = {
 def merge_groups(manifest: Manifest, patients: pd.Series, digests: pd.Series) -> Manifest:
     """Join groups that share a DICOM PatientID or an identical image. The series are aligned with the rows."""
     rows, card, reading, findings = manifest.rows, manifest.card, manifest.reading, []
-    named = patients.mask(patients.str.fullmatch(_PLACEHOLDER), "")
+    named = patients.mask(patients.str.fullmatch(PLACEHOLDER), "")
     if named.nunique() == 1 and rows["label"].nunique() > 1:  # one id for everybody is an anonymiser's
         named[:] = ""
     if ignored := int((named != patients).sum()):
@@ -105,7 +105,13 @@ def settle_duplicates(manifest: Manifest, digests: pd.Series, data: DataSettings
         for names, labels in (zip(*copies, strict=True) for copies in conflicts):
             verdicts |= dict.fromkeys(names, manifest.task.majority(labels) if data.conflicts == "majority" else None)
         rows = rows.assign(label=rows["id"].map(verdicts)).dropna(subset="label")
-        flow.append(FlowStep(step=f"After settling conflicting labels ({data.conflicts})", images=len(rows)))
+        flow.append(
+            FlowStep(
+                step=f"After settling conflicting labels ({data.conflicts})",
+                images=len(rows),
+                left_out="conflicting labels",
+            )
+        )
     return replace(manifest, rows=rows, findings=[*manifest.findings, *findings], flow=[*manifest.flow, *flow])
 
 

@@ -75,7 +75,7 @@ class ImageCache:
             journal, fresh = Journal(self.folder / "headers.jsonl"), {}
             for position, (source, key) in enumerate(zip(self.sources, self._keys, strict=True)):
                 try:
-                    signature = self._signatures[position] = _signature(source)
+                    signature = self._signatures[position] = signature_of(source)
                     known = journal.entries.get(key)
                     if known and known[0] == signature:
                         self.headers[position] = Header(tuple(known[1]), *known[2:])
@@ -183,7 +183,7 @@ def _short_hash(value: object) -> str:
     return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]
 
 
-def _signature(source: Source) -> str:
+def signature_of(source: Source) -> str:
     """Changes with the files. The change time catches a copy that keeps both size and modification time."""
     if not source.paths:
         raise MissingImage("no such file")

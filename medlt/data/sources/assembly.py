@@ -4,24 +4,30 @@ from pathlib import Path
 
 import pandas as pd
 
-from medlt.data.manifest import Manifest
+from medlt.data.manifest import Manifest, recoded
 from medlt.data.sources.draft import CORE_COLUMNS, Draft
 from medlt.data.sources.groups import fill_groups, spell_groups, suggest_groups
-from medlt.data.sources.labels import card_from_labels, match_labels, skip_labels
-from medlt.data.sources.metadata import settle_metadata
+from medlt.data.sources.labels import card_from_labels, match_labels, means_no_finding, skip_labels
+from medlt.data.sources.metadata import described, settle_metadata
+from medlt.data.sources.reader import reader_answers
 from medlt.errors import MedltError, listing
 from medlt.recipe.card import Card
-from medlt.recipe.data_settings import DataSettings
+from medlt.recipe.data_settings import DataSettings, as_flag
 from medlt.run.findings import FlowStep
+from medlt.run.provenance import READER
 from medlt.tasks.base import Task
 from medlt.tasks.registry import task_for
+
+_COMMON = 0.1  # of the images
 
 
 def assemble(draft: Draft, card: Card | None, root: Path, settings: DataSettings) -> Manifest:
     metadata = [column for column in draft.rows if column not in CORE_COLUMNS]
     draft.rows = draft.rows.reindex(columns=[*CORE_COLUMNS, *metadata]).astype(object).fillna("")
-    skip_labels(draft, card, settings.skip_labels)
-    card = card or card_from_labels(draft, settings.exact_labels)
+    draft.task = card.task if card else draft.task
+    if settings.skip_labels:
+        skip_labels(draft, card, settings.skip_labels)
+    given, card = card, card or card_from_labels(draft, settings.exact_labels)
     if "overall" in card.codes:
         raise MedltError(f"{draft.origin}: a class cannot be named 'overall', the reports' name for all. Rename it.")
     draft.rows["label"] = match_labels(draft.rows["label"], card, draft.origin)
@@ -33,42 +39,90 @@ def assemble(draft: Draft, card: Card | None, root: Path, settings: DataSettings
 
     has_groups = bool(draft.rows["group"].any())
     fill_groups(draft)
+    if draft.other_columns.columns.empty:
+        draft.other_columns = draft.rows.set_index("id")[metadata]
+    answers = reader_answers(draft, card, settings) if card.reader else None
     left_out = settle_metadata(draft, has_groups)
-    rows, reading = draft.rows, draft.reading
+    reading = draft.reading
     if not has_groups:
         reading.group = ""
         suggest_groups(draft, left_out)
-    if not rows["given_split"].any():
+    if not draft.rows["given_split"].any():
         reading.split = ""
+    if answers is not None:
+        draft.rows = draft.rows.assign(**{READER: answers})
+    card = described(_with_present_classes(draft, card, is_given=given is not None), draft, is_given=given is not None)
+    return Manifest(
+        card,
+        draft.rows,
+        root,
+        list(reading.kept),
+        has_groups,
+        draft.findings,
+        draft.flow,
+        draft.projections,
+        reading,
+        draft.other_columns,
+    )
 
-    present = set(task_for(card).class_rows(rows)["label"])
-    if absent := [code for code in card.codes if code not in present]:
+
+def _with_present_classes(draft: Draft, card: Card, is_given: bool) -> Card:
+    task, rows = task_for(card), draft.rows
+    present = set(task.class_rows(rows)["label"])
+    if card.task == "multi-label":
+        normal = {each.code for each in card.classes if any(map(means_no_finding, (each.name, *each.aliases)))}
+        card, present = card.keeping(set(card.codes) - normal), present - normal
+        _warn_of_a_lone_finding(draft, task, present)
+    if not present:
+        raise MedltError(f"{draft.origin}: expected images with a finding, found none.")
+    absent = [
+        code for code in card.codes if code not in present and not (means_no_finding(code) and not task.exclusive)
+    ]
+    if absent and is_given:
         message = f"These data hold no image of {listing(absent)}: only the other {len(present)} classes are used."
         draft.warn("absent_classes", message)
+    if len(present) < len(task.codes):
         card = card.keeping(present)
-    card = card.model_copy(update={"group_noun": draft.group_noun, "metadata": tuple(reading.kept)})
-    return Manifest(
-        card, rows, root, list(reading.kept), has_groups, draft.findings, draft.flow, draft.projections, reading
-    )
+        for column in {"label", READER} & set(rows):
+            rows[column] = recoded(rows[column], task, task_for(card), {code: code for code in present})
+    return card
+
+
+def _warn_of_a_lone_finding(draft: Draft, task: Task, present: set[str]) -> None:
+    """Where every image has a finding, a common one that is always alone is probably the word for none."""
+    cases = task.truths(draft.rows["label"]) == 1
+    several = cases.sum(axis=1) > 1
+    if not cases.any(axis=1).all() or not several.any():
+        return
+    for code, own in zip(task.codes, cases.T, strict=True):
+        if code in present and own.mean() >= _COMMON and not several[own].any():
+            draft.warn(
+                "lone_finding",
+                f"Every image has a finding, and '{code}' is never beside another.",
+                f"If it means that there is no finding, add {as_flag('skip_labels', [code])}",
+            )
 
 
 def _once_each(draft: Draft, task: Task, policy: str) -> None:
     """One row for each image, in the order of the ids."""
     listed = draft.rows
     rows = listed.drop_duplicates(["id", "label", "group", "given_split"])
-    if len(rows) < len(listed):
+    if len(rows) < len(listed) and not draft.reading.label.endswith("for each finding"):
         repeats = len(listed) - len(rows)
         draft.note("repeated_rows", f"{repeats:,} rows repeat another row's image and label. Each image is used once.")
     for column in ("group", "given_split"):
         _refuse_clashes(rows, column, draft.origin, "Keep one row for each.")
     if policy not in ("drop", "majority"):
         advice = "Keep one row for each, or leave them out with --set data.conflicts=drop"
+        if task.exclusive and draft.reading.tables:
+            advice += "\nIf each row names one of an image's findings, add --task multi-label"
         _refuse_clashes(rows, "label", draft.origin, advice)
     elif (clashing := listed["id"].isin(rows["id"][rows.duplicated("id")])).any():
         labels = listed[clashing].groupby("id")["label"].agg(list)
         verdicts = {name: task.majority(cells) if policy == "majority" else None for name, cells in labels.items()}
-        agreed = [verdicts.get(name, label) == label for name, label in zip(rows["id"], rows["label"], strict=True)]
-        rows, dropped = rows[agreed], [*verdicts.values()].count(None)
+        settled = [verdicts.get(name, label) for name, label in zip(rows["id"], rows["label"], strict=True)]
+        rows = rows.assign(label=pd.Series(settled, rows.index, object)).dropna(subset="label").drop_duplicates("id")
+        dropped = [*verdicts.values()].count(None)
         outcome = "They are" if policy == "drop" else f"Each takes its most common label, and {dropped:,} that tie are"
         draft.warn(
             "conflicting_labels",
@@ -78,9 +132,11 @@ def _once_each(draft: Draft, task: Task, policy: str) -> None:
         )
     if rows.empty:
         raise MedltError(f"{draft.origin}: every image has conflicting labels, so none is left.")
+    last = draft.flow.pop().left_out if draft.flow and draft.flow[-1].step == "Rows left" else ""
     if len(rows) < len(listed):
-        draft.flow.append(FlowStep(step="Labelled rows, with repeats", images=len(listed)))
-    draft.flow.append(FlowStep(step="Labelled images", images=len(rows)))
+        draft.flow.append(FlowStep(step="Labelled rows, with repeats", images=len(listed), left_out=last))
+        last = "repeated or conflicting rows"
+    draft.flow.append(FlowStep(step="Labelled images", images=len(rows), left_out=last))
     draft.rows = rows.sort_values("id", ignore_index=True)
 
 

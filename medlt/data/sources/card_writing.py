@@ -28,16 +28,20 @@ def require_new_card(path: Path, manifest: Manifest) -> None:
 
 def write_card(path: Path, manifest: Manifest, given: Card | None, settings: DataSettings) -> None:
     """`given` is the card that the dataset was read with, if any. What it says beyond the files carries over."""
-    card, reading = given or manifest.card, manifest.reading
-    data = settings.model_dump(mode="json", exclude_defaults=True)
+    card, reading = (given or manifest.card).model_copy(update={"task": manifest.card.task}), manifest.reading
+    data = settings.model_dump(mode="json", exclude_defaults=True, exclude={"corrections", "correct_test_labels"})
+    if card.task == "multi-label":
+        data.pop("task", None)
     values: dict[str, Any] = {"name": card.name} | card.model_dump(mode="json", exclude_defaults=True)
     if card.layout != "demo":
         values["images"] = _relative(manifest.root, path)
-    if reading.tables and card.layout != "demo":
+    if reading.tables and card.layout in (None, "tables"):
         values.pop("layout", None)
         values |= {"table": _relative(reading.tables[0], path)} if len(reading.tables) == 1 else {"layout": "tables"}
         named = {role: data.pop(f"{role}_column", getattr(card.columns, role)) for role in Columns.model_fields}
         values["columns"] = {role: name for role, name in (named | reading.columns).items() if name}
+        if reading.finding_columns:
+            data["finding_columns"] = list(reading.finding_columns)
         values["metadata"] = list(reading.kept.values())
         data.pop("metadata_columns", None)
     if reading.second_table:

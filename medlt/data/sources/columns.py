@@ -106,33 +106,28 @@ def _holds_fractions(cells: pd.Series) -> bool:
     return any(re.fullmatch(r"-?\d*[.,]\d+", whole_number(text)) for text in set(cells))
 
 
-def _binary_columns(table: pd.DataFrame, values: tuple[str, ...] = ("0", "1")) -> list[str]:
-    return [name for name in table if all(whole_number(text) in values for text in table[name].unique())]
+def names_a_label(column: str) -> bool:
+    return bool((_LABEL_WORDS | _WEAK_LABELS | {"stage"}) & set(words_in(column)))
 
 
-def one_hot_columns(table: pd.DataFrame) -> list[str]:
-    """The columns of noughts and ones, if most rows have exactly one 1 among them."""
-    columns = _binary_columns(table)
-    ones = (table[columns].map(whole_number) == "1").sum(axis="columns")
-    return columns if len(columns) > 1 and (ones == 1).mean() > 0.9 else []
+def label_candidates(table: pd.DataFrame) -> list[str]:
+    """The columns with a few values that recur, those named like a label first."""
+    free = [name for name in table if name_key(name) not in usual_names("group")]
+    few = [name for name in free if 1 < table[name].nunique() <= max(2, len(table) / 2)]
+    return sorted((name for name in few if not _holds_fractions(table[name])), key=lambda name: not names_a_label(name))
 
 
-def no_label_column(rest: pd.DataFrame, image: str, table: Path) -> MedltError:
+def no_label_column(rest: pd.DataFrame, marked: list[str], image: str, table: Path) -> MedltError:
     """The refusal, with an option for each column that could be the label."""
-    rest = rest[[name for name in rest if name_key(name) not in usual_names("group")]]
-    findings = _binary_columns(rest, ("0", "1", "-1", ""))
-    fit = [
-        name for name in rest if 1 < rest[name].nunique() <= max(2, len(rest) / 2) and not _holds_fractions(rest[name])
-    ]
-    fit.sort(key=lambda name: (not (_LABEL_WORDS | _WEAK_LABELS) & set(words_in(name)), name not in findings))
+    fit = sorted(label_candidates(rest), key=lambda name: (not names_a_label(name), name not in marked))
     others = listing(map(repr, rest), 30) or "beside it"
-    found = f"found the images under '{image}', but no label among the columns {others}"
-    if len(findings) > 1:
-        found += ". Several are marked with 0 and 1, but not once in each row, and medlt gives each image one class"
+    found = f"{table}: found the images under '{image}', but no label among the columns {others}."
+    if len(marked) > 1:
+        found += f"\nIf each of {listing(map(repr, marked))} is a finding, add --task multi-label"
     if not fit:
-        return MedltError(f"{table}: {found}. Add a column named 'label', or name one with data.label_column.")
+        return MedltError(f"{found}\nAdd a column named 'label', or name one with data.label_column.")
     skip = "" if all(rest[name].all() for name in fit[:_MOST_SUGGESTIONS]) else " --set data.unlabelled=skip"
-    return MedltError(f"{table}: {found}. Name the column to learn, such as:\n{_choices('label', fit, skip)}")
+    return MedltError(f"{found}\nTo learn one column, name it, such as:\n{_choices('label', fit, skip)}")
 
 
 def _choices(role: str, columns: list[str], more: str = "") -> str:

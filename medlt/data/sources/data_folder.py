@@ -5,10 +5,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from medlt.data.sources import class_folders, label_table
-from medlt.data.sources.columns import choose_columns, one_hot_columns, usual_names
+from medlt.data.sources.columns import choose_columns, usual_names
 from medlt.data.sources.draft import Draft
 from medlt.data.sources.headers import NoHeaderError
 from medlt.data.sources.labels import spelling_key
+from medlt.data.sources.marked_columns import are_one_hot, are_plainly_findings, marked_columns
 from medlt.data.sources.other_tables import Listing, listings, suggest_second_table, tables_among
 from medlt.data.sources.parts import part_of
 from medlt.data.sources.tables import name_key
@@ -24,7 +25,8 @@ def read(root: Path, card: Card | None, settings: DataSettings) -> Draft:
     folders = list(walk(root))
     tables = tables_among(inside(folder, name) for folder, names in folders for name in names if "." in name)
     label = label_table.named_columns(card, settings)["label"]
-    if (card and card.layout == "tables") or (tables and label and label.lower() != "none"):
+    needs_table = (card and card.layout == "tables") or label_table.asked_task(card, settings) == "multi-label"
+    if needs_table or (tables and label and label.lower() != "none"):
         return label_table.read(_label_tables(tables, root, card, settings), root, card, settings)
     try:
         draft = class_folders.read(root, folders, settings, is_certain=bool(card or label))
@@ -74,7 +76,8 @@ def _with_images(tables: list[Path], card: Card | None, settings: DataSettings) 
         with suppress(MedltError):
             if choose_columns(table, {"image": named["image"]}, path):
                 found[path] = not named["label"]  # if the label is ambiguous, reading the table will say so
-                found[path] = bool(choose_columns(table, {"label": named["label"]}, path) or one_hot_columns(table))
+                has_column = choose_columns(table, {"label": named["label"]}, path)
+                found[path] = bool(has_column) or len(marked_columns(table, card, settings)) > 1
     return found
 
 
@@ -101,13 +104,13 @@ def _check_against(other: Listing, draft: Draft, has_parts: bool, settings: Data
             return len(set(keys)) <= 1
         return not (folders[stated].to_series().groupby(keys).nunique() > 1).any()
 
-    one_hot = one_hot_columns(table)
+    marked = marked_columns(table)
     try:
         labels = list(choose_columns(table, {"label": None}, other.path).values())
     except MedltError:  # several usual names
         labels = [column for column in table if name_key(column) in usual_names("label")]
-    if one_hot and not labels:
-        cells["one of the columns of 0 and 1"] = cells[one_hot].agg("".join, axis="columns")
+    if not labels and (are_one_hot(table[marked]) or are_plainly_findings(table, marked)):
+        cells["one of the columns of 0 and 1"] = cells[marked].agg("".join, axis="columns")
         labels = ["one of the columns of 0 and 1"]
     others = [column for column in table if 1 < table[column].nunique() <= len(table) / 2]
     others = [column for column in others if name_key(column) not in usual_names("group")]

@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from medlt.data.manifest import Reading
+from medlt.recipe.card import TaskName
 from medlt.run.findings import Finding, FlowStep
 
 CORE_COLUMNS = ["id", "label", "group", "given_split", "source"]
@@ -23,6 +24,8 @@ class Draft:
     flow: list[FlowStep] = field(default_factory=list)  # the steps before the count of labelled images
     projections: tuple[str, ...] = ()
     named_metadata: bool = False  # the user chose the columns, so they are kept whatever they hold
+    task: TaskName = "single-label"
+    other_columns: pd.DataFrame = field(default_factory=pd.DataFrame)  # all that the tables say beside the label, by id
 
     def note(self, kind: str, message: str, advice: str = "", examples: tuple[str, ...] = ()) -> None:
         self.findings.append(Finding(kind=kind, level="note", message=message, advice=advice, examples=examples))
@@ -37,3 +40,4 @@ class Draft:
             if not self.flow:
                 self.flow.append(FlowStep(step="Rows in the label table", images=len(self.rows)))
             self.rows = self.rows[~which].copy()
+            self.flow.append(FlowStep(step="Rows left", images=len(self.rows), left_out=kind.replace("_", " ")))

@@ -39,13 +39,13 @@ def spell_groups(draft: Draft, pattern: str | None) -> None:
 
 
 def _by_pattern(ids: pd.Series, pattern: str) -> pd.Series:
-    groups = _matches(ids, pattern)
+    groups = groups_by_pattern(ids, pattern)
     if not groups.any():
         raise MedltError(f"data.group_pattern '{pattern}' matches no image id. The ids look like {listing(ids, 3)}.")
     return groups
 
 
-def _matches(ids: pd.Series, pattern: str) -> pd.Series:
+def groups_by_pattern(ids: pd.Series, pattern: str) -> pd.Series:
     search = re.compile(pattern).search
     return ids.map(lambda name: (found[1 if found.re.groups else 0] or "") if (found := search(name)) else "")
 
@@ -84,7 +84,7 @@ def suggest_groups(draft: Draft, left_out: dict[str, pd.Series]) -> None:
         )
     folders = ids.map(lambda name: name.rpartition("/")[0])
     for pattern in _LIKELY_PATTERNS:
-        groups = _matches(ids, pattern)
+        groups = groups_by_pattern(ids, pattern)
         # Folders often number their files afresh, so a number that recurs only across folders shows nothing.
         recurs = groups if pattern == _LIKELY_PATTERNS[0] else folders + "/" + groups
         if groups.all() and recurs.duplicated().any() and groups.nunique() > draft.rows["label"].nunique():

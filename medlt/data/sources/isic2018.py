@@ -7,7 +7,8 @@ import pandas as pd
 
 from medlt.data.manifest import Reading
 from medlt.data.sources.draft import Draft
-from medlt.data.sources.labels import match_labels, one_hot_labels
+from medlt.data.sources.labels import match_labels
+from medlt.data.sources.marked_columns import one_hot_labels
 from medlt.data.sources.published import Download, require_ids
 from medlt.data.sources.tables import name_key
 from medlt.errors import MedltError, listing

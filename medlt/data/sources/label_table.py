@@ -6,17 +6,24 @@ from pathlib import Path
 import pandas as pd
 
 from medlt.data.manifest import Reading
-from medlt.data.sources.columns import choose_columns, group_noun, header_score, no_label_column, one_hot_columns
+from medlt.data.sources.columns import choose_columns, group_noun, header_score, no_label_column
 from medlt.data.sources.draft import Draft
-from medlt.data.sources.joined_labels import settle_joined_labels
-from medlt.data.sources.labels import one_hot_labels
 from medlt.data.sources.locating import image_ids, locate_images, refuse_rounded_ids
+from medlt.data.sources.marked_columns import (
+    are_one_hot,
+    are_plainly_findings,
+    marked_columns,
+    one_hot_labels,
+    read_finding_columns,
+    widened,
+)
 from medlt.data.sources.metadata import add_metadata, named_metadata
+from medlt.data.sources.multi_label import is_plainly_multi_label, read_findings, settle_joined_labels
 from medlt.data.sources.other_tables import joined_with_second_table, suggest_second_table, tables_beside
 from medlt.data.sources.parts import given_splits, part_of
 from medlt.data.sources.tables import name_key, read_table
 from medlt.errors import MedltError, listing
-from medlt.recipe.card import Card, Columns
+from medlt.recipe.card import Card, Columns, TaskName
 from medlt.recipe.data_settings import DataSettings
 
 _TOO_MANY_ALIKE = 10
@@ -31,6 +38,12 @@ def named_columns(card: Card | None, settings: DataSettings) -> dict[str, str | 
     return {role: getattr(settings, f"{role}_column") or name for role, name in in_card.items()}
 
 
+def asked_task(card: Card | None, settings: DataSettings) -> TaskName | None:
+    """None leaves it to the table."""
+    stated = card.task if card and ("task" in card.model_fields_set or card.ordinal or card.layout) else None
+    return settings.task or ("multi-label" if settings.finding_columns else stated)
+
+
 def read_label_table(path: Path, named: dict[str, str | None], settings: DataSettings) -> pd.DataFrame:
     return read_table(path, settings, is_header=lambda cells: header_score(cells, named), expected=_EXPECTED)
 
@@ -38,9 +51,12 @@ def read_label_table(path: Path, named: dict[str, str | None], settings: DataSet
 def read(paths: Sequence[Path], root: Path, card: Card | None, settings: DataSettings) -> Draft:
     """Several tables are the parts of one dataset, each named for its part."""
     named = named_columns(card, settings)
-    parts = [_read_part(path, root, named, settings, len(paths) > 1) for path in paths]
-    if len({name_key(reading.label) for _, _, reading in parts}) > 1:
-        found = listing(f"{reading.label} in {path.name}" for path, (*_, reading) in zip(paths, parts, strict=True))
+    parts = [_read_part(path, root, named, card, settings, len(paths) > 1) for path in paths]
+    labels = {
+        path: reading.columns.get("label", "no such column") for path, (*_, reading) in zip(paths, parts, strict=True)
+    }
+    if len(set(map(name_key, labels.values()))) > 1:
+        found = listing(f"'{label}' in {path.name}" for path, label in labels.items())
         raise MedltError(f"{root}: expected the same label column in every part, found {found}. Name them alike.")
     reading = parts[0][2]
     reading.tables = tuple(paths)
@@ -55,6 +71,7 @@ def read(paths: Sequence[Path], root: Path, card: Card | None, settings: DataSet
         headings = {name_key(name): name for name in parts[0][1]} | headings
         rest.columns = [headings.setdefault(name_key(name), name) for name in rest]
     rest = pd.concat(rest for _, rest, _ in parts).fillna("")
+    rest = rest.drop(columns=_read_labels(draft, rest, card, settings))
     beside = tables_beside(paths, root)
     rest = joined_with_second_table(draft, rest, named["group"], beside, settings)
     _add_groups(draft, rest, named["group"])
@@ -63,7 +80,8 @@ def read(paths: Sequence[Path], root: Path, card: Card | None, settings: DataSet
         suggest_second_table(draft, beside, settings)
 
     _keep_labelled(draft, settings)
-    settle_joined_labels(draft, card, settings.joined_labels)
+    if draft.task == "single-label":
+        settle_joined_labels(draft, card, settings)
     _check_splits(draft)
     return draft
 
@@ -76,24 +94,28 @@ def add_second_table(draft: Draft, settings: DataSettings) -> None:
 
 
 def _read_part(
-    path: Path, root: Path, named: dict[str, str | None], settings: DataSettings, is_one_of_several: bool
+    path: Path,
+    root: Path,
+    named: dict[str, str | None],
+    card: Card | None,
+    settings: DataSettings,
+    is_one_of_several: bool,
 ) -> tuple[pd.DataFrame, pd.DataFrame, Reading]:
-    """The table's images, labels and splits; all its columns but those; and what was taken."""
+    """The table's images and splits; its other columns; and what was taken."""
     table = read_label_table(path, named, settings)
-    columns = choose_columns(table, named | {"group": "none"}, path)
-    if "image" not in columns:
+    if not (image := choose_columns(table, {"image": named["image"]}, path).get("image")):
         raise MedltError(f"{path}: found the columns {listing(map(repr, table), 30)}. Expected {_EXPECTED}.")
-    rest = table.drop(columns=list(columns.values()))
-    one_hot = [] if "label" in columns else one_hot_columns(rest)
-    if not ("label" in columns or one_hot):
-        raise no_label_column(rest, columns["image"], path)
+    if not named["label"] and asked_task(card, settings) != "single-label":
+        table = widened(table, image)
+    named = named | {"image": image, "group": "none"} | ({"label": "none"} if settings.finding_columns else {})
+    columns = choose_columns(_without_reader(table, card), named, path)
 
     rows = pd.DataFrame({"id": table[columns["image"]]})
     if not rows["id"].all():
         lines = listing(rows.index[rows["id"] == ""])
         raise MedltError(f"{path}: expected an image on every row, found none on line {lines}.")
     refuse_rounded_ids(rows["id"], path)
-    rows["label"] = one_hot_labels(table[one_hot], path) if one_hot else table[columns["label"]]
+    rows["label"] = table[columns["label"]] if "label" in columns else ""
     rows["part"] = part_of(str(path.relative_to(root)) if is_one_of_several else path.name)
     rows["given_split"] = rows["part"] if is_one_of_several else ""
     if "split" in columns and settings.use_given_split:
@@ -102,9 +124,42 @@ def _read_part(
     rows["id"], rows["source"] = locate_images(rows, root, path, is_one_of_several)
 
     words = {role: f"the column '{column}'" for role, column in columns.items()}
-    words |= {"label": f"the columns {listing(sorted(one_hot))}"} if one_hot else {}
-    reading = Reading(words["image"], words["label"], split=words.get("split", ""), columns=columns)
-    return rows, rest.drop(columns=one_hot), reading
+    reading = Reading(words["image"], words.get("label", ""), split=words.get("split", ""), columns=columns)
+    return rows, table.drop(columns=list(columns.values())), reading
+
+
+def _without_reader(table: pd.DataFrame, card: Card | None) -> pd.DataFrame:
+    return table[[name for name in table if not (card and card.reader and name_key(name) == name_key(card.reader))]]
+
+
+def _read_labels(draft: Draft, rest: pd.DataFrame, card: Card | None, settings: DataSettings) -> list[str]:
+    """Settle the task and each row's label. The columns of `rest` that gave the labels are returned."""
+    reading, task, rest = draft.reading, asked_task(card, settings), _without_reader(rest, card)
+    is_plain = bool(reading.label) and task != "single-label" and is_plainly_multi_label(draft, card, settings)
+    # Asked for findings, a label column that holds one class for each image is only a summary of their columns.
+    may_be_summary = task == "multi-label" and not is_plain and not named_columns(card, settings)["label"]
+    is_open = not reading.label or (may_be_summary and not draft.rows["id"].duplicated().any())
+    marked = marked_columns(rest, card, settings) if is_open else []
+    if reading.label and len(marked) < 2:
+        if is_plain or task == "multi-label":
+            draft.task = "multi-label"
+            read_findings(draft, card, settings)
+        return []
+    if marked and (task == "multi-label" or (task is None and are_plainly_findings(rest, marked))):
+        draft.task = "multi-label"
+        reading.columns.pop("label", None)
+        read_finding_columns(draft, rest[marked], settings)
+    elif are_one_hot(rest[marked]):
+        try:
+            draft.rows["label"] = one_hot_labels(rest[marked], draft.origin)
+        except MedltError as error:
+            raise MedltError(
+                f"{error}\nIf an image can have several of these, or none, add --task multi-label"
+            ) from None
+        reading.label = f"the columns {listing(sorted(marked))}"
+    else:
+        raise no_label_column(rest, marked, reading.columns["image"], draft.origin)
+    return marked
 
 
 def _add_groups(draft: Draft, rest: pd.DataFrame, named: str | None) -> None:
@@ -121,9 +176,11 @@ def _group_columns(reading: Reading) -> list[str]:
 
 def _keep_labelled(draft: Draft, settings: DataSettings) -> None:
     rows = draft.rows
-    empty = rows["label"] == ""
+    empty = rows["label"].isna() if draft.task == "multi-label" else rows["label"] == ""
     if empty.any() and (settings.unlabelled == "refuse" or empty.all()):
         advice = "" if empty.all() else " To leave such rows out, add --set data.unlabelled=skip"
+        if draft.task == "multi-label" and settings.unmentioned != "negative":
+            advice += "\nIf an empty cell means that there is no finding, add --set data.unmentioned=negative"
         raise MedltError(
             f"{draft.origin}: expected a label on every row, found none on line {listing(rows.index[empty])}, which "
             f"starts with '{rows['id'][empty].iloc[0]}'.{advice}"

@@ -3,23 +3,28 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import pandas as pd
 
 from medlt.data.sources.draft import Draft
-from medlt.data.sources.tables import whole_number
+from medlt.data.sources.tables import name_key, whole_number
 from medlt.errors import MedltError, listing, nearest
 from medlt.recipe.card import Card, Disease
 from medlt.recipe.data_settings import as_flag
+from medlt.tasks.multi_label import SEPARATOR, UNKNOWN
 
 MAX_CLASSES = 1_000
 NUMBER = re.compile(r"-?\d+(?:[.,]\d+)?")
 UNKNOWN_WORDS = {"", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "?", "-", "–", "—"}
-_NO_LABEL = re.compile(
+NO_LABEL = re.compile(
     r"unk(nown)?( .*)?|un(labell?ed|specified|determined|classified|graded|assigned)|missing|pending|tb[acd]"
     r"|no (label|data)|not (known|available|specified|labell?ed|given|recorded|stated)|n\W?a\W?|nan|null|<na>|[?.-]+"
+)
+_NO_FINDING = re.compile(
+    r"no(acute|significant|other)?(finding|abnormalit(y|ies)|disease|patholog(y|ies))s?(detected|found|seen)?"
+    r"|none|nil|normal|healthy|negative|clear|unremarkable|nad|wnl|withinnormallimits"
 )
 _PLAIN_MARKS = str.maketrans("‐‑‒–—−‘’", "------''")
 
@@ -32,6 +37,17 @@ def spelling_key(text: str) -> str:
     text = text if text.isascii() else unicodedata.normalize("NFKC", text).translate(_PLAIN_MARKS)
     key = " ".join(whole_number(text).casefold().split())
     return (key.lstrip("0") or "0") if key.isdecimal() else key
+
+
+def means_no_finding(text: str) -> bool:
+    return bool(_NO_FINDING.fullmatch(name_key(text)))
+
+
+def card_spellings(card: Card) -> dict[str, str]:
+    """The code for the `spelling_key` of each class's name, aliases and code."""
+    codes = {spelling_key(disease.name): disease.code for disease in card.classes}
+    codes |= {spelling_key(alias): disease.code for disease in card.classes for alias in disease.aliases}
+    return codes | {spelling_key(code): code for code in card.codes}
 
 
 def natural_order(text: str) -> list[tuple[int, str]]:
@@ -51,23 +67,28 @@ def one_spelling(texts: pd.Series, key: Callable[[str], str] = spelling_key) -> 
 
 
 def skip_labels(draft: Draft, card: Card | None, names: tuple[str, ...]) -> None:
-    """Leave out the images with these labels, in any spelling that a card gives them."""
-    labels = draft.rows["label"]
-    classes = [{d.code, d.name, *d.aliases} for d in card.classes] if card else []
-    keys = labels.map({text: spelling_key(text) for text in set(labels)})
-    skipped = pd.Series(False, labels.index)
+    """Leave out the images with these labels, or only these findings, in any spelling that a card gives them."""
+    labels, codes = _single(draft.rows["label"], draft.task), card_spellings(card) if card else {}
+
+    def meaning(text: str) -> str:
+        return codes.get(key := spelling_key(text), key)
+
+    meanings, unwanted = {text: meaning(text) for text in set(labels)}, set(map(meaning, names))
     for name in names:
-        spellings = next((each for each in classes if spelling_key(name) in map(spelling_key, each)), {name})
-        if not (found := keys.isin(set(map(spelling_key, spellings)))).any() and not card:
-            raise MedltError(f"data.skip_labels names '{name}', which no image has. {nearest(name, set(labels))}")
-        skipped |= found
-    if skipped.all():
-        raise MedltError(f"{draft.origin}: data.skip_labels leaves no image.")
-    draft.leave_out(skipped, "skipped_labels", f"images have a label to skip ({listing(names)})")
+        if meaning(name) not in meanings.values() and not card:
+            raise MedltError(f"data.skip_labels names '{name}', which no image has. {nearest(name, meanings)}")
+    kept = {text: text for text, code in meanings.items() if code not in unwanted}
+    if not kept:
+        raise MedltError(f"{draft.origin}: data.skip_labels leaves no image with a label.")
+    if draft.task == "single-label":
+        draft.leave_out(~labels.isin(kept), "skipped_labels", f"images have a label to skip ({listing(names)})")
+    elif len(kept) < len(meanings):
+        draft.rows["label"] = _recoded(draft.rows["label"], kept, list(kept))
+        draft.note("skipped_labels", f"Not learned as findings, though their images are used: {listing(names)}.")
 
 
 def card_from_labels(draft: Draft, exact: bool) -> Card:
-    labels = draft.rows["label"]
+    labels = _single(draft.rows["label"], draft.task)
     spelled = dict(zip(labels, labels if exact else one_spelling(labels), strict=True))
     codes = sorted(set(spelled.values()), key=lambda code: (natural_order(code), code))
     if len(codes) > MAX_CLASSES:
@@ -80,13 +101,14 @@ def card_from_labels(draft: Draft, exact: bool) -> Card:
         message = f"Labels that differ only in case, spacing or how a number is written {outcome}: {listing(changed)}."
         draft.note("label_spellings", message, "To take every label as it stands, add --set data.exact_labels=true")
     _warn_of_missing_labels(draft, codes)
-    return Card(name=draft.origin.stem or "dataset", classes=tuple(Disease(code=code, name=code) for code in codes))
+    classes = tuple(Disease(code=code, name=code) for code in codes)
+    return Card(name=draft.origin.stem or "dataset", task=draft.task, classes=classes)
 
 
 def _warn_of_missing_labels(draft: Draft, codes: list[str]) -> None:
     """`none` is a usual class among words, and nobody names a folder `NA` by accident."""
     words = [code for code in codes if not NUMBER.fullmatch(code)]
-    suspects = [code for code in words if _NO_LABEL.fullmatch(spelling_key(code))]
+    suspects = [code for code in words if NO_LABEL.fullmatch(spelling_key(code))]
     if len(words) == 1 and len(codes) > 2 and words[0].lower() in UNKNOWN_WORDS:
         suspects = words
     if suspects := [code for code in suspects if draft.reading.tables or code.lower() != "na"]:
@@ -97,14 +119,11 @@ def _warn_of_missing_labels(draft: Draft, codes: list[str]) -> None:
         )
 
 
-def match_labels(labels: pd.Series, card: Card, where: Path) -> pd.Series:
+def match_labels(cells: pd.Series, card: Card, where: Path) -> pd.Series:
     """The card's code for each label, which may be a code, an alias or a full name. Any other label is refused."""
-    codes = {spelling_key(disease.name): disease.code for disease in card.classes}
-    codes |= {spelling_key(alias): disease.code for disease in card.classes for alias in disease.aliases}
-    codes |= {spelling_key(code): code for code in card.codes}
-    matches = {text: text if text in card.codes else codes.get(spelling_key(text)) for text in set(labels)}
-    matched = labels.map(matches)
-    unknown = labels[matched.isna()]
+    labels, codes = _single(cells, card.task), card_spellings(card)
+    matches = {text: text if text in card.codes else codes.get(spelling_key(text), "") for text in set(labels)}
+    unknown = labels[labels.map(matches) == ""]
     if len(unknown):
         first, others = unknown.iloc[0], sorted(set(unknown) - {unknown.iloc[0]})
         place = f", line {unknown.index[0]}" if where.is_file() else ""
@@ -114,18 +133,25 @@ def match_labels(labels: pd.Series, card: Card, where: Path) -> pd.Series:
             + (hint + " " if (hint := nearest(first, card.codes)).startswith("Did") else "")
             + (f"Also unknown: {listing(map(repr, others))}." if others else "")
         )
-    return matched
+    return cells.map(matches) if card.task == "single-label" else _recoded(cells, matches, card.codes)
 
 
-def one_hot_labels(table: pd.DataFrame, where: Path) -> pd.Series:
-    """The name of the one column that holds a 1 in each row."""
-    cells = table.map(whole_number)
-    ones = cells == "1"
-    wrong = (ones.sum(axis="columns") != 1) | ~cells.isin(["0", "1", ""]).all(axis="columns")
-    if wrong.any():
-        line = wrong.idxmax()
-        raise MedltError(
-            f"{where}, line {line}: expected one 1 and otherwise 0 under {listing(table.columns)}, "
-            f"found {listing(map(repr, table.loc[line]))}. Rows like this: {wrong.sum():,}."
-        )
-    return ones.idxmax(axis="columns")
+def _single(cells: pd.Series, task: str) -> pd.Series:
+    """Each label on its own, under the index of its cell."""
+    if task == "single-label":
+        return cells
+    return cells[cells != ""].astype(object).str.split(SEPARATOR).explode().astype(object).str.removesuffix(UNKNOWN)
+
+
+def _recoded(cells: pd.Series, codes: Mapping[str, str], order: list[str]) -> pd.Series:
+    """Multi-label cells with these findings only, in this order. One that is named twice is present if either is."""
+    place = {code: number for number, code in enumerate(order)}
+
+    def recoded(cell: str) -> str:
+        found = {}
+        for text in sorted(cell.split(SEPARATOR), key=lambda text: not text.endswith(UNKNOWN)):
+            if code := codes.get(name := text.removesuffix(UNKNOWN)):
+                found[place[code]] = code + text.removeprefix(name)
+        return SEPARATOR.join(found[number] for number in sorted(found))
+
+    return cells.map({cell: recoded(cell) for cell in set(cells)}).astype(object)

@@ -3,19 +3,29 @@
 import os
 from pathlib import Path
 
+from medlt.data.corrections import with_corrections
 from medlt.data.manifest import Manifest
-from medlt.data.sources import aptos2019, data_folder, demo, isic2018, label_table, octa500
+from medlt.data.sources import aptos2019, chest_radiographs, data_folder, demo, isic2018, label_table, octa500
 from medlt.data.sources.assembly import assemble
 from medlt.data.sources.walking import IMAGE_SUFFIXES
 from medlt.errors import MedltError, listing, nearest
 from medlt.files import read_yaml, shipped
-from medlt.recipe.card import Card, Columns
+from medlt.recipe.card import Card, Columns, TaskName
 from medlt.recipe.data_settings import DataSettings
 
-_PUBLISHED = {"isic2018": isic2018.read, "aptos2019": aptos2019.read, "octa500": octa500.read}
+_PUBLISHED = {
+    "isic2018": isic2018.read,
+    "aptos2019": aptos2019.read,
+    "octa500": octa500.read,
+    "nih-cxr14": chest_radiographs.read_nih,
+    "chexpert": chest_radiographs.read_chexpert,
+}
 _TABLE, _FOLDERS = "a label table", "a folder of classes"
 _READ_ONLY_BY = {
-    _TABLE: (*(f"{role}_column" for role in Columns.model_fields), "metadata_columns", "unlabelled", "joined_labels"),
+    _TABLE: (
+        *(f"{role}_column" for role in Columns.model_fields),
+        *("metadata_columns", "finding_columns", "unlabelled", "joined_labels", "uncertain", "unmentioned"),
+    ),
     _FOLDERS: ("subfolders",),
     "octa500": ("subsets", "projections", "volumes"),
 }
@@ -45,7 +55,7 @@ def load_manifest(dataset: str | Path, data: Path | None, settings: DataSettings
         root = demo.demo_folder()
         draft = label_table.read([root / demo.TABLE], root, card, settings)
     elif card and card.layout in _PUBLISHED:
-        _refuse_unread(settings, card.layout)
+        _refuse_unread(settings, _TABLE if card.layout in ("nih-cxr14", "chexpert") else card.layout)
         root = data or _absolute(path.parent / card.images if card.images else Path("data", card.layout))
         draft = _PUBLISHED[card.layout](root, card, settings)
     elif table := (card.table and _absolute(path.parent / card.table) if card else path.is_file() and path):
@@ -58,7 +68,16 @@ def load_manifest(dataset: str | Path, data: Path | None, settings: DataSettings
         _refuse_unread(settings, _TABLE if draft.reading.tables else _FOLDERS)
     if settings.second_table and not draft.reading.tables:
         label_table.add_second_table(draft, settings)
-    return assemble(draft, card, root, settings)
+    if settings.task not in (None, draft.task):
+        raise MedltError(f"{dataset} gives each image one class. Leave out --task, or list the findings in a table.")
+    card = _for_task(card, draft.task) if card else None
+    return with_corrections(assemble(draft, card, root, settings), settings)
+
+
+def _for_task(card: Card, task: TaskName) -> Card:
+    if task != card.task and (card.ordinal or task == "single-label"):
+        raise MedltError(f"{card.name} is a {card.task} dataset, by its card. Leave out --task.")
+    return card.model_copy(update={"task": task})
 
 
 def _data_folder(path: Path, card: Card | None, data: Path | None) -> Path:

@@ -8,17 +8,20 @@ import pandas as pd
 
 from medlt.data.sources.columns import named_column, usual_names
 from medlt.data.sources.draft import CORE_COLUMNS, Draft
-from medlt.data.sources.labels import NUMBER, UNKNOWN_WORDS, one_spelling
+from medlt.data.sources.labels import NUMBER, UNKNOWN_WORDS, one_spelling, spelling_key
 from medlt.data.sources.tables import name_key, whole_number
 from medlt.metrics.identifying import singles_out
-from medlt.recipe.card import Card
+from medlt.recipe.card import Card, PlainName
 from medlt.recipe.data_settings import DataSettings
+from medlt.run.provenance import SPLIT_COLUMNS
 from medlt.tasks.base import PROBABILITY_PREFIX
 
-_RESERVED = {*CORE_COLUMNS, "split", "fold", "attribute", "attribute_band", "predicted", "method_predicted", "digest"}
+_RESERVED = {*CORE_COLUMNS, *SPLIT_COLUMNS, "attribute", "attribute_band", "predicted", "method_predicted", "digest"}
 # Short numbers can pass for measurements, so these names count as well as the values.
 _IDENTIFIERS = usual_names("image") | usual_names("group") | {"name", "patientname", "dob", "dateofbirth"}
 _SCIENTIFIC = re.compile(r"-?\d(?:[.,]\d+)?[eE][+-]\d\d")
+_VIEW = re.compile(r"view|projection|position|appa|paap")
+_NIH_HEADINGS = {"imageindex", "findinglabels"}  # ChestX-ray14's table, given without its card
 _UNNAMED = re.compile(r"column \d+|Unnamed: \d+")
 
 
@@ -39,6 +42,7 @@ def add_metadata(
 ) -> None:
     """Copy the named columns of `table`, which is aligned with the rows, or else all that play no other part."""
     draft.named_metadata = named is not None
+    draft.other_columns = table.set_axis(ids := pd.Index(draft.rows["id"]))[~ids.duplicated()]
     if named is None:
         columns = [column for column in table.drop(columns=list(used)) if not _UNNAMED.fullmatch(column)]
     else:
@@ -66,6 +70,25 @@ def settle_metadata(draft: Draft, has_groups: bool) -> dict[str, pd.Series]:
     draft.rows = rows[[*CORE_COLUMNS, *kept]]
     draft.reading.kept, draft.reading.left_out = kept, list(left_out)
     return left_out
+
+
+def described(card: Card, draft: Draft, is_given: bool) -> Card:
+    """The card with the stored metadata, under plain names. A card may name columns and values in any spelling."""
+    rows, kept = draft.rows, draft.reading.kept
+    written = {name_key(column): plain for column, plain in card.plain_names.items()}
+    plain_names = {}
+    for name, heading in kept.items():
+        plain = written.get(name_key(name)) or written.get(name_key(heading))
+        if plain:
+            values = {spelling_key(text): words for text, words in plain.values.items()}
+            values = {text: values[key] for text in rows[name].unique() if (key := spelling_key(text)) in values}
+            plain_names[name] = PlainName(name=plain.name, values=values)
+    found = {"group_noun": draft.group_noun, "metadata": tuple(kept), "plain_names": plain_names}
+    views = [column for column in draft.other_columns if _VIEW.search(name_key(column))]
+    if not is_given and draft.other_columns[views].isin(["AP", "PA"]).any(axis=None):
+        found |= {"modality": "radiography", "recipe": {"augment": {"flip": "none"}}}
+        found["mined_labels"] = set(map(name_key, draft.reading.columns.values())) >= _NIH_HEADINGS
+    return card.model_copy(update=found)
 
 
 def _identifies(heading: str, values: pd.Series, rows: pd.DataFrame, has_groups: bool) -> bool:

@@ -31,6 +31,10 @@ _FAILED_FORMULAS = {"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#
 _Opened = tuple[Header, Iterable[Row]]  # and the rows under it
 
 
+class NoRowsError(MedltError):
+    """The table has its header and nothing else."""
+
+
 @lru_cache(2**16)
 def name_key(name: str) -> str:
     """A name without case, accents, spaces or punctuation: `Patient ID` and `patient_id` both give `patientid`."""
@@ -200,7 +204,7 @@ def _frame(path: Path, header: Header, body: Iterable[Row], most: int | None) ->
         if len(rows) == most:
             break
     if not rows:
-        raise MedltError(f"{path}: expected rows under the header on line {header.line}, found none.")
+        raise NoRowsError(f"{path}: expected rows under the header on line {header.line}, found none.")
 
     headings = rejoined(header.cells)
     if headings != header.cells and any(headings[max(map(len, rows)) :]):

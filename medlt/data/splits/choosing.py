@@ -8,10 +8,16 @@ import pandas as pd
 
 from medlt.data.checks.classes import split_gaps
 from medlt.data.manifest import Manifest
+from medlt.data.splits.correcting import apply_corrections
+from medlt.data.splits.hold_out import with_held_out
 from medlt.data.splits.protocols import apply_protocol
-from medlt.data.splits.stratified import make_split
+from medlt.data.splits.stored import stored_split
+from medlt.data.splits.stratified import make_split, require_training_images
+from medlt.errors import MedltError
+from medlt.recipe.data_settings import SplitSettings
 from medlt.recipe.schema import Recipe
-from medlt.run.findings import Finding
+from medlt.run.findings import Finding, FlowStep
+from medlt.run.provenance import Provenance
 
 _RANDOM_FEATURES = Finding(
     kind="protocol_features",
@@ -25,11 +31,50 @@ def choose_split(
     manifest: Manifest, recipe: Recipe, features: Callable[[], np.ndarray]
 ) -> tuple[pd.DataFrame, Manifest]:
     """The split, and the manifest with its findings. Only a long-tail protocol asks for the images' `features`."""
+    corrections, settings = manifest.corrections, recipe.split
+    is_added = manifest.rows["id"].isin(corrections.added if corrections else ()).to_numpy()
+    source = replace(manifest, rows=manifest.rows[~is_added].reset_index(drop=True))
+    if is_added.any():
+        source = replace(source, card=source.card.keeping(set(source.task.class_rows(source.rows)["label"])))
+    if settings.protocol:
+        split, source = _by_protocol(source, recipe, lambda: features()[~is_added])
+    elif settings.from_run:
+        split, source = stored_split(source, settings)
+    else:
+        split, source = _drawn(source, settings)
+    manifest = replace(source, card=manifest.card, rows=manifest.rows)
+    if corrections:
+        added = manifest.rows[is_added]
+        split, manifest = apply_corrections(split, manifest, corrections, added, recipe.data.correct_test_labels)
+    if corrections or settings.from_run:
+        for _, rows in split.groupby("fold") if "fold" in split else [(None, split)]:
+            require_training_images(manifest, rows[rows["split"] == "train"])
+            if not (rows["split"] == "val").any():
+                raise MedltError("No validation image is left. Add cases, or raise split.val in a new split.")
+    findings = [] if settings.protocol else [*split_gaps(manifest, split), *_validation_limits(recipe)]
+    return split, replace(manifest, findings=[*manifest.findings, *findings])
+
+
+def _drawn(manifest: Manifest, settings: SplitSettings) -> tuple[pd.DataFrame, Manifest]:
+    if settings.hold_out:
+        manifest = with_held_out(manifest, settings.hold_out)
+    if settings.keep_test:
+        single = make_split(manifest, settings.model_copy(update={"folds": 1}))
+        tested = manifest.rows["group"].isin(single["group"][single["split"] == "test"])
+        rows = manifest.rows[~tested].assign(given_split="")
+        flow = [*manifest.flow, FlowStep(step="Outside the test split", images=len(rows), left_out="kept for testing")]
+        manifest = replace(manifest, rows=rows, flow=flow, provenance=Provenance())
+    elif not settings.hold_out and (manifest.rows["given_split"] == "test").any():
+        manifest = replace(manifest, provenance=Provenance(given_test=True))
+    return make_split(manifest, settings), manifest
+
+
+def _by_protocol(
+    manifest: Manifest, recipe: Recipe, features: Callable[[], np.ndarray]
+) -> tuple[pd.DataFrame, Manifest]:
     settings = recipe.split
-    if settings.protocol is None:
-        split = make_split(manifest, settings)
-        findings = [*split_gaps(manifest, split), *_validation_limits(recipe)]
-        return split, replace(manifest, findings=[*manifest.findings, *findings])
+    if not manifest.task.exclusive:
+        raise MedltError("A long-tail protocol balances classes that exclude each other. Leave out --protocol.")
     split, findings, flow = apply_protocol(manifest, settings, features)
     own_weights = settings.cluster_backbone is None and (recipe.pretrained or recipe.weights)
     named_weights = settings.cluster_backbone and recipe.image.spatial_dims == 2
@@ -39,7 +84,7 @@ def choose_split(
 
 
 def _validation_limits(recipe: Recipe) -> Iterator[Finding]:
-    if recipe.split.folds > 1 and not recipe.score_test:
+    if recipe.split.folds > 1 and not (recipe.score_test or recipe.split.keep_test):
         yield Finding(
             kind="tuning_on_folds",
             level="warning",

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from medlt.data.manifest import Manifest
+from medlt.data.splits.iterative import deal
 from medlt.errors import MedltError, listing
 from medlt.recipe.data_settings import SplitSettings, as_flag
 
@@ -23,14 +24,17 @@ def make_split(manifest: Manifest, settings: SplitSettings) -> pd.DataFrame:
     pool = rows[given == "train"]
     shares = {part: getattr(settings, part) for part in ("test", "val") if not (given == part).any()}
     needed = 4 if folds == 2 else len(shares) + 1
-    _require_training_images(manifest, pool)
+    require_training_images(manifest, pool)
 
     classes = manifest.task.class_rows(pool)
     rare = manifest.class_counts(pool).query("groups < @needed").index
     held = set(classes["group"][classes["label"].isin(rare)])  # in training, in every fold
     while True:
-        free = classes[~classes["group"].isin(held)]
-        drawn = _folds(free, settings) if folds > 1 else [carve(free, shares, settings.seed)]
+        free = pool[~pool["group"].isin(held)]
+        if not manifest.task.exclusive:
+            drawn = _dealt(free, manifest.task.truths(free["label"]) == 1, shares, settings)
+        else:
+            drawn = _folds(free, settings) if folds > 1 else [carve(free, shares, settings.seed)]
         parts = [
             rows.assign(split=pool["group"].map(part).reindex(rows.index).astype(object).fillna(given))
             for part in drawn
@@ -41,7 +45,7 @@ def make_split(manifest: Manifest, settings: SplitSettings) -> pd.DataFrame:
         held |= set(classes[classes["label"].isin(lost)].sort_values("id").drop_duplicates("label")["group"])
     if not all({"val", "test"} <= set(part["split"]) for part in parts):
         _refuse_too_few(manifest, pool, needed, folds)
-    columns = ["id", "label", "group", "split", *(["fold"] if folds > 1 else []), *manifest.metadata]
+    columns = ["id", "label", "group", "split", *(["fold"] if folds > 1 else []), *manifest.split_columns]
     return pd.concat([part.assign(fold=fold) for fold, part in enumerate(parts, 1)], ignore_index=True)[columns]
 
 
@@ -94,20 +98,55 @@ def _untrained(manifest: Manifest, split: pd.DataFrame) -> list[str]:
     return manifest.class_counts(split[split["split"] == "train"]).query("images == 0").index.tolist()
 
 
-def _require_training_images(manifest: Manifest, pool: pd.DataFrame) -> None:
-    if absent := _untrained(manifest, pool.assign(split="train")):
-        advice = "--set data.use_given_split=false"
+def require_training_images(manifest: Manifest, trained: pd.DataFrame) -> None:
+    """Every class needs images that have it, and images that do not."""
+    if absent := _untrained(manifest, trained.assign(split="train")):
+        advice = ""
         if len(manifest.card.codes) - len(absent) >= 2:
-            advice = as_flag("skip_labels", absent)
-        raise MedltError(f"No image is left to train on for {listing(absent)}. Add cases, or go on with {advice}")
+            advice = f" Or go on with {as_flag('skip_labels', absent)}"
+        elif manifest.provenance.held_out is None and manifest.rows["given_split"].any():
+            advice = " Or go on with --set data.use_given_split=false"
+        raise MedltError(f"No image is left to train on for {listing(absent)}. Add cases.{advice}")
+    is_lacked = (manifest.task.truths(trained["label"].unique()) == 0).any(axis=0)
+    if universal := [code for code, lacked in zip(manifest.card.codes, is_lacked, strict=True) if not lacked]:
+        raise MedltError(
+            f"No training image is known to be without {listing(universal)}, so there is nothing to tell it from. "
+            "If -1 or an empty cell means no, add --set data.uncertain=negative --set data.unmentioned=negative"
+        )
 
 
 def shuffled_groups(rows: pd.DataFrame, seed: int) -> pd.DataFrame:
     """The strata of `class_rows`: each group's size and rarest class, in an order that no library can alter."""
     rarest_first = rows.assign(count=rows["label"].map(rows["label"].value_counts())).sort_values(["count", "label"])
     groups = rarest_first.groupby("group").agg(label=("label", "first"), images=("id", "nunique"))
-    names = rows.sort_values("id").drop_duplicates("group").set_index("group")["id"][groups.index]
-    return groups.iloc[np.argsort([hashlib.sha256(f"{seed}:{name}".encode()).hexdigest() for name in names])]
+    return groups.loc[_shuffled(rows, seed)]
+
+
+def _shuffled(rows: pd.DataFrame, seed: int | str) -> pd.Index:
+    names = rows.sort_values("id").drop_duplicates("group").set_index("group")["id"]
+    return names.index[np.argsort([hashlib.sha256(f"{seed}:{name}".encode()).hexdigest() for name in names])]
+
+
+def _dealt(rows: pd.DataFrame, cases: np.ndarray, shares: dict[str, float], settings: SplitSettings) -> list[pd.Series]:
+    """Each fold's part for each group, where an image can be a case of any number of classes."""
+    strata = np.column_stack([cases, ~cases.any(axis=1), np.ones(len(rows))])
+    counts = pd.DataFrame(strata).groupby(rows["group"].to_numpy()).sum()
+
+    def dealt(rows: pd.DataFrame, shares: dict[str, float], seed: int | str) -> pd.Series:
+        order = _shuffled(rows, seed)
+        parts = deal(counts.loc[order].to_numpy(), np.array(list(shares.values())))
+        return pd.Series(np.array(list(shares), object)[parts], order, object)
+
+    if settings.folds == 1:
+        return [dealt(rows, {"train": 1 - sum(shares.values())} | shares, settings.seed)]
+    even = {str(fold): 1 / settings.folds for fold in range(settings.folds)}
+    tested_in, rest = dealt(rows, even, settings.seed), {"train": 1 - settings.val - even["0"], "val": settings.val}
+    return [
+        dealt(rows[rows["group"].map(tested_in) != fold], rest, f"{settings.seed}:{fold}").reindex(
+            tested_in.index, fill_value="test"
+        )
+        for fold in even
+    ]
 
 
 def carve(rows: pd.DataFrame, shares: dict[str, float], seed: int) -> pd.Series:

@@ -45,8 +45,8 @@ def test_a_heading_cut_by_the_separator_never_shifts_the_columns(tmp_path):
 @pytest.mark.parametrize("joined", ["a|b", "b;a", "a, b", "a + b", "a and b", "a/b", "a b", "a|c", "['a', 'b']"])
 def test_joined_labels_are_no_class_unless_asked(tmp_path, joined):
     table = labelled(tmp_path, ["a", "b", joined])
-    with pytest.raises(MedltError, match="line 4: expected one label for each image, found several in 1 of the 3"):
-        load(table)
+    assert len(load(table, task="single-label").card.codes) == 3
+    assert "|" in labels_of(load(table, task="multi-label"))["f2"]
     assert labels_of(load(table, joined_labels="skip")) == {"f0": "a", "f1": "b"}
     assert findings_of(load(table, joined_labels="classes"))["joined_labels"].level == "warning"
 

@@ -57,9 +57,13 @@ def apply_protocol(
     if settings.attributes:
         kept["attribute_band"] = bands_by_training_count(kept)
 
-    table = kept[["id", "label", "group", "split"]].join(manifest.rows[manifest.metadata])
+    table = kept[["id", "label", "group", "split"]].join(manifest.rows[manifest.split_columns])
     table = table.join(kept[["attribute", "attribute_band"]]).reset_index(drop=True)
-    return table, describe(manifest, kept, values, settings), [FlowStep(step=f"Kept by {name}", images=len(table))]
+    return (
+        table,
+        describe(manifest, kept, values, settings),
+        [FlowStep(step=f"Kept by {name}", images=len(table), left_out="to balance the classes")],
+    )
 
 
 def _test_by_clusters(rows: pd.DataFrame, settings: SplitSettings) -> pd.DataFrame:

@@ -1,0 +1,162 @@
+"""Several findings in an image, written in one cell or on several rows, and whether a table means that."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable
+
+import pandas as pd
+
+from medlt.data.sources.draft import Draft
+from medlt.data.sources.labels import NO_LABEL, NUMBER, card_spellings, means_no_finding, spelling_key
+from medlt.data.sources.tables import name_key
+from medlt.errors import MedltError, listing
+from medlt.recipe.card import Card
+from medlt.recipe.data_settings import DataSettings
+from medlt.tasks.multi_label import SEPARATOR, UNKNOWN
+
+FINDING_HEADINGS = {"finding", "findings", "findinglabel", "findinglabels", "findingname", "abnormality"}
+_LIST_MARKS = re.compile(r"[|;\n]|['\"]\s*,\s*['\"]|['\"]\s+['\"]")  # these hardly occur within one disease's name
+_COMMA = re.compile(r"[,、](?![^(]*\))")  # this does, as in `carcinoma, invasive`
+_OTHER_MARKS = re.compile(r"[,/&]|\+(?=\s*\w)|\band\b")  # and these, as in Gleason's `3+4`
+_SPACE = re.compile(r"\s+")
+_LEAST_SHARE_ON_SEVERAL_ROWS = 0.1
+
+
+def is_plainly_multi_label(draft: Draft, card: Card | None, settings: DataSettings) -> bool:
+    """Cells that list labels which also occur elsewhere, or many images with a row for each `finding`."""
+    rows = draft.rows
+    if settings.joined_labels != "refuse":
+        return False
+    labels = set(rows["label"])
+    alone = set(map(_key, labels))
+    for label in _joined_among(labels, card):
+        if _LIST_MARKS.search(label) or (len(_keys(_COMMA, label) & alone) > 1 and not NUMBER.fullmatch(label)):
+            return True
+    several = rows["label"].map(_key).groupby(rows["id"].to_numpy()).nunique() > 1
+    names_findings = name_key(draft.reading.columns.get("label", "")) in FINDING_HEADINGS
+    return names_findings and settings.conflicts == "keep" and several.mean() >= _LEAST_SHARE_ON_SEVERAL_ROWS
+
+
+def settle_joined_labels(draft: Draft, card: Card | None, settings: DataSettings) -> None:
+    """For one class an image. As classes of their own, combinations would falsify each disease's figures."""
+    labels, policy = draft.rows["label"], settings.joined_labels
+    joined = labels.isin(_joined_among(set(labels), card))
+    if not joined.any() or (card and policy != "skip"):  # a card refuses every label that it does not list
+        return
+    if policy == "skip" and not joined.all():
+        draft.leave_out(joined, "joined_labels", "images have several labels")
+    elif policy == "classes" or settings.task:
+        draft.warn(
+            "joined_labels",
+            f"{joined.sum():,} images have several labels, and each combination is a class of its own. "
+            "A disease's figures count the images that have it beside another disease as negative.",
+        )
+    else:
+        raise MedltError(
+            f"{draft.origin}, line {labels.index[joined][0]}: {joined.sum():,} of the {len(labels):,} labels may name "
+            f"several findings, as in {listing(map(repr, labels[joined].unique()), 3)}.\n"
+            "If they do, add --task multi-label\nIf each is a class of its own, add --task single-label"
+        )
+
+
+def read_findings(draft: Draft, card: Card | None, settings: DataSettings) -> None:
+    """Turn the label column into multi-label cells, with None for an image that has no label."""
+    rows = draft.rows
+    cells = joined_cells(rows["label"], card, settings)
+    if empty := int(((rows["label"] == "") & cells.notna()).sum()):
+        draft.note("empty_cells", f"{empty:,} empty label cells are taken as images with no finding.")
+    are_listed = cells.str.contains(SEPARATOR, regex=False, na=False).any()
+    if not are_listed and rows["id"].duplicated().any():
+        found = cells.dropna().groupby(rows["id"][cells.notna()].to_numpy()).agg(cell_of)
+        cells = rows["id"].map(found).astype(object)
+        draft.reading.label += ", with a row for each finding"
+    rows["label"] = cells
+
+
+def joined_cells(labels: pd.Series, card: Card | None, settings: DataSettings) -> pd.Series:
+    """Each cell's findings as written, joined by `|`. `No Finding` and its like are empty, and no label is None."""
+    skipped = set(map(spelling_key, settings.skip_labels))
+    found = _findings_in(set(labels), set(card_spellings(card)) if card else set())
+    says_none = any(means_no_finding(name) for names in found.values() for name in names)
+    empty_is_none = settings.unmentioned == "negative" or (settings.unmentioned is None and not says_none)
+    if settings.unmentioned == "positive" and "" in found:
+        raise MedltError("data.unmentioned=positive needs a column for each finding. Leave it out.")
+
+    def cell(text: str) -> str | None:
+        is_missing = [NO_LABEL.fullmatch(key) and key not in skipped for key in map(spelling_key, found[text])]
+        if any(is_missing) or not (text or empty_is_none):
+            return None
+        return cell_of(_settled(name, settings.uncertain) for name in found[text] if not means_no_finding(name))
+
+    return labels.map({text: cell(text) for text in found}).astype(object)
+
+
+def cell_of(names: Iterable[str]) -> str:
+    return SEPARATOR.join(dict.fromkeys(filter(None, names)))
+
+
+def _settled(name: str, uncertain: str) -> str:
+    if not name.endswith(UNKNOWN):
+        return name
+    name = name.rstrip(UNKNOWN + " ")
+    return {"unknown": name + UNKNOWN, "positive": name, "negative": ""}[uncertain] if name else ""
+
+
+def _findings_in(labels: Collection[str], known: set[str]) -> dict[str, list[str]]:
+    """A comma divides where one of its sides occurs elsewhere too; other marks only where every piece does."""
+    listed = {label: _pieces(_LIST_MARKS, label) for label in labels}
+    names = {name for each in listed.values() for name in each}
+    alone = known | set(map(_key, names))
+    uses = Counter(key for keys in {frozenset(_keys(_COMMA, name)) for name in names} for key in keys)
+    commas_divide = all(len(each) < 2 for each in listed.values())
+
+    def divided(name: str) -> list[str]:
+        if _key(name) in known or means_no_finding(name):
+            return [name]
+        keys = _keys(_COMMA, name)
+        if len(keys) > 1 and commas_divide and any(uses[key] > 1 or key in known for key in keys):
+            return _pieces(_COMMA, name)
+        for marks in (_OTHER_MARKS, _SPACE):
+            if len(keys := _keys(marks, name)) > 1 and (keys <= alone or all(map(str.isdecimal, keys))):
+                return _pieces(marks, name)
+        return [name]
+
+    pieces = {name: divided(name) for name in names}
+    return {label: [piece for name in each for piece in pieces[name]] for label, each in listed.items()}
+
+
+def _joined_among(labels: Collection[str], card: Card | None) -> set[str]:
+    """The labels whose pieces are labels too, or recur in other labels. What a card lists is one class."""
+    known = set(card_spellings(card)) if card else set()
+    alone = known | set(map(_key, labels))
+
+    def recurring(marks: re.Pattern[str], least: int) -> set[str]:
+        listed = {label: frozenset(_keys(marks, label)) for label in labels}
+        uses = Counter(key for keys in set(listed.values()) for key in keys)
+        return {
+            label for label, keys in listed.items() if len(keys) > 1 and sum(uses[key] > 1 for key in keys) >= least
+        }
+
+    joined = recurring(_LIST_MARKS, 1) | {label for label in recurring(_COMMA, 2) if not NUMBER.fullmatch(label)}
+    for label in labels:
+        words = _keys(_SPACE, label)
+        if len(_keys(_OTHER_MARKS, label) & alone - {_key(label)}) > 1 or (len(words) > 1 and words <= alone):
+            joined.add(label)
+    return {label for label in joined if spelling_key(label) not in known}
+
+
+def _pieces(marks: re.Pattern[str], label: str) -> list[str]:
+    return list(filter(None, map(_bare, marks.split(label))))
+
+
+def _keys(marks: re.Pattern[str], label: str) -> set[str]:
+    return set(map(_key, _pieces(marks, label)))
+
+
+def _bare(text: str) -> str:
+    """Without what Python and R put around a list."""
+    return text.strip().strip(" ,[]{}'\"")
+
+
+def _key(text: str) -> str:
+    return spelling_key(_bare(text).rstrip(UNKNOWN))

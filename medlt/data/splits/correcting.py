@@ -1,0 +1,99 @@
+"""A reviewer's verdicts, applied to a split that was drawn without them. The test images stay the same."""
+
+from dataclasses import replace
+
+import pandas as pd
+
+from medlt.data.manifest import Corrections, Manifest
+from medlt.data.splits.leaks import without_leaks
+from medlt.metrics.linking import linked_sets
+from medlt.run.findings import Finding, FlowStep
+from medlt.run.provenance import NO_ANSWER, SOURCE_LABEL, Corrected
+
+
+def apply_corrections(
+    split: pd.DataFrame, manifest: Manifest, corrections: Corrections, added: pd.DataFrame, change_test: bool
+) -> tuple[pd.DataFrame, Manifest]:
+    """`added` are the rows of the newly labelled images. With folds, an image is corrected wherever it trains."""
+    folds = split[["fold"]].drop_duplicates() if "fold" in split else pd.DataFrame(index=[0])
+    added = added.merge(folds, how="cross").assign(split="train").reindex(columns=split.columns, fill_value="")
+    keys = ["group", *folds]
+    leaked = (split.groupby(keys)["split"].transform("nunique") > 1).tolist()  # as a given split may
+    split = pd.concat([split, added], ignore_index=True)
+    images, is_test = split["id"].nunique(), split["split"] == "test"
+
+    labels = split["id"].map(corrections.labels).astype(object).fillna(split["label"])
+    is_unwanted = split["id"].isin(corrections.excluded) | (labels == NO_ANSWER) & (labels != split["label"])
+    is_changed = (labels != split["label"]) & ~is_unwanted
+    is_applied = is_changed & (~is_test | change_test)
+    if (is_applied & is_test).any():
+        split[SOURCE_LABEL] = split["label"]
+    split["label"] = labels.where(is_applied, split["label"])
+    split["group"], twins = _joined(split, corrections.twins)
+
+    def count(which: pd.Series | pd.Index) -> int:
+        return split["id"][which].nunique()
+
+    wanted = split[is_test | ~is_unwanted]
+    kept = without_leaks(wanted, pd.Series(leaked + [False] * len(added))[wanted.index])
+    corrected = Corrected(
+        relabelled=count(is_applied & ~is_test),
+        excluded=count(is_unwanted & ~is_test),
+        added=kept["id"][kept["id"].isin(added["id"])].nunique(),
+        twins_joined=twins,
+        test_relabelled=count(is_applied & is_test),
+        test_left_alone=count(is_test & (is_unwanted | is_changed & ~is_applied)),
+    )
+    flow = list(manifest.flow)
+    for step, rows, reason in (
+        ("After the review", wanted, "excluded by a reviewer"),
+        ("Apart from the test images", kept, "twins or patients of test images"),
+    ):
+        if images > (images := rows["id"].nunique()):
+            flow.append(FlowStep(step=step, images=images, left_out=reason))
+    findings = _findings(corrected, count(wanted.index.difference(kept.index)), change_test, manifest)
+    provenance = manifest.provenance.model_copy(update={"corrected": corrected})
+    manifest = replace(manifest, findings=[*manifest.findings, *findings], flow=flow, provenance=provenance)
+    return kept.sort_values([*folds, "id"], ignore_index=True), manifest
+
+
+def _joined(split: pd.DataFrame, twins: list[tuple[str, str]]) -> tuple[pd.Series, int]:
+    """The groups once twins share theirs, named after a test image's, and how many pairs that joins."""
+    groups = split.drop_duplicates("id").set_index("id")["group"]
+    pairs = [(groups[a], groups[b]) for a, b in twins if a in groups and b in groups and groups[a] != groups[b]]
+    if not pairs:
+        return split["group"], 0
+    names = pd.Series([name for pair in pairs for name in pair], dtype=object)
+    sets = linked_sets([names, pd.Series(names.index // 2)])
+    tested = set(split["group"][split["split"] == "test"])
+    chosen = names.groupby(sets).transform(lambda own: min(own, key=lambda name: (name not in tested, name)))
+    renamed = dict(zip(names, chosen, strict=True))
+    return split["group"].map(lambda name: renamed.get(name, name)), len(pairs)
+
+
+def _findings(corrected: Corrected, leaking: int, change_test: bool, manifest: Manifest) -> list[Finding]:
+    noun = manifest.card.group_noun
+    message = (
+        f"Corrections: {corrected.relabelled:,} images relabelled, {corrected.excluded:,} excluded and "
+        f"{corrected.added:,} added for training and validation; {corrected.twins_joined:,} pairs of twins joined."
+    )
+    if leaking:
+        message += f" {leaking:,} images are kept out of training, as twins of test images or of their {noun}s."
+    advice = ""
+    if corrected.test_left_alone:
+        message += f" The verdicts on {corrected.test_left_alone:,} test images are not applied to the test."
+        advice = "" if change_test else "For figures with both labels, add --set data.correct_test_labels=true"
+    findings = [Finding(kind="corrections", level="note", message=message, advice=advice)]
+    if corrected.test_relabelled:
+        message = (
+            f"A review changed {corrected.test_relabelled:,} test labels. If it looked mainly at the model's mistakes, "
+            "the figures flatter the model: compare them with those under the source's labels."
+        )
+        findings.append(Finding(kind="test_labels_corrected", level="warning", message=message))
+    if corrected.added and manifest.has_groups:
+        message = (
+            f"A newly labelled image's {noun} is known only from DICOM ids, data.group_pattern or identical pixels. "
+            f"Make sure that none shows a {noun} of the test images."
+        )
+        findings.append(Finding(kind="added_groups", level="note", message=message))
+    return findings

@@ -1,0 +1,89 @@
+"""`--split-from RUN`: another run's split, for the same images under today's labels."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from medlt.data.manifest import Manifest
+from medlt.data.splits.hold_out import held_out_rows
+from medlt.data.splits.leaks import without_leaks
+from medlt.errors import MedltError, listing
+from medlt.recipe.data_settings import SplitSettings
+from medlt.recipe.values import flatten_values
+from medlt.run.findings import Finding, FlowStep
+from medlt.run.folder import Run
+
+
+def inherited_split_settings(source: str | Path, overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that drew the split are those of the run that it comes from."""
+    stored = _run(source).read_recipe().split.model_dump(mode="json", exclude={"from_run"})
+    inherited = dict(flatten_values(stored, "split."))
+    for name, value in flatten_values(overrides):
+        if name in inherited and value != inherited[name]:
+            raise MedltError(
+                f"--split-from {source} sets {name} to {inherited[name]!r}, found {value!r}. Leave it out."
+            )
+    return {**overrides, **inherited, "split.from_run": str(Path(source).expanduser().resolve())}
+
+
+def stored_split(manifest: Manifest, settings: SplitSettings) -> tuple[pd.DataFrame, Manifest]:
+    """An image that the run lacks trains or follows its group, but never joins the test images."""
+    run, rows = _run(str(settings.from_run)), manifest.rows
+    stored, info = run.read_split(), run.read_info()
+    stored = stored if "fold" in stored else stored.assign(fold=1)
+    if stored["fold"].nunique() != settings.folds:
+        raise MedltError(f"{run.path} has {stored['fold'].nunique()} folds, found {settings.folds}. Use --split-from.")
+    stored["leaked"] = stored.groupby(["fold", "group"])["split"].transform("nunique") > 1  # as a given split may
+    names = _present_names(run.read_image_digests(), rows)
+    tested = stored["id"][stored["split"] == "test"]
+    if not tested.isin(names.index).any():
+        raise MedltError(
+            f"--split-from {run.path}: none of its test images, such as {listing(tested, 3)}, is in this dataset."
+        )
+    kept = stored.assign(id=stored["id"].map(names)).dropna(subset="id")[["id", "fold", "split", "leaked"]]
+    new = rows[~rows["id"].isin(kept["id"]) & (rows["given_split"] != "test")]
+    if settings.keep_test:  # its test images were set aside, and cannot be told from new ones
+        new = new[:0]
+    if settings.hold_out:
+        new = new[~held_out_rows(manifest, settings.hold_out)[0][new.index]]
+    new = new[["id"]].merge(stored[["fold"]].drop_duplicates(), how="cross").assign(split="train", leaked=False)
+    split = pd.concat([kept, new]).merge(rows, on="id").sort_values(["fold", "id"], ignore_index=True)
+    split = without_leaks(split, split["leaked"])
+
+    used, flow = split["id"].nunique(), manifest.flow
+    added = split["id"][split["id"].isin(new["id"])].nunique()
+    message = f"The split is that of the run {run.path.name}."
+    message += f" {added:,} images that it lacks are used for training or validation." if added else ""
+    if used < len(rows):
+        message += f" {len(rows) - used:,} are left out, as they belong with its test images."
+        flow = [*flow, FlowStep(step="In the kept split", images=used, left_out="belong with the test images")]
+    findings = [Finding(kind="split_from", level="note", message=message)]
+    if len(gone := tested[~tested.isin(names.index)]):
+        message = f"{len(gone):,} test images of that run are no longer in the data, so the two cannot be paired."
+        findings.append(Finding(kind="split_from_gaps", level="warning", message=message, examples=tuple(gone)))
+    provenance = info.provenance.model_copy(update={"split_from": run.path.name, "corrected": None})
+    manifest = replace(manifest, findings=[*manifest.findings, *findings], flow=flow, provenance=provenance)
+    columns = ["id", "label", "group", "split", *(["fold"] if settings.folds > 1 else []), *manifest.split_columns]
+    return split[columns].reset_index(drop=True), manifest
+
+
+def _run(source: str | Path) -> Run:
+    run = Run(Path(source).expanduser())
+    if run.read_info().kind != "training" or run.read_recipe().split.protocol:
+        raise MedltError(f"--split-from {source}: expected a run that 'medlt train' made without a --protocol.")
+    return run
+
+
+def _present_names(before: pd.DataFrame, rows: pd.DataFrame) -> pd.Series:
+    """Today's id for each of the run's. An image that was moved to another class's folder is known by its pixels."""
+    same = before.merge(rows[["id", "digest"]])["id"]
+    before, now = (table.loc[~table["id"].isin(same), ["id", "digest"]] for table in (before, rows))
+    before, now = (table.assign(copy=table.groupby("digest").cumcount()) for table in (before, now))
+    moved = before.merge(now, on=["digest", "copy"], suffixes=("", "_now"))
+    saved_anew = before["id"][
+        ~before["id"].isin(moved["id"]) & before["id"].isin(set(now["id"]) - set(moved["id_now"]))
+    ]
+    return pd.Series([*same, *saved_anew, *moved["id_now"]], [*same, *saved_anew, *moved["id"]], object)
