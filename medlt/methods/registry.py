@@ -12,6 +12,7 @@ from medlt.methods.multi_label.base import FindingsMethod
 from medlt.methods.multi_label.contrastive import Bpaco as FindingsBpaco
 from medlt.methods.multi_label.probe import FindingsProbe
 from medlt.methods.probe import LinearProbe
+from medlt.models.adapters import add_adapters
 from medlt.models.backbone import Backbone
 from medlt.models.blocks import drop_patches, freeze_all_but
 from medlt.recipe.schema import PROBE, Recipe
@@ -88,4 +89,11 @@ def build_method(recipe: Recipe, backbone: Backbone, class_counts: Tensor, task:
     drop_patches(backbone, recipe.trainable_blocks, recipe.patch_dropout)
     if recipe.cached_views and recipe.trainable_blocks:
         backbone.cached_stages = len(backbone.stages) - recipe.trainable_blocks
+    return method
+
+
+def trainable_method(recipe: Recipe, backbone: Backbone, class_counts: Tensor, task: str | None = None) -> Method:
+    """With the adapters, which a stored model has merged into its weights."""
+    method = build_method(recipe, backbone, class_counts, task)
+    add_adapters(backbone, recipe.adapter_rank if recipe.epochs else 0)
     return method

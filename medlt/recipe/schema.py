@@ -61,6 +61,7 @@ class Recipe(Settings):
     )  # None is the backbone's own
     init: str | None = None  # a finished run, whose weights take the place of both
     trainable_blocks: int | None = Field(None, ge=1)  # the last ones; the rest are frozen
+    adapter_rank: int = Field(0, ge=0, le=256)  # of the low-rank update to each matrix; 0 trains the matrix itself
     cached_views: int = Field(0, ge=0, le=64)  # per image, of the frozen blocks' output
     views_by_image: bool = False  # draw each view from its image alone, so that any split can reuse it
     patch_dropout: float = Field(0, ge=0, le=0.95)

@@ -15,7 +15,8 @@ from medlt import console, distributed
 from medlt.errors import MedltError, listing
 from medlt.methods.base import Method, Objective
 from medlt.methods.ifl import Ifl
-from medlt.methods.registry import build_method, find_method
+from medlt.methods.registry import find_method, trainable_method
+from medlt.models.adapters import merged_weights
 from medlt.models.backbone import Backbone
 from medlt.models.factory import backbone_for
 from medlt.models.storage import save_tensors, weights_prefix
@@ -78,7 +79,7 @@ def next_fold(session: Session, run: Run | None) -> PendingFold | None:
 
 
 def _built(recipe: Recipe, backbone: Backbone, fold: Fold, session: Session) -> Method:
-    method = build_method(recipe, backbone, fold.pool.class_counts, session.info.card.task)
+    method = trainable_method(recipe, backbone, fold.pool.class_counts, session.info.card.task)
     method.meet(fold.pool)
     return method
 
@@ -132,7 +133,7 @@ def train_fold(run: Run, session: Session, pending: PendingFold, log: Callable[[
     tuned = _train(run, info, loop, pending.resume, log, has_floor=bool(floor)) if loop else None
 
     if loop and tuned and (not floor or tuned.clearly_beats(floor.validation, fold.validation_groups)):
-        weights, fitted = loop.best_model, _fitted(fold, tuned, loop.best_epoch)
+        weights, fitted = merged_weights(loop.method), _fitted(fold, tuned, loop.best_epoch)
     else:
         assert floor
         weights, fitted = floor.method.state_dict(), _fitted(fold, floor.validation, epoch=0)

@@ -9,18 +9,19 @@ from medlt.methods.base import Method
 from medlt.models.blocks import depths
 from medlt.recipe.schema import Recipe
 
+_PROBED_HEAD_RATE = 0.2  # a few steps at the full rate would undo the probe
 _STEP_DECAYS = {"step": (0.1, (0.6, 0.8)), "late-step": (0.01, (0.8, 0.9))}  # by how much, and at what shares
 
 
 def build_optimizer(method: Method, recipe: Recipe, stage: int = 0) -> torch.optim.Optimizer:
     """New heads learn at the full rate. Biases, scales and normalisation layers get no weight decay."""
-    above, members = depths(method.backbone), defaultdict(list)
+    shares = {p: recipe.backbone_rate * recipe.layer_decay**above for p, above in depths(method.backbone).items()}
     if stage == 0 and recipe.probe != "none" and method.has_linear_head:
-        above |= dict.fromkeys(method.classifier.parameters(), 0)  # a few steps at the full rate would undo the probe
+        shares |= dict.fromkeys(method.classifier.parameters(), min(recipe.backbone_rate, _PROBED_HEAD_RATE))
+    members = defaultdict(list)
     for parameter in method.parameters():
         if parameter.requires_grad:
-            share = recipe.backbone_rate * recipe.layer_decay ** above[parameter] if parameter in above else 1.0
-            members[share, recipe.weight_decay if parameter.ndim > 1 else 0.0].append(parameter)
+            members[shares.get(parameter, 1.0), recipe.weight_decay if parameter.ndim > 1 else 0.0].append(parameter)
     groups = [{"params": group, "share": share, "weight_decay": decay} for (share, decay), group in members.items()]
     if recipe.optimizer == "sgd":
         return torch.optim.SGD(groups, recipe.learning_rate, momentum=recipe.momentum, fused=True)

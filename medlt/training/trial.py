@@ -11,7 +11,7 @@ from torch import Tensor
 
 from medlt.devices import autocast_dtype
 from medlt.methods.base import Method
-from medlt.methods.registry import build_method
+from medlt.methods.registry import trainable_method
 from medlt.methods.sampling import Pool
 from medlt.models.cut import Cut
 from medlt.models.factory import backbone_for
@@ -33,7 +33,7 @@ class Outcome(NamedTuple):
 
 def fresh_method(recipe: Recipe) -> Method:
     torch.manual_seed(0)
-    return build_method(recipe, backbone_for(recipe, load_weights=False), ISIC2018_COUNTS)
+    return trainable_method(recipe, backbone_for(recipe, load_weights=False), ISIC2018_COUNTS)
 
 
 def one_step(method: Method, recipe: Recipe, device: torch.device, precision: str) -> Outcome:
