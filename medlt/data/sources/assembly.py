@@ -14,7 +14,7 @@ from medlt.errors import MedltError, listing
 from medlt.recipe.card import Card
 from medlt.recipe.data_settings import DataSettings, as_flag
 from medlt.run.findings import FlowStep
-from medlt.run.provenance import READER
+from medlt.run.provenance import NO_ANSWER, READER
 from medlt.tasks.base import Task
 from medlt.tasks.registry import task_for
 
@@ -75,14 +75,14 @@ def _with_present_classes(draft: Draft, card: Card, is_given: bool) -> Card:
         _warn_of_a_lone_finding(draft, task, present)
     if not present:
         raise MedltError(f"{draft.origin}: expected images with a finding, found none.")
-    absent = [
-        code for code in card.codes if code not in present and not (means_no_finding(code) and not task.exclusive)
-    ]
-    if absent and is_given:
+    if is_given and (absent := [code for code in card.codes if code not in present]):
         message = f"These data hold no image of {listing(absent)}: only the other {len(present)} classes are used."
         draft.warn("absent_classes", message)
     if len(present) < len(task.codes):
         card = card.keeping(present)
+        if READER in rows and task.exclusive and (lost := (~rows[READER].isin([*present, NO_ANSWER])).sum()):
+            message = f"For {lost:,} images the reader names a class that no image has. These count as unanswered"
+            draft.warn("reader_classes", f"{message}, which flatters the reader.")
         for column in {"label", READER} & set(rows):
             rows[column] = recoded(rows[column], task, task_for(card), {code: code for code in present})
     return card
@@ -107,7 +107,7 @@ def _once_each(draft: Draft, task: Task, policy: str) -> None:
     """One row for each image, in the order of the ids."""
     listed = draft.rows
     rows = listed.drop_duplicates(["id", "label", "group", "given_split"])
-    if len(rows) < len(listed) and not draft.reading.label.endswith("for each finding"):
+    if len(rows) < len(listed) and not draft.row_per_finding:
         repeats = len(listed) - len(rows)
         draft.note("repeated_rows", f"{repeats:,} rows repeat another row's image and label. Each image is used once.")
     for column in ("group", "given_split"):
@@ -132,7 +132,7 @@ def _once_each(draft: Draft, task: Task, policy: str) -> None:
         )
     if rows.empty:
         raise MedltError(f"{draft.origin}: every image has conflicting labels, so none is left.")
-    last = draft.flow.pop().left_out if draft.flow and draft.flow[-1].step == "Rows left" else ""
+    last = draft.flow.pop().left_out if draft.flow and draft.flow[-1].left_out else ""
     if len(rows) < len(listed):
         draft.flow.append(FlowStep(step="Labelled rows, with repeats", images=len(listed), left_out=last))
         last = "repeated or conflicting rows"

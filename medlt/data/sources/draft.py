@@ -25,6 +25,7 @@ class Draft:
     projections: tuple[str, ...] = ()
     named_metadata: bool = False  # the user chose the columns, so they are kept whatever they hold
     task: TaskName = "single-label"
+    row_per_finding: bool = False  # so an image is meant to repeat
     other_columns: pd.DataFrame = field(default_factory=pd.DataFrame)  # all that the tables say beside the label, by id
 
     def note(self, kind: str, message: str, advice: str = "", examples: tuple[str, ...] = ()) -> None:

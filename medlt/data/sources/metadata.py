@@ -10,15 +10,18 @@ from medlt.data.sources.columns import named_column, usual_names
 from medlt.data.sources.draft import CORE_COLUMNS, Draft
 from medlt.data.sources.labels import NUMBER, UNKNOWN_WORDS, one_spelling, spelling_key
 from medlt.data.sources.tables import name_key, whole_number
-from medlt.metrics.identifying import singles_out
+from medlt.metrics.banding import words_in
+from medlt.metrics.identifying import named_like_an_id, singles_out
 from medlt.recipe.card import Card, PlainName
 from medlt.recipe.data_settings import DataSettings
 from medlt.run.provenance import SPLIT_COLUMNS
 from medlt.tasks.base import PROBABILITY_PREFIX
 
 _RESERVED = {*CORE_COLUMNS, *SPLIT_COLUMNS, "attribute", "attribute_band", "predicted", "method_predicted", "digest"}
-# Short numbers can pass for measurements, so these names count as well as the values.
+# Short numbers can pass for measurements, and a few people for a few sites, so these names count as well as the values.
 _IDENTIFIERS = usual_names("image") | usual_names("group") | {"name", "patientname", "dob", "dateofbirth"}
+_PERSONAL = {"surname", "forename", "ssn", "mrn", "email", "phone"}
+_PEOPLE = {"pt", "pat", "patient", "subject", "person", "first", "last", "full", "given", "family"}
 _SCIENTIFIC = re.compile(r"-?\d(?:[.,]\d+)?[eE][+-]\d\d")
 _VIEW = re.compile(r"view|projection|position|appa|paap")
 _NIH_HEADINGS = {"imageindex", "findinglabels"}  # ChestX-ray14's table, given without its card
@@ -92,8 +95,11 @@ def described(card: Card, draft: Draft, is_given: bool) -> Card:
 
 
 def _identifies(heading: str, values: pd.Series, rows: pd.DataFrame, has_groups: bool) -> bool:
-    if name_key(heading) in _IDENTIFIERS:
+    words = set(words_in(heading))
+    if name_key(heading) in _IDENTIFIERS or words & _PERSONAL or ("name" in words and words & _PEOPLE):
         return True
+    if named_like_an_id(heading):  # so its numbers are no measurements
+        values = values.mask(values != "", "#" + values)
     are_letters = all(len(text) <= 1 and text.isascii() for text in values.unique())  # such as F and M
     return not are_letters and singles_out(values, rows["group"] if has_groups else None, rows["label"])
 

@@ -69,6 +69,7 @@ def read_findings(draft: Draft, card: Card | None, settings: DataSettings) -> No
     if not are_listed and rows["id"].duplicated().any():
         found = cells.dropna().groupby(rows["id"][cells.notna()].to_numpy()).agg(cell_of)
         cells = rows["id"].map(found).astype(object)
+        draft.row_per_finding = True
         draft.reading.label += ", with a row for each finding"
     rows["label"] = cells
 

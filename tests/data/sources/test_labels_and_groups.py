@@ -168,3 +168,12 @@ def test_a_published_dataset_stores_no_identifier_under_a_usual_heading(tmp_path
     )
     manifest = load("isic2018", tmp_path)
     assert manifest.reading.left_out == ["collection"] and "sex" in manifest.metadata
+
+
+def test_few_people_with_many_images_and_short_record_numbers_are_not_stored(tmp_path):
+    rows = [[f"f{n}.png", "ab"[n % 2], f"Person {n // 6}", 4000 + 7 * (n // 2), n // 12] for n in range(24)]
+    assert load(make_table(tmp_path, "image,label,Pt Name,hospital_no,site_id", rows)).metadata == ["site_id"]
+
+
+def test_a_label_that_medlt_marked_for_spreadsheets_is_read_back(tmp_path):
+    assert load(labelled(tmp_path, ["'-ve", "-ve", "'+ve"])).card.codes == ["+ve", "-ve"]

@@ -120,8 +120,10 @@ def test_a_written_card_reads_the_same_findings(tmp_path):
 
 
 def test_rfmid_loads_as_it_lies(tmp_path):
-    for outer, inner, name in [("Training", "Training", "Training"), ("Evaluation", "Validation", "Validation")] + [
-        ("Test", "Test", "Testing")
+    for outer, inner, name in [
+        ("Training",) * 3,
+        ("Evaluation", "Validation", "Validation"),
+        ("Test", "Test", "Testing"),
     ]:
         folder = tmp_path / f"{outer}_Set" / f"{outer}_Set"
         rows = [[n, int(bool(cell)), *(int(name in cell) for name in NAMES), 0] for n, cell in enumerate(CELLS, 1)]

@@ -1,0 +1,109 @@
+import pandas as pd
+import pytest
+
+from medlt.data.corrections import COLUMNS, PAIR
+from medlt.errors import MedltError
+from medlt.run.folder import Run
+from medlt.run.provenance import SOURCE_LABEL, Corrected
+from tests.data.layouts_on_disk import findings_of, save_picture
+from tests.data.splits.support import ids_in, split_of, table_of
+from tests.multi_label_data import make_multi_label_data
+from tests.support import train_tiny
+
+OTHER = {"a": "b", "b": "a"}
+
+
+@pytest.fixture
+def table(tmp_path):
+    return table_of(tmp_path / "data")
+
+
+def verdicts(folder, *rows, **data):
+    pd.DataFrame([[*row, "", "", "", ""][:6] for row in rows], columns=COLUMNS).to_csv(folder / "c.csv", index=False)
+    return {"corrections": str(folder / "c.csv"), **data}
+
+
+def test_the_last_verdict_stands_and_the_test_split_is_left_alone(tmp_path, table):
+    before = split_of(table)[0]
+    (first, second, third, *_), tested = ids_in(before, "train"), ids_in(before, "test")
+    swapped = before["label"].map(OTHER)
+    rows = [(name, "relabel", swapped[name]) for name in (first, second, tested[0])]
+    rows += [(f"{second}.png", "Confirm"), (third, "exclude"), (tested[1], "exclude"), (tested[2], "unsure")]
+    after, manifest = split_of(table, verdicts(tmp_path, *rows))
+    expected = before.drop(third)
+    expected.loc[first, "label"] = swapped[first]
+    assert after.astype(object).equals(expected.astype(object))
+    assert manifest.provenance.corrected == Corrected(relabelled=1, excluded=1, test_left_alone=2)
+    assert manifest.flow[-1].images == 59
+
+    after, manifest = split_of(table, verdicts(tmp_path, *rows, correct_test_labels=True))
+    assert after.loc[tested[0], ["label", SOURCE_LABEL]].tolist() == [swapped[tested[0]], before["label"][tested[0]]]
+    assert ids_in(after, "test") == tested and manifest.provenance.corrected.test_relabelled == 1
+
+
+def test_in_folds_an_image_is_corrected_only_where_it_is_not_tested(tmp_path, table):
+    after = split_of(table, verdicts(tmp_path, ("f00", "relabel", "b"), ("f01", "exclude")), folds=3)[0]
+    assert sorted(zip(after["split"]["f00"] == "test", after["label"]["f00"], strict=True)) == [
+        (False, "b"),
+        (False, "b"),
+        (True, "a"),
+    ]
+    assert after["split"]["f01"] == "test"
+
+
+def test_a_test_images_twin_leaves_training_and_a_validation_images_follows_it(tmp_path, table):
+    before = split_of(table)[0]
+    train, val, test = (ids_in(before, part) for part in ("train", "val", "test"))
+    pairs = [(train[0] + PAIR + test[0], "confirm"), (train[2] + PAIR + val[0], "confirm")]
+    after, manifest = split_of(table, verdicts(tmp_path, *pairs, (train[4] + PAIR + test[0], "exclude")))
+    assert ids_in(after, "train") == train[4:] and ids_in(after, "val") == sorted(val + train[2:4])
+    assert after["group"][test].tolist() == before["group"][test].tolist()
+    assert manifest.provenance.corrected == Corrected(twins_joined=2)
+
+
+def test_newly_labelled_images_train_unless_their_patient_is_tested(tmp_path):
+    table = table_of(tmp_path / "data", image=lambda n: f"p{n // 2}-{n % 2}.png")
+    pattern = {"group_pattern": r"p\d+"}
+    before = split_of(table, pattern)[0]
+    new = [tmp_path / f"{name}-9.png" for name in ("p77", "p78", before["group"][ids_in(before, "test")[0]], "p79")]
+    for path in new:
+        path.touch()
+    rows = [(new[0], "relabel", "A"), (new[1].name, "confirm", "orf"), (new[2], "relabel", "b"), (new[3], "exclude")]
+    after, manifest = split_of(table, verdicts(tmp_path, *rows, **pattern))
+    assert after["split"].to_dict() == before["split"].to_dict() | dict.fromkeys(map(str, new[:2]), "train")
+    assert after["label"][list(map(str, new[:2]))].tolist() == ["a", "orf"] and manifest.card.codes == ["a", "b", "orf"]
+    assert manifest.provenance.corrected == Corrected(added=2) and "new_class" in findings_of(manifest)
+
+
+@pytest.mark.parametrize(
+    ("row", "said"),
+    [
+        (("f99", "exclude"), "line 2: 'f99' is neither"),
+        (("f00", "relabel", "c"), "line 2: unknown label 'c'"),
+        (("f00", "relabel"), "line 2: expected the new label"),
+        (("f00", "drop"), "line 2: expected an id and one of"),
+    ],
+)
+def test_a_verdict_that_cannot_be_applied_is_refused(tmp_path, table, row, said):
+    with pytest.raises(MedltError, match=said):
+        split_of(table, verdicts(tmp_path, row))
+
+
+def test_no_verdicts_change_nothing(tmp_path, table):
+    assert split_of(table, verdicts(tmp_path))[0].astype(object).equals(split_of(table)[0].astype(object))
+
+
+@pytest.mark.slow
+def test_findings_are_corrected_and_a_site_held_out_in_a_whole_run(tmp_path):
+    table = make_multi_label_data(tmp_path / "data", images=120)
+    source = table.read_bytes()
+    first = Run(train_tiny(table, tmp_path / "first", hold_out="sex=F", epochs=1))
+    before = first.read_split().set_index("id")
+    name = before.index[(before["split"] == "train") & (before["label"] != "")][0]
+    save_picture(new := tmp_path / "new.png")
+    file = verdicts(tmp_path, (name, "relabel", ""), (new, "relabel", "notch|spot?"))["corrections"]
+    second = Run(train_tiny(table, tmp_path / "second", split_from=first.path, corrections=file, epochs=1))
+    after, provenance = second.read_split().set_index("id"), second.read_info().provenance
+    assert after["label"].to_dict() == before["label"].to_dict() | {name: "", str(new): "notch|spot?"}
+    assert ids_in(after, "test") == before.index[before["sex"] == "F"].tolist() and table.read_bytes() == source
+    assert (provenance.corrected, provenance.held_out.values) == (Corrected(relabelled=1, added=1), ("F",))
