@@ -10,9 +10,13 @@ import pandas as pd
 from medlt.metrics.intervals import count_groups
 
 
+def _summed(probabilities: np.ndarray, positive: Sequence[int]) -> np.ndarray:
+    return probabilities[:, list(positive)].sum(axis=1)
+
+
 @dataclass(frozen=True)
 class Cases:
-    """Arrays with one entry per case. The four tables also have a column per class."""
+    """Arrays with one entry per case. Truths, calls and probabilities also have a column per class."""
 
     ids: np.ndarray
     truths: np.ndarray  # 1 is present, 0 absent and NaN unknown; a figure leaves out the cases unknown to it
@@ -23,14 +27,18 @@ class Cases:
     folds: np.ndarray  # 0 without cross-validation
     images: np.ndarray  # how many each case pools
     metadata: pd.DataFrame
+    risk: Callable[[np.ndarray, Sequence[int]], np.ndarray] = _summed  # of having any of some classes
+    reader: np.ndarray | None = None  # a person's answers, as truths
+    source_truths: np.ndarray | None = None  # before corrections
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def __getitem__(self, which: np.ndarray) -> "Cases":
-        arrays = {field.name: getattr(self, field.name)[which] for field in fields(self) if field.name != "metadata"}
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        arrays = {name: own[which] for name, own in values.items() if isinstance(own, np.ndarray)}
         arrays["groups"] = pd.factorize(arrays["groups"])[0]
-        return Cases(**arrays, metadata=self.metadata.iloc[which].reset_index(drop=True))
+        return replace(self, **arrays, metadata=self.metadata.iloc[which].reset_index(drop=True))
 
     @property
     def classes(self) -> int:
@@ -56,15 +64,13 @@ class Cases:
         return pd.factorize(np.array([row.tobytes() for row in packed], object), sort=True)[0]
 
     def truth(self, positive: Sequence[int]) -> np.ndarray:
-        """Whether a case has any of these classes: 1, 0 or NaN."""
-        own = self.truths[:, list(positive)]
-        return np.where((own == 1).any(axis=1), 1, own.max(axis=1))
+        return any_of(self.truths, positive)
 
     def called(self, positive: Sequence[int]) -> np.ndarray:
         return np.asarray(self.calls[:, list(positive)].any(axis=1))
 
     def scores(self, positive: Sequence[int]) -> np.ndarray:
-        return self.probabilities[:, list(positive)].sum(axis=1)
+        return self.risk(self.probabilities, positive)
 
     def mixed_groups(self) -> int:
         """How many groups hold more than one diagnosis."""
@@ -73,23 +79,11 @@ class Cases:
     def one_per_group(self) -> "Cases":
         return self[first_of_each(self.folds, self.groups, self.diagnoses)]
 
-    def pooled(self, decide: Callable[["Cases"], np.ndarray], elect: Callable[[np.ndarray], np.ndarray]) -> "Cases":
-        """A case per group and diagnosis, decided on its images' mean probabilities.
 
-        A patient with two diagnoses gives two cases, which intervals still count as one group. The method's own
-        decision is by vote, with ties to the likelier class. Metadata that a case's images disagree on is unknown.
-        """
-        if not len(self):
-            return self
-        keys = np.column_stack([self.folds, self.groups, self.diagnoses])
-        _, first, case = np.unique(keys, axis=0, return_index=True, return_inverse=True)
-        case = case.ravel()
-        probabilities = pd.DataFrame(self.probabilities).groupby(case).mean().to_numpy()
-        votes = pd.DataFrame(self.own_calls).groupby(case).sum().to_numpy()
-        stated = self.metadata.mask(self.metadata == "").groupby(case)
-        metadata = stated.first().where(stated.nunique() == 1, "")
-        pooled = replace(self[first], probabilities=probabilities, images=np.bincount(case), metadata=metadata)
-        return replace(pooled, calls=decide(pooled), own_calls=elect(votes + probabilities / 2))
+def any_of(truths: np.ndarray, positive: Sequence[int]) -> np.ndarray:
+    """Whether a case has any of these classes: 1, 0 or NaN."""
+    own = truths[:, list(positive)]
+    return np.where((own == 1).any(axis=1), 1, own.max(axis=1))
 
 
 def first_of_each(*keys: np.ndarray) -> np.ndarray:

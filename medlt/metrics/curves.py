@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.metrics import precision_recall_curve, roc_curve
 
-from medlt.metrics.intervals import Estimate, proportion
+from medlt.metrics.intervals import Estimate, count_groups, proportion
 
 _BINS = 10
 _POINTS = 150  # enough to draw a curve, however many cases there are
@@ -34,13 +33,13 @@ class DecisionCurve:
 
 
 def roc(truth: np.ndarray, scores: np.ndarray) -> Curve:
-    false_alarms, found, _ = roc_curve(truth, scores)
-    return _thinned(false_alarms, found)
+    hits, false_alarms = _counts_by_threshold(truth, scores)
+    return _thinned(np.r_[0, false_alarms / false_alarms[-1]], np.r_[0, hits / hits[-1]])
 
 
 def precision_recall(truth: np.ndarray, scores: np.ndarray) -> Curve:
-    precision, recall, _ = precision_recall_curve(truth, scores)
-    return _thinned(recall[-2::-1], precision[-2::-1])  # without the point that no threshold gives
+    hits, false_alarms = _counts_by_threshold(truth, scores)
+    return _thinned(hits / hits[-1], hits / (hits + false_alarms))
 
 
 def reliability(truth: np.ndarray, scores: np.ndarray, groups: np.ndarray, jointly: bool = False) -> list[Bin]:
@@ -49,6 +48,20 @@ def reliability(truth: np.ndarray, scores: np.ndarray, groups: np.ndarray, joint
     members = [bins == index for index in np.unique(bins)]
     one_of = len(members) if jointly else 1
     return [Bin(float(scores[inside].mean()), proportion(truth, groups, inside, one_of)) for inside in members]
+
+
+def calibration_error(truth: np.ndarray, scores: np.ndarray, groups: np.ndarray) -> Estimate:
+    """The mean gap between a probability and how often it comes true.
+
+    The limits are the least and the most that the gap could be with every bin anywhere in its joint interval.
+    """
+    bins = reliability(truth, scores, groups, jointly=True)
+    if not bins:
+        return Estimate()
+    stated, seen, low, high, n = np.array([(p, e.value, e.low, e.high, e.n) for p, e in bins]).T
+    gaps = [abs(seen - stated), abs(np.clip(stated, low, high) - stated), np.maximum(high - stated, stated - low)]
+    value, least, most = (float(gap @ n / n.sum()) for gap in gaps)
+    return Estimate(value, least, most, len(truth), count_groups(groups))
 
 
 def decision_curve(truth: np.ndarray, risks: np.ndarray, prevalence: float) -> DecisionCurve:
@@ -65,6 +78,13 @@ def shift_risks(risks: np.ndarray, old_prevalence: float | np.ndarray, new_preva
     risks = np.clip(risks, 0, 1)
     for_it = risks * new_prevalence / old_prevalence
     return for_it / (for_it + (1 - risks) * (1 - new_prevalence) / (1 - old_prevalence))
+
+
+def _counts_by_threshold(truth: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Hits and false alarms at each score, from the highest. Importing scikit-learn takes longer than the report."""
+    known = ~np.isnan(truth)
+    rank = np.unique(-scores[known], return_inverse=True)[1]
+    return np.bincount(rank, truth[known] == 1).cumsum(), np.bincount(rank, truth[known] == 0).cumsum()
 
 
 def _thinned(x: np.ndarray, y: np.ndarray) -> Curve:

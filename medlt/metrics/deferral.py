@@ -1,6 +1,6 @@
 """When to leave a case to a person. Everything here counts one image per group, and needs one label per image."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -20,6 +20,7 @@ class SetFigures:
     mean_size: float
     single: Estimate  # the share of cases whose set holds exactly one class
     single_error: Estimate  # and how often that class is wrong
+    settled: Cases  # those cases, with that class as the answer
 
 
 @dataclass(frozen=True)
@@ -57,16 +58,14 @@ def _set_figures(cases: Cases, sets: np.ndarray, levels: list[float]) -> SetFigu
         mean_size=float(sizes.mean()),
         single=proportion(sizes == 1, cases.groups),
         single_error=proportion(~covered, cases.groups, sizes == 1),
+        settled=replace(cases, calls=sets)[sizes == 1],
     )
 
 
-def referral_curve(cases: Cases) -> dict[float, Estimate]:
-    """By the share of cases referred, least sure first: the error among those that the model keeps."""
+def kept_after_referral(cases: Cases) -> dict[float, Cases]:
+    """By the share of cases referred, least sure first: those that the model keeps."""
     cases = cases.one_per_group()
     confidence = cases.probabilities[np.arange(len(cases)), cases.predicted]
     # Ties are broken by a fixed shuffle, because ids often run in the order of the classes.
     rank = np.lexsort((np.random.default_rng(0).permutation(len(cases)), confidence)).argsort()
-    wrong = cases.labels != cases.predicted
-    return {
-        float(share): proportion(wrong, cases.groups, rank >= round(share * len(cases))) for share in _SHARES_REFERRED
-    }
+    return {float(share): cases[rank >= round(share * len(cases))] for share in _SHARES_REFERRED}

@@ -8,7 +8,16 @@ from math import isinf
 
 import numpy as np
 
-from medlt.metrics.intervals import Estimate, bounded, clopper_pearson, count_groups, kish_size, proportion, ratio
+from medlt.metrics.intervals import (
+    Estimate,
+    bounded,
+    clopper_pearson,
+    count_groups,
+    effective_size,
+    kish_size,
+    proportion,
+    ratio,
+)
 
 
 @dataclass(frozen=True)
@@ -61,15 +70,20 @@ def auroc(truth: np.ndarray, scores: np.ndarray, groups: np.ndarray) -> Estimate
 
 
 def average_precision(truth: np.ndarray, scores: np.ndarray, groups: np.ndarray) -> Estimate:
-    """A mean over the positive cases, and so given the interval of a proportion of their groups."""
+    """Never taken as more precise than a proportion of the positive cases' groups, over which it is a mean."""
     sick, well = truth == 1, truth == 0
     if not (sick.any() and well.any()):
         return Estimate()
-    # As scikit-learn's, whose checks on its input take seconds over hundreds of classes.
-    hits, false_alarms = (len(own) - np.sort(own).searchsorted(scores[sick]) for own in (scores[sick], scores[well]))
-    value = float(np.mean(hits / (hits + false_alarms)))
-    limits = clopper_pearson(value, kish_size(groups[sick]))
-    return Estimate(value, *limits, int(sick.sum()), count_groups(groups[sick]))
+    own = np.sort(scores[sick])
+    hits, false_alarms = (len(side) - side.searchsorted(own) for side in (own, np.sort(scores[well])))
+    precision = hits / (hits + false_alarms)
+    value, place = float(precision.mean()), own.searchsorted(scores, "right")
+    # A case counts in the precision at each positive case that it reaches: a hit raises it, a false alarm lowers it.
+    raises, lowers = (np.r_[0, np.cumsum(side / (hits + false_alarms))][place] for side in (1 - precision, precision))
+    pull = sick * (precision[place - 1] - value + raises) - well * lowers
+    influence, size = np.bincount(groups, pull) / len(own), kish_size(groups[sick])
+    limits = clopper_pearson(value, min(size, effective_size(value, influence, size)))
+    return Estimate(value, *limits, len(own), count_groups(groups[sick]), influence, size)
 
 
 def _f1(overlap: Estimate) -> Estimate:

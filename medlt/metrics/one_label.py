@@ -6,24 +6,25 @@ from math import sqrt
 import numpy as np
 
 from medlt.metrics.cases import Cases
-from medlt.metrics.curves import Bin, reliability
+from medlt.metrics.curves import calibration_error
 from medlt.metrics.intervals import Estimate, bounded, kish_size, proportion
-from medlt.metrics.overall import Scores, score_classes
+from medlt.metrics.overall import Scores, mean_figure, score_classes
 
 
 def score(cases: Cases, *, grades: Sequence[int] | None = None) -> Scores:
-    """`score_classes` and the figures of this file. `grades` places the classes on an ordinal scale."""
-    scores = score_classes(cases)
+    """`grades` places the classes on an ordinal scale."""
+    classes, groups = score_classes(cases), cases.groups
     overall = {
-        "balanced_accuracy": scores.overall["balanced_accuracy"],
-        "accuracy": proportion(cases.labels == cases.predicted, cases.groups),
-        **scores.overall,
+        "balanced_accuracy": mean_figure(classes, "sensitivity", groups),
+        "accuracy": proportion(cases.labels == cases.predicted, groups),
+        "macro_f1": mean_figure(classes, "f1", groups),
+        "macro_auroc": mean_figure(classes, "auroc", groups),
         "mcc": matthews_correlation(cases),
         **({"quadratic_kappa": quadratic_kappa(cases, grades)} if grades else {}),
         "brier": brier(cases),
-        "calibration_error": calibration_error(cases),
+        "calibration_error": calibration_error(*likeliest(cases), groups),
     }
-    return Scores(scores.classes, overall)
+    return Scores(classes, overall)
 
 
 def confusion_matrix(cases: Cases) -> np.ndarray:
@@ -32,21 +33,9 @@ def confusion_matrix(cases: Cases) -> np.ndarray:
     return cells.reshape(cases.classes, -1)
 
 
-def top_class_reliability(cases: Cases, jointly: bool = False) -> list[Bin]:
-    right = cases.probabilities.argmax(axis=1) == cases.labels
-    return reliability(right, cases.probabilities.max(axis=1), cases.groups, jointly)
-
-
-def calibration_error(cases: Cases) -> Estimate:
-    """The mean gap between the largest probability and how often it is right.
-
-    The limits are the least and the most that the gap could be with every bin anywhere in its joint interval.
-    """
-    bins = top_class_reliability(cases, jointly=True)
-    stated, seen, low, high, n = np.array([(p, e.value, e.low, e.high, e.n) for p, e in bins]).T
-    gaps = [abs(seen - stated), abs(np.clip(stated, low, high) - stated), np.maximum(high - stated, stated - low)]
-    value, least, most = (float(np.average(gap, weights=n)) for gap in gaps)
-    return Estimate(value, least, most, len(cases), cases.group_count)
+def likeliest(cases: Cases) -> tuple[np.ndarray, np.ndarray]:
+    """Whether the class with the largest probability is right, and that probability."""
+    return cases.probabilities.argmax(axis=1) == cases.labels, cases.probabilities.max(axis=1)
 
 
 def brier(cases: Cases) -> Estimate:

@@ -1,6 +1,7 @@
 """The figures of every class and their means, however many labels an image has."""
 
 from dataclasses import dataclass, replace
+from math import hypot
 
 import numpy as np
 
@@ -18,20 +19,30 @@ class Scores:
     overall: Figures
 
 
-def score_classes(cases: Cases) -> Scores:
-    """Means over classes leave out a class with no cases."""
+def score_classes(cases: Cases) -> list[Figures]:
     groups = cases.groups
-    classes = [
+    return [
         vars(detection(truth, calls, groups))
         | {"auroc": auroc(truth, scores, groups), "average_precision": average_precision(truth, scores, groups)}
         for truth, calls, scores in zip(cases.truths.T, cases.calls.T, cases.probabilities.T, strict=True)
     ]
-    found = [own["sensitivity"] for own in classes]
-    overall = {"balanced_accuracy": balanced_accuracy(found, groups)}
-    for name in ("f1", "auroc"):
-        figures = [own[name] for own in classes]
-        overall[f"macro_{name}"] = _with_tiny_classes(mean_over_classes(figures, groups), figures, found)
-    return Scores(classes, overall)
+
+
+def mean_figure(classes: list[Figures], name: str, groups: np.ndarray) -> Estimate:
+    """The mean over the classes that have cases."""
+    tested = [own for own in classes if own["sensitivity"].known]
+    figures, found = [own[name] for own in tested], [own["sensitivity"] for own in tested]
+    if name == "sensitivity":
+        return balanced_accuracy(found, groups)
+    return _with_tiny_classes(mean_over_classes(figures, groups), figures, found)
+
+
+def unpaired_difference(first: Estimate, second: Estimate) -> Estimate:
+    """`second` minus `first` on other cases, with their margins added in quadrature (MOVER)."""
+    value = second.value - first.value
+    below = hypot(second.value - second.low, first.high - first.value)
+    above = hypot(second.high - second.value, first.value - first.low)
+    return Estimate(value, value - below, value + above, first.n + second.n, first.groups + second.groups)
 
 
 def balanced_accuracy(sensitivities: list[Estimate], groups: np.ndarray) -> Estimate:

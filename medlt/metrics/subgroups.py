@@ -1,69 +1,66 @@
-"""Sensitivity by each metadata column."""
+"""Sensitivity, specificity and AUROC by each metadata column."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import permutations
+from itertools import groupby, permutations
 
 import numpy as np
 
 from medlt.metrics.banding import REST, UNKNOWN, banded
 from medlt.metrics.cases import Cases
+from medlt.metrics.detection import auroc
 from medlt.metrics.identifying import LEAST_GROUPS
-from medlt.metrics.intervals import Estimate, count_groups, proportion
+from medlt.metrics.intervals import count_groups, proportion
+from medlt.metrics.overall import Figures
 
 _CLEAR_GAP = 0.1  # between two intervals: among hundreds of pairs, some fail to overlap by chance
 
 
 @dataclass(frozen=True)
 class Subgroup:
+    column: str
     level: str
-    cases: int
-    groups: int
-    sensitivities: list[Estimate]  # one per condition
+    members: np.ndarray  # positions among the cases
+
+    def figures(self, truth: np.ndarray, calls: np.ndarray, scores: np.ndarray, groups: np.ndarray) -> Figures:
+        truth, calls, scores, groups = (own[self.members] for own in (truth, calls, scores, groups))
+        return {
+            "sensitivity": proportion(calls, groups, truth == 1),
+            "specificity": proportion(~calls, groups, truth == 0),
+            "auroc": auroc(truth, scores, groups),
+        }
+
+
+Measured = tuple[Subgroup, Figures]
 
 
 @dataclass(frozen=True)
 class Gap:
-    column: str
-    condition: int
-    lower: Subgroup
-    higher: Subgroup
+    metric: str
+    lower: Measured
+    higher: Measured
 
     @property
     def width(self) -> float:
-        return self.higher.sensitivities[self.condition].low - self.lower.sensitivities[self.condition].high
+        return self.higher[1][self.metric].low - self.lower[1][self.metric].high
 
 
-def subgroups(cases: Cases, column: str, conditions: Sequence[Sequence[int]]) -> list[Subgroup]:
-    """`conditions` lists the classes that make up each disease or question.
-
-    Levels of so few groups that a reader could know the people join the rest, which is left out if still as few.
-    """
+def subgroups(cases: Cases, column: str) -> list[Subgroup]:
+    """Levels of so few groups that a reader could know the people join the rest, which is left out if still as few."""
     levels = banded(cases.metadata[column])
     for level in levels.categories:
         if count_groups(cases.groups[levels == level]) < LEAST_GROUPS:
             levels[levels == level] = REST
-    found = []
-    for level in levels.categories:
-        if (own := cases[np.asarray(levels == level)]).group_count >= LEAST_GROUPS:
-            present = (own.truths == 1).any(axis=0).tolist()
-            figures = [
-                proportion(own.called(classes), own.groups, own.truth(classes) == 1)
-                if any(present[index] for index in classes)
-                else Estimate()
-                for classes in conditions
-            ]
-            found.append(Subgroup(level, len(own), own.group_count, figures))
-    return found
+    found = (Subgroup(column, level, np.flatnonzero(levels == level)) for level in levels.categories)
+    return [own for own in found if count_groups(cases.groups[own.members]) >= LEAST_GROUPS]
 
 
-def widest_gap(by_column: Mapping[str, list[Subgroup]], least_groups: int) -> Gap | None:
-    """The two subgroups whose intervals for one condition lie furthest apart, if any lie clearly apart."""
-    gaps = (
-        Gap(column, condition, *two)
-        for column, levels in by_column.items()
-        for two in permutations((each for each in levels if each.level not in (UNKNOWN, REST)), 2)
-        for condition in range(len(two[0].sensitivities))
-        if min(each.sensitivities[condition].groups for each in two) >= least_groups
-    )
-    return max((gap for gap in gaps if gap.width > _CLEAR_GAP), key=lambda gap: gap.width, default=None)
+def clear_gaps(measured: Sequence[Measured], least_groups: int) -> Iterator[Gap]:
+    """Pairs of levels of one column whose intervals lie clearly apart."""
+    named: Iterable[Measured] = (each for each in measured if each[0].level not in (UNKNOWN, REST))
+    for _, levels in groupby(named, lambda each: each[0].column):
+        for two in permutations(levels, 2):
+            for metric in ("sensitivity", "specificity"):
+                gap = Gap(metric, *two)
+                if min(figures[metric].groups for _, figures in two) >= least_groups and gap.width > _CLEAR_GAP:
+                    yield gap

@@ -1,7 +1,7 @@
 """The report's options, and the figures that several of its sections share."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Real
 
@@ -11,22 +11,26 @@ from medlt.errors import MedltError, nearest
 from medlt.metrics.detection import Detection, auroc, average_precision, detection
 from medlt.metrics.intervals import Estimate, proportion
 from medlt.metrics.long_tail import Band, attribute_bands, class_bands
-from medlt.metrics.operating import OperatingPoint, choose_operating_point
+from medlt.metrics.operating import OperatingPoint
 from medlt.metrics.overall import Figures
-from medlt.metrics.subgroups import Subgroup, subgroups
+from medlt.metrics.subgroups import Gap, Measured, Subgroup, clear_gaps, subgroups
+from medlt.reporting.origin import held_out
 from medlt.reporting.privacy import identifying_columns
 from medlt.reporting.results import FEW_GROUPS, Results
 
+MOST_BROKEN_DOWN = 30  # diseases, by subgroup
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Setting:
     """One way of turning probabilities into yes or no, and what it did."""
 
+    calls: np.ndarray
     detection: Detection
     found_by_class: dict[int, Estimate]  # for a question: the share of each of its diseases that got a yes
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Condition:
     """A disease against all others, or a clinical question."""
 
@@ -34,7 +38,9 @@ class Condition:
     name: str
     positive: list[int]
     is_question: bool
-    share: float  # of the scored cases
+    truth: np.ndarray
+    scores: np.ndarray
+    share: float  # of the scored cases for which it is known
     stated_prevalence: float | None
     as_is: Setting  # by the `predicted` column
     operating_point: OperatingPoint
@@ -54,6 +60,11 @@ class Condition:
     def key(self) -> dict[str, object]:
         return {"kind": "question" if self.is_question else "disease", "code": self.code}
 
+    @property
+    def settings(self) -> dict[str, Setting]:
+        """By their names in the report's tables of figures."""
+        return {"predicted": self.as_is} | ({"target_sensitivity": self.at_target} if self.at_target else {})
+
     def at_prevalence(self, setting: Setting) -> Figures:
         if not (stated := self.stated_prevalence):
             return {}
@@ -62,6 +73,19 @@ class Condition:
             "ppv_at_prevalence": setting.detection.ppv_at(stated),
             "npv_at_prevalence": setting.detection.npv_at(stated),
         }
+
+
+@dataclass(frozen=True, eq=False)
+class Breakdown:
+    """One condition in every subgroup."""
+
+    condition: Condition
+    decision: str
+    measured: list[Measured]
+
+    @cached_property
+    def widest_gap(self) -> Gap | None:
+        return max(clear_gaps(self.measured, FEW_GROUPS), key=lambda gap: gap.width, default=None)
 
 
 @dataclass(frozen=True)
@@ -73,7 +97,7 @@ class Analysis:
 
     def __post_init__(self) -> None:
         _require_fraction("--sensitivity", self.sensitivity, "0.95")
-        codes = [*self.results.codes, *(question.code for question in self.results.info.card.questions)]
+        codes = [*self.results.codes, *(question.code for question in self.results.questions)]
         for code, share in self.prevalence.items():
             if code not in codes:
                 raise MedltError(f"--prevalence: '{code}' is no class or question of this run. {nearest(code, codes)}")
@@ -81,7 +105,7 @@ class Analysis:
 
     @cached_property
     def questions(self) -> list[Condition]:
-        codes, asked = self.results.codes, self.results.info.card.questions
+        codes, asked = self.results.codes, self.results.questions
         return [self._condition(q.code, q.name, sorted({*map(codes.index, q.positive)}), True) for q in asked]
 
     @cached_property
@@ -93,16 +117,61 @@ class Analysis:
         return self.questions + self.diseases
 
     @cached_property
+    def featured(self) -> list[Condition]:
+        """Those that can be measured, for where few fit: the questions, their diseases, and the rest by size.
+
+        The commonest of classes that exclude each other is what the others are told from, so it comes last.
+        """
+        diseases = sorted((each for each in self.diseases if each.auroc.known), key=lambda each: -each.share)
+        if self.results.exclusive and diseases:
+            diseases = diseases[1:] + diseases[:1] if diseases[2:] else diseases[-1:]
+        asked = {index for question in self.questions for index in question.positive}
+        diseases.sort(key=lambda each: each.positive[0] not in asked)
+        return [each for each in self.questions if each.auroc.known] + diseases
+
+    @cached_property
     def identifying_columns(self) -> list[str]:
         return identifying_columns(self.results, self._columns)
 
     @cached_property
-    def subgroups(self) -> dict[str, list[Subgroup]]:
-        columns = [name for name in self._columns if name not in self.identifying_columns]
-        by_column = {
-            name: subgroups(self.results.cases, name, [c.positive for c in self.conditions]) for name in columns
-        }
-        return {name: levels for name, levels in by_column.items() if len(levels) > 1}
+    def metadata_columns(self) -> list[str]:
+        """Those that may be shown."""
+        return [name for name in self._columns if name not in self.identifying_columns]
+
+    @cached_property
+    def subgroups(self) -> list[Subgroup]:
+        by_column = (subgroups(self.results.cases, name) for name in self.metadata_columns)
+        return [level for levels in by_column if len(levels) > 1 for level in levels]
+
+    @cached_property
+    def breakdowns(self) -> list[Breakdown]:
+        """A question's threshold comes before the model's answer to it."""
+        decisions = [(each, name) for each in self.questions if each.auroc.known for name in reversed(each.settings)]
+        diseases = dict.fromkeys(each for each in [*self.featured, *self.diseases] if not each.is_question)
+        decisions += [(each, "predicted") for each in diseases if each.auroc.known][:MOST_BROKEN_DOWN]
+        groups, found = self.results.cases.groups, []
+        for each, name in decisions if self.subgroups else ():
+            calls = each.settings[name].calls
+            measured = [(own, own.figures(each.truth, calls, each.scores, groups)) for own in self.subgroups]
+            found.append(Breakdown(each, name, measured))
+        return found
+
+    @cached_property
+    def most_uneven(self) -> Breakdown | None:
+        """The one whose subgroups lie furthest apart; a question, if any lie clearly apart."""
+        gaps = {each: (each.condition.is_question, gap.width) for each in self.breakdowns if (gap := each.widest_gap)}
+        return max(gaps, key=gaps.__getitem__, default=None)
+
+    @cached_property
+    def held_out(self) -> str:
+        """Which cases were kept for the test, such as `where clinic is “B”`, if they are a site or a period."""
+        return held_out(self.results, self.metadata_columns)
+
+    @cached_property
+    def internal(self) -> "Analysis | None":
+        """Where the scored cases are external, the same model on cases from its own source."""
+        is_external = self.held_out or self.results.info.kind == "evaluation"
+        return replace(self, results=own) if is_external and (own := self.results.internal()) else None
 
     @cached_property
     def bands(self) -> list[Band]:
@@ -122,17 +191,17 @@ class Analysis:
 
         def setting(calls: np.ndarray) -> Setting:
             found = {i: proportion(calls, cases.groups, cases.truths[:, i] == 1) for i in positive if is_question}
-            return Setting(detection(truth, calls, cases.groups), found)
+            return Setting(calls, detection(truth, calls, cases.groups), found)
 
-        point = choose_operating_point(results.validation, np.unique(cases.folds).tolist(), positive, self.sensitivity)
+        point, alarms = results.alarms(positive, self.sensitivity)
         own = {} if is_question else results.scores.classes[positive[0]]
         return Condition(
-            *(code, name, positive, is_question),
-            share=float(np.nanmean(truth, dtype=float)),
+            *(code, name, positive, is_question, truth, scores),
+            share=int((truth == 1).sum()) / max(int((~np.isnan(truth)).sum()), 1),
             stated_prevalence=float(self.prevalence[code]) if code in self.prevalence else None,
             as_is=setting(cases.called(positive)),
             operating_point=point,
-            at_target=setting(point.calls(cases, positive)) if point.thresholds and results.tested else None,
+            at_target=None if alarms is None else setting(alarms),
             auroc=own.get("auroc") or auroc(truth, scores, cases.groups),
             average_precision=own.get("average_precision") or average_precision(truth, scores, cases.groups),
         )

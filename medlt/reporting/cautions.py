@@ -4,13 +4,21 @@ from collections.abc import Iterator
 
 from medlt.errors import listing
 from medlt.reporting.results import Results
-from medlt.reporting.wording import counted, in_words, plausibly, plural
+from medlt.reporting.wording import LABELS, counted, decimal, figure, in_words, inline, natural
 from medlt.run.findings import Finding
 
-RULES = {
-    "balanced": "the class with the largest probability divided by its training prevalence",
-    "accuracy": "the class with the largest probability",
+_RULES = {
+    ("disease", "balanced"): "the class with the largest probability divided by its training prevalence",
+    ("disease", "accuracy"): "the class with the largest probability",
+    ("finding", "balanced"): "each finding that reaches its threshold, which makes as many calls on validation data "
+    "as there are cases",
+    ("finding", "accuracy"): "each finding whose probability reaches 50%",
 }
+MINED_LABELS = "The labels were mined from reports by software, so some are wrong."
+
+
+def rule_in_words(results: Results) -> str:
+    return _RULES[results.noun, results.rule]
 
 
 def warnings(results: Results) -> list[Finding]:
@@ -34,35 +42,54 @@ def warnings(results: Results) -> list[Finding]:
         )
     if results.tested and (unscored := int((results.split["split"] == "test").sum() - results.cases.images.sum())):
         needed["unscored"] = f"No prediction was stored for {counted(unscored, 'test image')}."
-    if results.unit == "group" and (mixed := results.cases.mixed_groups()):
+    if results.info.card.mined_labels:
+        needed["mined_labels"] = f"{MINED_LABELS} The figures show agreement with those labels, not with a reader."
+    if results.unit == "group" and results.mixed_groups:
         needed["mixed_groups"] = (
-            f"{plural(results.group_noun).capitalize()} with more than one label ({mixed:,}) count once for each, "
-            "with only that label's images pooled. A clinic could not pool that way without knowing the answer."
+            f"The images of {counted(results.mixed_groups, results.group_noun)} differ in their labels, and averaging "
+            "them can hide a disease that only one shows. To answer by the worst image, use --unit worst."
         )
-    kinds = {finding.kind for finding in found}
+    if source := results.with_source_labels:
+        lead = results.headline[0]
+        now, before = (inline(figure(lead, own.scores.overall[lead])) for own in (results, source))
+        needed["corrected_test_labels"] = (
+            f"Labels of the scored cases were corrected, which flatters a model if only its mistakes were checked. "
+            f"{LABELS[lead]} is {now} with the corrections, as in this report, and {before} without."
+        )
+    kinds = {"validation_figures" if own.kind == "scored_where_fitted" else own.kind for own in found}
     return [Finding(kind=k, level="warning", message=text) for k, text in needed.items() if k not in kinds] + found
 
 
 def about_the_model(results: Results) -> Iterator[tuple[str, str]]:
     """The kind and text of each warning that another model on the same cases might not get."""
     cases, folds = results.cases, len(results.info.models)
-    present, balanced = (cases.truths == 1).any(axis=0), results.scores.overall["balanced_accuracy"]
-    chance = float(cases.calls.mean(axis=0)[present].mean())  # of the same answers, dealt out at random
-    if (cases.calls == cases.calls[0]).all() and balanced.value < 1:
+    if (cases.calls == cases.calls[0]).all() and (cases.truths == ~cases.calls).any():
         answer = listing(name for name, called in zip(results.names, cases.calls[0], strict=True) if called)
-        text = f"The model calls every {results.part} {results.unit_noun} “{answer}”, so it is no better than guessing."
-        yield "one_class", text
-    elif present.sum() > 1 and balanced.low <= chance:
-        verdict = "The model is no better than guessing, as far as these cases show"
-        if balanced.value > (1 + chance) / 2:
-            verdict = "These cases are too few to show that the model is better than guessing"
-        finds = f"it finds {in_words(balanced.value)} of 100 ({plausibly(balanced)})"
-        yield "guessing", f"{verdict}: averaged over the diseases, {finds}, and guessing would find {in_words(chance)}."
+        text = f"The model calls every {results.part} {results.unit_noun} “{answer or 'no finding'}”"
+        yield "one_class", f"{text}, so {'it is' if results.exclusive else 'its answers are'} no better than guessing."
+    elif text := _guessing(results):
+        yield "guessing", text
     if results.recipe and results.probes_in_place:
         where = f" in {results.probes_in_place} of {folds} folds" if folds > 1 else ""
         text = f"A linear probe on the frozen features was kept in place of {results.recipe.method}{where}, because "
         whose = "the probe's" if results.probes_in_place == folds else "partly the probe's"
         yield "kept_probe", f"{text}training did not beat it on validation data. The figures are {whose}."
+
+
+def _guessing(results: Results) -> str:
+    cases, lead = results.cases, results.scores.overall[results.headline[0]]
+    present = (cases.truths == 1).any(axis=0)
+    if not lead.known or (results.exclusive and present.sum() < 2):
+        return ""
+    if results.exclusive:
+        chance = float(cases.calls.mean(axis=0)[present].mean())  # of the same answers, dealt out at random
+        figures = f"averaged over the diseases, it finds {inline(natural(lead, is_count=False))}"
+        figures += f", and guessing would find {in_words(chance)}"
+    else:
+        chance, figures = 0.5, f"its mean AUROC is {inline(decimal(lead))}, and guessing would give 0.50"
+    if lead.value > (1 + chance) / 2 and lead.low <= chance:
+        return f"These cases are too few to show that the model is better than guessing: {figures}."
+    return f"The model is no better than guessing, as far as these cases show: {figures}." if lead.low <= chance else ""
 
 
 def _untested(results: Results) -> str:
@@ -71,8 +98,9 @@ def _untested(results: Results) -> str:
     if not absent or (is_said and not results.too_many_to_list):
         return ""
     return (
-        f"{len(absent):,} of the {len(results.codes):,} diseases could not be tested, for want of {results.part} cases "
-        f"({listing(absent, 3)}). Whether the model finds them is unknown, and the means over diseases leave them out."
+        f"{len(absent):,} of the {counted(len(results.codes), results.noun)} could not be tested, for want of "
+        f"{results.part} cases ({listing(absent, 3)}). Whether the model finds them is unknown, and the means leave "
+        "them out."
     )
 
 
@@ -103,7 +131,22 @@ def caveats(results: Results) -> list[str]:
             "The probabilities come from another tool, so there are no training curves and no pictures, and medlt "
             "cannot check that the model never saw these cases."
         )
-    if results.unit == "group":
-        rule = RULES[results.recipe.decision_rule if results.recipe else "accuracy"]
-        notes.append(f"Each {results.group_noun}'s probabilities are averaged over its images; the answer is {rule}.")
+    if results.unit != "image":
+        notes.append(pooling_in_words(results))
     return notes
+
+
+def pooling_in_words(results: Results) -> str:
+    group = results.group_noun
+    if results.unit == "group":
+        text = f"Each {group}'s probabilities are averaged over its images; the answer is {rule_in_words(results)}."
+    elif results.exclusive:
+        text = f"Each {group} gets the worst answer of any of its images, and an alarm if any of them raises one."
+    else:
+        text = f"Each {group} gets every finding that is called in any of its images, with its highest probability."
+    if results.worst_first is None:
+        return f"{text} A {group} has a finding if any of its images has."
+    if results.unit == "group" and not results.mixed_groups:
+        return text
+    order = listing((results.names[index] for index in results.worst_first), 8)
+    return f"{text} Its label is the worst of its images' labels. From worst to mildest, they are {order}."

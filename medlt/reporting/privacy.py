@@ -42,6 +42,8 @@ def page_contents(results: Results) -> str:
     held = f"{counted(len(results.mistakes), noun)}, with ids, file names and folder paths."
     if noun != "patient image":
         return held
+    if len(results.cases.metadata.columns):
+        held += " Their captions give each patient's details."
     if results.info.pictures_screened:
         return f"{held} DICOM images marked as having burned-in text were left out, but others can still show a name."
     return f"{held} The pictures were not checked for burned-in text, such as a name."

@@ -6,18 +6,21 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from medlt.errors import MedltError, listing, nearest
+from medlt.errors import MedltError, nearest
+from medlt.metrics import one_label, several_labels
 from medlt.metrics.cases import Cases, first_of_each
-from medlt.metrics.one_label import score
+from medlt.metrics.operating import OperatingPoint, choose_operating_point
 from medlt.metrics.overall import Scores
+from medlt.metrics.pooling import Pooling
+from medlt.recipe.card import Question
 from medlt.recipe.schema import PROBE, Recipe
-from medlt.reporting.wording import counted
+from medlt.reporting.reading import read_cases, read_internal, read_tables
+from medlt.reporting.wording import FINDING_FIGURES, HEADLINE_FIGURES, MAIN_FIGURES, counted
 from medlt.run.folder import Run
 from medlt.run.schema import Mistake, RunInfo
 
-UNITS = ("image", "group")
+UNITS = ("image", "group", "worst")
 FEW_GROUPS = 20  # below this, the interval of a sensitivity can be 45 points wide
-_SPLIT_COLUMNS = ["id", "label", "group", "split", "fold"]
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,7 @@ class Results:
     cases: Cases  # what the figures are measured on
     tested: bool  # when false, `cases` are validation cases
     unit: str = "image"
+    unpooled: "Results | None" = None  # where the cases are groups
 
     @cached_property
     def codes(self) -> list[str]:
@@ -40,12 +44,50 @@ class Results:
         return [disease.name for disease in self.info.card.classes]
 
     @cached_property
+    def exclusive(self) -> bool:
+        """Whether an image has one disease, and not any number of findings."""
+        return self.info.task.exclusive
+
+    @property
+    def noun(self) -> str:
+        return "disease" if self.exclusive else "finding"
+
+    @cached_property
+    def questions(self) -> list[Question]:
+        return self.info.questions
+
+    def score(self, cases: Cases) -> Scores:
+        return one_label.score(cases, grades=self.info.card.grades) if self.exclusive else several_labels.score(cases)
+
+    @cached_property
     def scores(self) -> Scores:
-        return score(self.cases, grades=self.info.card.grades)
+        return self.score(self.cases)
+
+    @property
+    def class_figures(self) -> tuple[str, ...]:
+        return MAIN_FIGURES if self.exclusive else FINDING_FIGURES
+
+    @property
+    def headline(self) -> list[str]:
+        """The overall figures that a summary gives, the lead first."""
+        return [name for name in self.scores.overall if name in HEADLINE_FIGURES or not self.exclusive]
+
+    @cached_property
+    def with_source_labels(self) -> "Results | None":
+        """The same answers against the labels as they were, if corrections changed any that are scored."""
+        source = self.cases.source_truths
+        if source is None or np.array_equal(source, self.cases.truths, equal_nan=True):
+            return None
+        return replace(self, cases=replace(self.cases, truths=source))
 
     @cached_property
     def class_images(self) -> list[int]:
         return (self.cases.images @ (self.cases.truths == 1)).tolist()
+
+    @cached_property
+    def shares(self) -> np.ndarray:
+        """Of each class, among the cases for which it is known."""
+        return np.asarray((self.cases.truths == 1).sum(axis=0) / (~np.isnan(self.cases.truths)).sum(axis=0).clip(1))
 
     @property
     def title(self) -> str:
@@ -79,7 +121,7 @@ class Results:
 
     @property
     def unit_noun(self) -> str:
-        return self.group_noun if self.unit == "group" else "image"
+        return "image" if self.unit == "image" else self.group_noun
 
     @cached_property
     def folds(self) -> int:
@@ -127,82 +169,84 @@ class Results:
         """Images of each class, summed over the folds."""
         return np.sum([model.class_counts for model in self.info.models], axis=0)
 
-    def training_prevalence(self, folds: np.ndarray) -> np.ndarray | None:
-        """A row for each entry of `folds`."""
-        if not self.info.models:
+    @cached_property
+    def thresholds(self) -> np.ndarray | None:
+        """From which probability each finding is called, with a row for each fold. Another tool's may be unknown."""
+        cutoffs = self.info.cutoffs(np.unique(self.cases.folds))
+        if cutoffs is None and not np.array_equal(self.decide(self.cases), self.cases.calls):
             return None
-        by_fold = {model.fold: model.prevalence for model in self.info.models}
-        present, position = np.unique(folds, return_inverse=True)
-        return np.array([by_fold.get(fold, self.info.models[0].prevalence) for fold in present])[position]
+        found = self.info.task.thresholds(1 if cutoffs is None else cutoffs, self.rule)
+        return None if found is None else np.atleast_2d(found)
+
+    @cached_property
+    def worst_first(self) -> np.ndarray | None:
+        """The classes by grade or, without grades, by the questions that they answer with yes, and then by rarity."""
+        if not self.exclusive:
+            return None
+        if grades := self.info.card.grades:
+            return np.argsort(grades)[::-1]
+        alarming = [sum(code in question.positive for question in self.questions) for code in self.codes]
+        return np.lexsort((self.training_counts if self.info.models else self.class_images, np.negative(alarming)))
 
     def per(self, unit: str) -> "Results":
         if unit not in UNITS:
             raise MedltError(f"Unknown unit '{unit}'. {nearest(str(unit), UNITS)}")
         if unit == "image":
             return self
-        validation, cases = (own.pooled(self.decide, self.info.task.own_calls) for own in (self.validation, self.cases))
-        return replace(self, validation=validation, cases=cases, unit=unit)
+
+        def pooled(cases: Cases) -> Cases:
+            pooling = Pooling(cases, self.worst_first)
+            return cases if not cases else pooling.by_worst() if unit == "worst" else pooling.by_mean(self.decide)
+
+        return replace(self, validation=pooled(self.validation), cases=pooled(self.cases), unit=unit, unpooled=self)
+
+    @cached_property
+    def mixed_groups(self) -> int:
+        """How many cases were pooled from images with different labels."""
+        return self.unpooled.cases.mixed_groups() if self.unpooled else 0
+
+    def alarms(self, positive: list[int], sensitivity: float) -> tuple[OperatingPoint, np.ndarray | None]:
+        """The threshold and, where it can be tested, its calls. For `worst`, any image's alarm is its group's."""
+        own = self.unpooled if self.unpooled and self.unit == "worst" else self
+        point = choose_operating_point(own.validation, np.unique(own.cases.folds).tolist(), positive, sensitivity)
+        if not (point.thresholds and self.tested):
+            return point, None
+        calls = point.calls(own.cases, positive)
+        if own is not self:
+            by_image = pd.Series(calls, own.cases.ids).groupby([own.cases.folds, own.cases.groups]).transform("any")
+            calls = by_image.loc[self.cases.ids].to_numpy(bool)
+        return point, calls
+
+    def internal(self) -> "Results | None":
+        """The same model at its own source: on the test cases that an evaluation keeps, or else on validation cases."""
+        images = self.unpooled or self
+        if source := self.info.source:
+            card = self.info.card.model_copy(update={"group_noun": source.group_noun})
+            images = replace(images, info=self.info.model_copy(update={"card": card, "has_groups": source.has_groups}))
+        if source and (cases := read_internal(self.run, self.info)):
+            # Folds validate on each other's test cases, so their pooled thresholds cannot be tried on those.
+            validation = images.validation[np.full(len(images.validation), source.folds == 1)]
+            return replace(images, validation=validation, cases=cases).per(self.unit)
+        cases = images.validation[first_of_each(images.validation.ids)]
+        return replace(images, cases=cases, tested=False).per(self.unit) if self.has_both_parts else None
+
+    @property
+    def rule(self) -> str:
+        return self.recipe.decision_rule if self.recipe else "balanced" if self.info.table_thresholds else "accuracy"
 
     def decide(self, cases: Cases, rule: str = "") -> np.ndarray:
         """The calls under a decision rule; by default the run's."""
-        prevalence = self.training_prevalence(cases.folds)
-        if self.recipe is None or prevalence is None:
+        if (cutoffs := self.info.cutoffs(cases.folds)) is None:
             return self.info.task.decide(cases.probabilities, 1, "accuracy")
-        return self.info.task.decide(cases.probabilities, prevalence, rule or self.recipe.decision_rule)
+        return self.info.task.decide(cases.probabilities, cutoffs, rule or self.rule)
 
 
 def read_results(run: Run) -> Results:
-    info, split, predictions = run.read_info(), run.read_split(), run.read_predictions()
-    _require_columns(run, "split.csv", split, _SPLIT_COLUMNS[:-1])
-    expected = ["id", "split", "label", "predicted", *info.task.probability_columns]
-    _require_columns(run, "predictions.csv", predictions, expected)
-    split, predictions = (table if "fold" in table else table.copy().assign(fold=0) for table in (split, predictions))
-    validation, test = (_read_cases(run, info, split, predictions, part) for part in ("val", "test"))
+    info = run.read_info()
+    split, predictions = read_tables(run)
+    validation, test = (read_cases(run, info, split, predictions, part) for part in ("val", "test"))
     if not len(validation) and not len(test):
         raise MedltError(f"The predictions.csv of {run.path} has no rows: expected 'val' or 'test' rows.")
     cases = test if len(test) else validation[first_of_each(validation.ids)]  # folds can validate on the same image
     recipe = None if info.kind == "table" else run.read_recipe()
-    return Results(run, info, recipe, split, validation, cases, tested=bool(len(test)))
-
-
-def _require_columns(run: Run, name: str, table: pd.DataFrame, expected: list[str]) -> None:
-    if missing := [column for column in expected if column not in table]:
-        raise MedltError(f"The {name} of {run.path} is damaged: it lacks the columns {listing(missing)}.")
-
-
-def _read_cases(run: Run, info: RunInfo, split: pd.DataFrame, predictions: pd.DataFrame, part: str) -> Cases:
-    """In the order of fold and id."""
-    rows = predictions[predictions["split"] == part].set_index(["fold", "id"]).sort_index()
-    known = split[split["split"] == part].set_index(["fold", "id"], drop=False)
-
-    def refuse(wrong: np.ndarray, ids: pd.Index, problem: str) -> None:
-        if wrong.any():
-            found = listing(ids.get_level_values("id")[wrong], 3)
-            raise MedltError(f"The run {run.path} is damaged: {problem}, for {found}.")
-
-    refuse(rows.index.duplicated(), rows.index, f"predictions.csv repeats a '{part}' row")
-    refuse(known.index.duplicated(), known.index, f"split.csv repeats a '{part}' row")
-    known = known.reindex(rows.index)
-    disagree = known["label"].to_numpy() != rows["label"].to_numpy()
-    refuse(disagree, rows.index, f"split.csv has no '{part}' row with the label that predictions.csv gives")
-    probabilities = rows[info.task.probability_columns].to_numpy(float)
-    refuse(~((probabilities >= 0) & (probabilities <= 1)).all(axis=1), rows.index, "a probability is not from 0 to 1")
-
-    def table(column: str) -> np.ndarray:
-        found = info.task.truths(rows[column])
-        unreadable = np.isnan(found).all(axis=1)
-        refuse(unreadable, rows.index, f"'{column}' in predictions.csv is none of {listing(info.classes)}")
-        return found
-
-    has_own_decision = "method_predicted" in rows and (rows["method_predicted"] != "").any()
-    return Cases(
-        ids=known["id"].to_numpy(object),
-        truths=table("label"),
-        calls=table("predicted") == 1,
-        own_calls=table("method_predicted" if has_own_decision else "predicted") == 1,
-        probabilities=probabilities,
-        groups=pd.factorize(known["group"])[0],
-        folds=known["fold"].to_numpy(int),
-        images=np.ones(len(rows), int),
-        metadata=known.drop(columns=_SPLIT_COLUMNS).reset_index(drop=True),
-    )
+    return Results(run, info, recipe, split, validation, cases, bool(len(test)))

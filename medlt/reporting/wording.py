@@ -2,6 +2,8 @@
 
 from math import isinf
 
+import numpy as np
+
 from medlt.metrics.intervals import Estimate
 
 NOT_COMPUTABLE = "n/a"
@@ -19,6 +21,9 @@ LABELS = {
     "accuracy": "Accuracy",
     "macro_f1": "Macro-F1",
     "macro_auroc": "Macro-AUROC",
+    "mean_average_precision": "Mean average precision",
+    "mean_sensitivity": "Mean sensitivity",
+    "mean_specificity": "Mean specificity",
     "mcc": "Matthews correlation",
     "quadratic_kappa": "Quadratic kappa",
     "brier": "Brier score",
@@ -26,8 +31,10 @@ LABELS = {
     "balanced_log_loss": "Balanced log loss",
 }
 MAIN_FIGURES = ("sensitivity", "specificity", "ppv", "npv", "f1", "auroc")
+FINDING_FIGURES = ("sensitivity", "specificity", "ppv", "auroc", "average_precision")
 HEADLINE_FIGURES = ("balanced_accuracy", "accuracy", "macro_f1", "macro_auroc", "quadratic_kappa")
 PERCENTAGES = {"sensitivity", "specificity", "ppv", "npv", "balanced_accuracy", "accuracy", "calibration_error"}
+PERCENTAGES |= {"mean_sensitivity", "mean_specificity"}
 
 
 def plural(noun: str) -> str:
@@ -106,7 +113,7 @@ def signed(metric: str, change: Estimate) -> tuple[str, str]:
     """A difference, in points where the figure is a percentage."""
     if not change.known:
         return "", ""
-    scale, style = (100, "+z.1f") if metric in PERCENTAGES else (1, "+z.2f")
+    scale, style = (100, "+z.1f") if metric in PERCENTAGES else (1, "+z.3f")
     value, low, high = (format(scale * number, style) for number in (change.value, change.low, change.high))
     return value, f"{low} to {high}"
 
@@ -117,6 +124,23 @@ def in_words(share: float) -> str:
 
 def plausibly(estimate: Estimate) -> str:
     return "plausibly {} to {}".format(*limits_of_100(estimate))
+
+
+def out_of(estimate: Estimate) -> str:
+    """The counts behind a proportion."""
+    return f"{round(estimate.value * estimate.n):,} of {estimate.n:,}"
+
+
+def natural(estimate: Estimate, is_count: bool = True) -> tuple[str, str]:
+    """A frequency and its range. Fewer than 100 cases are counted, so that none seem to be made up."""
+    if is_count and estimate.n < 100:
+        return out_of(estimate), f"{in_words(estimate.value)}%, {plausibly(estimate)}%"
+    return f"{in_words(estimate.value)} of 100", plausibly(estimate)
+
+
+def span(shares: np.ndarray) -> str:
+    """A threshold, or the range of the folds' thresholds."""
+    return " to ".join(dict.fromkeys(f"{100 * share:.3g}%" for share in (shares.min(), shares.max())))
 
 
 def verdict(difference: Estimate) -> str:

@@ -4,7 +4,7 @@ from sklearn.calibration import calibration_curve
 from sklearn.metrics import auc, roc_auc_score
 
 from medlt.metrics import curves
-from medlt.metrics.one_label import calibration_error
+from medlt.metrics.one_label import score
 from tests.metrics.synthetic_cases import make_cases, random_cases
 
 CASES = random_cases(0, size=3000)
@@ -26,7 +26,7 @@ def test_reliability_matches_scikit_learn():
 
 def test_calibration_error_weights_each_bin_by_its_cases():
     cases = make_cases([0, 0, 0, 1, 1], [[0.95, 0.05]] * 4 + [[0.35, 0.65]])
-    assert calibration_error(cases).value == pytest.approx(0.8 * 0.2 + 0.2 * 0.35)
+    assert score(cases).overall["calibration_error"].value == pytest.approx(0.8 * 0.2 + 0.2 * 0.35)
 
 
 def test_net_benefit_matches_counting():

@@ -1,14 +1,18 @@
 import numpy as np
 
-from medlt.metrics.deferral import conformal_figures, referral_curve
+from medlt.metrics.deferral import conformal_figures, kept_after_referral
 from tests.metrics.synthetic_cases import make_cases
 
 
 def test_the_least_sure_groups_are_referred_first():
     sureness = np.repeat(np.linspace(0.55, 0.95, 10), 2)
     cases = make_cases(sureness < 0.62, np.column_stack([sureness, 1 - sureness]), groups=np.arange(20) // 2)
-    curve = referral_curve(cases)
-    assert [(curve[share].n, curve[share].value) for share in (0, 0.1, 0.2)] == [(10, 0.2), (9, 1 / 9), (8, 0)]
+    curve = kept_after_referral(cases)
+    assert [(len(curve[share]), curve[share].labels.mean()) for share in (0, 0.1, 0.2)] == [
+        (10, 0.2),
+        (9, 1 / 9),
+        (8, 0),
+    ]
 
 
 def test_sets_are_fitted_per_fold():

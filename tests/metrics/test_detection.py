@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from sklearn.metrics import class_likelihood_ratios, precision_score, roc_auc_score
+from sklearn.metrics import average_precision_score, class_likelihood_ratios, precision_score, roc_auc_score
 
-from medlt.metrics.detection import auroc, detection
+from medlt.metrics.detection import auroc, average_precision, detection
 
 
 @pytest.fixture
@@ -24,6 +24,15 @@ def test_auroc_with_ties_matches_delong_done_slowly(scored):
 def test_auroc_counts_groups(scored):
     single, copied = auroc(*scored), auroc(*(np.repeat(array, 4) for array in scored))
     assert (copied.low, copied.high) == pytest.approx((single.low, single.high))
+
+
+def test_each_group_moves_average_precision_as_its_weight_does_in_scikit_learn(scored):
+    truth, scores, _ = (array[:200] for array in scored)
+    groups = np.arange(200) // 20
+    weights = (1 + 1e-6 * (groups == group) for group in range(10))
+    moved = [average_precision_score(truth, scores, sample_weight=own) for own in weights]
+    found = average_precision(truth, scores, groups)
+    assert found.influence == pytest.approx((np.array(moved) - found.value) / 1e-6, abs=1e-6)
 
 
 def test_likelihood_ratios_and_predictive_values_at_another_prevalence(scored):

@@ -73,7 +73,7 @@ def test_equally_good_models_seldom_differ_though_every_class_is_tiny(cases_each
     rng, labels = np.random.default_rng(0), np.repeat(np.arange(30), cases_each)
 
     def model():
-        return score_classes(make_cases(labels, 2 * np.eye(30)[labels] + rng.normal(size=(len(labels), 30)))).overall
+        return score(make_cases(labels, 2 * np.eye(30)[labels] + rng.normal(size=(len(labels), 30)))).overall
 
     pairs = list(combinations([model() for _ in range(12)], 2))
     for name in ("balanced_accuracy", "macro_f1", "macro_auroc"):
@@ -85,4 +85,4 @@ def test_average_precision_matches_scikit_learn_where_scores_tie():
     cases = random_cases(3)
     cases = make_cases(cases.labels, cases.probabilities.round(1))
     expected = metrics.average_precision_score(cases.truths, cases.probabilities, average=None)
-    assert [own["average_precision"].value for own in score_classes(cases).classes] == pytest.approx(expected)
+    assert [own["average_precision"].value for own in score_classes(cases)] == pytest.approx(expected)

@@ -25,23 +25,16 @@ def test_bands(name, values, expected):
 def test_rare_levels_are_merged_and_no_case_is_lost():
     sites = [f"site {n}" for n in range(30) for _ in range(40 - n)]
     cases = make_cases(np.zeros(len(sites), int), [[1, 0]] * len(sites), site=sites)
-    found = subgroups(cases, "site", [[0]])
+    found = subgroups(cases, "site")
     assert len(found) == 21 and found[-1].level == "(all others)"
-    assert sum(subgroup.cases for subgroup in found) == len(sites)
-
-
-def test_sensitivity_is_measured_within_each_level():
-    cases = make_cases([1, 1, 1, 0] * 3, np.eye(2)[[1, 0, 1, 0] * 3], sex=["f", "f", "m", "m"] * 3)
-    women, men = subgroups(cases, "sex", [[0], [1]])
-    assert (women.sensitivities[1].value, men.sensitivities[1].value) == (0.5, 1)
-    assert not women.sensitivities[0].known
+    assert sum(len(subgroup.members) for subgroup in found) == len(sites)
 
 
 @pytest.mark.parametrize(("lips", "expected"), [(1, [("back", 5)]), (2, [("back", 5), ("(all others)", 5)])])
 def test_no_level_of_under_five_groups_is_shown_however_many_images_it_has(lips, expected):
     sites = np.repeat(["back"] * 5 + ["ear"] * 2 + [""] + ["lip"] * lips, 4)
     cases = make_cases([0] * len(sites), [[1, 0]] * len(sites), groups=np.arange(len(sites)) // 4, site=sites)
-    assert [(own.level, own.groups) for own in subgroups(cases, "site", [[0]])] == expected
+    assert [(own.level, len(own.members) // 4) for own in subgroups(cases, "site")] == expected
 
 
 def identifies_people(cases, name):

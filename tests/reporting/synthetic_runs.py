@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pandas as pd
 from PIL import Image
-from scipy.special import softmax
+from scipy.special import expit, logit, softmax
 
 import medlt
 from medlt.recipe.card import Card
@@ -14,9 +14,11 @@ from medlt.recipe.schema import Recipe
 from medlt.run.findings import FlowStep
 from medlt.run.folder import Run
 from medlt.run.schema import FittedModel, Mistake, RunInfo
+from medlt.tasks.multi_label import MultiLabel
 
 GROUPS = {"NV": 400, "MEL": 240, "BCC": 110, "DF": 30}
 NAMES = {"NV": "Melanocytic nevus", "MEL": "Melanoma", "BCC": "Basal cell carcinoma", "DF": "Dermatofibroma"}
+FINDINGS = {"Effusion": 0.2, "Mass": 0.08, "Hernia": 0.008}
 HOSTILE = ["<script>alert(1)</script>", "=1+1", "[bold]", "50% & more_", "$x$", "a|b\x1b[2J"]
 
 
@@ -81,6 +83,44 @@ def make_run(
         sample = split[split["split"] == "train"][["id", "label"]][::2]
         cosine, x, y = rng.uniform(0.3, 1, len(sample)), *rng.normal(size=(2, len(sample)))
         run.write_feature_map(sample.assign(logit=8 * cosine + x, cosine=cosine, tsne_x=x, tsne_y=y))
+    return run
+
+
+def make_findings_run(
+    path, shares=FINDINGS, *, patients=900, folds=1, skill=1.5, unknown=0.05, seed=0, card=None, **info
+):
+    """A multi-label run. A patient's images mostly share their findings, of which some are unknown."""
+    run, task, rng = Run(path), MultiLabel(list(shares)), np.random.default_rng(0)
+    images, shares = _images({"": patients}, 3), np.array(list(shares.values()))
+    patient = pd.factorize(images["group"])[0]
+    draws = rng.random((patients, len(shares)))[patient] * rng.uniform(0.8, 1.2, (len(images), len(shares)))
+    truths = np.where(rng.random(draws.shape) < unknown, np.nan, draws < shares)
+    images["label"], images["view"] = task.cells(truths), rng.choice(["PA", "AP"], len(images))
+    rng, splits, models, predictions = np.random.default_rng(seed), [], [], []
+    for fold in range(1, folds + 1):
+        splits.append(split := _split(images.drop(columns="site"), fold, folds))
+        noise = (rng.normal(size=draws.shape)[patient] + rng.normal(size=draws.shape)) / np.sqrt(2)
+        probabilities = expit(skill * (skill * ((draws < shares) - 0.5) + noise) + logit(shares))
+        train, val = (split["split"] == "train").to_numpy(), (split["split"] == "val").to_numpy()
+        fitted = FittedModel(
+            **{"fold": fold if folds > 1 else None, "epoch": 3, "chosen_by": "validation"},
+            **{"temperature": 1, "offsets": [0] * len(shares)},
+            class_counts=(truths[train] == 1).sum(axis=0).tolist(),
+            known_counts=(~np.isnan(truths[train])).sum(axis=0).tolist(),
+            thresholds=task.choose_thresholds(probabilities[val], truths[val]),
+        )
+        calls = {"predicted": probabilities >= fitted.thresholds, "method_predicted": probabilities > 0.5}
+        table = split[["id", "split", "fold"]].join(task.label_columns(split["label"]))
+        table = table.assign(**{name: task.cells(own) for name, own in calls.items()})
+        predictions.append(table.join(pd.DataFrame(probabilities, columns=task.probability_columns))[~train])
+        models.append(fitted)
+    described = {"name": "chest", "title": "Synthetic chest set", "task": "multi-label", "group_noun": "patient"}
+    card = Card(**described | {"classes": task.codes} | (card or {}))
+    run.write_info(RunInfo(state="finished", classes=task.codes, card=card, has_groups=True, models=models, **info))
+    for write, tables in ((run.write_split, splits), (run.write_predictions, predictions)):
+        write(pd.concat(tables, ignore_index=True).drop(columns=[] if folds > 1 else "fold"))
+    run.write_recipe(Recipe(seed=seed, split={"folds": folds}))
+    run.write_history(_history(folds))
     return run
 
 

@@ -13,7 +13,10 @@ from medlt.reporting.blocks import Block, Heading, Paragraph, Table, plain
 from medlt.reporting.cautions import caveats
 from medlt.reporting.results import read_results
 from medlt.reporting.sections import Section
+from medlt.reporting.sections.corrections import Corrections
 from medlt.reporting.sections.figures import FiguresPerDisease
+from medlt.reporting.sections.reader import Reader
+from medlt.reporting.sections.sites import Sites
 from medlt.reporting.sections.summary import Summary
 from medlt.reporting.wording import DISCLAIMER
 from medlt.run.folder import Run
@@ -22,7 +25,7 @@ from medlt.run.folder import Run
 def show_summary(run: Run) -> None:
     """Print a run's warnings and its per-disease table."""
     analysis = Analysis(read_results(run))
-    show_sections([Summary(analysis), FiguresPerDisease(analysis)])
+    show_sections([kind(analysis) for kind in (Summary, FiguresPerDisease, Sites, Reader, Corrections)])
 
 
 def show_sections(sections: Sequence[Section]) -> None:
@@ -40,10 +43,15 @@ def show(blocks: Iterable[Block]) -> None:
             paragraph(block.text, style="bold")
         elif isinstance(block, Paragraph):
             paragraph(block.text, style="yellow" if block.look == "warning" else "")
-        elif isinstance(block, Table) and block.look == "main" and not fits([block.header, *block.rows]):
+        elif (
+            isinstance(block, Table)
+            and block.look == "main"
+            and block.header[6:]
+            and not fits([block.header, *block.rows])
+        ):
             show_table(Table(block.header[:-4], [row[:-4] for row in block.rows]))
             rest = [[code, *row[-4:]] for code, row in zip(block.drawn, block.rows, strict=True)]
-            show_table(Table(["Code", *block.header[-4:]], rest))
+            show_table(Table(["", *block.header[-4:]], rest))
         elif isinstance(block, Table):
             show_table(block)
 

@@ -16,12 +16,14 @@ class Section:
     """A template beside the file may hold a macro for each `look` that the page should draw in its own way."""
 
     name: ClassVar[str]
-    title: ClassVar[str]
+    title: str  # {noun} stands for "disease" or "finding"
     position: ClassVar[int]
 
     def __init__(self, analysis: Analysis) -> None:
         self.analysis, self.results = analysis, analysis.results
         self.target, self.groups = level(analysis.sensitivity), plural(self.results.group_noun)
+        self.noun, self.units = self.results.noun, plural(self.results.unit_noun)
+        self.title = self.title.format(noun=self.noun)
 
     def blocks(self) -> Iterable[Block]:
         """Its sentences, tables and figures. A section with none is left out."""

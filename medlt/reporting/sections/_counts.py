@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import pandas as pd
 
 from medlt.reporting.blocks import Table
+from medlt.reporting.results import Results
 
 PARTS = {"train": "Training", "val": "Validation", "test": "Test"}
 
@@ -13,6 +14,11 @@ def count_images(split: pd.DataFrame, *columns: str) -> pd.DataFrame:
     """With folds, those of the first."""
     counts = split[split["fold"] == split["fold"].min()].groupby([*columns, "split"]).size().unstack(fill_value=0)
     return counts[[part for part in PARTS if part in counts]]
+
+
+def class_distribution(heading: str, results: Results) -> Table:
+    rows = results.info.task.class_rows(results.split[["label", "split", "fold"]])
+    return distribution(heading, results.names, count_images(rows, "label").reindex(results.codes, fill_value=0))
 
 
 def distribution(heading: str, names: Iterable[str], counts: pd.DataFrame) -> Table:

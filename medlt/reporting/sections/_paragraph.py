@@ -1,8 +1,12 @@
 """The methods paragraph for a paper, and its citations."""
 
+from collections.abc import Iterator
+
+import numpy as np
+
 from medlt.metrics.conformal import groups_needed
 from medlt.reporting.analysis import Analysis
-from medlt.reporting.cautions import RULES
+from medlt.reporting.cautions import MINED_LABELS, pooling_in_words, rule_in_words
 from medlt.reporting.results import Results
 from medlt.reporting.sections._counts import PARTS
 from medlt.reporting.sections._training import training_sentences
@@ -41,7 +45,7 @@ def citations(results: Results) -> list[str]:
         _IFL if recipe and (recipe.ifl or results.protocol) else "",
         _MONAI if recipe else "",
         *_STATISTICS,
-        _CONFORMAL if results.has_both_parts else "",
+        _CONFORMAL if results.has_both_parts and results.exclusive else "",
     ]
     return [text.rstrip(".") + "." for text in cited if text]
 
@@ -49,17 +53,22 @@ def citations(results: Results) -> list[str]:
 def methods_paragraph(analysis: Analysis) -> str:
     results = analysis.results
     sentences = (["The data was synthetic."] if results.info.card.synthetic else []) + _data_sentences(results)
+    sentences += _label_sentences(analysis)
     if results.recipe:
         sentences += training_sentences(results, results.recipe)
+        fitted = (
+            "a temperature and per-class offsets" if results.exclusive else "a temperature and an offset per finding"
+        )
         sentences.append(
-            "Probabilities were calibrated on validation data with a temperature and per-class offsets, and the "
-            f"prediction was {RULES[results.recipe.decision_rule]}."
+            f"Probabilities were calibrated on validation data with {fitted}, and the prediction was "
+            f"{rule_in_words(results)}."
         )
     else:
         sentences += [finding.message for finding in results.info.findings if finding.kind == "decision_rule"]
     if results.has_both_parts:
+        sets = " and class-conditional conformal sets" if results.exclusive else ""
         sentences.append(
-            f"Thresholds for {level(analysis.sensitivity)} sensitivity and class-conditional conformal sets were "
+            f"Thresholds for {level(analysis.sensitivity)} sensitivity{sets} were "
             f"fitted on {'the validation data of each fold' if results.folds > 1 else 'validation data'}, for "
             f"conditions with at least {counted(groups_needed(analysis.sensitivity), results.group_noun)} there."
         )
@@ -67,12 +76,34 @@ def methods_paragraph(analysis: Analysis) -> str:
         f"Performance was measured per {results.unit_noun} on {results.size}"
         + ("." if results.tested else "; no test split was scored.")
     )
+    if results.unit != "image":
+        sentences.append(pooling_in_words(results))
+    if results.cases.reader is not None:
+        sentences.append(
+            "The model was compared with a human reader on the cases that both answered, by paired differences."
+        )
     sentences.append(
         f"The 95% intervals take {plural(results.group_noun)} as the independent units: Clopper-Pearson on the "
         "effective sample size for proportions (Korn and Graubard), and the same construction with a linearised "
         "variance for AUROC and the overall figures."
     )
     return " ".join(sentences)
+
+
+def _label_sentences(analysis: Analysis) -> Iterator[str]:
+    results, corrected = analysis.results, analysis.results.info.provenance.corrected
+    if analysis.held_out:
+        yield f"The test cases were those {analysis.held_out}, held out from training and validation."
+    if results.info.card.mined_labels:
+        yield MINED_LABELS
+    if np.isnan(results.cases.truths).any():
+        yield "A case for which a finding was unknown was left out of that finding's figures."
+    if corrected:
+        yield (
+            f"After a review, {counted(corrected.relabelled, 'image')} for training or validation got a new label, "
+            f"{corrected.excluded:,} were excluded and {corrected.added:,} added; "
+            f"{counted(corrected.test_relabelled, 'test label')} changed."
+        )
 
 
 def _data_sentences(results: Results) -> list[str]:
@@ -83,6 +114,11 @@ def _data_sentences(results: Results) -> list[str]:
         return [f"Class probabilities from another model, for {source}, were scored with {software}."]
     if info.kind == "evaluation":
         return [f"A model trained earlier was applied with {software} to {source}, with nothing refitted."]
+    if info.kind == "calibration":
+        return [
+            f"A model trained earlier was recalibrated with {software} on {source}: its weights were kept, and its "
+            "temperature, offsets and thresholds refitted."
+        ]
     images = split.drop_duplicates("id")
     size = counted(len(images), "image")
     unknown = [found.message for found in info.findings if found.kind in _UNKNOWN_GROUPS]
@@ -101,8 +137,11 @@ def _data_sentences(results: Results) -> list[str]:
     else:
         leak = "Patient identifiers were not available, so one patient may be in more than one part."
     protocol = f" by the {results.protocol.upper()} long-tail protocol" if results.protocol else ""
+    size += (
+        f" in {len(results.codes)} classes" if results.exclusive else f" with {counted(len(results.codes), 'finding')}"
+    )
     return [
-        f"With {software}, {size} in {len(results.codes)} classes from {source} were divided{protocol} into {parts}.",
+        f"With {software}, {size} from {source} were divided{protocol} into {parts}.",
         leak,
         *(unknown if info.has_groups else []),
     ]

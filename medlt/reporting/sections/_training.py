@@ -45,6 +45,7 @@ def _start(recipe: Recipe) -> str:
 
 def _network(results: Results, recipe: Recipe) -> str:
     paper = f" ({results.info.method_paper})" if results.info.method_paper else ""
+    column = results.info.card.plain_name(recipe.ifl_options.column or "")
     cap, history = recipe.max_images_per_class, results.run.read_history()
     second_stage = int(history["epoch"].max()) - recipe.epochs if len(history) else 0
     relative = (
@@ -53,6 +54,7 @@ def _network(results: Results, recipe: Recipe) -> str:
     return (
         f"{_backbone(recipe)} was trained from {_start(recipe)} with the {recipe.method} method{paper}"
         + (f" and invariant feature learning{relative}" if recipe.ifl else "")
+        + (f" (its second environment evened out {column} in each class)" if recipe.ifl and column else "")
         + f" for {counted(recipe.epochs, 'epoch')}"
         + (f" of at most {counted(cap, 'image')} per class" if cap else "")
         + (f", and {second_stage} more in the method's second stage." if second_stage > 0 else ".")

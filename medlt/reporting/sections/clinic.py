@@ -21,7 +21,7 @@ class Clinic(Section):
         yield Paragraph(
             "How often an alarm is right (PPV), and how often an all-clear is right (NPV), depend on how common the "
             "condition is. These tables assume that sensitivity and specificity carry over, which needs like devices, "
-            "like patients and a like mix of the other diseases. Only a test on your own cases can show that."
+            f"like patients and a like mix of the other {self.noun}s. Only a test on your own cases can show that."
         )
         stated, rows = [], []
         for each in self.analysis.conditions:
@@ -35,7 +35,7 @@ class Clinic(Section):
                 stated.append(["", f"the threshold for {self.target}", *_at_stated(each, each.at_target)])
         if stated:
             yield Heading("At the prevalence you gave")
-            yield Table(["Question or disease", "Alarm by", "Prevalence", "PPV", "NPV"], stated, text_columns=2)
+            yield Table([f"Question or {self.noun}", "Alarm by", "Prevalence", "PPV", "NPV"], stated, text_columns=2)
             yield Heading("At any prevalence")
         header = ["The model's answer", "Share here", "Likelihood ratio of a yes", "Likelihood ratio of a no"]
         yield Table([*header, *(f"PPV at {level(prevalence)}" for prevalence in _EXAMPLES)], rows)

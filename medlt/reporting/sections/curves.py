@@ -1,102 +1,84 @@
-"""Reliability, ROC, precision-recall and decision curves."""
+"""ROC, precision-recall, reliability and decision curves."""
 
 from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
 from medlt.metrics import curves
-from medlt.metrics.one_label import top_class_reliability
+from medlt.metrics.detection import Detection
 from medlt.reporting.analysis import Condition
-from medlt.reporting.blocks import Block, Box, Charts, Heading, Paragraph, note, stacked, strong
+from medlt.reporting.blocks import Block, Box, Charts, Heading, Paragraph, note, stacked
 from medlt.reporting.charts import Axis, Chart
-from medlt.reporting.sections import Row, Section, figure_row
-from medlt.reporting.wording import decimal, inline, level, percent
+from medlt.reporting.sections import Row, Section
+from medlt.reporting.sections.calibration import bins_of, reliability_chart
+from medlt.reporting.wording import decimal, inline, level
 
 _MOST_CURVES = 100
-_RELIABILITY = (
-    "When the model gives its likeliest disease 80%, it should be right 80 times in 100. Dots on the dashed line are "
-    "as sure as they should be; dots below it are too sure. The vertical lines are 95% intervals."
+_NET_BENEFIT = (
+    "counts cases found, less false alarms weighted by the risk at which you would act. The model helps where its "
+    "solid line lies above both acting on everyone (dashed) and on no one (dotted)."
 )
-_SHIFTED = "In this balanced test set that is not so, and they can look miscalibrated for that reason alone."
 
 
 class Curves(Section):
-    name, title, position = "evidence", "Curves and calibration", 70
+    name, title, position = "evidence", "Curves", 70
 
     def blocks(self) -> Iterator[Block]:
-        results, overall = self.results, self.results.scores.overall
-        yield Heading("Can its probabilities be believed?")
-        bins = top_class_reliability(results.cases)
-        gap, brier = inline(percent(overall["calibration_error"])), inline(decimal(overall["brier"]))
-        texts = [_RELIABILITY, f"The mean gap (calibration error) is {gap}, and the Brier score is {brier}."]
-        if results.recipe:
-            shifted = f" {strong(_SHIFTED)}" if results.prevalence_shifted else ""
-            texts.append(f"The probabilities assume that each disease is as common as it was in training.{shifted}")
-        chart = _reliability(bins, "Reliability of the likeliest disease", "Share that were right")
-        yield Box([Charts([chart]), Box(list(map(Paragraph, texts)))], look="beside")
-        yield Heading("Each question and disease")
+        results = self.results
         threshold = f"◇ the threshold set for {self.target} sensitivity, " if results.tested else ""
+        off = "The dot can lie off the curve where the answer depends on more than this one probability."
         yield Paragraph(
             f"On the ROC and precision curves, ● is the model's own answer, {threshold}and the dashed line is "
-            "guessing. The dot can lie off the curve, because the answer also depends on the other diseases' "
-            "probabilities. A decision curve, at the prevalence in its title, counts cases found, less false alarms "
-            "weighted by the risk at which you would act. The model helps where its solid line lies above both acting "
-            "on everyone (dashed) and on no one (dotted)."
+            f"guessing. {off} A decision curve, at the prevalence in its title, {_NET_BENEFIT}"
         )
-        drawn = self.analysis.conditions
-        folded = f"Show the curves of all {len(results.codes)} diseases" if results.many_classes else ""
-        if len(results.codes) > _MOST_CURVES:
-            commonest = sorted(self.analysis.diseases, key=lambda disease: -disease.share)[:_MOST_CURVES]
-            drawn = self.analysis.questions + commonest
-            folded = f"Show the curves of the {_MOST_CURVES} diseases with most cases"
-        yield Box([block for condition in drawn for block in self._curves(condition)], folded)
+        diseases = self.analysis.diseases
+        folded = f"Show the curves of all {len(diseases)} {self.noun}s" if results.many_classes else ""
+        if len(diseases) > _MOST_CURVES:
+            diseases = sorted(diseases, key=lambda disease: -disease.share)[:_MOST_CURVES]
+            folded = f"Show the curves of the {_MOST_CURVES} {self.noun}s with most cases"
+        yield from (block for question in self.analysis.questions for block in self._curves(question))
+        yield Box([block for disease in diseases for block in self._curves(disease)], folded)
+
+    def figures(self) -> Iterator[Chart]:
+        featured, size = self.analysis.featured, self.results.size
+        if not (drawn := featured[: 9 if self.results.exclusive else 15]):
+            return
+        which = f" Of {len(featured)} questions and {self.noun}s, {len(drawn)} are drawn." if featured != drawn else ""
+        marks = f"on {size}. A dot is the model's answer, and a diamond the threshold for {self.target} sensitivity."
+        roc = _roc({f"{each.name}: {inline(decimal(each.auroc))}": each for each in drawn})
+        roc.name, roc.caption = "roc", f"ROC curves, with AUROC and its 95% interval, {marks}{which}"
+        precision = _precision({f"{each.name}: {inline(decimal(each.average_precision))}": each for each in drawn})
+        precision.name = "precision_recall"
+        precision.caption = f"Precision-recall curves, with average precision and its 95% interval, {marks}{which}"
+        decision = _decision(
+            {f"{each.name}, at {_prevalence(own)}": own for each in drawn[:3] if (own := self._benefit(each))}
+        )
+        decision.name, decision.caption = "decision_curves", f"Decision curves on {size}. Net benefit {_NET_BENEFIT}"
+        yield from (roc, precision, decision)
 
     def _curves(self, condition: Condition) -> list[Block]:
         if not condition.auroc.known:
             return [Heading(condition.title), note("No curves: they need cases both with and without it.")]
-        truth, scores, known = self._known(condition)
-        roc = Chart("ROC curve", Axis("False alarms (1 − specificity)"), Axis("Sensitivity"))
-        roc.line([0, 1], [0, 1], "reference").line(*curves.roc(truth, scores))
-        precision = Chart("Precision and recall", Axis("Sensitivity"), Axis("PPV"))
-        precision.line([0, 1], [condition.share] * 2, "reference").line(*curves.precision_recall(truth, scores))
-        for setting, marker, style in (
-            (condition.as_is, "circle", "solid"),
-            (condition.at_target, "diamond", "hollow"),
-        ):
-            if setting:
-                found = setting.detection
-                roc.marks([1 - found.specificity.value], [found.sensitivity.value], marker, f"{style} large")
-                precision.marks([found.sensitivity.value], [found.ppv.value], marker, f"{style} large")
-        bins, curve = curves.reliability(truth, scores, self.results.cases.groups[known]), self._benefit(condition)
-        decision = Chart(
-            f"Decision curve at {level(float(f'{curve.prevalence:.2g}'))}",
-            Axis("Risk at which you would act", (0, 0.1, 0.2, 0.3, 0.4, 0.5)),
-            Axis.around("Net benefit per 100", [-15 * curve.prevalence, 100 * curve.prevalence]),
-        )
-        decision.line([0, 0.5], [0, 0], "dotted").line(curve.thresholds, 100 * curve.act_on_all, "reference")
-        decision.line(curve.thresholds, 100 * curve.model)
+        precision = _precision({"": condition}).line([0, 1], [condition.share] * 2, "reference")
+        bins, curve = bins_of(condition, self.results.cases.groups), self._benefit(condition)
+        reliability = reliability_chart("Reliability", "Share that had it", {"": bins})
+        decision = _decision({"": curve}, f"Decision curve at {_prevalence(curve)}")
         area, average = inline(decimal(condition.auroc)), inline(decimal(condition.average_precision))
         heading = Heading(stacked(condition.title, f"AUROC {area} · average precision {average}"))
-        return [heading, Charts([roc, precision, _reliability(bins, "Reliability", "Share that had it"), decision])]
-
-    def _known(self, condition: Condition) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The truth and scores of the cases whose truth is known, and which those are."""
-        truth = self.results.cases.truth(condition.positive)
-        known = ~np.isnan(truth)
-        return truth[known] == 1, self.results.cases.scores(condition.positive)[known], known
+        return [heading, Charts([_roc({"": condition}), precision, reliability, decision])]
 
     def _benefit(self, condition: Condition) -> curves.DecisionCurve:
-        truth, risks, known = self._known(condition)
+        results, known = self.results, ~np.isnan(condition.truth)
+        risks, old = condition.scores[known], np.array(condition.share)
         if condition.stated_prevalence:
-            training = self.results.training_prevalence(self.results.cases.folds[known])
-            old = condition.share if training is None else training[:, condition.positive].sum(axis=1)
+            training = results.info.prevalences(results.cases.folds[known])
+            if training is not None and (results.exclusive or not condition.positive[1:]):  # findings overlap
+                old = training[:, condition.positive].sum(axis=1)
             risks = curves.shift_risks(risks, old, condition.stated_prevalence)
-        return curves.decision_curve(truth, risks, condition.stated_prevalence or condition.share)
+        return curves.decision_curve(condition.truth[known] == 1, risks, condition.stated_prevalence or condition.share)
 
     def data(self) -> Mapping[str, Iterable[Row]]:
-        bins = top_class_reliability(self.results.cases)
-        reliability = ({"stated": stated} | figure_row("observed", seen) for stated, seen in bins)
-        return {"reliability": reliability, "decision_curves": self._benefit_rows()}
+        return {"decision_curves": self._benefit_rows()}
 
     def _benefit_rows(self) -> Iterator[Row]:
         for condition in (each for each in self.analysis.conditions if each.auroc.known):
@@ -106,6 +88,42 @@ class Curves(Section):
                 yield condition.key | {"prevalence": curve.prevalence} | benefits
 
 
-def _reliability(bins: list[curves.Bin], title: str, outcome: str) -> Chart:
-    chart = Chart(title, Axis("Stated probability"), Axis(outcome)).line([0, 1], [0, 1], "reference")
-    return chart.estimates([each.stated for each in bins], [each.observed for each in bins])
+def _roc(by_label: Mapping[str, Condition]) -> Chart:
+    chart = Chart("ROC curve", Axis("False alarms (1 − specificity)"), Axis("Sensitivity"))
+    chart.line([0, 1], [0, 1], "reference")
+    for label, each in by_label.items():
+        chart.line(*curves.roc(each.truth, each.scores), label=label)
+        for found, marker, style in _operating_points(each, alone=len(by_label) == 1):
+            chart.marks([1 - found.specificity.value], [found.sensitivity.value], marker, style, label)
+    return chart
+
+
+def _precision(by_label: Mapping[str, Condition]) -> Chart:
+    chart = Chart("Precision and recall", Axis("Sensitivity"), Axis("PPV"))
+    for label, each in by_label.items():
+        chart.line(*curves.precision_recall(each.truth, each.scores), label=label)
+        for found, marker, style in _operating_points(each, alone=len(by_label) == 1):
+            chart.marks([found.sensitivity.value], [found.ppv.value], marker, style, label)
+    return chart
+
+
+def _operating_points(condition: Condition, alone: bool) -> Iterator[tuple[Detection, str, str]]:
+    yield condition.as_is.detection, "circle", "solid large"
+    if condition.at_target and (alone or condition.is_question):
+        yield condition.at_target.detection, "diamond", "hollow large"
+
+
+def _decision(by_label: Mapping[str, curves.DecisionCurve], title: str = "Decision curves") -> Chart:
+    most = max(curve.prevalence for curve in by_label.values())
+    x = Axis("Risk at which you would act", (0, 0.1, 0.2, 0.3, 0.4, 0.5))
+    chart = Chart(title, x, Axis.around("Net benefit per 100", [-15 * most, 100 * most])).line(
+        [0, 0.5], [0, 0], "dotted"
+    )
+    for label, curve in by_label.items():
+        chart.line(curve.thresholds, 100 * curve.model, label=label)
+        chart.line(curve.thresholds, 100 * curve.act_on_all, "reference", label)
+    return chart
+
+
+def _prevalence(curve: curves.DecisionCurve) -> str:
+    return level(float(f"{curve.prevalence:.2g}"))

@@ -3,18 +3,20 @@
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 
+from medlt.metrics.cases import Cases
 from medlt.metrics.conformal import groups_needed
-from medlt.metrics.deferral import ConformalFigures, conformal_figures, referral_curve
-from medlt.metrics.intervals import Estimate
-from medlt.reporting.blocks import Block, Box, Charts, Heading, Paragraph, Table, marked, note, stacked
+from medlt.metrics.deferral import ConformalFigures, conformal_figures, kept_after_referral
+from medlt.metrics.intervals import Estimate, proportion
+from medlt.reporting.blocks import Block, Box, Charts, Heading, Paragraph, Table, marked, stacked
 from medlt.reporting.charts import Axis, Chart
 from medlt.reporting.sections import Row, Section, figure_row
-from medlt.reporting.wording import inline, level, percent
+from medlt.reporting.wording import inline, level, out_of, percent
 
 _SHARES_LISTED = (0, 0.1, 0.2, 0.3, 0.5)
+_MOST_DISEASES = 12
 _SURENESS = (
     "Sureness is the probability of the model's answer. The cases that it keeps lean to the common diseases, so a low "
-    "error here does not mean that rare ones are safe."
+    "error among them does not mean that rare ones are safe: the table counts the cases that it keeps and misses."
 )
 _NO_SETS = (
     "Conformal sets are left out: they need validation cases to fit them and separate test cases to measure them."
@@ -25,8 +27,25 @@ class Deferral(Section):
     name, title, position = "deferral", "When to defer", 40
 
     @cached_property
+    def _kept(self) -> dict[float, Cases]:
+        return kept_after_referral(self.results.cases)
+
+    @cached_property
     def _errors(self) -> dict[float, Estimate]:
-        return referral_curve(self.results.cases)
+        return {share: proportion(own.labels != own.predicted, own.groups) for share, own in self._kept.items()}
+
+    @cached_property
+    def _watched(self) -> list[tuple[Row, str, list[int], list[int]]]:
+        """A key and a title, the true classes, and the answers that do not count as a miss."""
+        analysis, found = self.analysis, list[tuple[Row, str, list[int], list[int]]]()
+        diseases = [each for each in analysis.featured if not each.is_question][:_MOST_DISEASES]
+        for question in analysis.questions:
+            found.append((question.key, f"{question.name}: not flagged", question.positive, question.positive))
+            for each in diseases if question.positive[1:] else ():
+                if each.positive[0] in question.positive:
+                    key = each.key | {"within": question.code}
+                    found.append((key, f"of which {each.name}", each.positive, question.positive))
+        return found + [(each.key, f"{each.name}: misnamed", each.positive, each.positive) for each in diseases]
 
     @cached_property
     def _conformal(self) -> ConformalFigures | None:
@@ -34,6 +53,8 @@ class Deferral(Section):
         return conformal_figures(results.validation, results.cases, target) if results.has_both_parts else None
 
     def blocks(self) -> Iterator[Block]:
+        if not self.results.exclusive:
+            return
         results, errors, text = self.results, self._errors, "Two ways to leave doubtful cases to a person."
         pooled = results.unit == "image" and results.info.has_groups
         yield Paragraph(f"{text} Both count one image per {results.group_noun}." if pooled else text)
@@ -41,9 +62,15 @@ class Deferral(Section):
         x = Axis("Share referred, least sure first", (0, 0.2, 0.4, 0.6, 0.8))
         y = Axis.around("Wrong among the rest", [0, *(error.high for error in errors.values())], "{:.0%}", 0.01)
         chart = Chart("Error against referrals", x, y).estimates(list(errors), list(errors.values()))
-        rows = [[level(share), f"{errors[share].n:,}", inline(percent(errors[share]))] for share in _SHARES_LISTED]
-        table = Table(["Referred", "Cases kept", "Wrong among those kept"], rows)
-        yield Box([Charts([chart]), Box([table, note(_SURENESS)])], look="beside")
+        rows = [
+            ["Cases kept", *(f"{errors[share].n:,}" for share in _SHARES_LISTED)],
+            ["Wrong among those kept", *(stacked(*percent(errors[share])) for share in _SHARES_LISTED)],
+        ]
+        for _, title, having, answers in self._watched:
+            rows.append([title, *(_count(_missed(self._kept[share], having, answers)) for share in _SHARES_LISTED)])
+        header = ["Referred", *map(level, _SHARES_LISTED)]
+        table = Table(header, rows, caption="What is kept, and missed, when the least sure cases are referred")
+        yield from (Paragraph(_SURENESS), Box([Charts([chart]), table], look="beside"))
         yield Heading("List what cannot be ruled out")
         yield from self._sets(self._conformal) if self._conformal else [Paragraph(_NO_SETS)]
 
@@ -80,15 +107,30 @@ class Deferral(Section):
                     f"{title}, a list holds {sets.mean_size:.1f} diseases on average. "
                     + (
                         f"It holds exactly one in {inline(percent(sets.single))} of cases, and that one is wrong in "
-                        f"{inline(percent(sets.single_error))}. The other cases need a person."
+                        f"{inline(percent(sets.single_error))}.{self._settled(sets.settled)} The other cases need "
+                        "a person."
                         if sets.single_error.known
                         else "It never holds exactly one, so every case would need a person."
                     )
                 )
 
+    def _settled(self, cases: Cases) -> str:
+        missed = ((own.name, _missed(cases, own.positive, own.positive)) for own in self.analysis.questions)
+        return "".join(
+            f" Among those it misses {out_of(found)} that are “{name}”." for name, found in missed if found.known
+        )
+
     def data(self) -> Mapping[str, Iterable[Row]]:
+        if not self.results.exclusive:
+            return {}
         referral = ({"referred": share} | figure_row("error", error) for share, error in self._errors.items())
-        return {"conformal": self._set_rows(self._conformal) if self._conformal else (), "referral": referral}
+        missed = (
+            {"referred": share} | key | figure_row("missed", _missed(kept, having, answers))
+            for key, _, having, answers in self._watched
+            for share, kept in self._kept.items()
+        )
+        conformal = self._set_rows(self._conformal) if self._conformal else ()
+        return {"conformal": conformal, "referral": referral, "referral_misses": missed}
 
     def _set_rows(self, conformal: ConformalFigures) -> Iterator[Row]:
         for name, sets in (("target", conformal.at_level), ("supported", conformal.at_supported_levels)):
@@ -101,3 +143,11 @@ class Deferral(Section):
             yield overall | figure_row("single_class_share", sets.single)
             yield overall | figure_row("single_class_error", sets.single_error)
             yield overall | {"metric": "mean_set_size", "value": sets.mean_size}
+
+
+def _missed(cases: Cases, having: list[int], answers: list[int]) -> Estimate:
+    return proportion(~cases.called(answers), cases.groups, cases.truth(having) == 1)
+
+
+def _count(missed: Estimate) -> str:
+    return out_of(missed) if missed.known else marked("soft", "none kept")

@@ -10,7 +10,7 @@ from medlt.metrics.long_tail import BANDS, Band
 from medlt.reporting.blocks import Block, Box, Charts, Heading, Paragraph, Table, note, stacked
 from medlt.reporting.charts import MARKERS, Axis, Chart
 from medlt.reporting.sections import Section
-from medlt.reporting.sections._counts import count_images, distribution
+from medlt.reporting.sections._counts import class_distribution, count_images, distribution
 from medlt.reporting.wording import percent, plural
 
 
@@ -43,7 +43,7 @@ class LongTail(Section):
             "any that was never predicted."
         )
         yield Heading("Images in each split")
-        yield distribution("Class", results.names, count_images(split, "label").reindex(results.codes, fill_value=0))
+        yield class_distribution("Class", results)
         yield distribution("Attributes", BANDS, count_images(split, "attribute_band").reindex(BANDS, fill_value=0))
         yield from self._attributes(split.assign(attribute=self._shown_attributes(split)))
 

@@ -7,7 +7,7 @@ import pandas as pd
 from medlt.reporting.blocks import Block, Box, Charts, Heading, Paragraph, Table, marked, note, strong
 from medlt.reporting.charts import Axis, Chart
 from medlt.reporting.sections import Row, Section
-from medlt.reporting.sections._counts import PARTS, count_images, distribution
+from medlt.reporting.sections._counts import PARTS, class_distribution
 from medlt.reporting.sections._paragraph import OPEN_POINTS, citations, methods_paragraph
 from medlt.reporting.wording import DISCLAIMER
 
@@ -29,9 +29,8 @@ class Methods(Section):
         yield Heading("From the data to these figures")
         yield Table(["Step", "Images"], [[step, f"{images:,}"] for step, images in self._flow()], look="narrow light")
         if not results.protocol:
-            heading = "Images by disease, in the first fold" if results.folds > 1 else "Images by disease"
-            counts = count_images(results.split, "label").reindex(results.codes, fill_value=0)
-            yield distribution(heading, results.names, counts)
+            where = ", in the first fold" if results.folds > 1 else ""
+            yield class_distribution(f"Images by {self.noun}{where}", results)
         if results.info.findings:
             yield from (Heading("What the checks on the data found"), Box(list(self._findings()), look="bullets"))
         if charts := list(self._training_charts(results.run.read_history())):
@@ -60,9 +59,8 @@ class Methods(Section):
         for finding in self.results.info.findings:
             text = f"{finding.message} {finding.advice}".strip()
             yield Paragraph(text if finding.level == "note" else f"{strong('Warning.')} {text}")
-            # An older run's examples of a tell-tale column quote its values, which may be names.
-            may_name = finding.kind == "telltale_metadata" and self.analysis.identifying_columns
-            if finding.examples and not may_name:
+            # The examples of a tell-tale column quote its values, which may be names, or be held by very few.
+            if finding.examples and finding.kind != "telltale_metadata":
                 yield Paragraph(f"Such as: {'; '.join(finding.examples[:5])}", look="note examples", private=True)
 
     def _training_charts(self, history: pd.DataFrame) -> Iterator[Chart]:

@@ -1,12 +1,15 @@
 """Pictures of the most confident mistakes."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
-from medlt.reporting.blocks import Block, Box, Heading, Paragraph, Pictures, marked, note, strong
+from medlt.reporting.blocks import Block, Box, Paragraph, Pictures, marked, note, strong
 from medlt.reporting.privacy import picture_noun
 from medlt.reporting.sections import Section
 from medlt.reporting.wording import of_100
 from medlt.run.schema import Mistake
+
+_MOST_DETAILS = 5
 
 
 class Mistakes(Section):
@@ -21,22 +24,33 @@ class Mistakes(Section):
             yield Paragraph("No pictures of mistakes are stored with this run.")
 
     def _gallery(self, mistakes: list[Mistake]) -> Iterator[Block]:
+        noun, command = picture_noun(self.results), marked("code", "medlt report --no-images")
         yield Paragraph(
             "The single images that the model got wrong with most confidence. Look for wrong labels, poor images and "
-            "shortcuts such as rulers or ink. Beside an image, its saliency map is brightest in the areas that moved "
-            "the answer: a hint, not an explanation."
+            f"shortcuts such as rulers or ink. For a report without {noun}s and ids, run {command}."
         )
-        noun, command = picture_noun(self.results), marked("code", "medlt report --no-images")
-        yield note(f"This section shows {noun}s and ids. For a report without them, run {command}.")
+        places = {each.code: place for place, each in enumerate(self.analysis.featured) if not each.is_question}
+        mistakes = sorted(mistakes, key=lambda own: (places.get(own.label, len(places)), own.label, -own.probability))
+        yield Box([Pictures({f"Image {own.id}": own.image}, self._caption(own)) for own in mistakes], look="mistakes")
+        if maps := [Pictures({"Saliency map": own.saliency}, self._caption(own)) for own in mistakes if own.saliency]:
+            hint = note("A map is brightest in the areas that moved the answer: a hint, not an explanation.")
+            yield Box([hint, Box(maps, look="mistakes")], "Show their saliency maps")
+
+    @cached_property
+    def _details(self) -> dict[str, str]:
+        """By image: what the metadata says of it, in plain words."""
+        card, split = self.results.info.card, self.results.split
+        shown = split[split["id"].isin([own.id for own in self.results.mistakes]) & (split["split"] != "train")]
+        columns = self.analysis.metadata_columns[:_MOST_DETAILS]
+        return {
+            row["id"]: " · ".join(f"{card.plain_name(c)}: {card.plain_value(c, row[c])}" for c in columns if row[c])
+            for row in shown.to_dict("records")
+        }
+
+    def _caption(self, mistake: Mistake) -> str:
         names = dict(zip(self.results.codes, self.results.names, strict=True))
-        for code, name in names.items():
-            if own := sorted((each for each in mistakes if each.label == code), key=lambda each: -each.probability):
-                yield Heading(f"Labelled {name}")
-                yield Box([_pictures(each, names.get(each.predicted, each.predicted)) for each in own], look="mistakes")
-
-
-def _pictures(mistake: Mistake, called: str) -> Pictures:
-    files = {f"Image {mistake.id}": mistake.image} | (
-        {"Its saliency map": mistake.saliency} if mistake.saliency else {}
-    )
-    return Pictures(files, f"Called {strong(called)}, with probability {of_100(mistake.probability)}%\n{mistake.id}")
+        label, called = (strong(names.get(code, code)) for code in (mistake.label, mistake.predicted))
+        what = f"{label}, called {called}" if mistake.label and mistake.predicted else ""
+        what = what or (f"{label}, missed" if mistake.label else f"False alarm for {called}")
+        lines = [f"{what} (probability {of_100(mistake.probability)}%)", self._details.get(mistake.id), mistake.id]
+        return "\n".join(filter(None, lines))

@@ -3,12 +3,14 @@
 from collections.abc import Iterable, Iterator, Mapping
 from math import nan
 
+import numpy as np
+
 from medlt.metrics.conformal import groups_needed
 from medlt.reporting.analysis import Condition, Setting
 from medlt.reporting.blocks import Block, Heading, Paragraph, Table, marked, note, stacked, strong
 from medlt.reporting.results import FEW_GROUPS
 from medlt.reporting.sections import Row, Section, figure_row
-from medlt.reporting.wording import counted, percent
+from medlt.reporting.wording import counted, percent, span
 
 _NOT_SET = "There are no validation cases, so no threshold can be set. To set them, add validation rows to the table."
 _MEASURED = "The table shows what it then achieved on the test cases. Fewer misses cost more false alarms."
@@ -33,12 +35,12 @@ class Thresholds(Section):
         results, analysis = self.results, self.analysis
         yield Paragraph(self._introduction())
         if conditions := analysis.conditions if len(results.validation) else analysis.questions:
-            header = ["Question or disease", "Alarm when", "Sensitivity", "Specificity", "PPV", "NPV"]
+            header = [f"Question or {self.noun}", "Alarm when", "Sensitivity", "Specificity", "PPV", "NPV"]
             yield Table(header, [row for condition in conditions for row in self._rows(condition)], text_columns=2)
             if any(condition.too_few for condition in analysis.conditions):
                 yield note(f"* Fewer than {FEW_GROUPS} {results.part} {self.groups}: too few to judge.")
         for question in (each for each in analysis.questions if each.positive[1:]):
-            yield Heading(f"{question.name}: which diseases get flagged")
+            yield Heading(f"{question.name}: which {self.noun}s get flagged")
             yield Paragraph(
                 "A case that is given the wrong name is still flagged when that name is also in this group."
             )
@@ -47,13 +49,13 @@ class Thresholds(Section):
             if question.at_target:
                 columns["Flagged by the threshold"] = question.at_target.found_by_class
             rows = [[results.names[i], *(stacked(*percent(c[i])) for c in columns.values())] for i in question.positive]
-            yield Table(["True disease", *columns], rows, look="narrow")
+            yield Table([f"True {self.noun}", *columns], rows, look="narrow")
 
     def _introduction(self) -> str:
         if not len(self.results.validation):
             return _NOT_SET
         return (
-            "Instead of taking the model's one answer, you can raise an alarm whenever a condition's probability "
+            "Instead of taking the model's answer, you can raise an alarm whenever a condition's probability "
             "reaches a threshold. Each threshold here was set on validation cases, aiming for "
             f"{strong(f'{self.target} sensitivity')}"
             + (", separately in each fold. " if self.results.folds > 1 else ". ")
@@ -65,6 +67,7 @@ class Thresholds(Section):
         name = f"{condition.title} *" if condition.too_few else condition.title
         if condition.is_question:
             answers = " or ".join(results.codes[index] for index in condition.positive)
+            answers = f"any {self.noun}" if len(condition.positive) == len(results.codes) else answers
             yield [name, f"the model's answer is {answers}", *_outcome(condition.as_is)]
             name = ""
         if not point.thresholds:
@@ -75,10 +78,8 @@ class Thresholds(Section):
                 why += f" They support a target of up to {int(100 * point.supported_sensitivity + 1e-9)}%."
             yield [name, stacked(marked("few", "Too few validation cases to set it"), why)]
             return
-        lowest, highest = 100 * min(point.thresholds.values()), 100 * max(point.thresholds.values())
-        when = f"its probability is at least {lowest:.3g}%" + (
-            f" to {highest:.3g}%, by fold" if highest > lowest else ""
-        )
+        when = f"its probability is at least {span(np.array([*point.thresholds.values()]))}"
+        when += ", by fold" if results.folds > 1 else ""
         basis = "set on at least " if results.folds > 1 else "set on "
         basis += counted(point.validation_groups, f"validation {results.group_noun}")
         outcome = _outcome(condition.at_target) if condition.at_target else [marked("soft", "not tested")]
@@ -90,9 +91,7 @@ class Thresholds(Section):
     def _decisions(self) -> Iterator[Row]:
         for condition in self.analysis.conditions:
             ranking = {"auroc": condition.auroc, "average_precision": condition.average_precision}
-            for name, setting in (("predicted", condition.as_is), ("target_sensitivity", condition.at_target)):
-                if setting is None:
-                    continue
+            for name, setting in condition.settings.items():
                 figures = vars(setting.detection) | (ranking if name == "predicted" else {})
                 figures["positive_likelihood_ratio"] = setting.detection.positive_likelihood_ratio
                 figures["negative_likelihood_ratio"] = setting.detection.negative_likelihood_ratio

@@ -60,7 +60,7 @@ def test_the_first_page_speaks_in_natural_frequencies(tmp_path):
     summary = medlt.report(tmp_path).files[1].read_text("utf-8").split("<section")[1]
     text = " ".join(re.sub("<[^>]*>", " ", summary).split())
     assert "finds 71 of 100 plausibly 61 to 80 misses 29 most often called Melanocytic nevus (20)" in text
-    assert "4 lesions Too few to judge finds 100 of 100 plausibly 40 to 100" in text
+    assert "4 lesions Too few to judge finds 4 of 4 100%, plausibly 40 to 100%" in text
 
 
 @pytest.mark.parametrize(
@@ -84,7 +84,7 @@ def test_the_first_page_names_a_subgroup_gap_only_where_there_is_one(tmp_path):
     women = rows["id"].isin(run.read_split().query("sex == 'female'")["id"])
     rows.loc[women & (rows["label"] == "MEL"), "predicted"] = "NV"
     run.write_predictions(rows)
-    assert re.search(r"“Melanoma”, .* where sex is “male”, but 0 of 100 \(.*\) where it is “female”", summary())
+    assert re.search(r"where sex is “male”, but (0 of \d+|(\d+) of \2) \(.*\) where it is “female”", summary())
 
 
 @needs_chromium

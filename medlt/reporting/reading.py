@@ -1,0 +1,73 @@
+"""A run's split and predictions, checked against each other and turned into cases."""
+
+import numpy as np
+import pandas as pd
+
+from medlt.errors import MedltError, listing
+from medlt.metrics.cases import Cases
+from medlt.run.folder import Run
+from medlt.run.provenance import READER, SOURCE_LABEL, SPLIT_COLUMNS
+from medlt.run.schema import RunInfo
+
+
+def read_tables(run: Run) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The split and the predictions, with fold 0 where there are no folds."""
+    split, predictions = run.read_split(), run.read_predictions()
+    return _with_fold(split), _with_fold(predictions)
+
+
+def read_internal(run: Run, info: RunInfo) -> Cases | None:
+    if (rows := run.read_internal()) is None:
+        return None
+    rows = _with_fold(rows).assign(split="test")
+    stated = info.task.label_columns(rows["label"])["label"].to_numpy()
+    return read_cases(run, info, rows[["id", "label", "group", "split", "fold"]], rows.assign(label=stated), "test")
+
+
+def _with_fold(table: pd.DataFrame) -> pd.DataFrame:
+    return table if "fold" in table else table.copy().assign(fold=0)
+
+
+def read_cases(run: Run, info: RunInfo, split: pd.DataFrame, predictions: pd.DataFrame, part: str) -> Cases:
+    """In the order of fold and id."""
+    task = info.task
+    rows = predictions[predictions["split"] == part].set_index(["fold", "id"]).sort_index()
+    known = split[split["split"] == part].set_index(["fold", "id"], drop=False)
+
+    def refuse(wrong: np.ndarray, ids: pd.Index, problem: str) -> None:
+        if wrong.any():
+            found = listing(ids.get_level_values("id")[wrong], 3)
+            raise MedltError(f"The run {run.path} is damaged: {problem}, for {found}.")
+
+    def table(column: str) -> np.ndarray:
+        found = task.truths(rows[column])
+        refuse(
+            np.isnan(found).any(axis=1), rows.index, f"'{column}' in predictions.csv is none of {listing(info.classes)}"
+        )
+        return found == 1
+
+    refuse(rows.index.duplicated(), rows.index, f"predictions.csv repeats a '{part}' row")
+    refuse(known.index.duplicated(), known.index, f"split.csv repeats a '{part}' row")
+    known = known.reindex(rows.index)
+    truths = task.truths(known["label"])
+    disagree = known["label"].isna().to_numpy() | ((truths == 1) != table("label")).any(axis=1)
+    refuse(disagree, rows.index, f"split.csv has no '{part}' row with the label that predictions.csv gives")
+    probabilities = rows[task.probability_columns].to_numpy(float)
+    refuse(~((probabilities >= 0) & (probabilities <= 1)).all(axis=1), rows.index, "a probability is not from 0 to 1")
+
+    # A method may call no finding at all, but another tool's table has empty cells because it has no method.
+    has_own_decision = "method_predicted" in rows and (info.kind != "table" or (rows["method_predicted"] != "").any())
+    return Cases(
+        ids=known["id"].to_numpy(object),
+        truths=truths,
+        calls=table("predicted"),
+        own_calls=table("method_predicted" if has_own_decision else "predicted"),
+        probabilities=probabilities,
+        groups=pd.factorize(known["group"])[0],
+        folds=known["fold"].to_numpy(int),
+        images=np.ones(len(rows), int),
+        metadata=known.drop(columns=list(SPLIT_COLUMNS), errors="ignore").reset_index(drop=True),
+        risk=task.risk,
+        reader=task.truths(known[READER]) if READER in known else None,
+        source_truths=task.truths(known[SOURCE_LABEL]) if SOURCE_LABEL in known else None,
+    )

@@ -1,0 +1,54 @@
+"""Sensitivity, specificity and AUROC in rows: a forest plot on the page and in a figure, and a table elsewhere."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from medlt.metrics.intervals import Estimate
+from medlt.metrics.overall import Figures
+from medlt.reporting.blocks import Paragraph, Table, marked, note, stacked
+from medlt.reporting.charts import Forest, ForestRow
+from medlt.reporting.results import FEW_GROUPS
+from medlt.reporting.wording import LABELS, figure, out_of
+
+PANELS = ("sensitivity", "specificity", "auroc")
+MEAN = "Mean"  # begins the heading of rows that are no counts
+
+
+def forest(rows: Iterable[tuple[str, str, Figures]], title: str, name: str, caption: str) -> Forest:
+    """Each row has a heading, a label and figures."""
+    drawn = []
+    for heading, label, figures in rows:
+        fewest = min(figures["sensitivity"].groups, figures["specificity"].groups)  # an AUROC is as sure as this side
+        estimates = [figures["sensitivity"], figures["specificity"], replace(figures["auroc"], groups=fewest)]
+        drawn.append(ForestRow(heading, label, estimates))
+    caption += f" Lines are 95% intervals; a hollow dot rests on fewer than {FEW_GROUPS} independent cases."
+    return Forest(title, [LABELS[each] for each in PANELS], drawn, FEW_GROUPS, name=name, caption=caption)
+
+
+def forest_table(plot: Forest) -> Table:
+    rows, above = [], None
+    for heading, label, estimates in plot.rows:
+        is_mean = heading.startswith(f"{MEAN} over")
+        size = "" if is_mean else f"{estimates[0].n:,} / {estimates[1].n:,}"
+        cells = (_cell(name, own, not is_mean) for name, own in zip(PANELS, estimates, strict=True))
+        rows.append(["" if heading == above else heading, label, size, *cells])
+        above = heading
+    dots = [[(own, own.groups < FEW_GROUPS) for own in row.estimates] for row in plot.rows]
+    header = ["", "", "With / without", *plot.panels]
+    return Table(header, rows, text_columns=2, caption=plot.title, look="forest", drawn=dots)
+
+
+def forest_note(units: str, groups: str) -> Paragraph:
+    return note(
+        f"“With / without” counts the {units} that have the condition, and that do not. Lines are 95% intervals. An "
+        f"asterisk and a hollow dot mark fewer than {FEW_GROUPS} {groups}: too few to judge."
+    )
+
+
+def _cell(name: str, found: Estimate, is_count: bool) -> str:
+    if not found.known:
+        return marked("thin", "no cases")
+    value, interval = figure(name, found)
+    if found.groups >= FEW_GROUPS:
+        return stacked(value, interval)
+    return marked("thin", f"{out_of(found) if is_count and name != 'auroc' else value}*")

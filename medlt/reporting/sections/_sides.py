@@ -1,0 +1,48 @@
+"""One model's figures on two sets of cases, or against two sets of labels."""
+
+from collections.abc import Iterator, Mapping
+
+from medlt.metrics.overall import Figures, mean_figure
+from medlt.reporting.analysis import Analysis
+from medlt.reporting.sections import Row, figure_row
+from medlt.reporting.sections._forest import MEAN, PANELS
+from medlt.reporting.wording import counted, level
+
+Sides = Mapping[str, Analysis]
+
+
+def shared_means(sides: Sides) -> tuple[int, dict[str, Figures]]:
+    """Over the classes that have cases on both sides, since a class that one side lacks would move its mean."""
+    by_class = zip(*(side.results.scores.classes for side in sides.values()), strict=True)
+    shared = [both for both in by_class if all(own["sensitivity"].known for own in both)]
+    means = {
+        label: {name: mean_figure([both[i] for both in shared], name, side.results.cases.groups) for name in PANELS}
+        for i, (label, side) in enumerate(sides.items())
+    }
+    return len(shared), means
+
+
+def side_rows(sides: Sides) -> Iterator[tuple[str, str, Figures]]:
+    """For a forest plot: the means, each question, and each disease unless there are too many."""
+    (shared, means), first = shared_means(sides), next(iter(sides.values()))
+    yield from ((f"{MEAN} over the {counted(shared, first.results.noun)} in both", *each) for each in means.items())
+    for index in range(len(first.questions if first.results.too_many_to_list else first.conditions)):
+        both = {label: side.conditions[index] for label, side in sides.items()}
+        for label, own in both.items():
+            yield own.title, label, vars(own.as_is.detection) | {"auroc": own.auroc}
+        for label, own in both.items():
+            if own.is_question and own.at_target:
+                title = f"{own.title} At the threshold for {level(first.sensitivity)} sensitivity"
+                yield title, label, vars(own.at_target.detection) | {"auroc": own.auroc}
+
+
+def side_data(sides: Sides, key: str) -> Iterator[Row]:
+    for label, side in sides.items():
+        overall = {key: label, "kind": "overall", "code": "overall", "decision": "predicted"}
+        yield from (overall | figure_row(*each) for each in side.results.scores.overall.items())
+        for own in side.conditions:
+            for decision, setting in own.settings.items():
+                figures = vars(setting.detection) | {"auroc": own.auroc}
+                yield from (
+                    {key: label} | own.key | {"decision": decision} | figure_row(*each) for each in figures.items()
+                )

@@ -1,0 +1,115 @@
+"""The report of a multi-label run."""
+
+import json
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import metrics
+
+import medlt
+from medlt.reporting.analysis import Analysis
+from medlt.reporting.cautions import warnings
+from medlt.reporting.document import Document
+from medlt.reporting.results import read_results
+from tests.reporting.synthetic_runs import FINDINGS, first_page, make_findings_run
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    return make_findings_run(tmp_path_factory.mktemp("run"), folds=3, card={"mined_labels": True})
+
+
+@pytest.fixture(scope="module")
+def content(run):
+    medlt.report(run.path, formats=["json"], prevalence={"any_finding": 0.1})
+    return json.loads(run.report_file("json").read_bytes())
+
+
+@pytest.fixture(scope="module")
+def rows(run):
+    table = pd.read_csv(run.path / "predictions.csv").query("split == 'test'")
+    return table.merge(run.read_split()[["id", "group", "view"]].drop_duplicates()).fillna({"predicted": ""})
+
+
+def test_scikit_learn_reproduces_the_figures_with_unknown_cells_masked(content, rows):
+    found = pd.DataFrame(content["metrics"]).set_index(["class", "metric"])["value"]
+    expected = {}
+    for code in FINDINGS:
+        known = rows.dropna(subset=f"y_{code}")
+        truth, calls, scores = known[f"y_{code}"] == 1, known["predicted"].str.contains(code), known[f"p_{code}"]
+        expected[code] = {
+            "sensitivity": metrics.recall_score(truth, calls),
+            "specificity": metrics.recall_score(~truth, ~calls),
+            "ppv": metrics.precision_score(truth, calls),
+            "npv": metrics.precision_score(~truth, ~calls),
+            "f1": metrics.f1_score(truth, calls),
+            "auroc": metrics.roc_auc_score(truth, scores),
+            "average_precision": metrics.average_precision_score(truth, scores),
+        }
+        assert len(known) < len(rows) and found[code].to_dict() == pytest.approx(expected[code])
+    means = pd.DataFrame(expected).mean(axis=1)[["auroc", "average_precision", "sensitivity", "specificity", "f1"]]
+    names = ["macro_auroc", "mean_average_precision", "mean_sensitivity", "mean_specificity", "macro_f1"]
+    assert found["overall"].to_dict() == pytest.approx(dict(zip(names, means, strict=True)))
+
+
+def test_any_finding_is_a_question_and_is_measured_by_view(content, rows):
+    truths = rows.filter(regex="^y_")
+    known = rows[(truths == 1).any(axis=1) | truths.notna().all(axis=1)].query("view == 'AP'")
+    truth, risk = (known.filter(regex="^y_") == 1).any(axis=1), 1 - (1 - known.filter(regex="^p_")).prod(axis=1)
+    found = pd.DataFrame(content["subgroups"]).query(
+        "code == 'any_finding' and level == 'AP' and decision == 'predicted'"
+    )
+    calls = known["predicted"] != ""
+    expected = (
+        metrics.recall_score(truth, calls),
+        metrics.recall_score(~truth, ~calls),
+        metrics.roc_auc_score(truth, risk),
+    )
+    assert found["value"].tolist() == pytest.approx(expected)
+
+
+def test_the_thresholds_shown_are_those_that_made_the_calls(content, rows):
+    assert len(content["called_from"]) == 3 * len(FINDINGS)
+    for shown in content["called_from"]:
+        own = rows[rows["fold"] == shown["fold"]]
+        assert (own[f"p_{shown['code']}"] >= shown["threshold"]).equals(own["predicted"].str.contains(shown["code"]))
+
+
+def test_findings_that_occur_together_stand_in_for_the_confusion_matrix(content, rows):
+    found = {(row["finding"], row["with"]): row["cases"] for row in content["co_occurrence"]}
+    assert found["Effusion", "Mass"] == len(rows.query("y_Effusion == 1 and y_Mass == 1")) > 0
+    assert "confusion" not in content and "referral" not in content
+
+
+def test_the_first_page_and_the_terminal_give_each_finding_beside_chance(run, rows, capsys):
+    page, terminal = first_page(run), capsys.readouterr().out
+    assert f"chance {rows['y_Effusion'].mean():.2f}" in page and "Any finding?" in page and "Called from" in page
+    assert all("mined from reports by software" in said for said in (page, terminal))
+    assert all(word in terminal for word in ("Threshold", "By chance", "Head", "Medium"))
+    assert not re.search(r"\b(nan|None|diseases)\b", run.report_file("html").read_text("utf-8").split("<body>")[1])
+
+
+@pytest.mark.parametrize(("unit", "pool"), [("group", "mean"), ("worst", "max")])
+def test_patients_are_scored_on_all_of_their_images(run, rows, unit, pool):
+    patients = rows.groupby("group").agg({"y_Mass": "max", "p_Mass": pool})
+    unsure = rows["y_Mass"].isna().groupby(rows["group"]).any() & (patients["y_Mass"] != 1)
+    found = read_results(run).per(unit).scores.classes[1]["auroc"].value
+    assert found == pytest.approx(metrics.roc_auc_score(*patients[~unsure].to_numpy().T))
+
+
+def test_every_figure_for_a_paper_has_its_points(run):
+    figures = {own.name: own.points() for own in Document(Analysis(read_results(run))).figures}
+    assert {"roc", "precision_recall", "calibration", "decision_curves", "subgroups", "co_occurrence"} <= set(figures)
+    assert all(len(points) for points in figures.values())
+
+
+@pytest.mark.parametrize(("kind", "changed"), [("one_class", {"predicted": ""}), ("guessing", {})])
+def test_a_useless_model_says_so(tmp_path, kind, changed):
+    run = make_findings_run(tmp_path, {"Effusion": 0.3, "Mass": 0.3}, patients=200)
+    rows = run.read_predictions()
+    noise = dict(zip(["p_Effusion", "p_Mass"], np.random.default_rng(0).random((2, len(rows))), strict=True))
+    run.write_predictions(rows.assign(**noise, **changed, method_predicted=""))
+    results = read_results(run)
+    assert [own.kind for own in warnings(results)] == [kind] and not results.cases.own_calls.any()
