@@ -1,0 +1,41 @@
+"""The images that are most like each other, by their embeddings."""
+
+import numpy as np
+
+NEAREST = 6  # how many similar cases the review page shows
+_VALUES_PER_BLOCK = 16_000_000
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    vectors = np.asarray(vectors, np.float32)
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
+
+
+def standardised(embeddings: np.ndarray) -> np.ndarray:
+    """Unit vectors without what the whole dataset shares, and with every feature given the same say."""
+    return unit((embeddings - embeddings.mean(0)) / np.maximum(embeddings.std(0), 1e-6))
+
+
+def whitened(embeddings: np.ndarray) -> np.ndarray:
+    """Unit vectors in which every direction has the same say, so that what is one image's own stands out.
+
+    Few images cannot show which directions are weak by nature, so the evening out is gentler for them.
+    """
+    count, width = embeddings.shape
+    along, lengths, _ = np.linalg.svd(standardised(embeddings), full_matrices=False)
+    variances = lengths**2 * width / count
+    return unit(along * np.sqrt(variances / (variances + 0.1 + width / count)))
+
+
+def nearest_in_other_groups(vectors: np.ndarray, groups: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's `count` most similar rows, nearest first, and their similarities: -inf where there are too few."""
+    count, step = min(count, len(vectors)), max(1, _VALUES_PER_BLOCK // len(vectors))
+    rows, similarities = [], []
+    for start in range(0, len(vectors), step):
+        block = vectors[start : start + step] @ vectors.T
+        block[groups[start : start + step, None] == groups] = -np.inf
+        best = np.argpartition(block, -count, axis=1)[:, -count:]
+        best = np.take_along_axis(best, np.argsort(-np.take_along_axis(block, best, 1), axis=1), 1)
+        rows.append(best)
+        similarities.append(np.take_along_axis(block, best, 1))
+    return np.concatenate(rows), np.concatenate(similarities)
