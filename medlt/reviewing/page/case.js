@@ -1,0 +1,131 @@
+// One case: its image, what is known about it, and its verdict.
+
+import { choices } from "./choices.js";
+import { PER_PAGE, numbersOf, titleOf } from "./list.js";
+import { about, address, ask, counted, el, fill, isHidden, labelWords, link, nameOf, number, percent, tab, thumbnail, verdictWords } from "./shared.js";
+import { askName, save } from "./verdicts.js";
+import { viewer } from "./viewer.js";
+
+const SECONDS_BETWEEN_ASKING = 3;
+const typed = new Set();
+
+// `at` is a place in the list that `choice` gives. `aside` is another case that was opened from there.
+export async function oneCase({ at: asked, aside: opened, ...choice }, go) {
+  const numbers = await numbersOf(choice, asked === undefined);
+  const at = Math.max(Math.floor(asked) || 0, 0);
+  const aside = +opened === numbers[at] ? undefined : opened;
+  const place = (to) => address("case", { ...choice, at: to });
+  if (asked === undefined) window.history.replaceState(null, "", place(0));
+  const toList = link("list", { ...choice, page: Math.floor(at / PER_PAGE) + 1 }, `‹ ${titleOf(choice)}`);
+  if (at >= numbers.length && aside === undefined) {
+    const end = el("section.pile", {}, el("h1", {}, "That was the last case"), el("p", {}, `Your verdicts are in ${about.file}.`), link("", {}, "Back to the overview"));
+    return { view: [el("nav.crumbs", {}, toList), end], keys: { ArrowLeft: () => go(place(Math.max(numbers.length - 1, 0))) } };
+  }
+  if (!tab.reviewer) await askName();
+  const item = await ask(`cases/${aside ?? numbers[at]}`);
+  item.verdicts.forEach((row) => { row.mine = row.reviewer === tab.reviewer; });
+  const open = (other, ...children) => link("case", { ...choice, at, aside: other.number }, ...children);
+  const viewers = item.twin
+    ? [item, item.twin].map((one) => viewer(one, [el("b", {}, labelWords(one.label)), " · ", open({ number: one.alone }, one.id)]))
+    : [viewer(item)];
+
+  let isSeen = false; // a key pressed twice must not judge an image that was never shown
+  const note = el("input", { ariaLabel: "Note", placeholder: "Note (optional; write it before the verdict)", maxLength: 2000 });
+  note.onkeydown = ({ key }) => { if (key === "Enter" || key === "Escape") note.blur(); };
+  async function give(verdict, label = "") {
+    if (!isSeen) return;
+    isSeen = false;
+    if (await save(item, { verdict, label, note: note.value })) go(place(aside === undefined ? at + 1 : at));
+    else isSeen = true;
+  }
+  const buttons = choices(item, give, typed);
+  buttons.element.ariaBusy = "true";
+  Promise.all(viewers.map((one) => one.shown)).then(() => { isSeen = true; buttons.element.ariaBusy = "false"; });
+
+  const move = (by) => { if (aside === undefined && at + by >= 0) go(place(at + by)); };
+  const steps = aside === undefined
+    ? [toList, el("span.push", {}, `Case ${number(at + 1)} of ${number(numbers.length)}`),
+      el("button", { disabled: at === 0, onclick: () => move(-1) }, "Previous"), el("button", { onclick: () => move(1) }, "Skip")]
+    : el("a", { href: place(at) }, `‹ Back to case ${number(at + 1)}`);
+  const small = (other) => open(other, thumbnail(other), el("b", {}, labelWords(other.label)));
+  const all = (act) => () => viewers.forEach(act);
+  return {
+    view: [
+      el("nav.crumbs", {}, steps),
+      el("div.case", {},
+        el("div.viewers", {}, viewers.map((one) => one.element)),
+        el("aside", {}, heading(item), buttons.element, note, history(item), facts(item)),
+        el("div.beside", {}, others(item, small), !item.twin && !isHidden(item) && nearest(item, small))),
+    ],
+    keys: {
+      ...buttons.keys,
+      ArrowLeft: () => move(-1), ArrowRight: () => move(1),
+      ",": all((one) => one.step(-1)), ".": all((one) => one.step(1)),
+      "+": all((one) => one.zoom(1.5)), "=": all((one) => one.zoom(1.5)), "-": all((one) => one.zoom(1 / 1.5)),
+      n: () => note.focus(),
+    },
+  };
+}
+
+function heading(item) {
+  if (item.twin) return el("h1", {}, `Do these show the same ${about.noun}?`);
+  const hasAnswer = item.answer !== null || item.kind === "found";
+  return [
+    el("h1", {}, item.label !== null && el("small", {}, "Labelled as"), labelWords(item.label)),
+    hasAnswer && el("div.answer", {}, isHidden(item) ? "The model’s answer is hidden until your verdict." : answer(item)),
+  ];
+}
+
+function answer(item) {
+  if (item.kind === "found") {
+    return about.wanted ? `The model’s probability of ${nameOf(about.wanted)}: ${percent(item.score)}` : `Likeness to your examples: ${item.score.toFixed(2)} of 1`;
+  }
+  const bar = ([code, share]) => el("div.bar", {}, el("span", {}, nameOf(code)), el("progress", { value: share }), percent(share));
+  const [likeliest] = item.probabilities[0] ?? [item.answer];
+  return [
+    item.kind === "label" ? "The model suggests " : "The model says ",
+    el("b", {}, labelWords(item.answer)),
+    item.probabilities.filter(([, share], index) => index < 2 || share >= 0.02).map(bar),
+    about.exclusive && likeliest !== item.answer && el("small", {}, "Its answer allows for rarity, so it need not be the likeliest disease."),
+  ];
+}
+
+function history(item) {
+  if (isHidden(item) || !item.verdicts.length) return false;
+  const entry = (row) => el("li", {}, el("b", {}, verdictWords(row, item)), ` by ${row.reviewer || "an unnamed reviewer"}`, row.note && el("q", {}, row.note));
+  return el("section.history", {}, el("h3", {}, "Verdicts so far; the last one stands"), el("ol", {}, item.verdicts.map(entry)));
+}
+
+function facts(item) {
+  if (item.twin) return el("p.soft", {}, "Choose an image’s name to check its label.");
+  const group = item.group ? [[about.noun[0].toUpperCase() + about.noun.slice(1), item.group]] : [];
+  return [
+    el("dl", {}, [["Image", item.id], ...group, ...item.metadata].map(([name, value]) => [el("dt", {}, name), el("dd", {}, value)])),
+    item.kind === "test" && el("p.soft", {}, "Training leaves test labels as they are unless told otherwise: correcting only the model’s mistakes would flatter it."),
+  ];
+}
+
+function others(item, small) {
+  const count = item.other_count > item.others.length ? `${item.others.length} of ${counted(item.other_count, "other image")}` : "Other images";
+  return !item.twin && item.others.length > 0 && el("section.others", {}, el("h3", {}, `${count} of this ${about.noun}`), el("div.strip", {}, item.others.map(small)));
+}
+
+function nearest(item, small) {
+  const [progress, strip] = [el("p.soft"), el("div.strip")];
+  const title = el("h3", {}, about.source === "audit" ? "The most similar cases" : "The most similar training cases");
+  const section = el("section.nearest", { hidden: true }, title, progress, strip);
+  let before = "";
+  async function refresh() {
+    try {
+      const { cases, done, total } = await ask(`cases/${item.number}/nearest`);
+      progress.textContent = done < total ? `Still looking: ${number(done)} of ${counted(total, "training image")} compared so far.` : "";
+      if (before !== (before = JSON.stringify(cases))) fill(strip, cases.map(small));
+      section.hidden = !cases.length && done === total;
+      if (done < total) setTimeout(() => section.isConnected && refresh(), 1000 * SECONDS_BETWEEN_ASKING);
+    } catch (error) {
+      [progress.textContent, section.hidden] = [error.message, false];
+    }
+  }
+  refresh();
+  return section;
+}

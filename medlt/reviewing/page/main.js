@@ -1,0 +1,59 @@
+// Draws the screen that the address names, and hands it the keys.
+
+import { oneCase } from "./case.js";
+import { list } from "./list.js";
+import { overview } from "./overview.js";
+import { $, about, el, fill, link, say, tab } from "./shared.js";
+import { askName, showName, undo } from "./verdicts.js";
+
+const SCREENS = new Map([["list", list], ["case", oneCase]]);
+let keys = {};
+let latest = 0;
+
+async function draw() {
+  const turn = ++latest;
+  const [, name = "", choice = ""] = location.hash.match(/^#([^?]*)\??(.*)/) ?? [];
+  keys = {};
+  $("main").inert = true; // the old screen's buttons belong to another case
+  const screen = await (SCREENS.get(name) ?? overview)(Object.fromEntries(new URLSearchParams(choice)), go)
+    .catch((error) => ({ view: [el("p.failed", { role: "alert" }, error.message), link("", {}, "Back to the overview")] }));
+  if (turn !== latest) return;
+  keys = screen.keys ?? {};
+  fill($("main"), screen.view).inert = false;
+  scrollTo(0, 0);
+}
+
+function go(address) {
+  history.replaceState(null, "", address); // so that the browser's Back leads to the list, not through every case
+  draw();
+}
+
+async function takeBack() {
+  const address = await undo();
+  if (address) go(address);
+}
+
+addEventListener("keydown", (event) => {
+  const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
+  const target = event.target;
+  const isTyping = target.matches("input:not([type=checkbox], [type=range]), select, dialog *");
+  const isSliding = target.matches("[type=range]") && key.startsWith("Arrow");
+  const isShortcut = event.altKey || ((event.ctrlKey || event.metaKey) && key !== "z");
+  const isHeldVerdict = event.repeat && /^[a-z0-9]$/.test(key);
+  const act = key === "z" ? takeBack : keys[key];
+  if (isTyping || isSliding || isShortcut || isHeldVerdict || !act) return;
+  event.preventDefault();
+  act();
+});
+addEventListener("hashchange", draw);
+
+document.title = `Review: ${about.title}`;
+$("#title").textContent = about.title;
+$("#synthetic").hidden = !about.synthetic;
+$("#blind").checked = tab.blind;
+$("#blind").onchange = ({ target }) => { tab.blind = target.checked; draw(); };
+$("#reviewer").onclick = () => askName().then(draw);
+$("#undo").onclick = takeBack;
+showName();
+say(`Each verdict is saved at once in ${about.file}`);
+draw();
