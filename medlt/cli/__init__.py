@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from medlt.cli import (
+    audit,
     bench,
     cache,
     compare,
@@ -16,10 +17,12 @@ from medlt.cli import (
     download,
     evaluate,
     export,
+    find,
     inspect,
     methods,
     predict,
     report,
+    review,
     runs,
     train,
 )
@@ -35,6 +38,9 @@ app.command()(export.export)
 app.command()(compare.compare)
 app.command()(bench.bench)
 app.command()(inspect.inspect)
+app.command()(audit.audit)
+app.command(cls=find.ManyExamples)(find.find)
+app.command()(review.review)
 app.command()(download.download)
 app.command()(cache.cache)
 app.command()(doctor.doctor)
