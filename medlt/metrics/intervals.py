@@ -11,7 +11,8 @@ import numpy as np
 from scipy.special import betaincinv, stdtrit
 
 _TAIL = 0.025
-_UNSEEN_DISAGREEMENTS = 3  # the rule of three: so many may hide behind none observed
+UNSEEN_DISAGREEMENTS = 2  # Bonett and Price's. With fewer, coverage falls under 93% when all go one way
+TINY_CLASS = 2  # groups: so few show no spread of their own
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,15 @@ def mean_over_classes(estimates: Sequence[Estimate], groups: np.ndarray) -> Esti
     mean = bounded(float(values.mean()), influence, len(known) / sqrt(np.mean(sizes**-2.0)), groups)
     low = mean.value - float(np.linalg.norm(values - lows)) / len(known)
     high = mean.value + float(np.linalg.norm(highs - values)) / len(known)
-    return replace(mean, low=max(min(mean.low, low), 0), high=min(max(mean.high, high), 1))
+    low, high = max(min(mean.low, low), 0), min(max(mean.high, high), 1)
+    return replace(mean, low=low, high=high, influence=mean_influence(known))
+
+
+def mean_influence(estimates: Sequence[Estimate]) -> np.ndarray:
+    """For a difference of means over classes, with each class's spread corrected for its size by n / (n − 1)."""
+    sizes = [max(each.assumed_size, 2) if each.groups > TINY_CLASS else inf for each in estimates]
+    corrected = (each.influence / sqrt(1 - 1 / size) for each, size in zip(estimates, sizes, strict=True))
+    return sum(corrected, np.zeros(1)) / len(estimates)
 
 
 def ratio(top: Estimate, bottom: Estimate) -> Estimate:
@@ -123,14 +132,19 @@ def ratio(top: Estimate, bottom: Estimate) -> Estimate:
     return Estimate(value, lower_limit(top, bottom), high, top.n + bottom.n, top.groups + bottom.groups)
 
 
-def paired_difference(first: Estimate, second: Estimate) -> Estimate:
-    """`second` minus `first`, for two figures between 0 and 1 on the same cases and groups."""
+def paired_difference(
+    first: Estimate, second: Estimate, unseen: float = UNSEEN_DISAGREEMENTS, limit: float = 1
+) -> Estimate:
+    """`second` minus `first`, for two figures between 0 and `limit` on the same cases and groups.
+
+    The variance allows for `unseen` more cases on which they differ by 1.
+    """
     if not (first.known and second.known):
         return Estimate()
     size = min(first.assumed_size, second.assumed_size)
-    variance = float(np.square(second.influence - first.influence).sum()) + _UNSEEN_DISAGREEMENTS / size**2
+    variance = float(np.square(second.influence - first.influence).sum()) + unseen / size**2
     value, margin = second.value - first.value, student(max(size, 2)) * sqrt(variance)
-    return Estimate(value, max(value - margin, -1), min(value + margin, 1), first.n, first.groups)
+    return Estimate(value, max(value - margin, -limit), min(value + margin, limit), first.n, first.groups)
 
 
 def student(size: float) -> float:

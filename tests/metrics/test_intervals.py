@@ -91,6 +91,6 @@ def test_a_paired_difference_agrees_with_the_paired_t_interval_in_large_samples(
 
 
 def test_a_few_disagreements_are_no_clear_difference():
-    assert paired_difference(share(20, 30), share(20, 30)).high > 0.1
+    assert paired_difference(share(20, 30), share(20, 30)).high > 1 - 0.07 ** (1 / 30)  # or 30 could well agree
     assert paired_difference(share(20, 30), share(24, 30)).low < 0  # McNemar's exact p is 0.125
     assert paired_difference(share(20, 30), share(28, 30)).low > 0
