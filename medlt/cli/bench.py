@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 import medlt
-from medlt.cli.options import DataFolder, Dataset, Device, Overrides, parse_overrides
+from medlt.cli.options import DataFolder, Dataset, Device, Overrides, TaskOption, parse_overrides
 
 
 def bench(
@@ -21,12 +21,16 @@ def bench(
     backbone: Annotated[str | None, Option(help="In place of the recipe's.")] = None,
     epochs: Annotated[int | None, Option(help="In place of the recipe's.")] = None,
     protocol: Annotated[str | None, Option(help="A long-tail protocol: clt, alt or glt.")] = None,
+    folds: Annotated[
+        int | None, Option(help="Pool this many folds. With --no-test they leave the test split out.")
+    ] = None,
+    task: TaskOption = None,
     device: Device = "auto",
     overrides: Overrides = None,
     no_test: Annotated[bool, Option("--no-test", help="Leave the test split unscored. Use it for all tuning.")] = False,
     out: Annotated[Path | None, Option(help="The grid's folder.", show_default="runs/bench-DATASET")] = None,
 ) -> None:
-    """Train several methods over several seeds on one split, and compare them with ce. Repeat it to resume."""
+    """Train several methods over several seeds on the same cases, and compare them with ce. Repeat it to resume."""
     settings = parse_overrides(overrides)
     medlt.bench(
         dataset,
@@ -38,6 +42,8 @@ def bench(
         backbone=backbone,
         epochs=epochs,
         protocol=protocol,
+        folds=folds,
+        task=task,
         device=device,
         settings=settings,
         no_test=no_test,

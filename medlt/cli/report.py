@@ -7,17 +7,17 @@ import typer
 
 from medlt.errors import MedltError
 
-Unit = Annotated[
-    str, typer.Option(metavar="image|group", help="Give figures per image, or pool each lesion's or patient's images.")
-]
+_UNITS = (
+    "Give figures per image; per lesion or patient, averaging its images (group); or by its worst image, such as the "
+    "worse eye (worst)."
+)
+_FORMATS = "html, xlsx, json, md, tex, docx, figures or checklist. Repeat it for several."
+Unit = Annotated[str, typer.Option(metavar="image|group|worst", help=_UNITS)]
 
 
 def report(
     run: Annotated[Path | None, typer.Argument(help="A run folder.", show_default="the latest under runs/")] = None,
-    formats: Annotated[
-        list[str] | None,
-        typer.Option("--format", help="html, xlsx, json, md or tex. Repeat it for several.", show_default="html"),
-    ] = None,
+    formats: Annotated[list[str] | None, typer.Option("--format", help=_FORMATS, show_default="html")] = None,
     sensitivity: Annotated[float, typer.Option(help="The target for operating points and conformal sets.")] = 0.95,
     prevalence: Annotated[
         list[str] | None,

@@ -7,7 +7,11 @@ import pandas as pd
 
 from medlt import console
 from medlt.errors import MedltError, listing
+from medlt.metrics.cases import Cases
+from medlt.metrics.intervals import Estimate
 from medlt.metrics.linking import linked_sets
+from medlt.metrics.paired import balanced_log_loss
+from medlt.recipe.card import Question
 from medlt.reporting.results import Results
 from medlt.reporting.wording import counted
 
@@ -23,12 +27,53 @@ def pair(runs: list[Results]) -> list[Results]:
     return [replace(results, cases=replace(results.cases, groups=groups)) for results in runs]
 
 
+def pair_per(runs: list[Results], unit: str) -> list[Results]:
+    """As `pair`, for a report's `--unit`. Each run is asked every run's questions, so a table needs no card."""
+    asked = {own.code: own for results in runs[::-1] for own in results.info.card.questions}
+    images = pair([_asking(results, tuple(asked.values())) for results in runs])
+    pooled = [results.per(unit) for results in images]
+    try:
+        return images if unit == "image" else pair(pooled)
+    except MedltError as error:
+        advice = "They agree on each image, but not on which label stands for a group: use --unit image."
+        raise MedltError(f"{error} {advice}") from None
+
+
+def _asking(results: Results, questions: tuple[Question, ...]) -> Results:
+    card = results.info.card.model_copy(update={"questions": questions})
+    return replace(results, info=results.info.model_copy(update={"card": card}))
+
+
+def in_order(results: Results, codes: list[str]) -> Cases:
+    """The cases, with their classes in the order of `codes`."""
+    cases, order = results.cases, pd.Index(results.codes).get_indexer(codes)
+    return replace(
+        cases,
+        truths=cases.truths[:, order],
+        calls=cases.calls[:, order],
+        own_calls=cases.own_calls[:, order],
+        probabilities=cases.probabilities[:, order],
+    )
+
+
+def log_loss(results: Results, codes: list[str]) -> Estimate:
+    """Unknown where the probabilities stand at no known prevalence: another tool's, or those pooled over images."""
+    prevalence = results.info.prevalences(results.cases.folds)
+    if prevalence is None or results.unit != "image":
+        return Estimate()
+    cases, order = in_order(results, codes), pd.Index(results.codes).get_indexer(codes)
+    losses = results.info.task.class_losses(cases.probabilities, cases.truths, prevalence[:, order])
+    return balanced_log_loss(losses, cases.groups)
+
+
 def _require_same_cases(first: Results, other: Results) -> None:
     def refuse(problem: str) -> MedltError:
         return MedltError(f"Cannot pair {first.run.path} with {other.run.path}: {problem}")
 
     if first.part != other.part:
         raise refuse(f"the first is scored on {first.part} cases and the second on {other.part} cases.")
+    if first.info.card.task != other.info.card.task:
+        raise refuse(f"the first is {first.info.card.task} and the second {other.info.card.task}.")
     if set(first.codes) != set(other.codes):
         raise refuse(f"expected the same classes, found {listing(first.codes)} against {listing(other.codes)}.")
     ours, theirs = set(first.cases.ids), set(other.cases.ids)
@@ -36,7 +81,8 @@ def _require_same_cases(first: Results, other: Results) -> None:
         raise refuse(
             f"their {first.part} cases differ, with {len(ours - theirs):,} only in the first and "
             f"{len(theirs - ours):,} only in the second (such as {listing(sorted(ours ^ theirs), 3)}). "
-            "Train both on the same data, with the same --split-seed, --folds and --protocol."
+            "Train both on the same data, with the same --split-seed, --folds, --hold-out and --protocol. Where labels "
+            "were changed, give the second --split-from with the first's folder."
         )
     truths = other.cases.truths[:, pd.Index(other.codes).get_indexer(first.codes)]
     differ = ~np.isclose(first.cases.truths, truths, equal_nan=True).all(axis=1)

@@ -8,8 +8,9 @@ import medlt
 from medlt import MedltError
 from medlt.cli import app
 from medlt.jobs import bench as grid
-from medlt.methods.registry import METHODS
+from medlt.methods.registry import METHODS, methods_for
 from medlt.run.folder import Run
+from tests.multi_label_data import make_multi_label_data
 from tests.support import TINY, tiny_flags
 
 SETTINGS = TINY | {"method_options.gamma": 1.0}
@@ -102,6 +103,9 @@ def test_other_data_is_refused(finished, class_folder, tmp_path, no_training):
         ({"methods": ["focal", next(name for name, m in METHODS.items() if m.why_no_ifl) + "+ifl"]}, "cannot be used"),
         ({"methods": " , "}, "found none"),
         ({"methods": "bpaco"}, "gamma"),
+        ({"methods": "focal,tde", "settings": {"method_options.heads": 7}}, "Cannot train tde.*a divisor"),
+        ({"methods": "focal,ride", "settings": {"trainable_blocks": 1}}, "Cannot train ride.*at least 2"),
+        ({"methods": "focal,asl"}, "single-label"),
         ({"seeds": 0}, "1 or more"),
         ({"settings": {"seed": 4}}, "--seeds"),
     ],
@@ -119,7 +123,7 @@ def test_a_folder_of_other_files_is_refused(class_folder, tmp_path, no_training)
 
 
 def test_all_with_ifl_adds_the_variants_that_exist():
-    names = grid._expand("all", ifl=True)
+    names = grid._expand("all", ifl=True, task="single-label")
     assert names[:2] == ["ce", "ce+ifl"]
     assert sorted(names) == sorted([*METHODS, "probe", *(f"{m.name}+ifl" for m in medlt.list_methods() if m.takes_ifl)])
 
@@ -130,3 +134,26 @@ def test_the_probe_has_a_row_of_its_own_and_never_stands_in_for_a_method(class_f
     kept = {path.parent.name: Run(path.parent).read_info().models[0].kept_probe for path in tmp_path.glob("*/run.json")}
     assert kept == {"ce-seed0": False, "probe": True}
     assert set(pd.read_csv(tmp_path / "bench.csv")["method"]) == {"ce", "probe"}
+
+
+@pytest.mark.slow
+def test_folds_for_tuning_pool_every_image_outside_the_test_split(finished, class_folder, tmp_path):
+    table = bench(class_folder, tmp_path, methods="focal", seeds=1, folds=2, no_test=True).table
+    parts = Run(finished / "ce-seed0").read_split().set_index("id")["split"]
+    for name in ("ce-seed0", "focal-seed0", "probe"):
+        scored = Run(tmp_path / name).read_predictions()
+        assert sorted(scored.query("split == 'test'")["id"]) == sorted(parts.index[parts != "test"])
+        assert set(parts[Run(tmp_path / name).read_split()["id"]]) == {"train", "val"}
+    assert set(table["split"]) == {"tuning"}
+    assert "pooled over 2 folds that leave the test split out" in (tmp_path / "bench.md").read_text("utf-8")
+
+
+@pytest.mark.slow
+def test_a_bare_table_of_findings_gets_the_methods_of_its_task_and_resumes(tmp_path):
+    table = make_multi_label_data(tmp_path / "data")
+    assert set(grid._expand("all", ifl=True, task="multi-label")) == {*methods_for("multi-label"), "probe"}
+    with pytest.raises(MedltError, match="multi-label, and the method 'ldam' is not"):
+        bench(table, tmp_path / "grid", methods="ldam")
+    first, again = (bench(table, tmp_path / "grid", methods="focal,asl", seeds=1).table for _ in range(2))
+    assert set(first["method"]) == {"ce", "focal", "asl", "probe"} and "mean_average_precision" in set(first["metric"])
+    pd.testing.assert_frame_equal(first, again)

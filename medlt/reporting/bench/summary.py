@@ -2,17 +2,20 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
-from medlt.metrics.intervals import Estimate, proportion
+from medlt.metrics.cases import Cases
+from medlt.metrics.intervals import Estimate
 from medlt.metrics.long_tail import classes_by_band
-from medlt.metrics.overall import balanced_accuracy
-from medlt.metrics.seeds import difference_over_seeds, spread
+from medlt.metrics.overall import mean_figure
+from medlt.metrics.paired import LOG_LOSS, Distance, difference
+from medlt.metrics.seeds import spread
 from medlt.reporting.cautions import about_the_model, warnings
-from medlt.reporting.pairing import pair
+from medlt.reporting.pairing import log_loss, pair
 from medlt.reporting.results import Results, read_results
 from medlt.reporting.wording import counted, plural
 from medlt.run.folder import Run
@@ -24,6 +27,46 @@ _OF_A_MODEL = {
     "kept_probe": "gave way to the linear probe, whose figures stand in its row",
 }
 Key = tuple[str, str, str]  # decision, class and metric; a figure that needs no decision or no class has "" there
+
+
+class Layout(NamedTuple):
+    """The table's columns, by their titles."""
+
+    compared: dict[str, Key]  # each with its difference from the baseline
+    beside: dict[str, Key]
+    per_class: list[tuple[str, str]]  # decision and metric, for the CSV file
+    legend: str
+
+
+_LOG_LOSS = {"Log loss": ("", "", LOG_LOSS)}
+_LAYOUTS = {  # by the figure that leads a report
+    "balanced_accuracy": Layout(
+        {
+            "BA, own decision": ("method_predicted", "", "balanced_accuracy"),
+            "BA, balanced rule": ("balanced", "", "balanced_accuracy"),
+            **_LOG_LOSS,
+        },
+        {
+            "Rare, own": ("method_predicted", "", "rare_sensitivity"),
+            "Rare, balanced": ("balanced", "", "rare_sensitivity"),
+            "Macro-AUROC": ("", "", "macro_auroc"),
+        },
+        [("method_predicted", "sensitivity"), ("balanced", "sensitivity"), ("", "auroc")],
+        "BA: balanced accuracy, in percent. Own: the method's decision as published. Balanced: the largest calibrated "
+        "probability over prevalence. Rare: mean sensitivity",
+    ),
+    "macro_auroc": Layout(
+        {"Macro-AUROC": ("", "", "macro_auroc"), "mAP": ("", "", "mean_average_precision"), **_LOG_LOSS},
+        {
+            "Macro-F1": ("balanced", "", "macro_f1"),
+            "Rare, AUROC": ("", "", "rare_auroc"),
+            "Rare, AP": ("", "", "rare_average_precision"),
+        },
+        [("balanced", "sensitivity"), ("balanced", "specificity"), ("", "auroc"), ("", "average_precision")],
+        "AP and mAP: average precision, and its mean over the findings. Macro-F1 is at the thresholds that were set on "
+        "validation cases. Rare: the mean",
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -45,8 +88,15 @@ class GridSummary:
     baseline: Results  # of the first seed
     seeds: int
     rare: list[int]
+    layout: Layout
     methods: dict[str, dict[Key, OverSeeds]]
     warnings: list[str]
+
+    @property
+    def part(self) -> str:
+        """Folds that leave the test split out are for tuning, whatever their runs call the cases that they score."""
+        recipe = self.baseline.recipe
+        return "tuning" if recipe and recipe.split.keep_test and self.baseline.folds > 1 else self.baseline.part
 
     @property
     def caption(self) -> str:
@@ -54,11 +104,14 @@ class GridSummary:
         assert recipe is not None
         protocol = f", {results.protocol} protocol" if results.protocol else ""
         setup = f"{recipe.backbone}, {counted(recipe.epochs, 'epoch')}, {counted(self.seeds, 'seed')}"
-        return f"{results.title}{protocol}: {results.size}. Recipe {recipe.name} ({setup})."
+        size = results.size.replace(f" {results.part} ", f" {self.part} ")
+        size += f", pooled over {results.folds} folds" if results.folds > 1 else ""
+        size += " that leave the test split out" if self.part == "tuning" else ""
+        return f"{results.title}{protocol}: {size}. Recipe {recipe.name} ({setup})."
 
     @property
     def interval_note(self) -> str:
-        cases = f"The paired 95% intervals cover the choice of {self.baseline.part} {plural(self.baseline.group_noun)}"
+        cases = f"The paired 95% intervals cover the choice of {self.part} {plural(self.baseline.group_noun)}"
         if self.seeds == 1:
             return f"{cases}, but neither the training seed nor the choice of training images."
         return f"{cases} and of training seeds, but not of training images."
@@ -72,17 +125,23 @@ def summarise(runs: Mapping[str, Sequence[Run]]) -> GridSummary:
     tested = np.flatnonzero(baseline.class_images)  # the rarest classes may have been only trained on
     *_, rarest = classes_by_band(baseline.training_counts[tested]).values()
     rare = tested[rarest].tolist()
-    figures = {name: [_figures(each, rare) for each in own] for name, own in results.items()}
+    layout = _LAYOUTS[baseline.headline[0]]
+    figures = {name: [_figures(each, layout, rare) for each in own] for name, own in results.items()}
+    cases = {name: [_balanced(each) for each in own] for name, own in results.items()}
+    classes = {code: [index] for index, code in enumerate(baseline.codes)}
 
     methods: dict[str, dict[Key, OverSeeds]] = {name: {} for name in runs}
     for name, by_seed in figures.items():
+        distances = [Distance.between(*two) for two in zip(cases[BASELINE], cases[name], strict=True)]
         for key in by_seed[0]:
+            _, code, metric = key
             theirs, ours = ([seed[key] for seed in side] for side in (figures[BASELINE], by_seed))
-            difference = Estimate() if name == BASELINE else difference_over_seeds(theirs, ours)
-            methods[name][key] = OverSeeds([estimate.value for estimate in ours], difference)
+            about = rare if metric.startswith("rare_") else classes.get(code)
+            change = Estimate() if name == BASELINE else difference(metric, theirs, ours, distances, about)
+            methods[name][key] = OverSeeds([estimate.value for estimate in ours], change)
         seconds = [each.info.timings.get("training", 0) for each in results[name]]
         methods[name]["", "", "training_seconds"] = OverSeeds(seconds, Estimate())
-    return GridSummary(baseline, len(runs[BASELINE]), rare, methods, list(_warnings(results)))
+    return GridSummary(baseline, len(runs[BASELINE]), rare, layout, methods, list(_warnings(results)))
 
 
 def _warnings(results: dict[str, list[Results]]) -> Iterator[str]:
@@ -93,16 +152,22 @@ def _warnings(results: dict[str, list[Results]]) -> Iterator[str]:
             yield f"Warning: {name} {_OF_A_MODEL[kind]}, with {seeds} of {counted(len(own), 'seed')}."
 
 
-def _figures(results: Results, rare: list[int]) -> dict[Key, Estimate]:
-    cases, codes = results.cases, results.codes
-    decisions = {"method_predicted": cases.own_calls, "balanced": results.decide(cases, "balanced")}
+def _balanced(results: Results) -> Cases:
+    return replace(results.cases, calls=results.decide(results.cases, "balanced"))
+
+
+def _figures(results: Results, layout: Layout, rare: list[int]) -> dict[Key, Estimate]:
+    cases = results.cases
+    scores = dict.fromkeys(["", "balanced"], results.score(_balanced(results)))
+    scores["method_predicted"] = results.score(replace(cases, calls=cases.own_calls))
     figures: dict[Key, Estimate] = {}
-    for decision, calls in decisions.items():
-        found = [proportion(own, cases.groups, truth == 1) for own, truth in zip(calls.T, cases.truths.T, strict=True)]
-        figures[decision, "", "balanced_accuracy"] = balanced_accuracy(found, cases.groups)
-        figures[decision, "", "rare_sensitivity"] = balanced_accuracy([found[index] for index in rare], cases.groups)
-        figures |= {(decision, code, "sensitivity"): own for code, own in zip(codes, found, strict=True)}
-    figures["", "", "macro_auroc"] = results.scores.overall["macro_auroc"]
-    return figures | {
-        ("", code, "auroc"): own["auroc"] for code, own in zip(codes, results.scores.classes, strict=True)
-    }
+    for key in [*layout.compared.values(), *layout.beside.values()]:
+        own, metric = scores[key[0]], key[2]
+        if metric.startswith("rare_"):
+            figures[key] = mean_figure([own.classes[i] for i in rare], metric.removeprefix("rare_"), cases.groups)
+        else:
+            figures[key] = log_loss(results, results.codes) if metric == LOG_LOSS else own.overall[metric]
+    for decision, metric in layout.per_class:
+        by_code = zip(results.codes, scores[decision].classes, strict=True)
+        figures |= {(decision, code, metric): own[metric] for code, own in by_code}
+    return figures

@@ -15,9 +15,7 @@ from medlt.reporting.bench.summary import BASELINE, GridSummary, Key, OverSeeds
 from medlt.reporting.blocks import Table
 from medlt.reporting.formats.markdown import captioned_table
 from medlt.reporting.formats.terminal import fits, paragraph, show_table
-from medlt.reporting.wording import NOT_COMPUTABLE, inline, signed, verdict
-
-_DECISIONS = {"method_predicted": "own decision", "balanced": "balanced rule"}
+from medlt.reporting.wording import NOT_COMPUTABLE, PERCENTAGES, inline, signed, verdict
 
 
 @dataclass(frozen=True)
@@ -57,7 +55,7 @@ def _records(summary: GridSummary) -> pd.DataFrame:
             **{"difference_low": own.difference.low, "difference_high": own.difference.high},
             "verdict": verdict(own.difference) if own.difference.known else "",
             "rare_classes": "" if code and summary.baseline.too_many_to_list else rare,
-            **{"split": summary.baseline.part, "synthetic": summary.baseline.info.card.synthetic},
+            **{"split": summary.part, "synthetic": summary.baseline.info.card.synthetic},
         }
         for name, figures in summary.methods.items()
         for (decision, code, metric), own in figures.items()
@@ -67,24 +65,17 @@ def _records(summary: GridSummary) -> pd.DataFrame:
 def _blocks(summary: GridSummary) -> list[list[list[str]]]:
     """The table in parts that a narrow terminal can hold. Each has a header, and the method in its first column."""
 
-    def column(title: str, key: Key, scale: int = 100, decimals: int = 1) -> list[str]:
-        return [title, *(_mean_and_spread(figures[key], scale, decimals) for figures in summary.methods.values())]
+    def column(title: str, key: Key) -> list[str]:
+        return [title, *(_mean_and_spread(figures[key], key[2]) for figures in summary.methods.values())]
 
     blocks = []
-    for decision, title in _DECISIONS.items():
-        key = decision, "", "balanced_accuracy"
+    for title, key in summary.layout.compared.items():
         changes = [figures[key].difference for figures in summary.methods.values()]
         cells = [f"{inline(signed(key[2], change))} {verdict(change)}" if change.known else "" for change in changes]
-        blocks.append([column(f"BA, {title}", key), [f"Against {BASELINE}", *cells]])
+        blocks.append([column(title, key), [f"Against {BASELINE}", *cells]])
     seconds = [figures["", "", "training_seconds"].mean for figures in summary.methods.values()]
-    blocks.append(
-        [
-            column("Rare, own", ("method_predicted", "", "rare_sensitivity")),
-            column("Rare, balanced", ("balanced", "", "rare_sensitivity")),
-            column("Macro-AUROC", ("", "", "macro_auroc"), scale=1, decimals=3),
-            ["Time", *(str(timedelta(seconds=round(each))) for each in seconds)],
-        ]
-    )
+    times = ["Time", *(str(timedelta(seconds=round(each))) for each in seconds)]
+    blocks.append([*(column(title, key) for title, key in summary.layout.beside.items()), times])
     return [[list(row) for row in zip(["Method", *summary.methods], *columns, strict=True)] for columns in blocks]
 
 
@@ -92,7 +83,8 @@ def _joined(blocks: list[list[list[str]]]) -> list[list[str]]:
     return [[parts[0][0], *(cell for part in parts for cell in part[1:])] for parts in zip(*blocks, strict=True)]
 
 
-def _mean_and_spread(figure: OverSeeds, scale: int, decimals: int) -> str:
+def _mean_and_spread(figure: OverSeeds, metric: str) -> str:
+    scale, decimals = (100, 1) if metric.removeprefix("rare_") in PERCENTAGES else (1, 3)
     numbers = [f"{scale * number:.{decimals}f}" for number in (figure.mean, figure.spread) if not isnan(number)]
     return " ± ".join(numbers) or NOT_COMPUTABLE
 
@@ -101,9 +93,9 @@ def _notes(summary: GridSummary) -> list[str]:
     rare = listing(summary.baseline.names[index] for index in summary.rare)
     spread = "Mean ± standard deviation over seeds. " if summary.seeds > 1 else ""
     return [
-        f"{spread}BA: balanced accuracy, in percent. Own: the method's decision as published. Balanced: the largest "
-        "calibrated probability over prevalence. Rare: mean sensitivity in the rarest third of the tested classes "
-        f"({rare}). Time: one run's epochs.",
-        f"Against {BASELINE}: the difference under the same decision, in points. {summary.interval_note} 'No clear "
-        "difference' does not show that two methods are equal, and among many rows one can differ by chance.",
+        f"{spread}{summary.layout.legend} in the rarest third of the tested classes ({rare}). Log loss: with every "
+        "class weighted alike; lower is better, and it shows small gains soonest. Time: one run's epochs.",
+        f"Against {BASELINE}: the difference under the same decision, in points for percentages. "
+        f"{summary.interval_note} 'No clear difference' does not show that two methods are equal, and among many rows "
+        "one can differ by chance.",
     ]

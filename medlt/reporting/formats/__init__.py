@@ -1,6 +1,7 @@
 """One file for each way to render a report.
 
-One that writes a file has `render(document)`, its `NAMES` with the extension first, and its `POSITION` among them.
+One that writes files has `render(document)`, its `NAMES` with the extension first, and its `POSITION` among them.
+`render` gives the content of `report.EXTENSION`, or that of several files by their paths in the report's folder.
 """
 
 from collections.abc import Iterable

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterable
 from html import escape
 
-from medlt.reporting.blocks import Heading, Table, plain
+from medlt.reporting.blocks import Heading, Paragraph, Table, plain
 from medlt.reporting.document import Document
+from medlt.reporting.manuscript import Manuscript
 
 NAMES, POSITION = ("md", "markdown"), 4
 
@@ -14,11 +15,21 @@ def render(document: Document) -> bytes:
     top, table, overall, notes = document.abstract()
     parts = [captioned_table(top, table, ["; ".join(map(" ".join, overall.rows)) + ".", *notes]).rstrip()]
     for section, blocks in document.text.items():
-        parts.append(f"## {section.title or 'Summary'}")
-        for block in blocks:
-            level = "### " if isinstance(block, Heading) else ""
-            parts.append(_table(block) if isinstance(block, Table) else level + _text(block.text))
+        parts += [f"## {section.title or 'Summary'}", *map(_block, blocks)]
     return ("\n\n".join(parts) + "\n").encode()
+
+
+def to_markdown(manuscript: Manuscript) -> bytes:
+    """Without the figures."""
+    parts = (_block(part) for part in manuscript.parts if isinstance(part, Heading | Paragraph | Table))
+    return ("\n\n".join([f"# {_text(manuscript.title)}", *parts]) + "\n").encode()
+
+
+def _block(block: Heading | Paragraph | Table) -> str:
+    if isinstance(block, Table):
+        return _table(block)
+    level = "" if isinstance(block, Paragraph) else "## " if block.look == "section" else "### "
+    return level + _text(block.text)
 
 
 def captioned_table(top: Iterable[str], table: Table, notes: Iterable[str]) -> str:

@@ -4,9 +4,10 @@ import pytest
 from PIL import Image
 from sklearn import metrics
 
+import medlt
 from medlt.reporting.bench.summary import summarise
 from medlt.reporting.bench.table import show_grid, write_grid
-from tests.reporting.synthetic_runs import HOSTILE, make_run
+from tests.reporting.synthetic_runs import HOSTILE, make_findings_run, make_run
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +57,22 @@ def test_the_table_gives_verdicts_names_the_rare_classes_and_keeps_text_as_text(
     markdown = files[1].read_text("utf-8")
     for text in (capsys.readouterr().out, markdown):
         alike, better = ("".join(line for line in text.splitlines() if name in line) for name in ("alike", "better"))
-        assert alike.count("no clear difference") == 2 and better.count("higher") == 2
+        assert alike.count("no clear difference") >= 2 and better.count("higher") == 2
+        assert better.count(") lower") == 1  # its log loss
         assert "(Dermatofibroma)" in text
     assert "<script>" not in markdown
     assert Image.open(files[2]).format == "PNG"
+
+
+def test_findings_are_judged_by_their_ranking_on_pooled_folds(tmp_path):
+    skills = {"ce": 0.7, "asl": 2.0}
+    runs = {
+        name: [make_findings_run(tmp_path / name, patients=300, folds=2, skill=own)] for name, own in skills.items()
+    }
+    written = write_grid(summarise(runs), tmp_path)
+    row = written.table.query("method == 'asl' and `class` == 'overall'").set_index("metric")
+    reported = medlt.report(runs["asl"][0].path, formats=[]).metrics.query("`class` == 'overall'").set_index("metric")
+    for metric in ("macro_auroc", "mean_average_precision", "macro_f1"):
+        assert row["mean"][metric] == pytest.approx(reported["value"][metric])
+    assert row["verdict"][["macro_auroc", "balanced_log_loss"]].tolist() == ["higher", "lower"]
+    assert "pooled over 2 folds" in written.files[1].read_text("utf-8")

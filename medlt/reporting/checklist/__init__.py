@@ -1,0 +1,43 @@
+"""TRIPOD+AI and CLAIM, with each item answered from the run or marked as the authors' to answer."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from medlt.files import read_yaml
+from medlt.reporting.blocks import Heading, Paragraph, Table, marked, note
+from medlt.reporting.cautions import warning_lines
+from medlt.reporting.checklist.facts import Facts
+from medlt.reporting.document import Document
+from medlt.reporting.manuscript import Manuscript
+
+GUIDELINES = ("tripod_ai", "claim_2024")
+_INTRODUCTION = (
+    "Each answer states what this run records, and names tables and figures as report.docx numbers them. Gaps in "
+    "square brackets are for the authors: a run cannot know them. The last column is for the page of your paper."
+)
+
+
+def checklists(document: Document) -> Manuscript:
+    results, facts = document.results, Facts(document)
+    manuscript = Manuscript(f"Reporting checklists. {results.title}: {results.method}")
+    manuscript.parts += [Paragraph(line, look="warning") for line in warning_lines(results)]
+    manuscript.parts.append(Paragraph(_INTRODUCTION))
+    for name in GUIDELINES:
+        guideline, rows = read_yaml(Path(__file__).with_name(f"{name}.yaml")), []
+        for section, items in guideline["sections"].items():
+            rows += [[section], *([number, item["text"], _answer(item, facts), ""] for number, item in items.items())]
+        table = Table(["Item", "What to report", "Answer", "Page"], rows, text_columns=4, look="ruled")
+        manuscript.parts += [Heading(guideline["title"], look="section"), note(guideline["source"]), table]
+    return manuscript
+
+
+def _answer(item: Mapping[str, Any], facts: Facts) -> str:
+    if item.get("only") == "development" and not facts.developed_here:
+        return marked("mark", "[Authors: this run developed no model. Answer from the run or the study that did.]")
+    found = [getattr(facts, name) for name in item.get("facts", ())]
+    known = " ".join(filter(None, found))
+    left = item.get("authors") or ("complete this" if None in found else "")
+    if not known:
+        return marked("mark", "[Authors to answer.]")
+    return f"{known} {marked('mark', f'[Authors: {left}.]')}" if left else known
