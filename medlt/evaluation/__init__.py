@@ -1,1 +1,1 @@
-"""A run that scores a trained model on other data, or another tool's probabilities."""
+"""Runs that train nothing: a model evaluated or calibrated on other data, or another tool's probabilities."""

@@ -7,7 +7,6 @@ import pandas as pd
 from medlt.data.preparation import Prepared
 from medlt.data.sources.groups import group_key
 from medlt.data.sources.walking import without_suffix
-from medlt.recipe.card import Card
 from medlt.run.findings import Finding
 from medlt.run.schema import RunInfo
 
@@ -15,9 +14,9 @@ _STILL_TRUE = ("split_leak", "conflicting_labels")  # of the source run: they to
 _EXCESS_NOVELTY_TO_WARN = 0.1  # share of the images
 
 
-def seen_before(trained: RunInfo, digests: pd.DataFrame, used: pd.DataFrame, prepared: Prepared) -> Iterator[Finding]:
+def seen_before(trained: RunInfo, used: pd.DataFrame, prepared: Prepared) -> Iterator[Finding]:
     rows = prepared.manifest.rows
-    same_pixels = pd.Series(prepared.digests).isin(digests["digest"][digests["id"].isin(used["id"])])
+    same_pixels = pd.Series(prepared.digests).isin(used["digest"])
     if same_pixels.any():
         yield Finding(
             kind="seen_images",
@@ -66,8 +65,8 @@ def unlike_training(ids: pd.Series, images: int, expected: float) -> Iterator[Fi
         )
 
 
-def inherited(trained: RunInfo, external: Card) -> Iterator[Finding]:
-    if trained.card.synthetic and not external.synthetic:
+def inherited(trained: RunInfo) -> Iterator[Finding]:
+    if trained.card.synthetic:
         message = "The model was trained on synthetic images. The results say nothing about real patients."
         yield Finding(kind="synthetic", level="warning", message=message)
     for finding in trained.findings:

@@ -1,7 +1,8 @@
-"""What evaluating a model and evaluating a table have in common."""
+"""What every run has in common that trains nothing."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from medlt.recipe.values import merge_values
 from medlt.run.findings import Finding
 from medlt.run.folder import RUNS_FOLDER, Run
 from medlt.run.schema import RunInfo
+from medlt.tasks.registry import task_for
 
 
 def data_settings(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> DataSettings:
@@ -24,8 +26,8 @@ def data_settings(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> Data
 
 def gaps(card: Card, labels: Iterable[str], has_groups: bool) -> Iterator[Finding]:
     """What the scored data lacks."""
-    present = set(labels)
-    if absent := [code for code in card.codes if code not in present]:
+    truths = task_for(card).truths(labels)
+    if absent := list(compress(card.codes, (truths == 0).any(0) & ~(truths == 1).any(0))):
         message = (
             f"The scored data holds no case of {listing(absent)}. Their sensitivity cannot be measured, "
             "and naming one of them counts as a mistake."
@@ -39,6 +41,16 @@ def gaps(card: Card, labels: Iterable[str], has_groups: bool) -> Iterator[Findin
             "too narrow; and patients that the model was trained on cannot be recognised.",
             advice="Add a column with each image's patient.",
         )
+
+
+def empty_target(out: str | Path | None) -> Run | None:
+    """Refuse a folder that is in use before any work is done. What an interrupted attempt left may be replaced."""
+    target = None if out is None else Run(Path(out))
+    if target and target.exists():
+        raise MedltError(f"{target.path} already holds a run. Choose another --out.")
+    if target:
+        target.require_empty(restarting=True)
+    return target
 
 
 @contextmanager

@@ -25,8 +25,8 @@ def class_columns(columns: Iterable[str], spellings: Iterable[str]) -> dict[str,
     return named if len(named) >= len(bare) or any(spelling_key(name) in known for name in named.values()) else bare
 
 
-def read_probabilities(cells: pd.DataFrame, path: Path) -> np.ndarray:
-    """Fractions, as given and never rescaled. A lone column is one of two classes, and the other's comes second."""
+def read_probabilities(cells: pd.DataFrame, path: Path, exclusive: bool) -> np.ndarray:
+    """Fractions, as given and never rescaled. A lone `exclusive` column is one of two classes, and comes first."""
     texts = pd.unique(cells.to_numpy().ravel())
     numbers = {text: found for text in texts if (found := _NUMBER.fullmatch(text))}
     _refuse_cells(cells, ~cells.isin(set(numbers)).to_numpy(), path, "a number")
@@ -40,9 +40,11 @@ def read_probabilities(cells: pd.DataFrame, path: Path) -> np.ndarray:
         return cells.map(lambda text: float(exact[text])).to_numpy(float), decimals
 
     values, decimals = as_fractions(all(_IN_PERCENT.search(column) for column in cells))
-    if cells.shape[1] > 1 and abs(np.median(values.sum(1)) / 100 - 1) <= _MOST_SLACK:
+    if exclusive and cells.shape[1] > 1 and abs(np.median(values.sum(1)) / 100 - 1) <= _MOST_SLACK:
         values, decimals = as_fractions(True)
     _refuse_cells(cells, (values < 0) | (values > 1), path, "a probability from 0 to 1, or from 0% to 100%,")
+    if not exclusive:
+        return values
     if cells.shape[1] == 1:
         return np.column_stack([values, 1 - values])
 
@@ -52,7 +54,8 @@ def read_probabilities(cells: pd.DataFrame, path: Path) -> np.ndarray:
         raise MedltError(
             f"{path}, line {cells.index[wrong][0]}: expected {listing(cells.columns, 20)} to sum to 1, found "
             f"{values[wrong][0].sum():.6g}. Rows like this: {wrong.sum():,}. Give every class a column of "
-            "probabilities, not of logits or separate scores."
+            "probabilities, not of logits or separate scores. If an image can have several findings, add --task "
+            "multi-label"
         )
     return values
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from medlt.data.checks import dataset as checks
@@ -11,7 +12,6 @@ from medlt.data.manifest import Reading
 from medlt.data.sources.assembly import assemble
 from medlt.data.sources.columns import choose_columns, group_noun, header_score, usual_names
 from medlt.data.sources.draft import Draft
-from medlt.data.sources.labels import match_labels, one_spelling, spelling_key
 from medlt.data.sources.loading import load_card
 from medlt.data.sources.locating import refuse_rounded_ids
 from medlt.data.sources.metadata import add_metadata
@@ -20,19 +20,25 @@ from medlt.data.sources.tables import name_key, read_table, whole_number
 from medlt.errors import MedltError, listing
 from medlt.evaluation.new_run import data_settings, gaps, new_run
 from medlt.evaluation.probability_columns import class_columns, read_probabilities
-from medlt.recipe.card import Card, Disease
+from medlt.evaluation.table_labels import EXPECTED, read_calls, read_labels
+from medlt.recipe.card import Card
 from medlt.recipe.data_settings import DataSettings
 from medlt.run.findings import Finding, FlowStep
 from medlt.run.folder import Run
+from medlt.run.provenance import READER, SOURCE_LABEL
 from medlt.run.schema import RunInfo
 from medlt.tasks.registry import task_for
 
-_EXPECTED = (
-    "a header with a label column and a probability column for each class, as in: label,p_MEL,p_NV. "
-    "The setting data.label_column names the labels' column"
-)
 _TRUTH = {"ytrue", "true", "truth", "truelabel", "trueclass", "actual", "groundtruth", "reference"}
-_FOR_IMAGES = {"second_table", "skip_labels", "exact_labels", "joined_labels", "rare_classes"}
+_FOR_IMAGES = {
+    "second_table",
+    "skip_labels",
+    "exact_labels",
+    "joined_labels",
+    "rare_classes",
+    "corrections",
+    "finding_columns",
+}
 _OWN_COLUMNS = {
     "predicted": {"predicted", "prediction", "pred", "ypred", "predictedlabel", "predictedclass"},
     "method_predicted": {"methodpredicted"},
@@ -49,13 +55,13 @@ def evaluate_table(path: Path, dataset: str | Path | None, overrides: Mapping[st
         raise MedltError(f"After a table, expected a data card or a dataset's name for the classes, found {dataset}.")
     table, columns = _read(path, settings)
     table, columns, card = _with_its_run(path, table, columns, card)
-    if not table[columns["label"]].all():
-        lines = table.index[table[columns["label"]] == ""]
-        raise MedltError(f"{path}: expected a label on every row, found none on line {listing(lines)}.")
-    card, classes = _classes(table, columns, card, path)
-
     own = {role: columns.pop(role) for role in _OWN_COLUMNS if role in columns}
-    draft = _draft(table.drop(columns=[*own.values(), *classes]), columns, card, settings, path)
+    others = [*own.values(), *(column for role, column in columns.items() if role != "label")]
+    card, labels, classes, spent, remarks = read_labels(
+        table.drop(columns=others), columns.get("label"), card, settings, path
+    )
+    card = card.model_copy(update={"reader": None})
+    draft = _draft(table.drop(columns=[*own.values(), *spent]), labels, columns, settings, path)
     keys = _keys(draft.rows, table[own["fold"]] if "fold" in own else None, path)
     draft.rows = draft.rows.drop_duplicates("id")
     manifest = assemble(draft, card, path.parent, settings)
@@ -63,16 +69,17 @@ def evaluate_table(path: Path, dataset: str | Path | None, overrides: Mapping[st
     split = split.filter(["id", "label", "group", "split", "fold", *manifest.metadata])
 
     scored = keys[keys["split"] != "train"]
-    predictions = _predictions(table.loc[scored.index], scored, own, classes, card, path)
+    predictions, thresholds = _predictions(table.loc[scored.index], scored, own, classes, card, path)
     reported = scored["label"][scored["split"] == ("test" if (scored["split"] == "test").any() else "val")]
     findings = [
         *checks.synthetic_data(manifest),
         *(checks.fold_leaks(split, manifest.card.group_noun) if "fold" in keys else checks.split_leaks(manifest)),
+        *remarks,
         *gaps(card, reported, manifest.has_groups),
         *(finding for finding in manifest.findings if finding.kind != "absent_classes"),
         *checks.what_was_taken(manifest),
         _note("probability_columns", f"The probabilities are the columns {listing(classes, 20)}."),
-        _note("decision_rule", _decision_rule(own.get("predicted"))),
+        _decision_rule(card, own.get("predicted"), bool(thresholds)),
     ]
     if "image" not in columns:
         findings.append(_note("no_ids", "The table has no image ids, so its rows are numbered."))
@@ -83,6 +90,7 @@ def evaluate_table(path: Path, dataset: str | Path | None, overrides: Mapping[st
         has_groups=manifest.has_groups,
         dataset=str(path.absolute()),
         findings=findings,
+        table_thresholds=thresholds,
         flow=[FlowStep(step="Rows in the table", images=len(table)), FlowStep(step="Rows scored", images=len(scored))],
     )
     with new_run(target, info) as run:
@@ -95,13 +103,23 @@ def _note(kind: str, message: str) -> Finding:
     return Finding(kind=kind, level="note", message=message)
 
 
-def _decision_rule(column: str | None) -> str:
+def _decision_rule(card: Card, column: str | None, has_thresholds: bool) -> Finding:
     if column:
-        return (
-            f"The predicted class is taken from the table's column '{column}'. Where a group's images are pooled, it "
-            "is the class with the largest mean probability."
+        message = f"The answer is taken from the table's column '{column}'."
+    elif has_thresholds:
+        message = "Each finding's threshold was set on the validation rows, to call it there as often as it occurs."
+    elif task_for(card).exclusive:
+        message = "The predicted class is the one with the largest probability, or the first of several that tie."
+    else:
+        return Finding(
+            kind="decision_rule",
+            level="warning",
+            message="A finding is called from a probability of 50%, since there are no validation rows to set its "
+            "threshold on. That can call a rare finding far too often, or never. AUROC and average precision do not "
+            "depend on it.",
+            advice="Mark some patients 'val' in a column 'split', or give the model's answers in a column 'predicted'.",
         )
-    return "The predicted class is the one with the largest probability, or the first of several that tie."
+    return _note("decision_rule", message)
 
 
 def _read(path: Path, settings: DataSettings) -> tuple[pd.DataFrame, dict[str, str]]:
@@ -110,10 +128,13 @@ def _read(path: Path, settings: DataSettings) -> tuple[pd.DataFrame, dict[str, s
 
     def score(cells: list[str]) -> int:
         keys = {name_key(cell) for cell in cells if cell}
-        is_header = len(keys) > 1 and keys & label_names
-        return 1 + header_score(cells, named) + len(class_columns(cells, [])) if is_header else 0
+        classes = len(class_columns(cells, []))
+        is_header = len(keys) > 1 and (
+            keys & label_names or (classes and 2 * classes <= len(keys))
+        )  # or truths for each
+        return 1 + header_score(cells, named) + classes if is_header else 0
 
-    table = read_table(path, settings, is_header=score, expected=_EXPECTED)
+    table = read_table(path, settings, is_header=score, expected=EXPECTED)
     found = {}
     for role, names in (_OWN_COLUMNS | ({} if named["label"] else {"label": _TRUTH})).items():
         if len(matches := [column for column in table if name_key(column) in names]) > 1:
@@ -134,43 +155,16 @@ def _with_its_run(
     info, known = run.read_info(), run.read_split().drop_duplicates("id").set_index("id")
     if not table["id"].isin(known.index).all():
         return table, columns, card
-    extra = [name for name in known if name not in table and (name != "group" or info.has_groups)]
+    unwanted = {*table, READER, SOURCE_LABEL, *(() if info.has_groups else ["group"])}
+    extra = [name for name in known if name not in unwanted]
     columns = columns | {"group": "group"} if info.has_groups else columns
     return table.join(known[extra], on="id"), columns, card or info.card
 
 
-def _classes(
-    table: pd.DataFrame, columns: dict[str, str], card: Card | None, path: Path
-) -> tuple[Card, dict[str, str]]:
-    """The card, and the code of each probability column. Without a card, the classes are in the columns' order."""
-    labels = sorted(set(one_spelling(table[columns["label"]])))
-    spellings = [text for d in card.classes for text in (d.code, d.name, *d.aliases)] if card else []
-    names = class_columns([column for column in table if column not in columns.values()], [*labels, *spellings])
-    if not names:
-        raise MedltError(f"{path}: found the columns {listing(map(repr, table), 30)}. Expected {_EXPECTED}.")
-    if card is None:
-        as_labelled = {spelling_key(label): label for label in labels}
-        codes = {spelling_key(name): as_labelled.get(spelling_key(name), whole_number(name)) for name in names.values()}
-        if len(names) == 1:
-            codes = as_labelled | codes
-        card = Card(name=path.stem, classes=tuple(Disease(code=code, name=code) for code in codes.values()))
-    try:
-        classes = dict(zip(names, match_labels(pd.Series(list(names.values())), card, path.parent), strict=True))
-    except MedltError:
-        raise MedltError(
-            f"{path}: expected a column for each of {listing(card.codes)}, found {listing(names)}."
-        ) from None
-    is_lone_of_two = len(classes) == 1 and len(card.codes) == 2
-    if not is_lone_of_two and (sorted(classes.values()) != sorted(card.codes) or len(classes) < 2):
-        raise MedltError(
-            f"{path}: expected one probability column for each of two or more classes ({listing(card.codes, 20)}), "
-            f"found {listing(classes, 20)}."
-        )
-    return card, classes
-
-
-def _draft(table: pd.DataFrame, columns: dict[str, str], card: Card, settings: DataSettings, path: Path) -> Draft:
-    rows = pd.DataFrame({"label": match_labels(table[columns["label"]], card, path)})
+def _draft(
+    table: pd.DataFrame, labels: pd.Series, columns: dict[str, str], settings: DataSettings, path: Path
+) -> Draft:
+    rows = pd.DataFrame({"label": labels})
     rows["id"] = table[columns["image"]] if "image" in columns else [f"row {n:07}" for n in range(1, len(table) + 1)]
     if "group" in columns:
         rows["group"] = table[columns["group"]]
@@ -205,12 +199,20 @@ def _keys(rows: pd.DataFrame, folds: pd.Series | None, path: Path) -> pd.DataFra
 
 def _predictions(
     table: pd.DataFrame, keys: pd.DataFrame, own: dict[str, str], classes: dict[str, str], card: Card, path: Path
-) -> pd.DataFrame:
-    order = [*classes.values(), *(code for code in card.codes if code not in classes.values())]
-    probabilities = pd.DataFrame(read_probabilities(table[list(classes)], path), keys.index, order)[card.codes]
-    task = task_for(card)
-    predicted = pd.Series(task.cells(task.own_calls(probabilities.to_numpy())), keys.index)
-    rows = keys[["id", "split", "label"]].copy()
+) -> tuple[pd.DataFrame, dict[int, list[float]]]:
+    """With each fold's thresholds, where the task has them and the table leaves the answers open."""
+    task, order = task_for(card), [*classes.values(), *(code for code in card.codes if code not in classes.values())]
+    values = pd.DataFrame(read_probabilities(table[list(classes)], path, task.exclusive), columns=order)[
+        card.codes
+    ].to_numpy()
+    folds = keys["fold"].to_numpy(int) if "fold" in keys else np.zeros(len(keys), int)
+    truths, thresholds = task.truths(keys["label"]), {}
+    for fold in () if "predicted" in own else np.unique(folds).tolist():
+        if (rows := (folds == fold) & (keys["split"] == "val").to_numpy()).any():
+            thresholds[fold] = task.choose_thresholds(values[rows], truths[rows])
+    chosen = {fold: found for fold, found in thresholds.items() if found and len(thresholds) == len(set(folds))}
+    calls = task.decide(values, [chosen.get(fold, []) for fold in folds], "balanced" if chosen else "accuracy")
+    predicted, answers = task.cells(calls), {}
     for role in ("predicted", "method_predicted"):
-        rows[role] = predicted = match_labels(table[own[role]], card, path) if role in own else predicted
-    return rows.join(probabilities.set_axis(task.probability_columns, axis="columns")).join(keys.filter(["fold"]))
+        answers[role] = predicted = read_calls(table[own[role]], card, path).to_numpy() if role in own else predicted
+    return task.prediction_rows(keys, answers["predicted"], answers["method_predicted"], values), chosen

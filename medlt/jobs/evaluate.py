@@ -6,6 +6,7 @@ from typing import Any
 
 from medlt import console
 from medlt.errors import MedltError
+from medlt.evaluation.new_run import empty_target
 from medlt.evaluation.score_table import evaluate_table
 from medlt.reporting.formats.terminal import show_summary
 from medlt.run.folder import Run
@@ -18,6 +19,7 @@ def evaluate(
     data: str | Path | None = None,
     out: str | Path | None = None,
     fold: int | None = None,
+    task: str | None = None,
     device: str = "auto",
     settings: Mapping[str, Any] | None = None,
 ) -> Path:
@@ -25,27 +27,34 @@ def evaluate(
 
     In place of a run, `run` may be a table of labels and probabilities; `dataset` is then an optional card that names
     the classes. `settings` stands for `--set`, and takes the `data` block, as in `{"data.label_column": "dx"}`.
+    A cross-validated run is the mean of its folds unless `fold` is named.
     """
-    target = None if out is None else Run(Path(out))
-    if target and target.exists():
-        raise MedltError(f"{target.path} already holds a run. Choose another --out.")
-    if target:
-        target.require_empty(restarting=True)
+    target, overrides = empty_target(out), with_task(settings, task)
     if Path(run).is_file():
         if data is not None or fold is not None:
             raise MedltError(f"--data and --fold need a run with a model, found the table {run}. Leave them out.")
-        target = evaluate_table(Path(run), dataset, settings or {}, target)
+        target = evaluate_table(Path(run), dataset, overrides, target)
     elif not Path(run).exists():
         raise MedltError(f"Expected a run folder or a table of labels and probabilities, found nothing at '{run}'.")
     else:
         source = Run.open(run)
         if dataset is None:
             raise MedltError(f"Expected a dataset to score {run} on, as in: medlt evaluate {run} DATASET --out RUN2")
-        from medlt.evaluation.new_images import evaluate_model  # a table needs no torch
+        from medlt.evaluation.applied_model import AppliedModel  # a table needs no torch
+        from medlt.evaluation.new_images import evaluate_model
 
-        target = evaluate_model(source, fold, dataset, Path(data) if data else None, settings or {}, device, target)
-    for finding in target.read_info().findings:
+        folder = Path(data) if data else None
+        target = evaluate_model(AppliedModel(source, fold, dataset, folder, overrides, device, target, whole=False))
+    return announced(target)
+
+
+def with_task(settings: Mapping[str, Any] | None, task: str | None) -> dict[str, Any]:
+    return dict(settings or {}) | ({"data.task": task} if task else {})
+
+
+def announced(run: Run) -> Path:
+    for finding in run.read_info().findings:
         if finding.level == "note":
             console.say(finding.message)
-    show_summary(target)
-    return target.path
+    show_summary(run)
+    return run.path

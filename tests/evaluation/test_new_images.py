@@ -7,7 +7,7 @@ from PIL import Image
 
 import medlt
 from medlt.run.folder import Run
-from tests.trained.support import demo_files, probabilities, rows_tested
+from tests.trained.support import assert_alarms_match_the_report, demo_files, noisy_copies, probabilities, rows_tested
 
 
 def label_table(folder, rows, **columns):
@@ -38,6 +38,8 @@ def test_validation_stays_frozen_and_classes_match_by_name(demo_run, tmp_path):
     assert (info.kind, info.models, info.card.synthetic) == ("evaluation", source.read_info().models, True)
     assert "CORE" in findings(run.path)["absent_classes"].message and "seen_images" not in findings(run.path)
     assert run.read_mistakes() and all(mistake.id.startswith("new-") for mistake in run.read_mistakes())
+    tested = source.read_predictions().query("split == 'test'").reset_index(drop=True)
+    pd.testing.assert_frame_equal(run.read_internal()[tested.columns], tested)
     medlt.report(run.path)
     assert run.report_file("html").exists()
 
@@ -57,7 +59,7 @@ def test_images_and_patients_from_training_are_named(demo_run, tmp_path):
     assert found["seen_groups"].examples == (trained["group"].iloc[1],)
 
 
-def test_a_fold_is_needed_and_becomes_a_plain_run(folds_run, tmp_path):
+def test_images_that_trained_some_folds_need_a_fold_which_becomes_a_plain_run(folds_run, tmp_path):
     rows = rows_tested(folds_run, 8, fold=2)
     table = label_table(tmp_path / "data", rows, split=["train"] * 3 + ["test"] * 5)
     with pytest.raises(medlt.MedltError, match="--fold: 1, 2, 3"):
@@ -96,3 +98,17 @@ def test_a_match_through_an_alias_is_shown(demo_run, tmp_path):
     card.write_text("table: t.csv\nclasses: [{code: PLAIN}, {code: other, aliases: [CORE]}]\n")
     message = findings(medlt.evaluate(demo_run, card, out=tmp_path / "run", device="cpu"))["matched_labels"].message
     assert "'other' as" in message and "PLAIN" not in message
+
+
+def test_a_cross_validated_run_is_scored_whole_with_the_thresholds_that_it_predicts_with(folds_run, tmp_path):
+    table = noisy_copies(folds_run, tmp_path / "data", 30)
+    run = Run(medlt.evaluate(folds_run, table, out=tmp_path / "run", device="cpu"))
+    expected, found = (medlt.predict(path, table.parent, sensitivity=0.8) for path in (folds_run, run.path))
+    pd.testing.assert_frame_equal(found, expected)
+    stored = rows_tested(run.path, 99)
+    np.testing.assert_allclose(probabilities(stored), probabilities(expected), atol=1e-5)
+    assert stored["predicted"].tolist() == expected["predicted"].tolist()
+    assert run.read_internal()["id"].tolist() == rows_tested(folds_run, 10_000)["id"].tolist()
+    assert_alarms_match_the_report(run, expected, 0.8)
+    with pytest.raises(medlt.MedltError, match="Leave out --fold"):
+        medlt.load(run.path, fold=2)

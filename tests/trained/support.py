@@ -1,10 +1,15 @@
 """What the tests of prediction, evaluation and export share."""
 
+import json
+
 import numpy as np
 import pandas as pd
+import pytest
 import torch
+from PIL import Image
 from safetensors.torch import save_file
 
+import medlt
 from medlt.data.sources.demo import demo_folder
 from medlt.methods.registry import build_method
 from medlt.models.factory import build_backbone
@@ -27,6 +32,40 @@ def demo_files(ids):
 def rows_tested(run, count, fold=None):
     table = Run(run).read_predictions().query("split == 'test'")
     return (table if fold is None else table[table["fold"] == fold]).head(count)
+
+
+def noisy_copies(run, folder, count, **columns):
+    """The label table of another clinic, whose camera adds noise to the demo's test pictures."""
+    rows, random = rows_tested(run, count), np.random.default_rng(0)
+    folder.mkdir()
+    names = [f"new-{index:03}.png" for index in range(count)]
+    for name, file in zip(names, demo_files(rows["id"]), strict=True):
+        pixels = np.asarray(Image.open(file))
+        Image.fromarray((pixels + random.normal(0, 4, pixels.shape)).clip(0, 255).astype(np.uint8)).save(folder / name)
+    table = pd.DataFrame({"image": names, "label": rows["label"].tolist(), "patient": names} | columns)
+    table.to_csv(folder / "t.csv", index=False)
+    return folder / "t.csv"
+
+
+def assert_alarms_match_the_report(run, table, sensitivity):
+    """`table` is a prediction of the run's test images, in their order. The report is written into the run."""
+    medlt.report(run.path, formats="json", sensitivity=sensitivity)
+    report, info = json.loads(run.report_file("json").read_bytes()), run.read_info()
+    truths = pd.DataFrame(info.task.stated_truths(rows_tested(run.path, len(table))), columns=info.classes)
+    positive = {code: [code] for code in info.classes} | {q.code: list(q.positive) for q in info.questions}
+    assert {row["code"] for row in report["thresholds"]} == set(positive)
+    assert any(row["threshold"] for row in report["thresholds"])
+    for row in report["thresholds"]:
+        alarms = table[f"alarm_{row['code']}"]
+        if row["threshold"] is None:
+            assert alarms.isna().all()
+            continue
+        risks = table[f"{'risk' if row['kind'] == 'question' else 'p'}_{row['code']}"]
+        assert alarms.tolist() == (risks >= row["threshold"]).tolist()
+        wanted = {"code": row["code"], "decision": "target_sensitivity", "metric": "sensitivity"}
+        (stated,) = (own["value"] for own in report["decisions"] if wanted.items() <= own.items())
+        sick = (truths[positive[row["code"]]] == 1).any(axis="columns")
+        assert stated == (pytest.approx(alarms[sick].mean()) if sick.any() else None)
 
 
 def load_scorer(path):
