@@ -64,9 +64,10 @@ def recalibrated(
     """Each is calibrated once more, starting from where it stood. The thresholds are those of their mean."""
     refitted = []
     for model, own in zip(models, logits, strict=True):
-        prevalence = _local_prevalence(task, truths, np.array(model.prevalence))
+        earlier = np.array(model.prevalence)
+        prevalence = _local_prevalence(task, truths, earlier)
         calibrated = own / np.array(model.temperature) + model.offsets
-        temperature, offsets = task.calibrate(calibrated, truths, prevalence, np.array(model.prevalence))
+        temperature, offsets = task.calibrate(calibrated, truths, prevalence, earlier, consecutive=True)
         changes = {
             "temperature": np.multiply(model.temperature, temperature).tolist(),
             "offsets": (np.divide(model.offsets, temperature) + offsets).tolist(),

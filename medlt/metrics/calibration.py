@@ -13,15 +13,16 @@ _OWN_OFFSET_SPREAD = 1.0
 
 
 def fit_calibration(
-    logits: np.ndarray, labels: np.ndarray, prevalence: np.ndarray, declared_prior: np.ndarray
+    logits: np.ndarray, labels: np.ndarray, prevalence: np.ndarray, declared_prior: np.ndarray, consecutive: bool = False
 ) -> tuple[float, np.ndarray]:
     """The temperature and offsets of a softmax, by penalised maximum likelihood on validation data.
 
     `declared_prior` is the class prior that the logits still carry. It is taken out before the temperature acts,
     and the training prevalence is put in after, so that no prior is removed twice or sharpened.
     A class with no validation image stays out of the fit, which would take its absence for rarity.
+    Among `consecutive` cases that is what absence means, and the class stays in.
     """
-    present, labels = np.unique(labels, return_inverse=True)
+    present, labels = (np.arange(len(prevalence)), labels) if consecutive else np.unique(labels, return_inverse=True)
     classes, log_prevalence = len(present), np.log(prevalence[present])
     evidence = (logits.astype(np.float64) - np.log(declared_prior))[:, present]
     weights = prevalence[present][labels] / np.bincount(labels)[labels]
@@ -46,16 +47,16 @@ def fit_calibration(
 
 
 def fit_each_calibration(
-    logits: np.ndarray, truths: np.ndarray, prevalence: np.ndarray, declared_prior: np.ndarray
+    logits: np.ndarray, truths: np.ndarray, prevalence: np.ndarray, declared_prior: np.ndarray, consecutive: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
     """As `fit_calibration`, for a sigmoid on each column. `truths` holds 1, 0 or NaN for unknown.
 
-    A finding that validation data never or always has stays out of the fit, and takes what the others share.
+    A finding that stays out of the fit takes what the others share.
     """
     sick, well, findings = truths == 1, truths == 0, logits.shape[1]
     weights = sick * prevalence / sick.sum(0).clip(1) + well * (1 - prevalence) / well.sum(0).clip(1)
-    weights *= sick.any(0) & well.any(0)
-    weights /= np.square(weights).sum(0).clip(1e-30)  # to Kish's sample size
+    weights *= consecutive | (sick.any(0) & well.any(0))
+    weights *= weights.sum(0) / np.square(weights).sum(0).clip(1e-30)  # to Kish's sample size
     evidence, signs = logits.astype(np.float64) - log_odds(declared_prior), np.where(sick, 1, -1)
     spreads = np.array(
         [

@@ -76,9 +76,12 @@ class Task(ABC):
 
     @abstractmethod
     def calibrate(
-        self, logits: np.ndarray, truths: np.ndarray, prevalence: np.ndarray, declared_prior: np.ndarray
+        self, logits: np.ndarray, truths: np.ndarray, prevalence: np.ndarray, declared_prior: np.ndarray, consecutive: bool = False
     ) -> tuple[Temperature, np.ndarray]:
-        """The temperature and offsets for `probabilities`, fitted on validation images."""
+        """The temperature and offsets for `probabilities`, fitted on validation images.
+
+        A class that they lack is taken to be rare only if they are `consecutive` cases.
+        """
 
     @abstractmethod
     def probabilities(self, logits: np.ndarray, temperature: Temperature, offsets: ArrayLike) -> np.ndarray:

@@ -68,9 +68,9 @@ class MultiLabel(Task):
         return None if (known & (lead == 0)).any() else str(self.cells(np.where(known, lead > 0, np.nan)[None])[0])
 
     def calibrate(
-        self, logits: np.ndarray, truths: np.ndarray, prevalence: np.ndarray, declared_prior: np.ndarray
+        self, logits: np.ndarray, truths: np.ndarray, prevalence: np.ndarray, declared_prior: np.ndarray, consecutive: bool = False
     ) -> tuple[list[float], np.ndarray]:
-        temperatures, offsets = fit_each_calibration(logits, truths, prevalence, declared_prior)
+        temperatures, offsets = fit_each_calibration(logits, truths, prevalence, declared_prior, consecutive)
         return temperatures.tolist(), offsets
 
     def probabilities(self, logits: np.ndarray, temperature: Temperature, offsets: ArrayLike) -> np.ndarray:

@@ -35,9 +35,9 @@ class SingleLabel(Task):
         return commonest[0] if len(commonest) == 1 else None
 
     def calibrate(
-        self, logits: np.ndarray, truths: np.ndarray, prevalence: np.ndarray, declared_prior: np.ndarray
+        self, logits: np.ndarray, truths: np.ndarray, prevalence: np.ndarray, declared_prior: np.ndarray, consecutive: bool = False
     ) -> tuple[float, np.ndarray]:
-        return fit_calibration(logits, truths.argmax(1), prevalence, declared_prior)
+        return fit_calibration(logits, truths.argmax(1), prevalence, declared_prior, consecutive)
 
     def probabilities(self, logits: np.ndarray, temperature: Temperature, offsets: ArrayLike) -> np.ndarray:
         return softmax(logits.astype(np.float64) / temperature + np.asarray(offsets), axis=1)

@@ -30,6 +30,15 @@ def test_it_recovers_the_true_probabilities_where_the_model_is_too_sure_and_the_
     assert model.prevalence == pytest.approx(truths.mean(0), abs=1e-3) and model.class_counts == [800, 150, 50]
 
 
+@pytest.mark.parametrize("task", [SingleLabel("abc"), MultiLabel("abc")])
+def test_a_disease_that_the_camera_suggests_and_no_local_case_has_becomes_unlikely(task):
+    random = np.random.default_rng(0)
+    truths = np.eye(3)[random.choice(2, 200)]
+    logits = random.normal(size=truths.shape) + truths + [0, 0, 6]
+    (model,) = recalibrated(task, [fitted(temperature=1)], [logits], truths, np.arange(200))
+    assert task.probabilities(logits, model.temperature, model.offsets)[:, 2].mean() < 0.06
+
+
 def test_a_finding_with_few_local_cases_keeps_its_calls_and_the_others_get_new_thresholds():
     random, task = np.random.default_rng(0), MultiLabel("abc")
     truths = np.column_stack([random.random(300) < 0.4, np.arange(300) < 2, np.full(300, np.nan)])
