@@ -17,6 +17,7 @@ from medlt.trained.stages import Grid, watching
 
 _LEAST_CELLS = 4  # along each side; a coarser map shows nothing
 _NOISE = 0.15  # of the image's range
+_PATCH_BLUR = 1 / 20  # of the image's side
 _OPACITY = 0.6  # where the evidence is strongest
 
 
@@ -36,6 +37,12 @@ class Saliency:
 
 def _to_peak(heat: np.ndarray) -> np.ndarray:
     return heat / heat.max() if heat.max() > 0 else np.zeros_like(heat)
+
+
+def _as_regions(heat: np.ndarray) -> np.ndarray:
+    """A transformer's patches vary from one to the next. Blurred, what stands above the usual level can be read."""
+    blurred = gaussian_filter(heat, _PATCH_BLUR * heat.shape[-1])
+    return np.asarray((blurred - np.median(blurred)).clip(0))
 
 
 def draw(pixels: np.ndarray, heat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -62,7 +69,8 @@ class _Tapped(nn.Module):
 
     def __init__(self, model: TrainedModel, task: Task) -> None:
         super().__init__()
-        self.model, self.task, self.stage, self.tap = model, task, _choose_stage(model), _Tap()
+        self.model, self.task, self.tap = model, task, _Tap()
+        self.stage, self.from_tokens = _choose_stage(model)
         self.grad_cam = GradCAM(self, "tap", postprocessing=lambda heat: heat)
 
     def forward(self, images: Tensor) -> Tensor:
@@ -71,7 +79,8 @@ class _Tapped(nn.Module):
 
     def explain(self, image: Tensor, target: int) -> np.ndarray:
         if self.stage:
-            return self.grad_cam(image, class_idx=target)[0, 0].detach().cpu().numpy()
+            heat = self.grad_cam(image, class_idx=target)[0, 0].detach().cpu().numpy()
+            return _as_regions(heat) if self.from_tokens else heat
         # SmoothGrad. MONAI's own draws its noise from the generator that the whole process shares.
         noise = torch.randn(4, *image.shape, generator=torch.Generator().manual_seed(0)).to(image.device)
         copies = image + _NOISE * (image.max() - image.min()) * noise
@@ -96,15 +105,16 @@ class _Tap(nn.Module):
 
 
 @torch.no_grad()
-def _choose_stage(model: TrainedModel) -> str | None:
+def _choose_stage(model: TrainedModel) -> tuple[str | None, bool]:
+    """With whether it puts out tokens."""
     backbone, sides = model.method.backbone, {}
 
     def note(stage: str, grid: Grid) -> None:
         # After a transformer's last block only the class token may be read, and the patches get no gradient.
         if not (grid.from_tokens and stage == backbone.stages[-1]):
-            sides[stage] = max(grid.values.shape[2:])
+            sides[stage, grid.from_tokens] = max(grid.values.shape[2:])
 
     with watching(backbone, backbone.stages, 1, note):
         backbone(torch.zeros(1, *backbone.input_shape, device=model.device))
     needed = min(_LEAST_CELLS, max(sides.values(), default=0))
-    return next((stage for stage in reversed(sides) if sides[stage] >= needed), None)
+    return next((stage for stage in reversed(sides) if sides[stage] >= needed), (None, False))
