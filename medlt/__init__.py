@@ -14,7 +14,6 @@ _HOMES = {
     "audit": "jobs.audit",
     "bench": "jobs.bench",
     "cache": "jobs.cache",
-    "calibrate": "jobs.calibrate",
     "compare": "jobs.compare",
     "doctor": "jobs.doctor",
     "download": "jobs.download",

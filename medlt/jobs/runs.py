@@ -6,19 +6,18 @@ from typing import Any
 import pandas as pd
 
 from medlt.errors import MedltError
-from medlt.metrics.intervals import proportion
-from medlt.metrics.overall import balanced_accuracy
 from medlt.reporting.results import read_results
 from medlt.run.folder import RUNS_FOLDER, Run
 
 _TEXTS = ["run", "created", "kind", "dataset", "method", "recipe", "state", "split", "problem"]
-_FIGURES = ["balanced_accuracy", "low", "high"]
+_FIGURES = ["balanced_accuracy", "macro_auroc", "low", "high"]
 
 
 def runs(folder: str | Path | None = None) -> pd.DataFrame:
     """A row for each run in `folder` (by default `runs/`) and in its grids, oldest first.
 
     `balanced_accuracy`, with its 95% interval from `low` to `high`, is the report's figure on the images of `split`.
+    A run with several findings has `macro_auroc` in its place.
     A run that cannot be read has the state `unreadable`, and `problem` says why.
     """
     if folder is not None and not Path(folder).is_dir():
@@ -51,7 +50,6 @@ def _describe(run: Run) -> dict[str, Any] | None:
 
 def _headline(run: Run) -> dict[str, Any]:
     results = read_results(run)
-    cases = results.cases
-    found = [proportion(cases.called([i]), cases.groups, cases.truth([i]) == 1) for i in range(cases.classes)]
-    figure = balanced_accuracy(found, cases.groups)
-    return {"split": results.part, "balanced_accuracy": figure.value, "low": figure.low, "high": figure.high}
+    name = results.headline[0]
+    figure = results.scores.overall[name]
+    return {"split": results.part, name: figure.value, "low": figure.low, "high": figure.high}

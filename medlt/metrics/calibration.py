@@ -13,7 +13,11 @@ _OWN_OFFSET_SPREAD = 1.0
 
 
 def fit_calibration(
-    logits: np.ndarray, labels: np.ndarray, prevalence: np.ndarray, declared_prior: np.ndarray, consecutive: bool = False
+    logits: np.ndarray,
+    labels: np.ndarray,
+    prevalence: np.ndarray,
+    declared_prior: np.ndarray,
+    consecutive: bool = False,
 ) -> tuple[float, np.ndarray]:
     """The temperature and offsets of a softmax, by penalised maximum likelihood on validation data.
 
@@ -47,7 +51,11 @@ def fit_calibration(
 
 
 def fit_each_calibration(
-    logits: np.ndarray, truths: np.ndarray, prevalence: np.ndarray, declared_prior: np.ndarray, consecutive: bool = False
+    logits: np.ndarray,
+    truths: np.ndarray,
+    prevalence: np.ndarray,
+    declared_prior: np.ndarray,
+    consecutive: bool = False,
 ) -> tuple[np.ndarray, np.ndarray]:
     """As `fit_calibration`, for a sigmoid on each column. `truths` holds 1, 0 or NaN for unknown.
 

@@ -76,7 +76,12 @@ class Task(ABC):
 
     @abstractmethod
     def calibrate(
-        self, logits: np.ndarray, truths: np.ndarray, prevalence: np.ndarray, declared_prior: np.ndarray, consecutive: bool = False
+        self,
+        logits: np.ndarray,
+        truths: np.ndarray,
+        prevalence: np.ndarray,
+        declared_prior: np.ndarray,
+        consecutive: bool = False,
     ) -> tuple[Temperature, np.ndarray]:
         """The temperature and offsets for `probabilities`, fitted on validation images.
 

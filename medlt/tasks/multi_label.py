@@ -68,7 +68,12 @@ class MultiLabel(Task):
         return None if (known & (lead == 0)).any() else str(self.cells(np.where(known, lead > 0, np.nan)[None])[0])
 
     def calibrate(
-        self, logits: np.ndarray, truths: np.ndarray, prevalence: np.ndarray, declared_prior: np.ndarray, consecutive: bool = False
+        self,
+        logits: np.ndarray,
+        truths: np.ndarray,
+        prevalence: np.ndarray,
+        declared_prior: np.ndarray,
+        consecutive: bool = False,
     ) -> tuple[list[float], np.ndarray]:
         temperatures, offsets = fit_each_calibration(logits, truths, prevalence, declared_prior, consecutive)
         return temperatures.tolist(), offsets

@@ -35,7 +35,12 @@ class SingleLabel(Task):
         return commonest[0] if len(commonest) == 1 else None
 
     def calibrate(
-        self, logits: np.ndarray, truths: np.ndarray, prevalence: np.ndarray, declared_prior: np.ndarray, consecutive: bool = False
+        self,
+        logits: np.ndarray,
+        truths: np.ndarray,
+        prevalence: np.ndarray,
+        declared_prior: np.ndarray,
+        consecutive: bool = False,
     ) -> tuple[float, np.ndarray]:
         return fit_calibration(logits, truths.argmax(1), prevalence, declared_prior, consecutive)
 

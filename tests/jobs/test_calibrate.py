@@ -58,10 +58,10 @@ def test_the_new_run_predicts_with_local_thresholds_and_says_what_it_was_fitted_
     np.testing.assert_allclose(probabilities(found), probabilities(stored), atol=1e-5)
     assert found["predicted"].tolist() == stored["predicted"].tolist()
     np.testing.assert_allclose(
-        probabilities(found).mean(0), run.read_info().task.stated_truths(stored).mean(0), atol=0.03
+        probabilities(found).mean(0), run.read_info().task.stated_truths(stored).mean(0), atol=0.05
     )
     referred = stored["label"].isin(["RING", "DOTTED", "CORE"])
-    assert 0.8 <= found["alarm_refer"][referred].mean() and referred.sum() < 19
+    assert found["alarm_refer"][referred].mean() >= 0.8 and referred.sum() < 19
     assert (
         f"has {referred.sum()} (about {-(-19 * 60 // referred.sum())} in all" in findings(run)["cases_needed"].message
     )

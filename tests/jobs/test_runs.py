@@ -4,7 +4,7 @@ from datetime import datetime
 
 import pandas as pd
 import pytest
-from sklearn.metrics import balanced_accuracy_score
+from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 from typer.testing import CliRunner
 
 import medlt
@@ -85,3 +85,12 @@ def test_a_kept_probe_is_not_credited_to_the_method(tmp_path):
     fitted = make_run(tmp_path / "tuned", FEW).read_info().models[0]
     make_run(tmp_path / "probe", FEW, models=[fitted.model_copy(update={"kept_probe": True})])
     assert medlt.runs(tmp_path)["method"].tolist() == ["bpaco", "bpaco (probe kept)"]
+
+
+def test_a_run_with_findings_is_listed_by_its_macro_auroc(findings_run):
+    rows = pd.read_csv(findings_run / "predictions.csv").query("split == 'test'")
+    pairs = [rows[[name, name.replace("y_", "p_")]].dropna().T.to_numpy() for name in rows.filter(regex="^y_")]
+    expected = sum(roc_auc_score(*pair) for pair in pairs) / len(pairs)
+    (row,) = medlt.runs(findings_run).itertuples()
+    assert row.macro_auroc == pytest.approx(expected) and pd.isna(row.balanced_accuracy)
+    assert f"macro-AUROC {expected:.2f}" in listed(findings_run)
