@@ -21,7 +21,7 @@ _YES, _NO, _UNCERTAIN, _EMPTY = "1", "0", "-1", ""
 _MARKS = {
     **dict.fromkeys(["1", "true", "yes", "y", "x", "present", "positive", "✓"], _YES),
     **dict.fromkeys(["0", "false", "no", "n", "absent", "negative"], _NO),
-    **dict.fromkeys(["-1", "?", "uncertain"], _UNCERTAIN),
+    **dict.fromkeys(["-1", "(1)", "1-", "?", "uncertain"], _UNCERTAIN),
     **dict.fromkeys(["", "na", "n/a", "nan", "null"], _EMPTY),
 }
 _MEANINGS = {"positive": _YES, "negative": _NO, "unknown": _UNCERTAIN}

@@ -19,6 +19,7 @@ _LIST_MARKS = re.compile(r"[|;\n]|['\"]\s*,\s*['\"]|['\"]\s+['\"]")  # these har
 _COMMA = re.compile(r"[,、](?![^(]*\))")  # this does, as in `carcinoma, invasive`
 _OTHER_MARKS = re.compile(r"[,/&]|\+(?=\s*\w)|\band\b")  # and these, as in Gleason's `3+4`
 _SPACE = re.compile(r"\s+")
+_LEAST_SHARE_JOINED = 0.01  # fewer may be a reader who could not decide
 _LEAST_SHARE_ON_SEVERAL_ROWS = 0.1
 
 
@@ -28,10 +29,17 @@ def is_plainly_multi_label(draft: Draft, card: Card | None, settings: DataSettin
     if settings.joined_labels != "refuse":
         return False
     labels = set(rows["label"])
-    alone = set(map(_key, labels))
-    for label in _joined_among(labels, card):
-        if _LIST_MARKS.search(label) or (len(_keys(_COMMA, label) & alone) > 1 and not NUMBER.fullmatch(label)):
-            return True
+    alone = set(map(_key, labels)) | set(card_spellings(card) if card else ())
+    uses = Counter(key for keys in {frozenset(_keys(_LIST_MARKS, label)) for label in labels} for key in keys)
+    joined = _joined_among(labels, card)
+
+    def is_list(label: str) -> bool:  # and not `benign; see the note`
+        has_known_sides = len(_keys(_COMMA, label) & alone) > 1 and not NUMBER.fullmatch(label)
+        recurring = [key for key in _keys(_LIST_MARKS, label) if uses[key] > 1 or key in alone]
+        return SEPARATOR in label or has_known_sides or len(recurring) > 1
+
+    if any(map(is_list, joined)):
+        return bool(rows["label"].isin(joined).mean() >= _LEAST_SHARE_JOINED)
     several = rows["label"].map(_key).groupby(rows["id"].to_numpy()).nunique() > 1
     names_findings = name_key(draft.reading.columns.get("label", "")) in FINDING_HEADINGS
     return names_findings and settings.conflicts == "keep" and several.mean() >= _LEAST_SHARE_ON_SEVERAL_ROWS

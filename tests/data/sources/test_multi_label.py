@@ -43,6 +43,14 @@ def test_marks_that_names_hold_too_need_the_task(tmp_path, mark):
     assert labels_of(load(table, task="multi-label")) == EXPECTED
 
 
+@pytest.mark.parametrize(("odd", "others"), [("mass; see the note", 4), ("mass\nsecond look", 4), ("mass;scar", 120)])
+def test_a_stray_cell_does_not_change_the_task(tmp_path, odd, others):
+    table = joined(tmp_path, [odd, "mass"])
+    table.write_text(table.read_text() + "".join(f"g{n}.png,{NAMES[n % 2]}\n" for n in range(others)))
+    with pytest.raises(MedltError, match="--task single-label"):
+        load(table)
+
+
 def test_a_comma_within_a_name_stays(tmp_path):
     names = ["carcinoma, invasive", "carcinoma, in situ", "carcinoma"]
     assert load(joined(tmp_path / "a", names)).card.task == "single-label"
