@@ -2,13 +2,13 @@
 
 import os
 import re
-from collections.abc import Iterator
 from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
 
 import pandas as pd
 
+from medlt.data.checks.classes import POOLED
 from medlt.data.manifest import Corrections, Manifest, Source
 from medlt.data.sources.groups import group_key, groups_by_pattern
 from medlt.data.sources.labels import card_spellings, match_labels, one_spelling, spelling_key
@@ -28,13 +28,14 @@ _CHANNELS = " | "  # between the paths of one image
 
 
 def read_corrections(path: Path) -> pd.DataFrame:
-    """Every row as text, in the file's order and indexed by its line."""
+    """Every row as text, in the file's order and indexed by its line. A user's own columns follow the usual ones."""
     try:
         table = read_table(path, is_header=has_columns("id", "verdict"), expected=f"the header {','.join(COLUMNS)}")
     except NoRowsError:
         return pd.DataFrame(columns=COLUMNS, dtype=object)
-    table = table.rename(columns=name_key)
-    table = table.loc[:, ~table.columns.duplicated()].reindex(columns=COLUMNS, fill_value="").astype(object)
+    usual = {name_key(name): name for name in reversed(table.columns) if name_key(name) in COLUMNS}
+    table = table.rename(columns={name: key for key, name in usual.items() if key not in table})
+    table = table.reindex(columns=list(dict.fromkeys([*COLUMNS, *table])), fill_value="").astype(object)
     table["verdict"] = table["verdict"].str.lower()
     if len(odd := table[~table["verdict"].isin(VERDICTS) | (table["id"] == "")]):
         raise MedltError(
@@ -49,18 +50,20 @@ def with_corrections(manifest: Manifest, settings: DataSettings) -> Manifest:
     if not settings.corrections:
         return manifest
     path = Path(settings.corrections).expanduser()
-    verdicts = _standing(read_corrections(path), manifest.rows, path)
+    verdicts = _standing(read_corrections(path)[COLUMNS], manifest.rows, path)
     verdict, kind = verdicts["verdict"], verdicts["kind"]
-    new = verdicts[(kind == "new") & ((verdict == "relabel") | ((verdict == "confirm") & (verdicts["label"] != "")))]
+    # A label that is confirmed may itself be a correction, as when the retrained run is reviewed.
+    is_confirmed = (verdict == "confirm") & (verdicts["label"] != "") & ~verdicts["label"].str.contains(POOLED)
+    is_labelled = (verdict == "relabel") | is_confirmed
+    new = verdicts[(kind == "new") & is_labelled]
     card, findings = _with_new_classes(manifest.card, new["label"], path)
-    own = verdicts[(kind == "image") & (verdict == "relabel")]
+    own = verdicts[(kind == "image") & is_labelled]
     corrections = Corrections(
         labels=dict(zip(own["id"], _cells(own["label"], card, settings, path), strict=True)),
         excluded=set(verdicts["id"][(kind == "image") & (verdict == "exclude")]),
         twins=verdicts["id"][(kind == "pair") & (verdict == "confirm")].tolist(),
         added=set(new["id"]),
     )
-    findings += _confirmed_otherwise(verdicts[(kind == "image") & (verdict == "confirm")], manifest)
     manifest = replace(manifest, card=card, corrections=corrections, findings=[*manifest.findings, *findings])
     if new.empty:
         return manifest
@@ -119,7 +122,7 @@ def _cells(labels: pd.Series, card: Card, settings: DataSettings, path: Path) ->
         labels = joined_cells(labels, card, DataSettings(unmentioned="negative"))
     if (missing := labels.isna() if card.task == "multi-label" else labels == "").any():
         raise MedltError(f"{path}, line {labels.index[missing][0]}: expected the new label, found none.")
-    if (pooled := labels.str.contains("POOLED", regex=False)).any() and settings.rare_classes == "pool":
+    if (pooled := labels.str.contains(POOLED, regex=False)).any() and settings.rare_classes == "pool":
         raise MedltError(f"{path}, line {labels.index[pooled][0]}: expected a disease, found the pool of rare ones.")
     return match_labels(labels, card, path)
 
@@ -131,7 +134,7 @@ def _with_new_classes(card: Card, labels: pd.Series, path: Path) -> tuple[Card, 
     known = card_spellings(card)
     codes = [
         code
-        for code in sorted(set(one_spelling(labels)) - {"", "overall", "POOLED"})
+        for code in sorted(set(one_spelling(labels)) - {"", "overall", POOLED})
         if not get_close_matches(key := spelling_key(code), known, cutoff=0.8) and not re.search(r"[|;]", key)
     ]
     if not codes or card.ordinal:
@@ -142,17 +145,3 @@ def _with_new_classes(card: Card, labels: pd.Series, path: Path) -> tuple[Card, 
     )
     classes = (*card.classes, *(Disease(code=code, name=code) for code in codes))
     return card.model_copy(update={"classes": classes}), [Finding(kind="new_class", level="warning", message=message)]
-
-
-def _confirmed_otherwise(confirmed: pd.DataFrame, manifest: Manifest) -> Iterator[Finding]:
-    known, stated = card_spellings(manifest.card), confirmed[confirmed["label"] != ""]
-    seen = stated["label"].map(lambda text: known.get(spelling_key(text), text))
-    differs = seen.to_numpy() != stated["id"].map(manifest.rows.set_index("id")["label"]).to_numpy()
-    if differs.any():
-        yield Finding(
-            kind="confirmed_otherwise",
-            level="warning",
-            message=f"{differs.sum():,} verdicts confirm a label that the dataset does not give. They change nothing.",
-            advice="To give an image that label, change its verdict to relabel.",
-            examples=tuple(stated["id"][differs]),
-        )

@@ -75,7 +75,7 @@ def _examine(manifest: Manifest, cache: ImageCache, image: ImageSettings, data: 
     if mixed:
         commonest = Counter(map(_kind, cache.headers.values())).most_common(1)[0][0]
         cache.headers = {position: header for position, header in cache.headers.items() if _kind(header) == commonest}
-    image = _resolved(image, list(cache.headers.values()))
+    image = _resolved(image.sized_for(len(manifest.rows)), list(cache.headers.values()))
     images, entries, folder = cache.decode(image)
     digest_list = [entry.digest for entry in entries]
     headers, digests = list(cache.headers.values()), pd.Series(digest_list, dtype=object)

@@ -25,9 +25,25 @@ _MARKS = {
     **dict.fromkeys(["", "na", "n/a", "nan", "null"], _EMPTY),
 }
 _MEANINGS = {"positive": _YES, "negative": _NO, "unknown": _UNCERTAIN}
-_ABOUT_THE_CASE = {"sex", "gender", "male", "female", "age", "smoker", "smoking", "fold", "view", "eye", "laterality"}
-_ABOUT_THE_CASE |= {"train", "test", "val", "valid", "split", "quality", "gradable", "follow", "unnamed", "column"}
-_ABOUT_THE_VIEW = {"left", "right", "side", "frontal", "lateral", "ap", "pa", "appa", "frontallateral", "portable"}
+_ABOUT_THE_CASE = {  # a heading made of these words alone is no finding
+    *("patient", "pt", "image", "is", "id", "sex", "gender", "male", "female", "age", "smoker", "smoking", "status"),
+    *("view", "position", "left", "right", "side", "eye", "laterality", "frontal", "lateral", "ap", "pa", "portable"),
+    *(
+        "fold",
+        "split",
+        "set",
+        "train",
+        "val",
+        "valid",
+        "test",
+        "quality",
+        "gradable",
+        "follow",
+        "up",
+        "unnamed",
+        "column",
+    ),
+}
 _SUMMARY = re.compile(r"diseaserisk|abnormal|any(finding|disease|abnormality)?")
 _VALUE_HEADINGS = {"present", "presence", "value", "status", "positive", "label", "target", "truth", "y"}
 _NEARLY_ALL = 0.9
@@ -57,14 +73,15 @@ def marked_columns(table: pd.DataFrame, card: Card | None = None, settings: Data
         listed = [name for name in table if spelling_key(_finding(name)) in known]
         if len(listed) > 1:
             return [name for name in table if name in listed or means_no_finding(name)]
-    others = usual_names("group") | _ABOUT_THE_VIEW | set(map(name_key, settings.metadata_columns or ()))
-    free = [name for name in table if name_key(name) not in others and not _ABOUT_THE_CASE & set(words_in(name))]
-    marks = marks_in(table[free])
-    return [
-        name
-        for name in free
-        if (stated := marks[name][marks[name] != _EMPTY]).notna().mean() >= _NEARLY_ALL and len(stated)
-    ]
+    others = usual_names("group") | set(map(name_key, settings.metadata_columns or ()))
+    marks = marks_in(table[[name for name in table if name_key(name) not in others]])
+    marked = [name for name, cells in marks.items() if cells[cells != _EMPTY].notna().mean() >= _NEARLY_ALL]
+    findings = [name for name in marked if not _describes_the_case(name)]
+    return marked if are_one_hot(table[marked]) and not are_one_hot(table[findings]) else findings  # `left, right`
+
+
+def _describes_the_case(heading: str) -> bool:
+    return bool(words := set(words_in(heading))) and words <= _ABOUT_THE_CASE
 
 
 def one_hot_labels(table: pd.DataFrame, where: Path) -> pd.Series:
@@ -93,7 +110,7 @@ def are_plainly_findings(table: pd.DataFrame, columns: list[str]) -> bool:
         return False
     others = label_candidates(table.drop(columns=columns))
     if len(findings) == 2:
-        return not [name for name in others if not _ABOUT_THE_CASE & set(words_in(name))]
+        return all(map(_describes_the_case, others))
     return not (counts - ones == 1).all(axis=0).any() and not any(map(names_a_label, others))
 
 
@@ -146,11 +163,8 @@ def widened(table: pd.DataFrame, image: str) -> pd.DataFrame:
         return table
     wide = pairs.pivot(index=image, columns=named[0], values=marked[0])
     first = table.drop(columns=[*named, *marked]).drop_duplicates(image)
-    return (
-        first.merge(wide, how="left", left_on=image, right_index=True, suffixes=(" (other)", ""))
-        .astype(object)
-        .fillna("")
-    )
+    joined = first.merge(wide, how="left", left_on=image, right_index=True, suffixes=(" (other)", ""))
+    return joined.astype(object).fillna("")
 
 
 def _checked_marks(table: pd.DataFrame, where: Path) -> pd.DataFrame:

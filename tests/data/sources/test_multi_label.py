@@ -95,6 +95,14 @@ def test_classes_in_columns_beside_another_column_of_marks_are_not_guessed(tmp_p
         load(make_table(tmp_path, "image,a,b,c,diabetic", rows))
 
 
+def test_a_heading_describes_the_case_only_if_all_its_words_do(tmp_path):
+    rows = [[f"f{n}.png", n % 2, n // 2 % 2, n // 4] for n in range(8)]
+    manifest = load(make_table(tmp_path, "image,Age-related maculopathy,Dry eye,is_left_eye", rows))
+    assert (manifest.card.codes, manifest.metadata) == (["Age-related maculopathy", "Dry eye"], ["is_left_eye"])
+    sides = make_table(tmp_path, "image,left,right", [[f"f{n}.png", n % 2, 1 - n % 2] for n in range(4)])
+    assert load(sides).card.codes == ["left", "right"]
+
+
 def test_a_row_for_each_finding(tmp_path):
     rows = [[f"f{n}.png", name] for n, cell in enumerate(CELLS) for name in (cell or "No finding").split("|")]
     assert labels_of(load(make_table(tmp_path, "image,finding", rows))) == EXPECTED

@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from medlt.data.corrections import COLUMNS, PAIR
+from medlt.data.corrections import COLUMNS, PAIR, read_corrections
 from medlt.errors import MedltError
 from medlt.run.folder import Run
 from medlt.run.provenance import SOURCE_LABEL, Corrected
@@ -28,7 +28,13 @@ def test_the_last_verdict_stands_and_the_test_split_is_left_alone(tmp_path, tabl
     (first, second, third, *_), tested = ids_in(before, "train"), ids_in(before, "test")
     swapped = before["label"].map(OTHER)
     rows = [(name, "relabel", swapped[name]) for name in (first, second, tested[0])]
-    rows += [(f"{second}.png", "Confirm"), (third, "exclude"), (tested[1], "exclude"), (tested[2], "unsure")]
+    rows += [
+        (first, "confirm", swapped[first]),
+        (f"{second}.png", "Confirm"),
+        (third, "exclude"),
+        (tested[1], "exclude"),
+        (tested[2], "unsure"),
+    ]
     after, manifest = split_of(table, verdicts(tmp_path, *rows))
     expected = before.drop(third)
     expected.loc[first, "label"] = swapped[first]
@@ -87,6 +93,13 @@ def test_newly_labelled_images_train_unless_their_patient_is_tested(tmp_path):
 def test_a_verdict_that_cannot_be_applied_is_refused(tmp_path, table, row, said):
     with pytest.raises(MedltError, match=said):
         split_of(table, verdicts(tmp_path, row))
+
+
+def test_a_users_own_columns_are_kept(tmp_path):
+    (path := tmp_path / "c.csv").write_text("My Note;Verdict;ID\nlook again;unsure;f00\n")
+    assert read_corrections(path).to_dict("records") == [
+        dict.fromkeys(COLUMNS, "") | {"id": "f00", "verdict": "unsure", "My Note": "look again"}
+    ]
 
 
 def test_no_verdicts_change_nothing(tmp_path, table):
