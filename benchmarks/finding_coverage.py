@@ -63,5 +63,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=300, help="test sets for each setting")
     table = coverage(parser.parse_args().repeats, np.random.default_rng(0))
-    print(table.assign(lowest=table.min(axis=1), mean=table.mean(axis=1)).to_string(float_format="{:.1%}".format))
+    for shown in (table, table.agg(["min", "mean"], axis=1)):
+        print(shown.to_string(float_format="{:.1%}".format))
     sys.exit(int(table.min().min() < REQUIRED))

@@ -34,7 +34,12 @@ def mean_figure(classes: list[Figures], name: str, groups: np.ndarray) -> Estima
     figures, found = [own[name] for own in tested], [own["sensitivity"] for own in tested]
     if name == "sensitivity":
         return balanced_accuracy(found, groups)
-    return _with_tiny_classes(mean_over_classes(figures, groups), figures, found)
+    mean = _with_tiny_classes(mean_over_classes(figures, groups), figures, found)
+    if name == "average_precision" and mean.known:
+        # A case counts itself as a hit, so few cases give too high a figure. That does not average out over classes.
+        excess = float(np.mean([own.value / own.assumed_size for own in figures if own.known]))
+        return replace(mean, low=max(mean.low - excess, 0))
+    return mean
 
 
 def unpaired_difference(first: Estimate, second: Estimate) -> Estimate:

@@ -14,7 +14,7 @@ _MARK = re.compile("\ufdd0(/?)(#?[a-z]+)\ufdd1")
 
 @dataclass(frozen=True, kw_only=True)
 class Block:
-    look: str = ""  # on the page: a macro in a section's template, or else a CSS class
+    look: str = ""  # on the page: a macro in a section's template, or else CSS classes; `page` is for the page alone
     drawn: Any = None  # the numbers that such a macro draws
     private: bool = False  # it shows a patient's image, an id or a path
 

@@ -21,9 +21,18 @@ def rule_in_words(results: Results) -> str:
     return _RULES[results.noun, results.rule]
 
 
+def plain_findings(results: Results) -> Iterator[Finding]:
+    """The checks quote columns as the label table names them, and a report as the card does."""
+    for finding in results.info.findings:
+        message = finding.message
+        for column, plain in results.info.card.plain_names.items():
+            message = message.replace(f"'{column}'", f"“{plain.name}”")
+        yield finding.model_copy(update={"message": message})
+
+
 def warnings(results: Results) -> list[Finding]:
     """The run's own warnings, and those that no report may lack."""
-    found = [finding for finding in results.info.findings if finding.level != "note"]
+    found = [finding for finding in plain_findings(results) if finding.level != "note"]
     needed = {}
     if results.info.card.synthetic:
         needed["synthetic"] = "The data is synthetic. These figures say nothing about real patients."

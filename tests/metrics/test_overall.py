@@ -1,12 +1,14 @@
 from itertools import combinations
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from sklearn import metrics
 
 from medlt.metrics.intervals import paired_difference
 from medlt.metrics.one_label import confusion_matrix, matthews_correlation, quadratic_kappa, score
-from medlt.metrics.overall import score_classes
+from medlt.metrics.overall import mean_figure, score_classes
 from tests.metrics.synthetic_cases import make_cases, random_cases
 
 
@@ -86,3 +88,13 @@ def test_average_precision_matches_scikit_learn_where_scores_tie():
     cases = make_cases(cases.labels, cases.probabilities.round(1))
     expected = metrics.average_precision_score(cases.truths, cases.probabilities, average=None)
     assert [own["average_precision"].value for own in score_classes(cases)] == pytest.approx(expected)
+
+
+def test_the_interval_of_mean_average_precision_allows_for_the_excess_of_rare_findings():
+    rng = np.random.default_rng(0)
+    truths = np.tile(np.arange(300)[:, None] < 3, 200)
+    cases = replace(make_cases(np.zeros(300), truths + rng.normal(size=truths.shape)), truths=truths)
+    many = np.arange(200_000) < 2_000
+    true_value = metrics.average_precision_score(many, many + rng.normal(size=len(many)))
+    found = mean_figure(score_classes(cases), "average_precision", cases.groups)
+    assert found.low < true_value < 0.7 * found.value

@@ -70,8 +70,8 @@ def elsewhere_card(analysis: Analysis) -> Iterator[Block]:
     yield Paragraph(text)
     usable = [condition for condition in analysis.conditions if condition.auroc.known]
     stated = [condition for condition in usable if condition.stated_prevalence]
-    questions = [condition for condition in usable if condition.is_question]
-    rarest = sorted(usable, key=lambda each: (results.too_many_to_list and each.too_few, each.share))
+    questions = [condition for condition in usable if condition.is_question and results.exclusive]
+    rarest = sorted(usable, key=lambda each: (results.many_classes and each.too_few, each.share))
     for condition in stated[:3] or questions[:1] or rarest[:1]:
         prevalence = condition.stated_prevalence or 0.02
         if (ppv := condition.as_is.detection.ppv_at(prevalence)).known:
@@ -111,8 +111,7 @@ def widest_gap(analysis: Analysis) -> Iterator[Block]:
         does, high, low = f"{does} wrongly flags", high.complement(), low.complement()
     first, second = (card.plain_value(own.column, own.level) for own in (better, worse))
     yield Paragraph(
-        f"{strong('It depends on the case mix.')} For “{uneven.condition.name}”, {does} {spoken(high)} where "
-        f"{card.plain_name(better.column)} is “{first}”, but {spoken(low)} where it is “{second}”. See the "
-        f"{marked('#subgroups', 'subgroups')}.",
+        f"{strong('It depends on the case mix.')} For “{uneven.condition.name}”, {does} {spoken(high)} in “{first}”, "
+        f"but {spoken(low)} in “{second}” ({marked('#subgroups', card.plain_name(better.column))}).",
         look="gap",
     )

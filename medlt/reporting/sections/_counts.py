@@ -24,4 +24,4 @@ def class_distribution(heading: str, results: Results) -> Table:
 def distribution(heading: str, names: Iterable[str], counts: pd.DataFrame) -> Table:
     rows = [[name, *(f"{count:,}" for count in row)] for name, row in zip(names, counts.to_numpy(), strict=True)]
     widths = (100 * counts / counts.max().clip(1)).round(1).to_numpy().tolist()
-    return Table([heading, *(PARTS[part] for part in counts)], rows, look="bars", drawn=widths)
+    return Table([heading, *(PARTS[part] for part in counts)], rows, caption=heading, look="bars", drawn=widths)

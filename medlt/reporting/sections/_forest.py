@@ -8,10 +8,10 @@ from medlt.metrics.overall import Figures
 from medlt.reporting.blocks import Paragraph, Table, marked, note, stacked
 from medlt.reporting.charts import Forest, ForestRow
 from medlt.reporting.results import FEW_GROUPS
-from medlt.reporting.wording import LABELS, figure, out_of
+from medlt.reporting.wording import LABELS, NOT_COMPUTABLE, figure, out_of
 
 PANELS = ("sensitivity", "specificity", "auroc")
-MEAN = "Mean"  # begins the heading of rows that are no counts
+MEAN = "Mean over the"  # begins the heading of rows that are no counts
 
 
 def forest(rows: Iterable[tuple[str, str, Figures]], title: str, name: str, caption: str) -> Forest:
@@ -28,7 +28,7 @@ def forest(rows: Iterable[tuple[str, str, Figures]], title: str, name: str, capt
 def forest_table(plot: Forest) -> Table:
     rows, above = [], None
     for heading, label, estimates in plot.rows:
-        is_mean = heading.startswith(f"{MEAN} over")
+        is_mean = heading.startswith(MEAN)
         size = "" if is_mean else f"{estimates[0].n:,} / {estimates[1].n:,}"
         cells = (_cell(name, own, not is_mean) for name, own in zip(PANELS, estimates, strict=True))
         rows.append(["" if heading == above else heading, label, size, *cells])
@@ -40,14 +40,14 @@ def forest_table(plot: Forest) -> Table:
 
 def forest_note(units: str, groups: str) -> Paragraph:
     return note(
-        f"“With / without” counts the {units} that have the condition, and that do not. Lines are 95% intervals. An "
-        f"asterisk and a hollow dot mark fewer than {FEW_GROUPS} {groups}: too few to judge."
+        f"“With / without” counts the {units} that have the condition, and that do not. Ranges are 95% intervals. An "
+        f"asterisk marks fewer than {FEW_GROUPS} {groups}: too few to judge."
     )
 
 
 def _cell(name: str, found: Estimate, is_count: bool) -> str:
     if not found.known:
-        return marked("thin", "no cases")
+        return marked("thin", NOT_COMPUTABLE if name == "auroc" else "no cases")
     value, interval = figure(name, found)
     if found.groups >= FEW_GROUPS:
         return stacked(value, interval)

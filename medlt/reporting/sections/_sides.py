@@ -25,7 +25,7 @@ def shared_means(sides: Sides) -> tuple[int, dict[str, Figures]]:
 def side_rows(sides: Sides) -> Iterator[tuple[str, str, Figures]]:
     """For a forest plot: the means, each question, and each disease unless there are too many."""
     (shared, means), first = shared_means(sides), next(iter(sides.values()))
-    yield from ((f"{MEAN} over the {counted(shared, first.results.noun)} in both", *each) for each in means.items())
+    yield from ((f"{MEAN} {counted(shared, first.results.noun)} in both", *each) for each in means.items())
     for index in range(len(first.questions if first.results.too_many_to_list else first.conditions)):
         both = {label: side.conditions[index] for label, side in sides.items()}
         for label, own in both.items():

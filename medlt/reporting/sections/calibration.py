@@ -54,7 +54,7 @@ class Calibration(Section):
         return reliability(*likeliest(self.results.cases), self.results.cases.groups) if self.results.exclusive else []
 
     def blocks(self) -> Iterator[Block]:
-        results, overall, texts = self.results, self.results.scores.overall, [_RELIABILITY]
+        results, overall, texts = self.results, self.results.scores.overall, []
         if results.recipe:
             shifted = f" {strong(_SHIFTED)}" if results.prevalence_shifted else ""
             texts.append(f"The probabilities assume that each {self.noun} is as common as it was in training.{shifted}")
@@ -68,7 +68,7 @@ class Calibration(Section):
                 f"For the likeliest disease, which need not be the model's answer, the calibration error is {gap}. The "
                 f"Brier score is {brier}."
             )
-        yield Box([Charts(charts), Box(list(map(Paragraph, texts)))], look="beside")
+        yield Box([Charts(charts), Box([Paragraph(_RELIABILITY, look="page"), *map(Paragraph, texts)])], look="beside")
         rows = [
             [f"{each.title} *" if each.too_few else each.title, *(_cell(name, own[name]) for name in _COLUMNS)]
             for each, own in self._figures.items()

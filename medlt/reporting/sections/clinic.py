@@ -38,7 +38,8 @@ class Clinic(Section):
             yield Table([f"Question or {self.noun}", "Alarm by", "Prevalence", "PPV", "NPV"], stated, text_columns=2)
             yield Heading("At any prevalence")
         header = ["The model's answer", "Share here", "Likelihood ratio of a yes", "Likelihood ratio of a no"]
-        yield Table([*header, *(f"PPV at {level(prevalence)}" for prevalence in _EXAMPLES)], rows)
+        header += [f"PPV at {level(prevalence)}" for prevalence in _EXAMPLES]
+        yield Table(header, rows, caption="Likelihood ratios, and PPV at other prevalences")
         example = self.analysis.conditions[0 if self.analysis.questions else -1].code
         yield note(
             "Multiply your odds of the condition before the test by the likelihood ratio to get the odds after it. For "

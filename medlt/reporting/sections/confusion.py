@@ -46,17 +46,17 @@ class Confusion(Section):
             what = "The confusion matrix" if results.exclusive else "The findings that the labels give together"
             yield Paragraph(f"{what}, as a list, in {self.units}.")
             yield Table(
-                [corner, *(("Right", "Wrong") if results.exclusive else ("In all", "With"))], rows, text_columns=3
+                [corner, *(("Right", "Wrong") if results.exclusive else ("In all", "With"))], rows, 3, self.title
             )
             return
-        yield Paragraph(f"{self.meaning} {'Right answers' if results.exclusive else 'The totals'} are framed.")
+        yield Paragraph(self.meaning)
         for name, counts, shares in zip(titles(results), self.counts, self.shares, strict=True):
             cells = (
                 stacked(f"{n:,}", f"{of_100(share)}%") if n else "0" for n, share in zip(counts, shares, strict=True)
             )
             rows.append([name, *cells])
         columns = (f"called {code}" if results.exclusive else code for code in results.codes)
-        yield Table([corner, *columns], rows, look="confusion", drawn=self.shares)
+        yield Table([corner, *columns], rows, caption=self.title, look="confusion", drawn=self.shares)
 
     def figures(self) -> Iterator[Matrix]:
         results = self.results

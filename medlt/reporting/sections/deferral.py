@@ -44,7 +44,7 @@ class Deferral(Section):
             for each in diseases if question.positive[1:] else ():
                 if each.positive[0] in question.positive:
                     key = each.key | {"within": question.code}
-                    found.append((key, f"of which {each.name}", each.positive, question.positive))
+                    found.append((key, f"…of which {each.name}", each.positive, question.positive))
         return found + [(each.key, f"{each.name}: misnamed", each.positive, each.positive) for each in diseases]
 
     @cached_property
@@ -69,8 +69,10 @@ class Deferral(Section):
         for _, title, having, answers in self._watched:
             rows.append([title, *(_count(_missed(self._kept[share], having, answers)) for share in _SHARES_LISTED)])
         header = ["Referred", *map(level, _SHARES_LISTED)]
-        table = Table(header, rows, caption="What is kept, and missed, when the least sure cases are referred")
-        yield from (Paragraph(_SURENESS), Box([Charts([chart]), table], look="beside"))
+        table = Table(
+            header, rows, caption="What is kept, and missed, when the least sure cases are referred", look="light tight"
+        )
+        yield from (Box([Charts([chart]), Paragraph(_SURENESS)], look="beside"), table)
         yield Heading("List what cannot be ruled out")
         yield from self._sets(self._conformal) if self._conformal else [Paragraph(_NO_SETS)]
 
@@ -100,7 +102,7 @@ class Deferral(Section):
             if relaxed:
                 supported = f"{int(100 * relaxed.levels[i] + 1e-9)}%" if relaxed.levels[i] else "none"
                 rows[-1] += [supported if too_few else target, stacked(*percent(relaxed.coverage[i]))]
-        yield from (Paragraph(text), Table(header, rows))
+        yield from (Paragraph(text), Table(header, rows, caption="Coverage of the conformal sets"))
         for title, sets in ((f"At {target}", strict), ("At the supported levels", relaxed)):
             if sets:
                 yield Paragraph(

@@ -55,7 +55,7 @@ class FiguresPerDisease(Section):
 
     def blocks(self) -> Iterator[Block]:
         results = self.results
-        yield Paragraph(f"Each {self.noun} against all other {self.units}, with the 95% interval beneath.")
+        yield Paragraph(f"Each {self.noun} against all other {self.units}, with 95% intervals.")
         yield from map(Paragraph, caveats(results))
         if results.exclusive and len(results.codes) > rows_on_first_page(results):
             yield disease_table(self.analysis, range(len(results.codes)))
@@ -69,7 +69,7 @@ class FiguresPerDisease(Section):
             [LABELS[name], stacked(*figure(name, own)), _MEANINGS[name].format(**words)]
             for name, own in results.scores.overall.items()
         ]
-        yield Table(["Figure", "Value", "Meaning"], rows, text_columns=3, look="tiles")
+        yield Table(["Figure", "Value", "Meaning"], rows, text_columns=3, caption="Overall figures", look="tiles")
         if not results.exclusive and not results.too_many_to_list:  # or else it is on the first page
             yield from (Heading("Head, medium and tail"), stretch_table(results))
 
@@ -118,7 +118,8 @@ def main_table(results: Results) -> Table:
     if not results.exclusive:
         columns.append(("By chance", [chance_level(results, [index]) for index in everyone]))
     header, cells = zip(*columns, strict=True)
-    return Table(header, list(zip(*cells, strict=True)), look="main", drawn=results.codes)
+    caption = f"Figures for each {results.noun}, with 95% intervals"
+    return Table(header, list(zip(*cells, strict=True)), caption=caption, look="main", drawn=results.codes)
 
 
 def headline_table(results: Results) -> Table:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 import pandas as pd
 
 from medlt.reporting.blocks import Block, Box, Charts, Heading, Paragraph, Table, marked, note, strong
+from medlt.reporting.cautions import plain_findings
 from medlt.reporting.charts import Axis, Chart
 from medlt.reporting.sections import Row, Section
 from medlt.reporting.sections._counts import PARTS, class_distribution
@@ -39,9 +40,12 @@ class Methods(Section):
                 f"The dot marks the epoch that was kept{'; each line is a fold' if results.folds > 1 else ''}."
             )
             yield Charts(charts)
-        yield from (Heading("Provenance"), *self._provenance(), Heading("References"))
-        yield Box(list(map(Paragraph, citations(results))), look="references")
-        yield note(DISCLAIMER)
+        references = Box(list(map(Paragraph, citations(results))), look="references")
+        # Printed in one piece, so that the last page never holds just a few lines.
+        yield Box(
+            [Heading("Provenance"), *self._provenance(), Heading("References"), references, note(DISCLAIMER)],
+            look="whole",
+        )
 
     def data(self) -> Mapping[str, Iterable[Row]]:
         return {"data_flow": ({"step": step, "images": images} for step, images in self._flow())}
@@ -56,7 +60,7 @@ class Methods(Section):
         return [*steps, (f"Scored in this report ({results.part})", int(results.cases.images.sum()))]
 
     def _findings(self) -> Iterator[Block]:
-        for finding in self.results.info.findings:
+        for finding in plain_findings(self.results):
             text = f"{finding.message} {finding.advice}".strip()
             yield Paragraph(text if finding.level == "note" else f"{strong('Warning.')} {text}")
             # The examples of a tell-tale column quote its values, which may be names, or be held by very few.

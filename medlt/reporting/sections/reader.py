@@ -91,7 +91,7 @@ class Reader(Section):
             size = "" if own.key["kind"] == "overall" else f"{found.n:,}"
             rows.append([title, size, *(cell for name in _FIGURES for cell in _cells(own, name))])
         columns = (title for name in _FIGURES for title in (f"Reader's {name}", f"Model's {name}", "Difference"))
-        yield Table(["", "With it", *columns], rows)
+        yield Table(["", "With it", *columns], rows, look="tight")
         yield note(
             "Differences are the model's figure less the reader's, in points, with paired 95% intervals; those in bold "
             "exclude zero. One that includes zero does not show that the two are equal. The intervals reflect the "

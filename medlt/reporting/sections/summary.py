@@ -22,7 +22,7 @@ from medlt.reporting.sections._diseases import disease_table, frequency, rows_on
 from medlt.reporting.tail import chance_level, never_found, stretch_table
 from medlt.reporting.wording import DISCLAIMER, decimal, inline
 
-_LINES_ON_A_PAGE = 62
+_LINES_ON_A_PAGE = 66
 _TESTED_WHERE = {
     "training": "It has not been tested at another clinic.",
     "evaluation": "These cases are from another dataset than it learned from.",
@@ -80,16 +80,19 @@ class Summary(Section):
             yield strong("These cases do not show that the model works.")
         for question in [each for each in analysis.questions if each.auroc.known][:1]:
             found = question.as_is.detection
-            yield (
-                f"{strong(question.title)} The model flags {frequency(found.sensitivity)[0]} such {self.units}, and "
-                f"wrongly flags {frequency(found.specificity.complement())[0]} others."
-            )
+            text = f"{strong(question.title)} The model flags {frequency(found.sensitivity)[0]} such {self.units}, and "
+            text += f"wrongly flags {frequency(found.specificity.complement())[0]} others."
+            members = {index: own for index, own in question.as_is.found_by_class.items() if own.known}
+            if results.exclusive and len(members) > 1:
+                index = min(members, key=lambda each: members[each].value)
+                text += f" Of {results.names[index]}, it flags {frequency(members[index])[0]}."
+            yield text
         mean = results.scores.overall["balanced_accuracy" if results.exclusive else "mean_sensitivity"]
         if mean.known:
             text = f"Averaged over the {self.noun}s, it finds {spoken(mean, is_count=False)}."
             weakest = analysis.diseases[self._weakest_first()[0]]
             found = weakest.as_is.detection
-            if (found.sensitivity.value == 0 and len(results.codes) > 8) or results.too_many_to_list:
+            if found.sensitivity.value == 0 or results.too_many_to_list:
                 text += f" {never_found(results)}"
             elif found.sensitivity.value < 1:
                 text += f" It is weakest at {weakest.name}, with {frequency(found.sensitivity)[0]}."

@@ -23,7 +23,7 @@ class Thresholds(Section):
     def brief(self) -> Iterator[Block]:
         rows, decision = [], f"set for {self.target}"
         for question in self.analysis.questions:
-            rows.append([question.name, "as above", *_outcome(question.as_is)[:2]])
+            rows.append([question.name, "model's answer", *_outcome(question.as_is)[:2]])
             if question.at_target:
                 rows.append(["", decision, *_outcome(question.at_target)[:2]])
             elif self.results.tested:
@@ -36,7 +36,8 @@ class Thresholds(Section):
         yield Paragraph(self._introduction())
         if conditions := analysis.conditions if len(results.validation) else analysis.questions:
             header = [f"Question or {self.noun}", "Alarm when", "Sensitivity", "Specificity", "PPV", "NPV"]
-            yield Table(header, [row for condition in conditions for row in self._rows(condition)], text_columns=2)
+            rows = [row for condition in conditions for row in self._rows(condition)]
+            yield Table(header, rows, text_columns=2, caption=f"Thresholds set for {self.target} sensitivity")
             if any(condition.too_few for condition in analysis.conditions):
                 yield note(f"* Fewer than {FEW_GROUPS} {results.part} {self.groups}: too few to judge.")
         for question in (each for each in analysis.questions if each.positive[1:]):

@@ -84,7 +84,7 @@ def test_the_first_page_names_a_subgroup_gap_only_where_there_is_one(tmp_path):
     women = rows["id"].isin(run.read_split().query("sex == 'female'")["id"])
     rows.loc[women & (rows["label"] == "MEL"), "predicted"] = "NV"
     run.write_predictions(rows)
-    assert re.search(r"where sex is “male”, but (0 of \d+|(\d+) of \2) \(.*\) where it is “female”", summary())
+    assert re.search(r"in “male”, but (0 of \d+|(\d+) of \2) \(.*\) in “female” \(sex\)", summary())
 
 
 @needs_chromium

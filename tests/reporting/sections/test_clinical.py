@@ -10,10 +10,12 @@ from medlt.reporting.analysis import Analysis
 from medlt.reporting.document import Document
 from medlt.reporting.formats import html
 from medlt.reporting.results import read_results
+from medlt.run.findings import Finding
 from medlt.run.provenance import Corrected, HeldOut, Provenance
 from tests.reporting.synthetic_runs import first_page, make_run
 
 MALIGNANT = ["MEL", "BCC"]
+TELLTALE = Finding(kind="telltale_metadata", level="warning", message="The column 'site' gives the label away.")
 PLAIN = {"site": {"name": "Body site", "values": {"back": "the trunk"}}}
 
 
@@ -36,7 +38,7 @@ def scored(run, part="test"):
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
-    return make_run(tmp_path_factory.mktemp("run"), skill=1.5, card={"plain_names": PLAIN})
+    return make_run(tmp_path_factory.mktemp("run"), skill=1.5, card={"plain_names": PLAIN}, findings=[TELLTALE])
 
 
 @pytest.fixture(scope="module")
@@ -92,6 +94,7 @@ def test_plain_names_reach_the_subgroups_and_the_mistakes(run, report):
         page.split(f'<section id="{name}">')[1].split("</section>")[0] for name in ("subgroups", "errors")
     )
     assert "Body site" in subgroups and "the trunk" in subgroups and ">back<" not in page
+    assert page.count("The column “Body site” gives") == 2
     row = scored(run).set_index("id").loc[run.read_mistakes()[0].id]
     assert f"sex: {row['sex']} · age: {row['age']}" in mistakes
 
