@@ -93,7 +93,7 @@ def _guessing(results: Results) -> str:
     if results.exclusive:
         chance = float(cases.calls.mean(axis=0)[present].mean())  # of the same answers, dealt out at random
         figures = f"averaged over the diseases, it finds {inline(natural(lead, is_count=False))}"
-        figures += f", and guessing would find {in_words(chance)}"
+        figures += f", and guessing would find {in_words(chance)} of 100"
     else:
         chance, figures = 0.5, f"its mean AUROC is {inline(decimal(lead))}, and guessing would give 0.50"
     if lead.value > (1 + chance) / 2 and lead.low <= chance:

@@ -133,9 +133,10 @@ def out_of(estimate: Estimate) -> str:
 
 def natural(estimate: Estimate, is_count: bool = True) -> tuple[str, str]:
     """A frequency and its range. Fewer than 100 cases are counted, so that none seem to be made up."""
-    if is_count and estimate.n < 100:
-        return out_of(estimate), f"{in_words(estimate.value)}%, {plausibly(estimate)}%"
-    return f"{in_words(estimate.value)} of 100", plausibly(estimate)
+    if estimate.n >= 100:
+        return f"{in_words(estimate.value)} of 100", plausibly(estimate)
+    share, interval = f"{in_words(estimate.value)}%", f"{plausibly(estimate)}%"
+    return (out_of(estimate), f"{share}, {interval}") if is_count else (share, interval)
 
 
 def span(shares: np.ndarray) -> str:

@@ -1,6 +1,5 @@
-from itertools import combinations
-
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 import pytest

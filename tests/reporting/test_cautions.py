@@ -29,7 +29,7 @@ def keeping_the_probe(path, folds, kept):
     ("answers", "words"),
     [
         ("NV", "calls every test image “Melanocytic nevus”"),
-        (lambda rows: np.random.default_rng(0).choice(list(CLASSES), len(rows)), "and guessing would find 33."),
+        (lambda rows: np.random.default_rng(0).choice(list(CLASSES), len(rows)), "and guessing would find 33 of 100."),
     ],
 )
 def test_a_useless_model_says_so_in_the_terminal_and_on_the_first_page(tmp_path, capsys, answers, words):

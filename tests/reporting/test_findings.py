@@ -88,7 +88,10 @@ def test_the_first_page_and_the_terminal_give_each_finding_beside_chance(run, ro
     assert f"chance {rows['y_Effusion'].mean():.2f}" in page and "Any finding?" in page and "Called from" in page
     assert all("mined from reports by software" in said for said in (page, terminal))
     assert all(word in terminal for word in ("Threshold", "By chance", "Head", "Medium"))
-    assert not re.search(r"\b(nan|None|diseases)\b", run.report_file("html").read_text("utf-8").split("<body>")[1])
+    assert not re.search(
+        r"\b(nan|None|diseases)\b",
+        re.sub("<[^>]*>", " ", run.report_file("html").read_text("utf-8").split("<body>")[1]),
+    )
 
 
 @pytest.mark.parametrize(("unit", "pool"), [("group", "mean"), ("worst", "max")])

@@ -27,6 +27,14 @@ def test_no_format_shows_a_column_that_singles_people_out(tmp_path, capsys, has_
     assert {row["column"] for row in json.loads(run.report_file("json").read_bytes())["subgroups"]} >= {"sex", "age"}
 
 
+def test_a_value_that_few_share_is_shown_neither_as_a_subgroup_nor_beside_a_picture(tmp_path):
+    run = make_run(tmp_path, SMALL, skill=0.5)
+    split = run.read_split()
+    run.write_split(split.assign(site=split["site"].mask(split["id"] == run.read_mistakes()[0].id, "Zed's ear")))
+    page = medlt.report(tmp_path).files[1].read_text("utf-8")
+    assert "site: " in page and "Zed" not in page
+
+
 @pytest.mark.parametrize("screened", [True, False])
 def test_pictures_are_announced_in_the_terminal_and_on_the_first_page(tmp_path, capsys, screened):
     run = make_run(tmp_path, SMALL, skill=0.5, pictures_screened=screened)

@@ -37,8 +37,8 @@ def rows_on_first_page(results: Results) -> int:
 def frequency(estimate: Estimate, is_count: bool = True) -> tuple[str, str]:
     """With its first number in bold."""
     text, interval = natural(estimate, is_count)
-    number, _, total = text.partition(" of ")
-    return f"{strong(number)} of {total}", interval
+    number, of, total = text.partition(" of ")
+    return f"{strong(number)}{of}{total}", interval
 
 
 def disease_table(analysis: Analysis, shown: Iterable[int]) -> Table:

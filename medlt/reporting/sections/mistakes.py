@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from functools import cached_property
 
+from medlt.metrics.banding import as_numbers
+from medlt.metrics.identifying import LEAST_GROUPS
 from medlt.reporting.blocks import Block, Box, Paragraph, Pictures, marked, note, strong
 from medlt.reporting.privacy import picture_noun
 from medlt.reporting.sections import Section
@@ -38,14 +40,18 @@ class Mistakes(Section):
 
     @cached_property
     def _details(self) -> dict[str, str]:
-        """By image: what the metadata says of it, in plain words."""
+        """By image: its measurements, and the categories that it shares with enough others."""
         card, split = self.results.info.card, self.results.split
-        shown = split[split["id"].isin([own.id for own in self.results.mistakes]) & (split["split"] != "train")]
-        columns = self.analysis.metadata_columns[:_MOST_DETAILS]
-        return {
-            row["id"]: " · ".join(f"{card.plain_name(c)}: {card.plain_value(c, row[c])}" for c in columns if row[c])
-            for row in shown.to_dict("records")
-        }
+        split = split.drop_duplicates("id", keep="last").set_index("id")  # an evaluation lists its own rows last
+        details: dict[str, list[str]] = {own.id: [] for own in self.results.mistakes}
+        for column in self.analysis.metadata_columns[:_MOST_DETAILS]:
+            values = split[column]
+            if as_numbers(values) is None:
+                values = values.where(split["group"].groupby(values).transform("nunique") >= LEAST_GROUPS, "")
+            for image, own in details.items():
+                if value := values.get(image):
+                    own.append(f"{card.plain_name(column)}: {card.plain_value(column, value)}")
+        return {image: " · ".join(own) for image, own in details.items()}
 
     def _caption(self, mistake: Mistake) -> str:
         names = dict(zip(self.results.codes, self.results.names, strict=True))

@@ -20,7 +20,7 @@ from medlt.reporting.sections._clinic_cards import (
 )
 from medlt.reporting.sections._diseases import disease_table, frequency, rows_on_first_page
 from medlt.reporting.tail import chance_level, never_found, stretch_table
-from medlt.reporting.wording import DISCLAIMER, decimal, inline
+from medlt.reporting.wording import DISCLAIMER, counted, decimal, inline
 
 _LINES_ON_A_PAGE = 66
 _TESTED_WHERE = {
@@ -61,8 +61,9 @@ class Summary(Section):
         yield Box([Paragraph(text) for text in self._bottom_line() if text], look="verdict")
         if lines := [Paragraph(f"{strong('Warning.')} {warning.message}") for warning in warnings(results)]:
             yield Box(lines, look="warnings")
-        does = "names one of {} diagnoses" if results.exclusive else "says yes or no to each of {} findings"
-        text = f"For each {results.unit_noun}, the model {does.format(len(diseases))}. It was checked on {results.size}"
+        does = f"names one of {len(diseases)} diagnoses"
+        does = does if results.exclusive else f"looks for {counted(len(diseases), 'finding')}"
+        text = f"For each {results.unit_noun}, the model {does}. It was checked on {results.size}"
         text += f", pooled over {results.folds} folds." if results.folds > 1 else "."
         shown, rest = list(range(len(diseases))), marked("#figures", f"all {len(diseases)} follow")
         if results.too_many_to_list:
@@ -89,7 +90,9 @@ class Summary(Section):
             yield text
         mean = results.scores.overall["balanced_accuracy" if results.exclusive else "mean_sensitivity"]
         if mean.known:
-            text = f"Averaged over the {self.noun}s, it finds {spoken(mean, is_count=False)}."
+            tested = np.count_nonzero(results.class_images)
+            over = f"{self.noun}s" if tested == len(results.codes) else counted(int(tested), f"tested {self.noun}")
+            text = f"Averaged over the {over}, it finds {spoken(mean, is_count=False)}."
             weakest = analysis.diseases[self._weakest_first()[0]]
             found = weakest.as_is.detection
             if found.sensitivity.value == 0 or results.too_many_to_list:

@@ -12,6 +12,7 @@ from medlt.reporting.formats import html
 from medlt.reporting.results import read_results
 from medlt.run.findings import Finding
 from medlt.run.provenance import Corrected, HeldOut, Provenance
+from medlt.run.schema import SourceRun
 from tests.reporting.synthetic_runs import first_page, make_run
 
 MALIGNANT = ["MEL", "BCC"]
@@ -125,6 +126,16 @@ def test_a_held_out_site_is_named_and_set_beside_the_internal_result(tmp_path, s
         rows = scored(run, part)
         found = sheet(report, "internal_external", f"cases == '{side}' and kind == 'overall'")["balanced_accuracy"]
         assert found == pytest.approx(metrics.balanced_accuracy_score(rows["label"], rows["predicted"]))
+
+
+def test_an_evaluation_is_set_beside_the_test_cases_of_its_source(tmp_path):
+    source = SourceRun(title="Source", group_noun="eye", has_groups=True, validation_images=9)
+    run = make_run(tmp_path / "external", {"NV": 20, "MEL": 20, "BCC": 3}, kind="evaluation", source=source)
+    rows = scored(make_run(tmp_path / "source", {"NV": 40, "MEL": 40, "BCC": 20}, skill=1))
+    run.write_internal(rows[[*run.read_predictions().columns, "group"]])
+    page = html.render(document(run)).decode()
+    shared = metrics.recall_score(rows["label"], rows["predicted"], labels=["NV", "MEL"], average="macro")
+    assert f"{len(rows)} test images of 20 eyes" in page and f"against <b>{shared:.0%} and" in page
 
 
 def test_a_split_that_came_with_the_data_is_not_said_to_have_one_source(tmp_path):
