@@ -45,6 +45,7 @@ def test_scikit_learn_reproduces_metrics_csv(tmp_path, folds):
             "npv": metrics.precision_score(~truth, ~calls),
             "f1": metrics.f1_score(truth, calls),
             "auroc": metrics.roc_auc_score(truth, scores),
+            "average_precision": metrics.average_precision_score(truth, scores),
         }
         assert found["value"][code].to_dict() == pytest.approx(expected)
         assert found["n"][code, "sensitivity"] == truth.sum()

@@ -14,7 +14,7 @@ from medlt.reporting.sections import Row, Section
 from medlt.reporting.sections._diseases import disease_table, rows_on_first_page
 from medlt.reporting.sections._forest import forest
 from medlt.reporting.tail import chance_level, never_found, stretch_table
-from medlt.reporting.wording import LABELS, MAIN_FIGURES, NOT_COMPUTABLE, counted, figure, plural, span
+from medlt.reporting.wording import LABELS, NOT_COMPUTABLE, counted, figure, plural, span
 
 _GLOSSARY = {
     "sensitivity": "of those with it, the share found.",
@@ -155,8 +155,7 @@ def metric_rows(analysis: Analysis) -> Iterator[Row]:
         "per_group_figures": results.unit != "image",
     }
     overall |= {name: Estimate(1, 1, 1, len(results.cases)) for name, applies in marks.items() if applies}
-    names = dict.fromkeys([*MAIN_FIGURES, *results.class_figures])
-    classes = zip(analysis.diseases, ({n: own[n] for n in names} for own in results.scores.classes), strict=True)
+    classes = zip(analysis.diseases, results.scores.classes, strict=True)
     for code, figures in [*((d.code, own | d.at_prevalence(d.as_is)) for d, own in classes), ("overall", overall)]:
         for metric, own in figures.items():
             yield {"class": code, "metric": metric, "value": own.value, "low": own.low, "high": own.high, "n": own.n}
