@@ -86,7 +86,7 @@ def build_method(recipe: Recipe, backbone: Backbone, class_counts: Tensor, task:
     if recipe.follow_ifl_code and recipe.epochs:
         method.follow_ifl_code()
     freeze_all_but(backbone, recipe.trainable_blocks)
-    drop_patches(backbone, recipe.trainable_blocks, recipe.patch_dropout)
+    drop_patches(backbone, recipe.trainable_blocks, recipe.patch_dropout, recipe.min_patches)
     if recipe.cached_views and recipe.trainable_blocks:
         backbone.cached_stages = len(backbone.stages) - recipe.trainable_blocks
     return method

@@ -42,7 +42,7 @@ def freeze_all_but(backbone: Backbone, blocks: int | None) -> None:
             tensor.requires_grad_(False)
 
 
-def drop_patches(backbone: Backbone, blocks: int | None, share: float) -> None:
+def drop_patches(backbone: Backbone, blocks: int | None, share: float, least: int = 1) -> None:
     """In training, hide a random `share` of each image's patches from the trainable blocks (Liu et al., WACV 2023)."""
     if not share:
         return
@@ -50,7 +50,7 @@ def drop_patches(backbone: Backbone, blocks: int | None, share: float) -> None:
     if not hasattr(backbone.network, "num_prefix_tokens"):
         raise refusal
     block = first_trainable(backbone, blocks)
-    block.register_forward_pre_hook(partial(_keep_some, kept_first=backbone.prefix_tokens, share=share))
+    block.register_forward_pre_hook(partial(_keep_some, kept_first=backbone.prefix_tokens, share=share, least=least))
     backbone.eval()
     block.training = True
     try:
@@ -77,7 +77,7 @@ class WithPatchDropout(nn.Module):
             block.training = False
 
 
-def _keep_some(block: nn.Module, inputs: tuple[Tensor, ...], kept_first: int, share: float) -> tuple[Tensor, ...]:
+def _keep_some(block: nn.Module, inputs: tuple[Tensor, ...], kept_first: int, share: float, least: int) -> tuple[Tensor, ...]:
     if not block.training:
         return inputs
     tokens = inputs[0]
@@ -85,6 +85,6 @@ def _keep_some(block: nn.Module, inputs: tuple[Tensor, ...], kept_first: int, sh
         raise ValueError("not a row of tokens")
     draws = torch.rand(tokens.shape[:2], device=tokens.device)
     draws[:, :kept_first] = torch.arange(-kept_first, 0, device=tokens.device)
-    count = kept_first + max(1, round((1 - share) * (tokens.shape[1] - kept_first)))
-    kept = draws.topk(count, largest=False).indices
+    count = kept_first + max(least, round((1 - share) * (tokens.shape[1] - kept_first)))
+    kept = draws.topk(min(count, tokens.shape[1]), largest=False).indices
     return tokens[torch.arange(len(tokens), device=tokens.device)[:, None], kept], *inputs[1:]

@@ -65,6 +65,7 @@ class Recipe(Settings):
     cached_views: int = Field(0, ge=0, le=64)  # per image, of the frozen blocks' output
     views_by_image: bool = False  # draw each view from its image alone, so that any split can reuse it
     patch_dropout: float = Field(0, ge=0, le=0.95)
+    min_patches: int = Field(1, ge=1)  # that `patch_dropout` leaves, so that small images are not hidden altogether
 
     seed: int = Field(0, ge=0, lt=2**32)
     probe: Literal["none", "start", "floor"] = "none"  # start the head from a linear probe; or also fall back on it

@@ -6,7 +6,7 @@ from torch import Tensor
 from medlt.methods.multi_label.base import FindingsMethod
 from medlt.methods.probe import LinearProbe, fit_probe
 
-_SHARE_OF_THE_FREEDOM = 1 / 8
+_SHARE_OF_THE_FREEDOM = 1 / 8  # one finding says less than a whole label; docs/tuning.md has the evidence
 
 
 class FindingsProbe(FindingsMethod, LinearProbe):
