@@ -29,7 +29,7 @@ def read_probabilities(cells: pd.DataFrame, path: Path, exclusive: bool) -> np.n
     """Fractions, as given and never rescaled. A lone `exclusive` column is one of two classes, and comes first."""
     texts = pd.unique(cells.to_numpy().ravel())
     numbers = {text: found for text in texts if (found := _NUMBER.fullmatch(text))}
-    _refuse_cells(cells, ~cells.isin(set(numbers)).to_numpy(), path, "a number")
+    refuse_cells(cells, ~cells.isin(set(numbers)).to_numpy(), path, "a number")
 
     def as_fractions(all_percent: bool) -> tuple[np.ndarray, int]:
         exact = {
@@ -42,7 +42,7 @@ def read_probabilities(cells: pd.DataFrame, path: Path, exclusive: bool) -> np.n
     values, decimals = as_fractions(all(_IN_PERCENT.search(column) for column in cells))
     if exclusive and cells.shape[1] > 1 and abs(np.median(values.sum(1)) / 100 - 1) <= _MOST_SLACK:
         values, decimals = as_fractions(True)
-    _refuse_cells(cells, (values < 0) | (values > 1), path, "a probability from 0 to 1, or from 0% to 100%,")
+    refuse_cells(cells, (values < 0) | (values > 1), path, "a probability from 0 to 1, or from 0% to 100%,")
     if not exclusive:
         return values
     if cells.shape[1] == 1:
@@ -60,7 +60,7 @@ def read_probabilities(cells: pd.DataFrame, path: Path, exclusive: bool) -> np.n
     return values
 
 
-def _refuse_cells(cells: pd.DataFrame, wrong: np.ndarray, path: Path, expected: str) -> None:
+def refuse_cells(cells: pd.DataFrame, wrong: np.ndarray, path: Path, expected: str) -> None:
     if wrong.any():
         row, column = np.argwhere(wrong)[0]
         raise MedltError(

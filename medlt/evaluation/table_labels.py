@@ -10,11 +10,11 @@ from medlt.data.manifest import Reading, recoded
 from medlt.data.sources.draft import Draft
 from medlt.data.sources.label_table import asked_task
 from medlt.data.sources.labels import card_spellings, match_labels, means_no_finding, one_spelling, spelling_key
-from medlt.data.sources.marked_columns import are_one_hot, one_hot_labels, read_finding_columns
+from medlt.data.sources.marked_columns import are_one_hot, marks_in, one_hot_labels, read_finding_columns
 from medlt.data.sources.multi_label import joined_cells
 from medlt.data.sources.tables import whole_number
 from medlt.errors import MedltError, listing
-from medlt.evaluation.probability_columns import class_columns
+from medlt.evaluation.probability_columns import class_columns, refuse_cells
 from medlt.recipe.card import Card, Disease
 from medlt.recipe.data_settings import DataSettings
 from medlt.run.findings import Finding
@@ -43,7 +43,7 @@ def read_labels(
     texts = set(table[label]) if label else set()
     pieces = {*texts, *_names_in(joined_cells(pd.Series(sorted(texts), dtype=object), card, DataSettings()))}
     names = class_columns([name for name in table if name != label], [*pieces, *(card_spellings(card) if card else ())])
-    truths = _truth_columns([name for name in table if name != label and name not in names], names)
+    truths = _truth_columns(table[[name for name in table if name != label and name not in names]], names)
     if not names or not (label or truths):
         raise MedltError(f"{path}: found the columns {listing(map(repr, table), 30)}. Expected {EXPECTED}.")
     task, marks = asked_task(card, settings), table[list(truths)].rename(columns=truths)
@@ -76,22 +76,24 @@ def read_calls(cells: pd.Series, card: Card, path: Path) -> pd.Series:
     return match_labels(cells, card, path)
 
 
-def _truth_columns(columns: list[str], names: dict[str, str]) -> dict[str, str]:
-    """The class of each, such as `y_Mass` or a bare `Mass`, if every probability column has one."""
+def _truth_columns(table: pd.DataFrame, names: dict[str, str]) -> dict[str, str]:
+    """The class of each, such as `y_Mass` or a bare `Mass`, if every probability column has one that holds marks."""
     classes = {spelling_key(name): name for name in names.values()}
-    keys = {column: spelling_key(found[1] if (found := _TRUTH_OF.fullmatch(column)) else column) for column in columns}
+    keys = {column: spelling_key(found[1] if (found := _TRUTH_OF.fullmatch(column)) else column) for column in table}
     truths = {column: classes[key] for column, key in keys.items() if key in classes}
-    return truths if sorted(truths.values()) == sorted(classes.values()) else {}
+    hold_marks = (marks_in(table[list(truths)]).notna().mean() > 0.5).all()
+    return truths if hold_marks and sorted(truths.values()) == sorted(classes.values()) else {}
 
 
 def _are_findings(labels: set[str], names: list[str], marks: pd.DataFrame) -> bool:
-    """Truths that are not one a row, or a label with no column that joins several findings or says none."""
-    if len(names) < 2 or marks.shape[1]:
-        return len(names) > 1 and not are_one_hot(marks)
+    """Truths that are not one a row, or a label with no column that joins several that have one, or says none."""
+    if len(names) < 2:
+        return not labels
     keys = set(map(spelling_key, names))
     others = pd.Series([text for text in labels if text and spelling_key(text) not in keys], dtype=object)
     cells = joined_cells(others, _card(Path("table"), names), DataSettings()).dropna()
-    return any(not cell or SEPARATOR in cell for cell in cells)
+    known = [keys.intersection(map(spelling_key, cell.split(SEPARATOR))) for cell in cells]
+    return (cells == "").any() or any(len(own) > 1 for own in known) or not (marks.empty or are_one_hot(marks))
 
 
 def _findings(
@@ -107,12 +109,16 @@ def _findings(
         raise MedltError(
             f"{path}: expected a probability column for each finding, found grades or none. Leave out --task."
         )
-    card = given or _card(path, list(map(whole_number, names.values())))
+    labelled = set() if isinstance(truths, pd.DataFrame) else _names_in(joined_cells(truths, None, settings))
+    spelled = {spelling_key(name): name for name in sorted(labelled)}
+    card = given or _card(path, [spelled.get(spelling_key(name), whole_number(name)) for name in names.values()])
     classes = _classes(names, card.model_copy(update={"task": "single-label"}), path)
     if len(set(classes.values())) < len(classes):
         raise MedltError(f"{path}: expected one probability column for each finding, found {listing(classes, 20)}.")
     draft = Draft(pd.DataFrame(index=truths.index), path, Reading())
+    draft.note("task", "The table is taken as multi-label: an image can have several findings, or none.")
     if isinstance(truths, pd.DataFrame):
+        refuse_cells(truths, marks_in(truths).isna().to_numpy(), path, "1, 0, -1 or nothing as the truth")
         defaults = {"finding_columns": tuple(truths), "unmentioned": settings.unmentioned or "unknown"}
         read_finding_columns(draft, truths, settings.model_copy(update=defaults))
     cells = draft.rows["label"] if "label" in draft.rows else joined_cells(truths, card, settings)

@@ -24,7 +24,7 @@ def findings(run):
     ("header", "labels"),
     [
         ("label,p_a,p_b", ["a|b", "No Finding", "a|b?", "b"]),
-        ("Findings,a,b", ['"B, A"', "none", '"A, b?"', "b"]),
+        ("Findings,A,B", ['"b, a"', "none", '"A, b?"', "b"]),
         ("labels,prob a,prob b", ["a;b", "", "a;b?", "b"]),
         ("y_a,y_b,p_a,p_b", ["1,1", "0,0", "1,", "0,1"]),
         ("a,b,p_a,p_b", ["1.0,1.0", "0.0,0.0", "1.0,-1.0", "0.0,1.0"]),
@@ -62,6 +62,28 @@ def test_separate_scores_with_single_labels_name_the_option_that_reads_them(tmp_
 def test_one_true_column_a_row_is_one_class(tmp_path):
     run = evaluate(tmp_path, "y_a,y_b,p_a,p_b\n1,0,0.9,0.1\n0,1,0.6,0.4\n")
     assert run.read_info().card.task == "single-label" and run.read_predictions()["label"].tolist() == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('label,p_a,p_b\na,0.9,0.1\n"b\nsee notes",0.1,0.9\n', "unknown label 'b"),
+        (
+            "y_a,y_b,p_a,p_b\n1,1,0.9,0.8\n0,0,0.1,0.2\n2,0,0.1,0.2\n",
+            "line 4: expected 1, 0, -1 or nothing as the truth",
+        ),
+    ],
+)
+def test_a_slip_is_refused_and_changes_no_task(text, message, tmp_path):
+    with pytest.raises(medlt.MedltError, match=message):
+        evaluate(tmp_path, text)
+
+
+def test_logits_beside_the_probabilities_are_no_truths_and_a_lone_finding_needs_no_label(tmp_path):
+    run = evaluate(tmp_path, "label,a,b,p_a,p_b\na,1.2,-1.1,0.9,0.1\nb,-0.4,1.7,0.1,0.9\n")
+    assert run.read_info().card.task == "single-label"
+    (tmp_path / "lone").mkdir()
+    assert evaluate(tmp_path / "lone", "y_a,p_a\n1,0.9\n0,0.2\n").read_predictions()["predicted"].tolist() == ["a", ""]
 
 
 def test_a_runs_own_predictions_are_read_back(findings_run, tmp_path):
