@@ -7,9 +7,8 @@ import numpy as np
 
 from medlt.metrics.cases import Cases
 from medlt.metrics.detection import auroc, average_precision, detection
-from medlt.metrics.intervals import Estimate, bounded, mean_over_classes
+from medlt.metrics.intervals import TINY_CLASS, Estimate, bounded, mean_over_classes
 
-_TINY = 2  # groups
 Figures = dict[str, Estimate]  # by the names in metrics.csv
 
 
@@ -53,7 +52,7 @@ def unpaired_difference(first: Estimate, second: Estimate) -> Estimate:
 def balanced_accuracy(sensitivities: list[Estimate], groups: np.ndarray) -> Estimate:
     known = [estimate for estimate in sensitivities if estimate.known]
     mean = mean_over_classes(known, groups)
-    if not known or min(estimate.groups for estimate in known) > _TINY:
+    if not known or min(estimate.groups for estimate in known) > TINY_CLASS:
         return mean
     # One or two groups cannot show a class's spread, so the mean is held to the precision of a plain proportion.
     plain = bounded(mean.value, np.sqrt([mean.value * (1 - mean.value) / mean.assumed_size]), mean.assumed_size, groups)
@@ -65,5 +64,5 @@ def balanced_accuracy(sensitivities: list[Estimate], groups: np.ndarray) -> Esti
 def _with_tiny_classes(mean: Estimate, figures: list[Estimate], sensitivities: list[Estimate]) -> Estimate:
     """A class of one or two groups shows no spread of its own, so in a difference the spread between classes counts."""
     known = [(own.value, size.groups) for own, size in zip(figures, sensitivities, strict=True) if own.known]
-    between = [(value - mean.value) / len(known) for value, groups in known if groups <= _TINY]
+    between = [(value - mean.value) / len(known) for value, groups in known if groups <= TINY_CLASS]
     return replace(mean, influence=np.r_[mean.influence, between])

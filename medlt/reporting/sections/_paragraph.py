@@ -127,6 +127,7 @@ def _data_sentences(results: Results) -> list[str]:
     counts = split["split"].value_counts()
     if results.folds > 1:
         parts = f"{results.folds} cross-validation folds, each with its own validation part"
+        parts += ", after a test split was set aside" if results.recipe and results.recipe.split.keep_test else ""
     else:
         parts = "{:,} training, {:,} validation and {:,} test images".format(*(counts.get(part, 0) for part in PARTS))
     shared = int((split.groupby(["fold", "group"])["split"].nunique() > 1).sum())

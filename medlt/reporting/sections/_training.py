@@ -93,10 +93,14 @@ def _savings(recipe: Recipe) -> list[str]:
     sentences = []
     if blocks := recipe.trainable_blocks:
         sentences.append(f"The backbone was frozen below its last {counted(blocks, 'block')}.")
+    if rank := recipe.adapter_rank:
+        sentences.append(f"The blocks' weight matrices were trained through low-rank updates (LoRA) of rank {rank}.")
     if views := recipe.cached_views:
         sentences.append(f"The frozen part ran once, on up to {counted(views, 'augmented view')} of each image.")
     if recipe.patch_dropout:
-        sentences.append(f"While the backbone trained, a random {level(recipe.patch_dropout)} of patches was hidden.")
+        kept = f", leaving at least {recipe.min_patches}" if recipe.min_patches > 1 else ""
+        share = level(recipe.patch_dropout)
+        sentences.append(f"While the backbone trained, a random {share} of patches was hidden{kept}.")
     if recipe.validate_every > 1:
         sentences.append(f"Only one epoch in {recipe.validate_every}, and the last, was validated and could be kept.")
     if recipe.freeze_batch_norm:
