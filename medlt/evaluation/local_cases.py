@@ -20,6 +20,7 @@ from medlt.tasks.base import Task
 LEAST_GROUPS = 20
 _GROUPS_FOR_A_THRESHOLD = 5  # with fewer cases, a finding keeps the boundary that it had
 _TRIAL_FOLDS = 5
+_MOST_LISTED = 15
 _SENSITIVITY = 0.95
 
 
@@ -49,7 +50,7 @@ def calibrate_model(applied: AppliedModel) -> Run:
                 "cases.",
             )
         )
-    with applied.new_run("calibration", "to calibrate", predictions, findings) as run:
+    with applied.new_run("calibration", "recalibrating", predictions, findings) as run:
         run.write_split(rows)
         run.write_predictions(predictions)
         run.write_seen(
@@ -136,18 +137,22 @@ def _cases_needed(applied: AppliedModel, truths: np.ndarray, groups: np.ndarray,
     names = [*(question.name for question in info.questions), *info.card.codes]
     counts = [len(set(groups[(truths[:, positive] == 1).any(1)])) for positive in conditions(info)]
     lacking = [
-        f"{name} has {count} (about {ceil(needed * total / count):,} in all would do)" if count else f"{name} has none"
+        f"{name} has {count} (about {ceil(needed * total / count):,} in all would do)"
         for name, count in zip(names, counts, strict=True)
-        if count < needed
+        if 0 < count < needed
     ]
+    if absent := [name for name, count in zip(names, counts, strict=True) if not count]:
+        lacking.insert(0, f"there is no case of {listing(absent)}")
     rule = f"An alarm at {_SENSITIVITY:.0%} sensitivity takes {needed} {noun}s with its condition."
     if not lacking:
         yield Finding(kind="cases_needed", level="note", message=f"{rule} Every condition has that many.")
         return
+    more = f"; and {len(lacking) - _MOST_LISTED} more have too few" if lacking[_MOST_LISTED:] else ""
     yield Finding(
         kind="cases_needed",
         level="warning",
-        message=f"{rule} Among these {total:,}, {listing(lacking, 20)}. These have no such alarm in this run.",
+        message=f"{rule} Among these {total:,}, {'; '.join(lacking[:_MOST_LISTED])}{more}. These have no such alarm in "
+        "this run.",
         advice="Collect more cases, choose a lower --sensitivity when you predict, or take these alarms from the first "
         "run.",
     )

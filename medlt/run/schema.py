@@ -40,8 +40,10 @@ class FittedModel(BaseModel):
     @property
     def prevalence(self) -> list[float]:
         """The one at which its probabilities hold."""
-        if self.local_prevalence:
-            return self.local_prevalence
+        return self.local_prevalence or self.training_prevalence
+
+    @property
+    def training_prevalence(self) -> list[float]:
         known = self.known_counts or [sum(self.class_counts)] * len(self.class_counts)
         return [images / max(among, 1) for images, among in zip(self.class_counts, known, strict=True)]
 
