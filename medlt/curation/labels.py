@@ -8,18 +8,19 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-import torch
 from scipy.special import softmax
+from sklearn.decomposition import PCA
 from sklearn.kernel_approximation import Nystroem
+from sklearn.linear_model import LogisticRegression
 
 from medlt import console
 from medlt.curation.likeness import standardised
-from medlt.methods.probe import fit_probe
 from medlt.metrics.calibration import fit_calibration
 from medlt.tasks.base import Task
 
 LEAST_GROUPS = 5  # a class with fewer cannot be learnt while one of them is held out
-_LANDMARKS, _GAMMA, _FREEDOM = 768, 0.5, 2  # of the kernel, and of the probe on it
+_LANDMARKS, _GAMMA, _COMPONENTS = 1500, 0.5, 400  # of the Gaussian kernel, which ranks better than a linear probe
+_FREEDOM = 3  # the inverse of the L2 penalty
 _FOLDS = (5, 10)  # the second pass learns without the suspects of the first
 _SUSPECTS = 0.05
 _NOTHING_LIKE = 0.3  # the share of the other classes' images that are least like a class
@@ -37,7 +38,9 @@ def doubt_labels(task: Task, embeddings: np.ndarray, cells: pd.Series, groups: n
     first = np.unique(cases, return_index=True)[1]
     pooled = pd.DataFrame(embeddings).groupby(cases).mean().to_numpy()
     kernel = Nystroem(gamma=_GAMMA, n_components=min(_LANDMARKS, len(pooled)), random_state=0)
-    features = kernel.fit_transform(standardised(pooled)).astype(np.float32)
+    features = kernel.fit_transform(standardised(pooled))
+    if len(features) > _COMPONENTS:
+        features = PCA(_COMPONENTS, random_state=0).fit_transform(features)
     judge = _one_class_each if task.exclusive else _finding_by_finding
     scores, suggested, judged = judge(features, task.truths(cells.iloc[first]), groups[first])
     unjudged = [code for code, is_judged in zip(task.codes, judged, strict=True) if not is_judged]
@@ -112,9 +115,9 @@ def _out_of_fold(features: np.ndarray, labels: np.ndarray, folds: np.ndarray, tr
     with console.progress("Judging the labels", folds.max() + 1) as advance:
         for fold in np.unique(folds):
             learnt, held_out = trusted & (folds != fold), folds == fold
-            classes, answers = np.unique(labels[learnt], return_inverse=True)
-            if len(classes) > 1:
-                weight, bias = fit_probe(torch.from_numpy(features[learnt]), torch.from_numpy(answers), _FREEDOM)
-                logits[np.ix_(held_out, classes)] = features[held_out] @ weight.numpy().T + bias.numpy()
+            if len(np.unique(labels[learnt])) > 1:
+                model = LogisticRegression(C=_FREEDOM, class_weight="balanced", tol=1e-3, max_iter=300)
+                own = model.fit(features[learnt], labels[learnt]).predict_log_proba(features[held_out])
+                logits[np.ix_(held_out, model.classes_)] = own - own.mean(1, keepdims=True)
             advance(1)
     return logits

@@ -68,7 +68,9 @@ def audit(
 
 def _say_what_is_left_out(prepared: Prepared) -> None:
     for finding in prepared.manifest.findings:
-        if finding.level == "error" or finding.kind == "no_groups":
+        if finding.level == "error":
             console.warn(f"{finding.message} {finding.advice} {listing(finding.examples, 3)}".strip())
+    if not prepared.manifest.has_groups:
+        console.warn("No patient ids were found. One patient's images can vouch for each other, and pass for twins.")
     if (groups := prepared.manifest.rows["group"].nunique()) < 2:
         raise MedltError(f"An audit compares images: expected readable ones of at least 2 groups, found {groups}.")

@@ -55,6 +55,7 @@ def _open_verdicts(path: Path, book: Casebook) -> Verdicts:
             f"{path} holds verdicts on another dataset, such as {listing(sorted(names), 2)}. "
             "Name a new file with --corrections."
         )
+    verdicts.require_writable()
     return verdicts
 
 

@@ -22,7 +22,7 @@ from medlt.tasks.registry import task_for
 COLUMNS = {"id": "", "path": "", "label": "", "group": "", "kind": "", "answer": "", "related": "", "score": np.nan}
 _MOST_OF_A_GROUP = 24
 _MOST_IN_A_MATRIX = 30  # classes
-_LIKELIEST = 5
+_LIKELIEST = 3
 
 
 @dataclass
@@ -151,7 +151,7 @@ class Casebook:
             own = self.probabilities[number]
             likeliest = [(self.card.codes[place], own[place]) for place in np.argsort(-own)[:_LIKELIEST]]
         return self.brief(number) | {
-            "group": row["group"] if row["group"] != row["id"] else "",
+            "group": "" if row["group"] == row["id"] or row["kind"] == "found" else row["group"],
             "metadata": [
                 (self.card.plain_name(name), self.card.plain_value(name, value))
                 for name, value in self.metadata.iloc[number].items()

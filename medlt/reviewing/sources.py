@@ -1,6 +1,7 @@
 """From a run, or from the table of `audit` or `find`, to a casebook."""
 
 import unicodedata
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -57,8 +58,8 @@ def _images_of(run: Run, split: pd.DataFrame, data: Path | None) -> tuple[pd.Dat
     info = run.read_info()
     try:
         folder = data or (Path(info.data_folder) if info.data_folder else None)
-        dataset = folder if data and info.dataset == info.data_folder else info.dataset
-        manifest = load_manifest(dataset or "", folder, run.read_recipe().data)
+        dataset = _moved([info.dataset], Path(info.data_folder), data)[0] if data and info.data_folder else info.dataset
+        manifest = load_manifest(dataset, folder, run.read_recipe().data.model_copy(update={"corrections": None}))
     except MedltError as error:
         raise MedltError(
             f"Cannot find the images of {run.path}. If they have moved, name their folder with --data. {error}"
@@ -121,7 +122,7 @@ def _of_find(file: Path, table: pd.DataFrame, known: pd.DataFrame, context: Cont
     return book
 
 
-def _moved(cells: pd.Series, old: Path, new: Path) -> list[str]:
+def _moved(cells: Iterable[str], old: Path, new: Path) -> list[str]:
     def moved(path: Path) -> str:
         return str(new.absolute() / path.relative_to(old) if path.is_relative_to(old) else path)
 

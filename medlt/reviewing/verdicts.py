@@ -45,6 +45,10 @@ class Verdicts:
         opinions = rows.assign(excluded=rows["verdict"] == "exclude").drop_duplicates(["id", "excluded", "label"])
         return pd.Index(opinions["id"][opinions["id"].duplicated()].unique())
 
+    def require_writable(self) -> None:
+        with self._changing():
+            pass
+
     def add(self, key: str, verdict: str, label: str, reviewer: str, note: str) -> dict[str, str]:
         """Returns the row as it is read back, once it is on disk."""
         time = datetime.now().astimezone().isoformat(timespec="seconds")
@@ -71,7 +75,8 @@ class Verdicts:
         except Timeout:
             raise MedltError(f"Another review is holding {self.path}. Try again.") from None
         except OSError as error:
-            raise MedltError(f"Cannot write {self.path}: {error.strerror or error}.") from error
+            cause = error.strerror or error
+            raise MedltError(f"Cannot write {self.path}: {cause}. Name another file with --corrections.") from error
 
 
 def _no_rows() -> pd.DataFrame:

@@ -54,7 +54,7 @@ export async function oneCase({ at: asked, aside: opened, ...choice }, go) {
       el("nav.crumbs", {}, steps),
       el("div.case", {},
         el("div.viewers", {}, viewers.map((one) => one.element)),
-        el("aside", {}, heading(item), buttons.element, note, history(item), facts(item)),
+        el("aside", {}, el("div.heading", {}, heading(item)), buttons.element, note, history(item), facts(item)),
         el("div.beside", {}, others(item, small), !item.twin && !isHidden(item) && nearest(item, small))),
     ],
     keys: {
@@ -68,25 +68,26 @@ export async function oneCase({ at: asked, aside: opened, ...choice }, go) {
 }
 
 function heading(item) {
-  if (item.twin) return el("h1", {}, `Do these show the same ${about.noun}?`);
-  const hasAnswer = item.answer !== null || item.kind === "found";
+  const hasAnswer = item.answer !== null || item.score !== null;
   return [
-    el("h1", {}, item.label !== null && el("small", {}, "Labelled as"), labelWords(item.label)),
+    item.twin
+      ? el("h1", {}, `Do these show the same ${about.noun}?`)
+      : el("h1", {}, item.label !== null && el("small", {}, "Labelled as"), labelWords(item.label)),
     hasAnswer && el("div.answer", {}, isHidden(item) ? "The model’s answer is hidden until your verdict." : answer(item)),
   ];
 }
 
 function answer(item) {
+  if (item.twin) return `Their fine detail agrees by ${item.score.toFixed(2)}. Copies come near 1, and strangers stay low.`;
+  if (item.kind === "off_topic") return "This is one of the pictures least like all the others.";
   if (item.kind === "found") {
     return about.wanted ? `The model’s probability of ${nameOf(about.wanted)}: ${percent(item.score)}` : `Likeness to your examples: ${item.score.toFixed(2)} of 1`;
   }
   const bar = ([code, share]) => el("div.bar", {}, el("span", {}, nameOf(code)), el("progress", { value: share }), percent(share));
-  const [likeliest] = item.probabilities[0] ?? [item.answer];
   return [
     item.kind === "label" ? "The model suggests " : "The model says ",
     el("b", {}, labelWords(item.answer)),
-    item.probabilities.filter(([, share], index) => index < 2 || share >= 0.02).map(bar),
-    about.exclusive && likeliest !== item.answer && el("small", {}, "Its answer allows for rarity, so it need not be the likeliest disease."),
+    item.probabilities.map(bar),
   ];
 }
 
@@ -98,8 +99,11 @@ function history(item) {
 
 function facts(item) {
   if (item.twin) return el("p.soft", {}, "Choose an image’s name to check its label.");
+  const [likeliest] = item.probabilities[0] ?? [item.answer];
+  const isForRarity = about.exclusive && likeliest !== item.answer && !isHidden(item);
   const group = item.group ? [[about.noun[0].toUpperCase() + about.noun.slice(1), item.group]] : [];
   return [
+    isForRarity && el("p.soft", {}, "The model’s answer allows for rarity, so it need not be the likeliest disease."),
     el("dl", {}, [["Image", item.id], ...group, ...item.metadata].map(([name, value]) => [el("dt", {}, name), el("dd", {}, value)])),
     item.kind === "test" && el("p.soft", {}, "Training leaves test labels as they are unless told otherwise: correcting only the model’s mistakes would flatter it."),
   ];
@@ -111,14 +115,14 @@ function others(item, small) {
 }
 
 function nearest(item, small) {
-  const [progress, strip] = [el("p.soft"), el("div.strip")];
-  const title = el("h3", {}, about.source === "audit" ? "The most similar cases" : "The most similar training cases");
-  const section = el("section.nearest", { hidden: true }, title, progress, strip);
+  const [progress, strip] = [el("small"), el("div.strip")];
+  const title = el("h3", {}, about.source === "audit" ? "The most similar cases" : "The most similar training cases", " ", progress);
+  const section = el("section.nearest", { hidden: true }, title, strip);
   let before = "";
   async function refresh() {
     try {
       const { cases, done, total } = await ask(`cases/${item.number}/nearest`);
-      progress.textContent = done < total ? `Still looking: ${number(done)} of ${counted(total, "training image")} compared so far.` : "";
+      progress.textContent = done < total ? `so far: ${number(done)} of ${number(total)} compared` : "";
       if (before !== (before = JSON.stringify(cases))) fill(strip, cases.map(small));
       section.hidden = !cases.length && done === total;
       if (done < total) setTimeout(() => section.isConnected && refresh(), 1000 * SECONDS_BETWEEN_ASKING);

@@ -1,0 +1,41 @@
+"""A real dataset with the embeddings that `audit` and the linear probe use."""
+
+import argparse
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from medlt.data.preparation import Prepared, prepare
+from medlt.data.sources.loading import load_card, load_manifest
+from medlt.devices import choose_device
+from medlt.models.feed import Feed
+from medlt.recipe.schema import Recipe
+from medlt.training.configuration import recipe_values, resolve_recipe
+from medlt.training.session import pretrained_features
+
+
+@dataclass(frozen=True)
+class Embedded:
+    prepared: Prepared
+    recipe: Recipe
+
+    def embeddings(self, pixels: torch.Tensor | None = None) -> np.ndarray:
+        """Of the dataset, or of other uint8 images of its size."""
+        images = self.prepared.images if pixels is None else pixels
+        return pretrained_features(self.recipe, Feed(images, choose_device()))
+
+
+def parser_for(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("dataset")
+    parser.add_argument("--data", type=Path)
+    parser.add_argument("--size", type=int, default=224)
+    return parser
+
+
+def embedded(arguments: argparse.Namespace) -> Embedded:
+    recipe = resolve_recipe(recipe_values("probe", load_card(arguments.dataset)), {"image.size": arguments.size})
+    prepared = prepare(load_manifest(arguments.dataset, arguments.data, recipe.data), recipe.image, recipe.data)
+    return Embedded(prepared, recipe.model_copy(update={"image": prepared.image}))
