@@ -14,6 +14,7 @@ _HOMES = {
     "audit": "jobs.audit",
     "bench": "jobs.bench",
     "cache": "jobs.cache",
+    "calibrate": "jobs.calibrate",
     "compare": "jobs.compare",
     "doctor": "jobs.doctor",
     "download": "jobs.download",

@@ -12,6 +12,7 @@ from medlt.cli import (
     audit,
     bench,
     cache,
+    calibrate,
     compare,
     doctor,
     download,
@@ -34,6 +35,7 @@ app.command()(report.report)
 app.command()(runs.runs)
 app.command()(predict.predict)
 app.command()(evaluate.evaluate)
+app.command()(calibrate.calibrate)
 app.command()(export.export)
 app.command()(compare.compare)
 app.command()(bench.bench)
