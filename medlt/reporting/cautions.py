@@ -18,15 +18,21 @@ MINED_LABELS = "The labels were mined from reports by software, so some are wron
 
 
 def rule_in_words(results: Results) -> str:
-    return _RULES[results.noun, results.rule]
+    rule = _RULES[results.noun, results.rule]
+    return rule.replace("training prevalence", "local prevalence") if is_recalibrated(results) else rule
+
+
+def is_recalibrated(results: Results) -> bool:
+    return results.info.kind == "calibration" or bool(results.info.source and results.info.source.calibrated)
 
 
 def plain_findings(results: Results) -> Iterator[Finding]:
     """The checks quote columns as the label table names them, and a report as the card does."""
+    names = {column: results.info.card.plain_name(column) for column in results.cases.metadata}
     for finding in results.info.findings:
         message = finding.message
-        for column, plain in results.info.card.plain_names.items():
-            message = message.replace(f"'{column}'", f"“{plain.name}”")
+        for column, name in names.items():
+            message = message if name == column else message.replace(f"'{column}'", f"“{name}”")
         yield finding.model_copy(update={"message": message})
 
 

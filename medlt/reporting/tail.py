@@ -38,7 +38,7 @@ def stretches(results: Results) -> list[Stretch]:
         sizes = results.training_counts / len(models) if models else np.array(results.class_images)
         head, tail, spelled = float(_HEAD_ABOVE), float(_TAIL_BELOW), (str(_HEAD_ABOVE), str(_TAIL_BELOW))
     else:
-        sizes = np.mean([model.prevalence for model in models], axis=0) if models else results.shares
+        sizes = np.mean([model.training_prevalence for model in models], axis=0) if models else results.shares
         head, tail, spelled, images = _HEAD_SHARE, _TAIL_SHARE, (level(_HEAD_SHARE), level(_TAIL_SHARE)), f"of {images}"
     members = {
         stacked("Head", f"over {spelled[0]} {images}"): sizes > head,

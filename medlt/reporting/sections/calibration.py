@@ -11,6 +11,7 @@ from medlt.metrics.one_label import likeliest
 from medlt.metrics.overall import Figures
 from medlt.reporting.analysis import Condition
 from medlt.reporting.blocks import Block, Box, Charts, Paragraph, Table, note, stacked, strong
+from medlt.reporting.cautions import is_recalibrated
 from medlt.reporting.charts import Axis, Chart
 from medlt.reporting.sections import Row, Section, figure_row
 from medlt.reporting.wording import decimal, fine_percent, inline, percent
@@ -57,7 +58,8 @@ class Calibration(Section):
         results, overall, texts = self.results, self.results.scores.overall, []
         if results.recipe:
             shifted = f" {strong(_SHIFTED)}" if results.prevalence_shifted else ""
-            texts.append(f"The probabilities assume that each {self.noun} is as common as it was in training.{shifted}")
+            where = "in the cases that recalibrated them" if is_recalibrated(results) else "in training"
+            texts.append(f"The probabilities assume that each {self.noun} is as common as it was {where}.{shifted}")
         charts = [
             reliability_chart(each.title, "Share that had it", {"": bins_of(each, results.cases.groups)})
             for each in self.analysis.featured[:1]

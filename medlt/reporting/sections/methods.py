@@ -29,7 +29,7 @@ class Methods(Section):
         yield Paragraph(" ".join(marked("mark", point) for point in OPEN_POINTS))
         yield Heading("From the data to these figures")
         yield Table(["Step", "Images"], [[step, f"{images:,}"] for step, images in self._flow()], look="narrow light")
-        if not results.protocol:
+        if results.too_many_to_list and not results.protocol:  # or else they are in the table of patients
             where = ", in the first fold" if results.folds > 1 else ""
             yield class_distribution(f"Images by {self.noun}{where}", results)
         if results.info.findings:

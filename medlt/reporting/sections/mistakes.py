@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from math import inf
 
 from medlt.metrics.banding import as_numbers
 from medlt.metrics.identifying import LEAST_GROUPS
@@ -32,7 +33,7 @@ class Mistakes(Section):
             f"shortcuts such as rulers or ink. For a report without {noun}s and ids, run {command}."
         )
         places = {each.code: place for place, each in enumerate(self.analysis.featured) if not each.is_question}
-        mistakes = sorted(mistakes, key=lambda own: (places.get(own.label, len(places)), own.label, -own.probability))
+        mistakes = sorted(mistakes, key=lambda own: (places.get(own.label, inf), own.label, -own.probability))
         yield Box([Pictures({f"Image {own.id}": own.image}, self._caption(own)) for own in mistakes], look="mistakes")
         if maps := [Pictures({"Saliency map": own.saliency}, self._caption(own)) for own in mistakes if own.saliency]:
             hint = note("A map is brightest in the areas that moved the answer: a hint, not an explanation.")
