@@ -1,22 +1,20 @@
-# The default on a GPU: the model and rates of `accurate`, on larger images, with more of their patches and no cap.
+# The default on a CUDA GPU: the model and rates of `quick`, with most of the patches, no cap and more epochs.
 backbone: facebook/dinov2-small
 image: {size: 224}
+adapter_rank: 16
 patch_dropout: 0.25
 probe: floor
-epochs: 30
+epochs: 20
 min_steps: 60
 batch_size: 64
 learning_rate: 0.001
-backbone_rate: 0.1
-layer_decay: 0.85
 ifl_options: {relative: true, weights: [0.1, 0.5]}
 augment: {crop_scale: 0.6, colour: 0.15}
 
 unless_pretrained_transformer:
   backbone: resnet50
+  adapter_rank: 0
   patch_dropout: 0
   epochs: 40
   learning_rate: 0.0005
   weight_decay: 0.05
-  backbone_rate: 1
-  layer_decay: 1

@@ -18,7 +18,7 @@ from medlt.jobs.cache import cache
 from medlt.recipe.schema import Recipe
 from medlt.training.configuration import default_recipe, recipe_values, resolve_recipe
 from medlt.training.memory import fitted_to_memory
-from medlt.training.trial import Outcome, fresh_method, hours_on_isic2018, one_step, speed
+from medlt.training.trial import ISIC2018_COUNTS, Outcome, fresh_method, hours_on_isic2018, one_step, speed
 
 _PACKAGES = ("medlt", "torch", "torchvision", "monai", "timm", "numpy", "scikit-learn", "pydicom", "nibabel")
 _RECIPES = ("probe", "frozen", "quick", "accurate", "standard", "bpaco-released", "ifl-paper")
@@ -64,7 +64,8 @@ def _facts(device: torch.device) -> Iterator[str]:
 
 
 def _shipped(name: str) -> Recipe:
-    return resolve_recipe(recipe_values(name, None), {})
+    recipe = resolve_recipe(recipe_values(name, None), {})
+    return recipe.model_copy(update={"image": recipe.image.sized_for(int(ISIC2018_COUNTS.sum()))})
 
 
 def _checks(recipe: Recipe, device: torch.device) -> Iterator[Check]:

@@ -19,6 +19,7 @@ from medlt.training.tracking import check_trackers
 # These change how the work is done or shown, and not what is being trained.
 _FREE_ON_RESUME = ("name", "accumulate", "compile", "precision", "trackers", "mistakes_per_class")
 _GENERAL_RECIPES = ("quick", "probe", "accurate", "standard", "frozen")
+_BLOCKS_AFTER_A_CACHE = 4  # for a recipe that adapts every block, and so has nothing frozen to cache
 _FALLBACK = "unless_pretrained_transformer"
 
 
@@ -29,10 +30,17 @@ def default_recipe(device: torch.device, card: Card | None = None) -> str:
 
 def recipe_values(name_or_file: str | Path, card: Card | None) -> dict[str, Any]:
     """A card's settings adapt the general recipes to its dataset. Any other recipe says what it means, and wins."""
-    values, suited = read_recipe_values(name_or_file), card.recipe if card else {}
+    values, suited = read_recipe_values(name_or_file), _with_one_size(card.recipe) if card else {}
     if name_or_file not in _GENERAL_RECIPES:
         return merge_values(suited, values)
     return merge_values(values, suited, {_FALLBACK: suited} if _FALLBACK in values else {})
+
+
+def _with_one_size(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Whoever names a size means it, however many images there are."""
+    values = merge_values(values)
+    names_size = isinstance(values.get("image"), Mapping) and "size" in values["image"]
+    return merge_values({"image.size_for_many": None}, values) if names_size else values
 
 
 def continues(stored: Recipe, name_or_file: str | Path | None) -> bool:
@@ -47,7 +55,7 @@ def resolve_recipe(
 ) -> Recipe:
     """Refuse every mistake that can be seen without the data, and spell out the method's options."""
     default_method = Recipe.model_fields["method"].default
-    overrides = merge_values(overrides)
+    overrides = _with_one_size(overrides)
     base = _suited_to_backbone(base, overrides, volumes)
     if overrides.get("method", base.get("method", default_method)) != base.get("method", default_method):
         if base.get("method_options"):
@@ -58,6 +66,8 @@ def resolve_recipe(
         values["epochs"] = 0
     if overrides.get("epochs", base.get("epochs")) != base.get("epochs") and "min_steps" not in overrides:
         values["min_steps"] = 0  # whoever names the length means it
+    if overrides.get("cached_views") and values.get("adapter_rank"):
+        values.setdefault("trainable_blocks", _BLOCKS_AFTER_A_CACHE)
     if not (values.get("pretrained", True) or values.get("weights")) and "probe" not in overrides:
         values["probe"] = "none"  # random features are no start
     source, method = f"Recipe {values['name']}", find_method(str(values.get("method", default_method)), task)
@@ -76,10 +86,15 @@ def resolve_recipe(
         )
     check_backbone(recipe.backbone, recipe.weights, recipe.pretrained and not recipe.init)
     check_trackers(recipe.trackers)
-    if (patch := patch_size(recipe.backbone, recipe.backbone_config)) and recipe.image.size % patch:
-        size = max(round(recipe.image.size / patch), 2) * patch
-        console.warn(f"image.size {recipe.image.size} becomes {size}, a whole number of the backbone's patches.")
-        recipe = recipe.model_copy(update={"image": recipe.image.model_copy(update={"size": size})})
+    if patch := patch_size(recipe.backbone, recipe.backbone_config):
+        size, for_many = (
+            side and max(round(side / patch), 2) * patch for side in (recipe.image.size, recipe.image.size_for_many)
+        )
+        if size != recipe.image.size:
+            console.warn(f"image.size {recipe.image.size} becomes {size}, a whole number of the backbone's patches.")
+        recipe = recipe.model_copy(
+            update={"image": recipe.image.model_copy(update={"size": size, "size_for_many": for_many})}
+        )
     weights = recipe.weights and str(Path(recipe.weights).resolve())
     return recipe.model_copy(update={"method_options": options.model_dump(mode="json"), "weights": weights})
 

@@ -55,9 +55,7 @@ def open_session(
     prepared = prepare(load_manifest(dataset, data, recipe.data), recipe.image, recipe.data)
     manifest, feed = prepared.manifest, Feed(prepared.images, device)
     digests = pd.DataFrame({"id": manifest.rows["id"], "digest": prepared.digests})
-    if (
-        not stored and load_card(dataset) is None
-    ):  # what a bare table shows of itself, such as that it holds radiographs
+    if not stored and load_card(dataset) is None:  # a bare table can show, say, that it holds radiographs
         base = merge_values(manifest.card.recipe, base)
     recipe = resolve_recipe(base, overrides, prepared.image.spatial_dims == 3, manifest.card.task)
     recipe = recipe.model_copy(update={"image": prepared.image})

@@ -64,3 +64,11 @@ def test_the_two_halves_of_a_cut_backbone_give_its_features(name, method):
 def test_what_a_backbone_cannot_do_is_refused(settings, message):
     with pytest.raises(MedltError, match=message):
         make(**settings)
+
+
+@pytest.mark.parametrize(("least", "kept"), [(1, 4), (9, 9), (38, 16)])
+def test_patch_dropout_leaves_a_least_number_of_patches(least, kept):
+    backbone, seen = make(patch_dropout=0.75, min_patches=least)[0].backbone, []
+    backbone.network.blocks[0].norm1.register_forward_pre_hook(lambda _norm, inputs: seen.append(inputs[0].shape[1]))
+    backbone.train()(torch.rand(2, 3, 64, 64))
+    assert seen == [1 + kept]

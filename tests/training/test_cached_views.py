@@ -25,7 +25,14 @@ def frozen(tmp_path_factory):
     weights = tmp_path_factory.mktemp("weights") / "vit.safetensors"
     save_file(build_backbone("test_vit", (3, 32, 32)).network.state_dict(), weights)
     blocks = {"trainable_blocks": 2, "cached_views": 2, "patch_dropout": 0.25, "backbone_rate": 0.2}
-    blocks |= {"probe": "none", "views_by_image": True, "learning_rate": 0.005}
+    blocks |= {
+        "probe": "none",
+        "views_by_image": True,
+        "adapter_rank": 0,
+        "min_patches": 1,
+        "validate_every": 1,
+        "learning_rate": 0.005,
+    }
     return LEARNS | blocks | {"backbone": "test_vit", "weights": str(weights), "max_images_per_class": 21}
 
 

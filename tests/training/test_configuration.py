@@ -3,6 +3,7 @@ import pytest
 import medlt
 from medlt.data.sources.loading import load_card
 from medlt.files import shipped
+from medlt.recipe.card import Card
 from medlt.training.configuration import recipe_values, resolve_recipe
 
 
@@ -71,7 +72,7 @@ def test_a_mistake_is_refused_before_the_data_is_looked_for(tmp_path, arguments,
 
 
 @pytest.mark.parametrize(
-    ("overrides", "volumes", "backbone", "cached"),
+    ("overrides", "volumes", "backbone", "adapted"),
     [
         ({}, False, "facebook/dinov2-small", True),
         ({"backbone": "resnet50"}, False, "resnet50", False),
@@ -80,9 +81,27 @@ def test_a_mistake_is_refused_before_the_data_is_looked_for(tmp_path, arguments,
         ({"backbone": "densenet121"}, True, "densenet121", False),
     ],
 )
-def test_quick_freezes_blocks_only_of_a_pretrained_transformer(overrides, volumes, backbone, cached):
+def test_quick_adapts_only_a_pretrained_transformer(overrides, volumes, backbone, adapted):
     recipe = resolve_recipe(recipe_values("quick", None), overrides, volumes)
-    assert (recipe.backbone, recipe.cached_views > 0, recipe.trainable_blocks is not None) == (backbone, cached, cached)
+    assert (recipe.backbone, recipe.adapter_rank > 0) == (backbone, adapted)
+
+
+def test_quick_still_takes_cached_views():
+    assert resolve_recipe(recipe_values("quick", None), {"cached_views": 2}).trainable_blocks == 4
+
+
+@pytest.mark.parametrize(
+    ("card", "overrides", "few", "many"),
+    [
+        (None, {}, 224, 168),
+        (None, {"image.size": 112}, 112, 112),
+        (None, {"backbone": "vit_small_patch16_224"}, 224, 160),
+        (Card(name="own", classes=("a", "b"), recipe={"image": {"size": 280}}), {}, 280, 280),
+    ],
+)
+def test_a_large_dataset_gets_smaller_images_unless_a_size_is_named(card, overrides, few, many):
+    image = resolve_recipe(recipe_values("quick", card), overrides).image
+    assert (image.sized_for(500).size, image.sized_for(8000).size) == (few, many)
 
 
 def test_no_edge_of_the_image_is_lost_to_a_partial_patch():
