@@ -17,7 +17,7 @@ from scipy.special import ndtr, softmax
 
 from medlt.metrics.cases import Cases
 from medlt.metrics.detection import Detection
-from medlt.metrics.intervals import Estimate, paired_difference, proportion
+from medlt.metrics.intervals import Estimate, proportion
 from medlt.metrics.one_label import score
 from medlt.metrics.overall import balanced_accuracy
 from medlt.metrics.seeds import difference_over_seeds
@@ -70,28 +70,27 @@ def two_models(patients: np.ndarray, skill: float, rng: np.random.Generator) -> 
     )
 
 
-def all_figures(first: Cases, second: Cases) -> dict[str, Estimate]:
-    """Those of the rarest class, the overall ones, and paired differences."""
-    both = (score(cases, grades=range(cases.classes)) for cases in (first, second))
-    ours, theirs = (scores.classes[-1] | scores.overall for scores in both)
+def all_figures(cases: Cases) -> dict[str, Estimate]:
+    """Those of the rarest class, and the overall ones."""
+    scores = score(cases, grades=range(cases.classes))
+    ours = scores.classes[-1] | scores.overall
     found = Detection(*(ours[name] for name in ("sensitivity", "specificity", "ppv", "npv", "f1")))
     ratios = {
         "positive_likelihood_ratio": found.positive_likelihood_ratio,
         "negative_likelihood_ratio": found.negative_likelihood_ratio,
     }
-    paired = ("sensitivity", "ppv", "auroc", "balanced_accuracy", "accuracy", "macro_f1", "macro_auroc")
-    return ours | ratios | {f"difference in {name}": paired_difference(ours[name], theirs[name]) for name in paired}
+    return ours | ratios
 
 
 def other_coverage(repeats: int, rng: np.random.Generator) -> pd.DataFrame:
     columns = {}
     for (name, (mix, sizes)), skill in product(CLASS_MIXES.items(), SKILLS):
         shares = np.array(mix)
-        truth = all_figures(*two_models(shares * (200_000 // shares.sum()), skill, rng))
+        truth = all_figures(two_models(shares * (200_000 // shares.sum()), skill, rng)[0])
         for size in sizes:
             covered = defaultdict(list)
             for _ in range(repeats):
-                for figure, found in all_figures(*two_models(shares * size, skill, rng)).items():
+                for figure, found in all_figures(two_models(shares * size, skill, rng)[0]).items():
                     if found.known:
                         covered[figure].append(found.low <= truth[figure].value <= found.high)
             columns[name, size, skill] = {figure: np.mean(hits) for figure, hits in covered.items()}

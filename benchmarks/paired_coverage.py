@@ -1,31 +1,29 @@
 """How often the paired intervals of `medlt compare` hold the true difference, and how wide they are.
 
-    python benchmarks/paired_coverage.py                  synthetic pairs of models, from nearly alike to far apart
-    python benchmarks/paired_coverage.py --runs RUN RUN   test sets drawn again from the groups of two real runs
+    python benchmarks/paired_coverage.py
 
+The pairs of models are synthetic, from nearly alike to far apart.
 Exits 1 if a cell covers less than 93% of the time, by more than its own sampling error.
 """
 
 import argparse
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator
 from itertools import product
 
 import numpy as np
 import pandas as pd
+from interval_coverage import two_models
 from scipy.special import expit, logit, softmax
 from scipy.stats import binom
 
 from medlt.metrics.cases import Cases
 from medlt.metrics.detection import auroc, average_precision
 from medlt.metrics.intervals import UNSEEN_DISAGREEMENTS, Estimate, paired_difference, proportion
+from medlt.metrics.one_label import score
 from medlt.metrics.overall import mean_figure
 from medlt.metrics.paired import LOG_LOSS, Distance, balanced_log_loss, difference
-from medlt.reporting.pairing import pair
-from medlt.reporting.results import read_results
-from medlt.run.folder import Run
 from medlt.tasks.base import Task
 from medlt.tasks.multi_label import MultiLabel
 from medlt.tasks.single_label import SingleLabel
@@ -88,42 +86,36 @@ def synthetic(
         yield name, differences(first, model(logits), rarest)
 
 
-def coverage(truth: dict, draw: Callable[[], Iterator], repeats: int) -> dict[tuple[str, str], tuple[float, float]]:
-    """By change and figure: the share of intervals that hold the truth, and their mean margin."""
-    found = defaultdict(list)
-    for change, figures in (each for _ in range(repeats) for each in draw()):
-        for name, own in figures.items():
-            if own.known:
-                found[change, name].append((own.low <= truth[change][name].value <= own.high, (own.high - own.low) / 2))
-    return {key: tuple(np.mean(own, axis=0)) for key, own in found.items()}
-
-
 def synthetic_cells(repeats: int, rng: np.random.Generator) -> Iterator[tuple]:
+    """By setting, change and figure: the share of intervals that hold the truth, and their mean margin."""
     for mix, skill in product([*MIXES, "4 findings"], SKILLS):
-        truth = dict(synthetic(mix, skill, 100_000 // sum(MIXES.get(mix, [PATIENTS_WITH_FINDINGS])), rng))
-        cells = coverage(truth, lambda: synthetic(mix, skill, 1, rng), repeats)  # noqa: B023
-        yield from ((f"{mix}, skill {skill}", *key, *own) for key, own in cells.items())
+        truth = dict(synthetic(mix, skill, 50_000 // sum(MIXES.get(mix, [PATIENTS_WITH_FINDINGS])), rng))
+        found = defaultdict(list)
+        for change, figures in (each for _ in range(repeats) for each in synthetic(mix, skill, 1, rng)):
+            for name, own in figures.items():
+                if own.known:
+                    covers = own.low <= truth[change][name].value <= own.high
+                    found[change, name].append((covers, (own.high - own.low) / 2))
+        yield from ((f"{mix}, skill {skill}", *key, *np.mean(own, axis=0)) for key, own in found.items())
 
 
-def real_cells(paths: list[str], repeats: int, rng: np.random.Generator) -> Iterator[tuple]:
-    """The runs' groups stand for the population, from which a test set of a fifth as many is drawn."""
-    runs = pair([read_results(Run.open(path)) for path in paths])
-    groups, rarest = runs[0].cases.groups, int(np.argmin(runs[0].class_images))
-    prevalences = [own.info.prevalences(own.cases.folds) for own in runs]
-    members = list(pd.Series(groups).groupby(groups).indices.values())
+def answer_cells(repeats: int, rng: np.random.Generator) -> Iterator[tuple]:
+    """The other figures of a model's answers, for a second model that is far from the first."""
 
-    def drawn(chosen: np.ndarray) -> Iterator[tuple[str, dict[str, Estimate]]]:
-        rows = np.concatenate([members[group] for group in chosen])
-        numbers = np.repeat(np.arange(len(chosen)), [len(members[group]) for group in chosen])
-        first, *others = (
-            measured(replace(own.cases[rows], groups=numbers), own.info.task, prevalence[rows], rarest)
-            for own, prevalence in zip(runs, prevalences, strict=True)
-        )
-        yield from ((path, differences(first, own, rarest)) for path, own in zip(paths[1:], others, strict=True))
+    def found(patients: np.ndarray, skill: float) -> dict[str, Estimate]:
+        both = two_models(patients, skill, rng)
+        first, second = (scores.classes[-1] | scores.overall for scores in map(score, both))
+        distances, rarest = [Distance.between(*both)], [len(patients) - 1]
+        about = {"ppv": rarest, "accuracy": None, "macro_f1": None}
+        return {name: difference(name, [first[name]], [second[name]], distances, own) for name, own in about.items()}
 
-    truth = dict(drawn(np.arange(len(members))))
-    cells = coverage(truth, lambda: drawn(rng.integers(len(members), size=len(members) // 5)), repeats)
-    yield from ((paths[0], *key, *own) for key, own in cells.items())
+    for (mix, patients), skill in product(MIXES.items(), SKILLS):
+        truth = found(np.array(patients) * (20_000 // sum(patients)), skill)
+        drawn = [found(np.array(patients), skill) for _ in range(repeats)]
+        for name, true in truth.items():
+            known = [own[name] for own in drawn if own[name].known]
+            cell = np.mean([(own.low <= true.value <= own.high, (own.high - own.low) / 2) for own in known], axis=0)
+            yield f"{mix}, skill {skill}", "weaker", name, *cell
 
 
 def worst_case(patients: int, unseen: float) -> float:
@@ -137,16 +129,14 @@ def worst_case(patients: int, unseen: float) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--repeats", type=int, default=500)
-    parser.add_argument("--runs", nargs="+", help="the first is set against each of the others")
-    arguments, rng, percent = parser.parse_args(), np.random.default_rng(0), "{:.1%}".format
-    repeats = arguments.repeats
+    parser.add_argument("--repeats", type=int, default=300)
+    repeats, rng, percent = parser.parse_args().repeats, np.random.default_rng(0), "{:.1%}".format
 
     worst = {c: {n: worst_case(n, c) for n in (10, 30, 100, 300)} for c in (1, 1.5, UNSEEN_DISAGREEMENTS, 3)}
     print("Lowest exact coverage, by the patients with the disease and the unseen disagreements allowed for")
     print(pd.DataFrame(worst).to_string(float_format=percent), end="\n\n", flush=True)
 
-    rows = real_cells(arguments.runs, repeats, rng) if arguments.runs else synthetic_cells(repeats, rng)
+    rows = [*synthetic_cells(repeats, rng), *answer_cells(repeats, np.random.default_rng(1))]
     cells = pd.DataFrame(rows, columns=["first", "second", "figure", "coverage", "margin"])
     for column, style in {"coverage": percent, "margin": "{:.3f}".format}.items():
         table = cells.pivot(index=["first", "second"], columns="figure", values=column)

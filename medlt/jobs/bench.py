@@ -75,7 +75,7 @@ def bench(
     shared = {"mistakes_per_class": 0, **dict(flatten_values(settings or {}))}
     shared |= {name: value for name, value in flags.items() if value is not None}
     if no_test:
-        shared |= {"split.keep_test": True} if folds and folds > 1 else {"score_test": False}
+        shared |= {"split.keep_test": True} if shared.get("split.folds", 1) != 1 else {"score_test": False}
     hardware, card = choose_device(device), load_card(dataset)
     recipe = recipe or default_recipe(hardware, card)
     base = recipe_values(recipe, card)

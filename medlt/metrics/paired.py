@@ -15,7 +15,7 @@ from medlt.metrics.seeds import difference_over_seeds
 LOG_LOSS = "balanced_log_loss"
 _SUREST = 1e-6
 _STEEPEST = 0.25  # the most that a probability moves with its log odds
-_PER_SQUARED_RANK = 24  # a case allowed for where the ranks of the two models correlate by 0.75
+_PER_SQUARED_RANK = 12  # so that the full allowance is for two models whose ranks are unrelated
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Distance:
         """How many cases to allow for on which the models differ wholly, in a figure worth `size` cases."""
         own = slice(None) if classes is None else list(classes)
         if metric == LOG_LOSS:
-            return float(self.squared_log_odds.mean()) + 1 / self.groups
+            return UNSEEN_DISAGREEMENTS * (float(self.squared_log_odds.mean()) + 1 / self.groups)
         if metric.endswith("auroc"):
             expected = _PER_SQUARED_RANK * self.squared_ranks[own].mean() + UNSEEN_DISAGREEMENTS / self.groups
         else:

@@ -3,9 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
-import numpy as np
-
-from medlt.reporting.blocks import Block, Charts, Heading, Paragraph, Table, marked, styled, unboxed, without_private
+from medlt.reporting.blocks import Block, Charts, Heading, Paragraph, Table, marked, unboxed, without_private
 from medlt.reporting.cautions import warning_lines
 from medlt.reporting.charts import Figure
 from medlt.reporting.document import Document
@@ -15,8 +13,6 @@ from medlt.reporting.sections._paragraph import OPEN_POINTS, methods_paragraph
 Part = Heading | Paragraph | Table | Figure
 _FIRST, _LAST = "participants", "methods"  # so that Table 1 is the one that journals call so
 _ON_THE_PAGE_ONLY = ("summary", "errors")  # a digest of the other sections, and pictures of patients
-_LONGEST_UNBROKEN = 22  # characters
-_BOLD = 1.2  # the width of a header's letters
 
 
 @dataclass
@@ -33,7 +29,7 @@ class Manuscript:
             if isinstance(part, Heading):
                 title = part.text
             elif isinstance(part, Table) and any(part.header):
-                if not part.caption and self.parts[-1:] == [Heading(title)]:
+                if part.caption in ("", title) and self.parts[-1:] == [Heading(title)]:
                     self.parts.pop()
                 part = replace(part, caption=f"{self._number('Table', name)}. {(part.caption or title).rstrip('.')}")
                 part = replace(part, caption=part.caption + ("" if part.caption.endswith("?") else "."))
@@ -83,37 +79,3 @@ def _text(blocks: Iterable[Block]) -> Iterator[Heading | Paragraph | Table]:
         kinds = {type(block) for block in passage}
         if Table in kinds or (Paragraph in kinds and Charts not in kinds):
             yield from (block for block in passage if isinstance(block, Heading | Paragraph | Table))
-
-
-def laid_out(table: Table, room: float) -> tuple[list[list[list[str]]], list[float]]:
-    """The plain lines of each cell, the header's first, and each column's share of a row of `room` characters.
-
-    An interval stands beside its value if all fit, and else beneath. Words and figures stay whole, and columns of text
-    share what is left.
-    """
-    for opening in ("(", "\n("):
-        rows = [[_lines(cell, opening) for cell in row] for row in [table.header, *table.rows]]
-        least, most = _widths(rows, table.text_columns)
-        if np.maximum(least, np.minimum(most, _LONGEST_UNBROKEN + 8)).sum() <= room:
-            break
-    wanted = np.sqrt(most - least)  # so that one long text does not starve the others
-    widths = least + np.minimum(wanted * max(room - least.sum(), 0) / max(wanted.sum(), 1), most - least)
-    return rows, list(widths / widths.sum())
-
-
-def _lines(cell: str, opening: str) -> list[str]:
-    text = styled(cell, str, lambda look: (opening, ")") if look == "small" else ("", ""))
-    return [" ".join(line.split()) for line in text.split("\n") if line.strip()]
-
-
-def _widths(rows: list[list[list[str]]], text_columns: int) -> tuple[np.ndarray, np.ndarray]:
-    """The least and the most that each column can use, with its margins."""
-    least, most = np.full((2, len(rows[0])), 4.0)
-    for number, row in enumerate(rows):
-        for column, lines in enumerate(row if len(row) == len(least) else row[:-1]):
-            for line in lines:
-                is_figure = number and column >= text_columns and len(line) <= _LONGEST_UNBROKEN + 8
-                unbroken = len(line) if is_figure else min(max(map(len, line.split())), _LONGEST_UNBROKEN)
-                least[column] = max(least[column], 2 + unbroken * (1 if number else _BOLD))
-                most[column] = max(most[column], least[column], 2 + len(line) if number else 0)
-    return least, most

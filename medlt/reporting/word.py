@@ -18,7 +18,8 @@ from docx.oxml.ns import nsdecls, qn
 from medlt.reporting.blocks import Heading, Paragraph, Table, styled
 from medlt.reporting.charts import Figure
 from medlt.reporting.drawing import draw
-from medlt.reporting.manuscript import Manuscript, laid_out
+from medlt.reporting.manuscript import Manuscript
+from medlt.reporting.table_layout import Layout, laid_out
 
 _MM, _POINT = 36_000, 12_700  # in Word's own unit
 _PAGE, _MARGIN = (210 * _MM, 297 * _MM), 20 * _MM
@@ -34,6 +35,7 @@ _STYLES = {  # size, bold, and the space above and below, in points
     "Caption": (9, False, 8, 4),
     "Note": (8, False, 4, 6),
     "Table Text": (8, False, 2, 2),
+    "Table Small": (6.5, False, 2, 2),
 }
 _NOT_IN_XML = re.compile("[\ufffe\uffff]")
 
@@ -77,7 +79,7 @@ def _blank(title: str) -> Any:
         style = file.styles[name] if name in file.styles else file.styles.add_style(name, WD_STYLE_TYPE.PARAGRAPH)
         for inherited in style.element.xpath("w:rPr | w:pPr/w:pBdr"):  # the template's colours and fonts
             inherited.getparent().remove(inherited)
-        style.font.name, style.font.size, style.font.bold = _FONT, size * _POINT, bold
+        style.font.name, style.font.size, style.font.bold = _FONT, int(size * _POINT), bold
         layout = style.paragraph_format
         layout.space_before, layout.space_after = above * _POINT, below * _POINT
         layout.line_spacing = 1.15 if name == "Normal" else 1.0
@@ -110,26 +112,33 @@ def _add_figure(file: Any, figure: Figure, stamp: str) -> None:
     paragraph = file.add_paragraph()
     paragraph.paragraph_format.space_before, paragraph.paragraph_format.keep_with_next = 10 * _POINT, True
     picture = paragraph.add_run().add_picture(io.BytesIO(draw(figure, ["png"], stamp)["png"]))
+    picture._inline.attrib.update({"distL": "0", "distR": "0"})  # or LibreOffice indents it
     scale = min(_WIDTH / picture.width, _TALLEST_FIGURE / picture.height, 1)
     picture.width, picture.height = int(scale * picture.width), int(scale * picture.height)
     _add_caption(file, figure.caption)
 
 
 def _add_table(file: Any, block: Table) -> None:
-    """With rules above and below, and under a header that repeats on each page."""
     if block.caption:
         _add_caption(file, block.caption).paragraph_format.keep_with_next = True
-    lines, shares = laid_out(block, _CHARACTERS_IN_A_ROW)
-    widths = [int(_WIDTH * share) for share in shares]
+    for number, layout in enumerate(laid_out(block, _CHARACTERS_IN_A_ROW)):
+        if number:
+            file.add_paragraph("Continued", style="Note").paragraph_format.keep_with_next = True
+        _add_grid(file, block, layout)
+
+
+def _add_grid(file: Any, block: Table, layout: Layout) -> None:
+    """With rules above and below, and under a header that repeats on each page."""
+    widths = [int(_WIDTH * share) for share in layout.shares]
     table = file.add_table(0, len(widths))
     table.autofit = False
     for column, width in zip(table.columns, widths, strict=True):
         column.width = width
     margins = "".join(f'<w:{side} w:w="60" w:type="dxa"/>' for side in ("left", "right"))
     table._tbl.tblPr.xpath("w:tblLook")[0].addprevious(_xml("tblCellMar", margins))
-    has_header, style = any(block.header), file.styles["Table Text"].style_id
+    has_header, style = any(block.header), file.styles["Table Small" if layout.is_small else "Table Text"].style_id
     is_form = block.look == "ruled"  # its cells keep their highlights, and may run over pages
-    rows = [block.header, *block.rows] if is_form else [["\n".join(cell) for cell in row] for row in lines]
+    rows = [block.header, *block.rows] if is_form else [["\n".join(cell) for cell in row] for row in layout.rows]
     rows = rows if has_header else rows[1:]
     for number, texts in enumerate(rows):
         row, is_header, is_last = table.add_row(), has_header and not number, number == len(rows) - 1

@@ -36,7 +36,7 @@ def _answer(item: Mapping[str, Any], facts: Facts) -> str:
     if item.get("only") == "development" and not facts.developed_here:
         return marked("mark", "[Authors: this run developed no model. Answer from the run or the study that did.]")
     found = [getattr(facts, name) for name in item.get("facts", ())]
-    known = " ".join(filter(None, found))
+    known = " ".join(dict.fromkeys(filter(None, found)))
     left = item.get("authors") or ("complete this" if None in found else "")
     if not known:
         return marked("mark", "[Authors to answer.]")

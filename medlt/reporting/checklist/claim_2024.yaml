@@ -63,10 +63,10 @@ sections:
       text: How well do the labellers agree with each other, and with themselves?
     "19":
       text: How were the cases divided for training, tuning and testing?
-      facts: [partition]
+      facts: [partition, held_out]
     "20":
       text: What do the parts never share, such as a patient or a hospital?
-      facts: [disjoint]
+      facts: [disjoint, held_out]
     "21":
       text: How many test cases were aimed for, and why?
       facts: [sizes, few_cases]

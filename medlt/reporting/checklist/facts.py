@@ -9,6 +9,7 @@ from medlt.reporting.manuscript import of_report
 from medlt.reporting.results import FEW_GROUPS
 from medlt.reporting.sections._counts import PARTS
 from medlt.reporting.sections._training import training_sentences
+from medlt.reporting.sections.participants import Participants
 from medlt.reporting.wording import LABELS, counted, figure, inline, level, plural
 
 
@@ -25,8 +26,13 @@ class Facts:
 
     def _see(self, *names: str) -> str:
         """The tables of these sections, and the figures of these names."""
-        labels = [label for name in names for label in self._cited.get(name, ())]
-        return f"See {', '.join(dict.fromkeys(labels))}." if labels else ""
+        labels, parts = {label for name in names for label in self._cited.get(name, ())}, []
+        for kind in ("Table", "Figure"):
+            if numbers := sorted(int(label.split()[1]) for label in labels if label.startswith(kind)):
+                is_range = len(numbers) == numbers[-1] - numbers[0] + 1 > 2
+                which = f"{numbers[0]} to {numbers[-1]}" if is_range else ", ".join(map(str, numbers))
+                parts.append(f"{plural(kind) if numbers[1:] else kind} {which}")
+        return f"See {' and '.join(parts)}." if parts else ""
 
     @property
     def study(self) -> str:
@@ -57,7 +63,7 @@ class Facts:
 
     @property
     def predictors(self) -> str | None:
-        return "The image was the model's only input. Metadata was not given to it." if self._recipe else None
+        return "The image was the model's only input." if self._recipe else None
 
     @property
     def pixels(self) -> str | None:
@@ -74,23 +80,25 @@ class Facts:
         if not self._recipe:
             return None
         found = " What was found is under Checks and provenance." if self._info.findings else ""
-        return f"{self.pixels} Every file was read and checked alike, also for copies of another image.{found}"
+        return f"Every file was read and checked alike, also for copies of another image.{found}"
 
     @property
     def exclusions(self) -> str:
-        steps = self._info.flow
-        if not steps:
-            return ""
-        used = self._results.split.query("split == 'test'") if self._info.kind == "evaluation" else self._results.split
-        lost = steps[0].images - used["id"].nunique()
-        return f"Of the {steps[0].images:,} entries that medlt read, {f'{lost:,}' if lost > 0 else 'none'} went unused."
+        (flow,) = Participants(self._analysis).figures()
+        lost = sum(stage.left_out for stage in flow.stages)
+        return f"Of the {flow.stages[0].images:,} entries that medlt read, {lost or 'none'} went unused."
 
     @property
     def missing(self) -> str:
-        return (
-            "Nothing was imputed. A case whose label is unknown counts in no figure that needs the label, and missing "
-            "metadata is shown as (unknown)."
-        )
+        said = "No image or metadata was imputed, and missing metadata is shown as (unknown)."
+        if self._results.exclusive:
+            return f"{said} Only images with a label were used."
+        said += " A case for which a finding is unknown is left out of that finding's figures."
+        if self._recipe and self._recipe.data.uncertain != "unknown":
+            said += f" Findings marked as uncertain were taken as {self._recipe.data.uncertain}."
+        if self._recipe and self._recipe.data.unmentioned:
+            said += f" Empty cells were taken as {self._recipe.data.unmentioned}."
+        return said
 
     @property
     def sizes(self) -> str:
@@ -119,7 +127,7 @@ class Facts:
             return f"The data was divided into {results.folds} cross-validation folds, each with its own tuning part."
         counts = results.split["split"].value_counts()
         parts = ", ".join(f"{title.lower()} {counts.get(part, 0):,}" for part, title in PARTS.items())
-        return f"The images in each part were: {parts}. {self._held_out}".strip()
+        return f"The images in each part were: {parts}."
 
     @property
     def disjoint(self) -> str | None:
@@ -157,6 +165,8 @@ class Facts:
     def ensemble(self) -> str | None:
         if not self._recipe:
             return None
+        if self._info.models[1:] and not self._results.cases.folds.any():
+            return f"The probabilities of {len(self._info.models)} models, one from each fold, were averaged."
         return "Each case was scored by one model" + (", that of its fold." if self._results.folds > 1 else ".")
 
     @property
@@ -169,10 +179,8 @@ class Facts:
         method = f"The method was {self._results.method}{capped}."
         if not recipe.epochs or self._results.probes_in_place:
             method += " The linear probe weights all classes alike."
-        return (
-            f"The classes had {counts.min():,} to {counts.max():,} training images. {method} Probabilities were then "
-            "calibrated on validation data."
-        )
+        sizes = f"The classes had {counts.min():,} to {counts.max():,} training images. " if self.developed_here else ""
+        return f"{sizes}{method} Probabilities were then calibrated on validation data."
 
     @property
     def output(self) -> str:
@@ -230,21 +238,21 @@ class Facts:
     def internal(self) -> str | None:
         if internal := self._analysis.internal:
             return f"The internal figures are of {internal.results.size}. {self._see('external')}"
-        return self.performance if self.developed_here and not self._held_out else None
+        return self.performance if self.developed_here and not self.held_out else None
 
     @property
     def external(self) -> str | None:
         beside = self._see("external", "internal_external")
         if self._info.kind == "evaluation":
             return f"The model was applied to another dataset than the one it learned from. {beside}".strip()
-        if self._held_out:
-            return f"{self._held_out} {beside}".strip()
+        if self.held_out:
+            return f"{self.held_out} {beside}".strip()
         if not self.developed_here or self._info.provenance.given_test:
             return None
         return "No cases from elsewhere were tested: all parts were drawn from one dataset."
 
     @property
-    def _held_out(self) -> str:
+    def held_out(self) -> str:
         return f"The test cases were those {self._analysis.held_out}." if self._analysis.held_out else ""
 
     @property

@@ -40,7 +40,7 @@ sections:
       text: Give details of any treatments received, and how they were handled during model development or evaluation, if relevant
     "7":
       text: Describe any data pre-processing and quality checking, including whether this was similar across relevant sociodemographic groups
-      facts: [preparation]
+      facts: [pixels, preparation]
       authors: add any processing before medlt read the images
     8a:
       text: Clearly define the outcome that is being predicted and the time horizon, including how and when assessed, the rationale for choosing this outcome, and whether the method of outcome assessment is consistent across sociodemographic groups
@@ -71,7 +71,7 @@ sections:
     12a:
       text: Describe how the data were used (eg, for development and evaluation of model performance) in the analysis, including whether the data were partitioned, considering any sample size requirements
       only: development
-      facts: [partition, disjoint]
+      facts: [partition, held_out, disjoint]
     12b:
       text: Depending on the type of model, describe how predictors were handled in the analyses (functional form, rescaling, transformation, or any standardisation)
       only: development

@@ -10,7 +10,7 @@ from medlt.reporting.charts import Forest, ForestRow, Matrix
 from medlt.reporting.drawing.paper import COLOURS, LINE, filled_canvas, wrapped
 from medlt.reporting.wording import decimal, inline
 
-_LABEL_ROOM, _PLOT, _NUMBERS = 1.75, 0.85, 0.92
+_LABEL_ROOM, _PLOT, _NUMBERS = 1.75, 0.78, 1.0
 _LABEL_CHARACTERS = 31
 _MOST_WRITTEN = 20  # classes whose counts fit into the cells
 

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 
 from medlt.reporting.blocks import Heading, Paragraph, Table, plain
 from medlt.reporting.document import Document
-from medlt.reporting.manuscript import Manuscript, Part, laid_out, of_report
+from medlt.reporting.manuscript import Manuscript, Part, of_report
+from medlt.reporting.table_layout import Layout, laid_out
 
 NAMES, POSITION = ("tex", "latex"), 5
 _CHARACTERS_IN_A_ROW = 116
@@ -76,11 +77,12 @@ def _lines(part: Part) -> Iterator[str]:
         face = r"\footnotesize " if "note" in part.look.split() else r"\bfseries " if part.look == "warning" else ""
         yield rf"{{{face}{_text(part.text)}\par}}"
     elif isinstance(part, Table):
-        yield from _table(part)
+        for number, layout in enumerate(laid_out(part, _CHARACTERS_IN_A_ROW)):
+            yield from _table(part, layout, "" if number else part.caption)
 
 
-def _table(table: Table) -> Iterator[str]:
-    (titles, *rows), shares = laid_out(table, _CHARACTERS_IN_A_ROW)
+def _table(table: Table, layout: Layout, caption: str) -> Iterator[str]:
+    (titles, *rows), shares, size = layout.rows, layout.shares, "scriptsize" if layout.is_small else "footnotesize"
 
     def column(share: float, is_text: bool) -> str:
         side = "right" if is_text else "left"
@@ -94,16 +96,14 @@ def _table(table: Table) -> Iterator[str]:
         return " & ".join(cells) + (r" \\" if may_break and cells[1:] else r" \\*")
 
     columns = "".join(column(share, place < table.text_columns) for place, share in enumerate(shares))
-    yield r"{\footnotesize\setlength{\tabcolsep}{3pt}\setlength{\LTcapwidth}{\linewidth}"
+    yield "{\\" + size + r"\setlength{\tabcolsep}{3pt}\setlength{\LTcapwidth}{\linewidth}"
     yield rf"\renewcommand{{\arraystretch}}{{1.2}}\begin{{longtable}}{{{columns}}}"
-    if table.caption:
-        header = [r"\toprule", row(titles), r"\midrule"]
-        yield rf"\caption{{{_text(table.caption.split(' ', 2)[2])}}}\\"  # LaTeX gives it its number
-        yield from (*header, r"\endfirsthead", *header, r"\endhead")
-    else:
-        yield r"\toprule"
+    if caption:
+        yield rf"\caption{{{_text(caption.split(' ', 2)[2])}}}\\"  # LaTeX gives it its number
+    header = [r"\toprule", *([row(titles), r"\midrule"] if any(titles) else [])]
+    yield from (*header, r"\endfirsthead", *header, r"\endhead")
     yield from (row(own, len(rows) > _ROWS_KEPT_TOGETHER) for own in rows)
-    yield from (r"\bottomrule", r"\end{longtable}" + ("}" if table.caption else r"\addtocounter{table}{-1}}"))
+    yield from (r"\bottomrule", r"\end{longtable}" + ("}" if caption else r"\addtocounter{table}{-1}}"))
 
 
 def _text(raw: str) -> str:

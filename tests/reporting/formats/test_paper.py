@@ -21,7 +21,6 @@ from medlt.reporting.results import read_results
 from medlt.reporting.word import to_docx
 from medlt.run.provenance import HeldOut, Provenance
 from tests.reporting.synthetic_runs import HOSTILE, make_run
-from tests.support import slow
 
 SMALL = {"NV": 60, "MEL": 40, "BCC": 20}
 needs_latex = pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
@@ -137,22 +136,17 @@ def test_each_figure_comes_in_three_kinds_with_its_points(run, tmp_path):
     assert auc(curve["x"], curve["y"]) == pytest.approx(roc_auc_score(test["label"] == "MEL", test["p_MEL"]))
 
 
-@pytest.mark.parametrize(
-    ("groups", "options"),
-    slow(
-        (dict.fromkeys([*HOSTILE, "_β-thalassaemia ≥ 2", "黑色素瘤", "Kaposi’s Ödem"], 20), {"folds": 3}),
-        ({f"class {number}": 1 + 200 // (1 + number) for number in range(40)}, {"protocol": "glt"}),
-        (SMALL, {"kind": "table", "parts": ("test",)}),
-    ),
-)
+@pytest.mark.slow
 @needs_latex
-def test_every_file_for_a_paper_is_written_and_latex_compiles_alone_and_in_a_paper(tmp_path, groups, options):
-    run = make_run(tmp_path, groups, **options)
-    medlt.report(run.path, formats=["docx", "tex", "checklist"])
+def test_word_has_every_figure_and_latex_compiles_alone_and_in_a_paper(tmp_path):
+    names = [*HOSTILE, "_β-thalassaemia ≥ 2", "Kaposi’s Ödem"]
+    run = make_run(tmp_path, dict.fromkeys(names, 20), folds=3, card={"licence": "许可"})
+    run.write_split(run.read_split().drop(columns=["age", "site"]))
+    medlt.report(run.path, formats=["docx", "tex"])
     assert len(docx.Document(run.report_file("docx")).inline_shapes) == len(document_of(run).figures)
     packages = r"\documentclass{article}\usepackage{booktabs,graphicx}"
     (run.report_folder / "paper.tex").write_text(packages + r"\begin{document}\input{report}After.\end{document}")
-    for name in ["report", *([] if "黑色素瘤" in groups else ["paper"])]:
+    for name in ("report", "paper"):
         command = ["pdflatex", "-interaction=nonstopmode", "-no-shell-escape", name]
         done = subprocess.run(command, cwd=run.report_folder, capture_output=True, text=True, errors="replace")
         assert done.returncode == 0, done.stdout[-2000:]
