@@ -1,6 +1,6 @@
-"""How many planted twins and off-topic pictures `audit` finds, and how well agreement tells twins from strangers.
+"""How many planted twins, or off-topic pictures, `audit` finds.
 
-python benchmarks/audit_pictures.py isic2018 --data data/isic2018 --size 112 --strays data/idrid data/nih-cxr14
+python benchmarks/audit_pictures.py isic2018 --data data/isic2018 --size 112 [--strays data/idrid data/nih-cxr14]
 """
 
 from pathlib import Path
@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
-from embedded import embedded, parser_for
+from embedded import Embedded, embedded, parser_for
 from PIL import Image
 
 from medlt.curation.alignment import thumbnails
@@ -35,10 +35,7 @@ EDITS = {
 }
 
 
-def main() -> None:
-    parser = parser_for(__doc__)
-    parser.add_argument("--strays", type=Path, nargs="*", default=[], help="folders of pictures of something else")
-    data = embedded(arguments := parser.parse_args())
+def planted_twins(data: Embedded) -> None:
     images, rows, random = data.prepared.images, data.prepared.manifest.rows, np.random.default_rng(0)
     embeddings, groups = data.embeddings(), pd.factorize(rows["group"])[0]
     small = np.concatenate([thumbnails(images[start : start + 64]) for start in range(0, len(images), 64)])
@@ -66,16 +63,27 @@ def main() -> None:
         scores = np.array([compared.get(tuple(pair), -1) for pair in wanted])
         print(f"{name}: of {len(scores)}, {(scores >= 0).sum()} compared and {(scores >= LIKELY).sum()} found")
 
-    for folder in arguments.strays:
+
+def planted_strays(data: Embedded, folders: list[Path]) -> None:
+    embeddings, labels, random = data.embeddings(), data.prepared.manifest.rows["label"], np.random.default_rng(0)
+    for folder in folders:
         files = find_inputs(folder, data.recipe.image).images
         chosen = [read_image(files[place], data.recipe.image) for place in random.choice(len(files), EACH, False)]
-        joined = np.r_[embeddings, data.embeddings(torch.from_numpy(np.stack(chosen)))]
-        top = np.argsort(-strangeness(joined, np.r_[groups, groups.max() + 1 + np.arange(EACH)]))[:EACH]
-        print(f"{EACH} pictures from {folder.name}: {(top >= len(rows)).sum()} among the first {EACH} flags")
-    flagged = rows["label"].iloc[np.argsort(-strangeness(embeddings, groups))[:100]]
-    print(
-        "The labels of the first 100 off-topic flags, with nothing planted:", flagged.value_counts().head(8).to_dict()
-    )
+        order = np.argsort(-strangeness(np.r_[embeddings, data.embeddings(torch.from_numpy(np.stack(chosen)))]))
+        found = [int((order[:top] >= len(labels)).sum()) for top in (EACH, 100)]
+        print(f"{EACH} pictures from {folder.name}: {found[0]} among the first {EACH} flags, {found[1]} among 100")
+    flagged = labels.iloc[np.argsort(-strangeness(embeddings))[:100]]
+    print("The labels of the first 100 flags, with nothing planted:", flagged.value_counts().head(8).to_dict())
+
+
+def main() -> None:
+    parser = parser_for(__doc__)
+    parser.add_argument("--strays", type=Path, nargs="+", help="plant pictures from these folders, in place of twins")
+    data = embedded(arguments := parser.parse_args())
+    if arguments.strays:
+        planted_strays(data, arguments.strays)
+    else:
+        planted_twins(data)
 
 
 if __name__ == "__main__":

@@ -41,7 +41,7 @@ def flag_all(
     kinds = {
         "label": pd.DataFrame({"id": ids, "score": doubts.scores, "suggested": doubts.suggested})[doubts.scores > 0],
         "twin": pd.DataFrame({"id": ids[twins["first"]], "score": twins["score"], "related": ids[twins["second"]]}),
-        "off_topic": pd.DataFrame({"id": ids, "score": strangeness(embeddings, apart)}),
+        "off_topic": pd.DataFrame({"id": ids, "score": strangeness(embeddings)}),
     }
     flags = pd.concat(rows.nlargest(top, "score").assign(kind=kind) for kind, rows in kinds.items())
 

@@ -77,7 +77,9 @@ class WithPatchDropout(nn.Module):
             block.training = False
 
 
-def _keep_some(block: nn.Module, inputs: tuple[Tensor, ...], kept_first: int, share: float, least: int) -> tuple[Tensor, ...]:
+def _keep_some(
+    block: nn.Module, inputs: tuple[Tensor, ...], kept_first: int, share: float, least: int
+) -> tuple[Tensor, ...]:
     if not block.training:
         return inputs
     tokens = inputs[0]

@@ -148,8 +148,10 @@ class Casebook:
         answered = row["kind"] in ("test", "val", "label")
         likeliest = []
         if self.probabilities is not None and answered:
-            own = self.probabilities[number]
-            likeliest = [(self.card.codes[place], own[place]) for place in np.argsort(-own)[:_LIKELIEST]]
+            own = self.probabilities[number]  # the model's answer comes first
+            likeliest = [
+                (self.card.codes[place], own[place]) for place in np.lexsort((-own, ~self._calls[number]))[:_LIKELIEST]
+            ]
         return self.brief(number) | {
             "group": "" if row["group"] == row["id"] or row["kind"] == "found" else row["group"],
             "metadata": [

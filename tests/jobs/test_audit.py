@@ -78,4 +78,4 @@ def test_volumes(tmp_path):
         (folder := tmp_path / "ab"[number % 2]).mkdir(exist_ok=True)
         write_nifti(folder / f"{number}.nii", noise(16, 16, 16, seed=number % 5))
     table = medlt.audit(tmp_path, top=1, settings={"pretrained": False, "image.volume_size": 16})
-    assert table[table["kind"] == "twin"][["label", "related"]].to_numpy().tolist() == [["a", "b/5.nii"]]
+    assert table[table["kind"] == "twin"][["label", "related"]].to_numpy().tolist() == [["a", "b/5"]]

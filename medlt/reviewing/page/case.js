@@ -78,7 +78,7 @@ function heading(item) {
 }
 
 function answer(item) {
-  if (item.twin) return `Their fine detail agrees by ${item.score.toFixed(2)}. Copies come near 1, and strangers stay low.`;
+  if (item.twin) return `Likeness of their fine detail: ${item.score.toFixed(2)} of 1. Below 0.5, most pairs only look alike.`;
   if (item.kind === "off_topic") return "This is one of the pictures least like all the others.";
   if (item.kind === "found") {
     return about.wanted ? `The model’s probability of ${nameOf(about.wanted)}: ${percent(item.score)}` : `Likeness to your examples: ${item.score.toFixed(2)} of 1`;
@@ -99,8 +99,7 @@ function history(item) {
 
 function facts(item) {
   if (item.twin) return el("p.soft", {}, "Choose an image’s name to check its label.");
-  const [likeliest] = item.probabilities[0] ?? [item.answer];
-  const isForRarity = about.exclusive && likeliest !== item.answer && !isHidden(item);
+  const isForRarity = !isHidden(item) && item.probabilities.some(([, share]) => share > item.probabilities[0][1]);
   const group = item.group ? [[about.noun[0].toUpperCase() + about.noun.slice(1), item.group]] : [];
   return [
     isForRarity && el("p.soft", {}, "The model’s answer allows for rarity, so it need not be the likeliest disease."),
