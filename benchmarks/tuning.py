@@ -8,14 +8,16 @@ python benchmarks/tuning.py DATASET --out DIR [--folds N] [--images N] [--per-cl
 
 import argparse
 import hashlib
+from collections.abc import Iterable
 from contextlib import ExitStack, redirect_stdout
 from dataclasses import replace
+from itertools import starmap
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from arguments import dataset_parser
-from sklearn.metrics import balanced_accuracy_score, f1_score, roc_auc_score
+from sklearn.metrics import average_precision_score, balanced_accuracy_score, f1_score, roc_auc_score
 
 from medlt.cli.options import parse_overrides
 from medlt.data.manifest import Manifest
@@ -60,28 +62,46 @@ def figures(run: Run) -> tuple[pd.Series, dict[str, float]]:
     task, prevalence = info.task, np.array([model.prevalence for model in info.models])[rows["fold"] - 1]
     probabilities, truths = rows[task.probability_columns].to_numpy(), task.truths(rows["label"])
     losses = pd.Series(task.balanced_losses(probabilities, truths, prevalence)).groupby(rows["group"]).sum()
-    return losses, {
-        "BA": balanced_accuracy_score(rows["label"], rows["predicted"]),
-        "macro-F1": f1_score(rows["label"], rows["predicted"], average="macro"),
-        "probes kept": sum(model.kept_probe for model in info.models),
-        **dict(zip(task.codes, roc_auc_score(truths, probabilities, average=None), strict=True)),
-    }
+    known = [
+        (truth[~np.isnan(truth)], own[~np.isnan(truth)]) for truth, own in zip(truths.T, probabilities.T, strict=True)
+    ]
+    aurocs = dict(zip(task.codes, starmap(roc_auc_score, known), strict=True))
+    found = {"macro-AUROC": np.mean([*aurocs.values()]), "mAP": np.mean([*starmap(average_precision_score, known)])}
+    if task.exclusive:
+        found["BA"] = balanced_accuracy_score(rows["label"], rows["predicted"])
+        found["macro-F1"] = f1_score(rows["label"], rows["predicted"], average="macro")
+    found["temperature"] = np.mean([model.temperature for model in info.models])
+    return losses, found | {"probes kept": sum(model.kept_probe for model in info.models)} | aurocs
 
 
-def main() -> None:
-    parser = dataset_parser(__doc__)
-    parser.add_argument("variants", nargs="+")
+def folds_parser(description: str | None) -> argparse.ArgumentParser:
+    parser = dataset_parser(description)
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--folds", type=int, default=4)
     parser.add_argument("--images", type=int, help="a random part of the data")
     parser.add_argument("--per-class", type=int, help="at most so many images of each class")
-    arguments, table, first = parser.parse_intermixed_args(), {}, None
-    for variant in arguments.variants:
-        losses, others = figures(trained(variant, arguments))
+    return parser
+
+
+def paired(shares: pd.Series, first: pd.Series) -> dict[str, float]:
+    """From each group's share of a figure, its difference from the first variant's and the 95% margin of that."""
+    return {"difference": (shares - first).sum(), "±": 1.96 * (shares - first).std() * len(shares) ** 0.5}
+
+
+def show_variants(runs: Iterable[tuple[str, Run]]) -> None:
+    table, first = {}, None
+    for name, run in runs:
+        losses, others = figures(run)
         first = losses if first is None else first
-        margin = 1.96 * (losses - first).std() * len(losses) ** 0.5
-        table[variant] = {"log loss": losses.sum(), "difference": (losses - first).sum(), "±": margin} | others
+        table[name] = {"log loss": losses.sum()} | paired(losses, first) | others
         print(pd.DataFrame(table).T.round(3).to_string(), end="\n\n", flush=True)
+
+
+def main() -> None:
+    parser = folds_parser(__doc__)
+    parser.add_argument("variants", nargs="+")
+    arguments = parser.parse_intermixed_args()
+    show_variants((variant, trained(variant, arguments)) for variant in arguments.variants)
 
 
 if __name__ == "__main__":

@@ -51,13 +51,14 @@ class _Exported(nn.Module):
     cutoffs: Tensor
     alarm_thresholds: Tensor
 
-    def __init__(self, model: Scorer, alarms: Alarms) -> None:
+    def __init__(self, model: Scorer, alarms: Alarms, with_alarms: bool) -> None:
         super().__init__()
         self.model, self.alarms, rule = model, alarms, model.recipe.decision_rule
         self.register_buffer("cutoffs", torch.tensor(model.cutoffs if rule == "balanced" else model.task.neutral_prior))
         thresholds = [alarms.thresholds[index] for index in alarms.with_threshold]
         self.register_buffer("alarm_thresholds", torch.tensor(thresholds, dtype=torch.float64))
         self.names = list(compress(_OUTPUTS, [True, True, alarms.risk_columns, thresholds]))
+        self.names = self.names if with_alarms else self.names[:2]  # programs unpack these two by position
 
     def forward(self, image: Tensor) -> tuple[Tensor, ...]:
         settings, pixels = self.model.recipe.image, image.permute(0, image.ndim - 1, *range(1, image.ndim - 1))
@@ -71,7 +72,7 @@ class _Exported(nn.Module):
             outputs.append(torch.cat(risks, 1).float())
         if chosen := self.alarms.with_threshold:
             outputs.append(torch.cat([*risks, probabilities], 1)[:, chosen] >= self.alarm_thresholds)
-        return tuple(outputs)
+        return tuple(outputs[: len(self.names)])
 
 
 def describe_model(model: Scorer, alarms: Alarms) -> dict[str, Any]:
@@ -111,7 +112,8 @@ def describe_model(model: Scorer, alarms: Alarms) -> dict[str, Any]:
         "alarm_columns": [alarms.columns[index] for index in alarms.with_threshold],
         "outputs": "probabilities: already calibrated, at 'prevalence'. "
         + ("predicted: an index into classes. " if thresholds is None else "predicted: true for each finding called. ")
-        + "risks and alarms: a column for each of 'risk_columns' and 'alarm_columns', where there are any.",
+        + "risks and alarms, in a bundle or with --alarms: a column for each of 'risk_columns' and 'alarm_columns', "
+        "where there are any. An alarm sounds when the risk of its 'classes' reaches its 'threshold'.",
         "synthetic": model.info.card.synthetic,
         "note": "; ".join(model.caveats),
         "licence": model.info.card.licence,
@@ -119,9 +121,9 @@ def describe_model(model: Scorer, alarms: Alarms) -> dict[str, Any]:
     }
 
 
-def to_onnx(model: Scorer, alarms: Alarms, description: dict[str, Any]) -> bytes:
+def to_onnx(model: Scorer, alarms: Alarms, description: dict[str, Any], with_alarms: bool) -> bytes:
     """The file's content, once ONNX Runtime has been seen to agree with torch. Each metadata value is JSON."""
-    exported, free = _Exported(model, alarms).eval().requires_grad_(False), torch.export.Dim.DYNAMIC
+    exported, free = _Exported(model, alarms, with_alarms).eval().requires_grad_(False), torch.export.Dim.DYNAMIC
     axes = {0: "batch", 1: "height", 2: "width"} if takes_any_size(model.recipe.image) else {0: "batch"}
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it lists optional packages that are absent
     try:

@@ -18,11 +18,18 @@ FORMATS = ("onnx", "bundle")
 
 
 def export(
-    run: str | Path, *, out: str | Path, format: str = "onnx", fold: int | None = None, sensitivity: float = 0.95
+    run: str | Path,
+    *,
+    out: str | Path,
+    format: str = "onnx",
+    fold: int | None = None,
+    sensitivity: float = 0.95,
+    alarms: bool = False,
 ) -> Path:
     """Write the model as an ONNX file or as a MONAI bundle's folder, and return `out`.
 
     A cross-validated run is exported as an ensemble unless `fold` is named. `sensitivity` is the aim of the alarms.
+    An ONNX file holds their thresholds; with `alarms` it also gives risks and alarms as outputs, as a bundle does.
     """
     out, source = Path(out), Run.open_model(run)
     if format not in FORMATS:
@@ -37,14 +44,14 @@ def export(
         raise missing_extra("Exporting a model", "onnx")
 
     model = Scorer(source, fold, torch.device("cpu"))
-    alarms = Alarms(model.info, source.read_known_cases(fold), sensitivity)
-    description = describe_model(model, alarms)
-    content = to_onnx(model, alarms, description)
+    rules = Alarms(model.info, source.read_known_cases(fold), sensitivity)
+    description = describe_model(model, rules)
+    content = to_onnx(model, rules, description, with_alarms=alarms or format == "bundle")
     if format == "onnx":
         write_bytes(out, content)
     else:
         write_bundle(out, content, description, model)
-    for warning in alarms.warnings():
+    for warning in rules.warnings():
         console.warn(warning)
     for caveat in model.caveats:
         console.warn(f"The export is marked '{caveat}'.")

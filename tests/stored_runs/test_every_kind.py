@@ -87,6 +87,6 @@ def test_exports_what_it_predicted(stored):
     else:
         images = [np.asarray(Image.open(path)) for path in expected["path"]]
     session = InferenceSession(medlt.export(stored / "finished", out="model.onnx"))
-    probabilities, predicted = session.run(["probabilities", "predicted"], {"image": np.stack(images)})
+    probabilities, predicted = session.run(None, {"image": np.stack(images)})
     np.testing.assert_allclose(probabilities, expected.filter(regex="^p_"), atol=1e-4)
     assert [f"p_{code}" for code in expected["predicted"]] == expected.filter(regex="^p_").columns[predicted].tolist()

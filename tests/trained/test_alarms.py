@@ -50,7 +50,7 @@ def test_both_exports_of_a_shared_model_raise_the_same_alarms(name, request, tmp
     shared = shutil.copytree(run.path, tmp_path / "shared", ignore=shutil.ignore_patterns("run.json", "*.csv"))
     bundle = medlt.export(shared, format="bundle", out=tmp_path / "bundle", sensitivity=0.85)
 
-    session = InferenceSession(bundle / "models/model.onnx")
+    session = InferenceSession(medlt.export(shared, out=tmp_path / "model.onnx", sensitivity=0.85, alarms=True))
     facts = {key: json.loads(text) for key, text in session.get_modelmeta().custom_metadata_map.items()}
     risks, alarms = session.run(["risks", "alarms"], {"image": np.stack([Image.open(file) for file in files])})
     np.testing.assert_allclose(risks, expected[facts["risk_columns"]], atol=1e-4)
