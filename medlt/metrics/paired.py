@@ -36,11 +36,12 @@ class Distance:
         both = np.stack([first.probabilities, second.probabilities])
         disagreements = ((first.calls != second.calls) | (first.own_calls != second.own_calls)).sum(axis=0)
         if np.isin(both, (0, 1)).all(axis=(1, 2)).any():  # bare answers do not show how near they came to differing
-            return cls(disagreements, *np.ones((3, first.classes)), groups=1)
+            far = np.ones(first.classes)
+            return cls(disagreements, far, far, far, groups=1)
         moved = np.subtract(*logit(both.clip(_SUREST, 1 - _SUREST)))
         reordered = np.subtract(*rankdata(both, axis=1))
         squares = np.square(moved).mean(axis=0), np.square(reordered / len(first)).mean(axis=0)
-        return cls(disagreements, np.abs(moved).mean(axis=0), *squares, groups=first.group_count)
+        return cls(disagreements, np.abs(moved).mean(axis=0), *squares, first.group_count)
 
     def unseen(self, metric: str, size: float, classes: Sequence[int] | None) -> float:
         """How many cases to allow for on which the models differ wholly, in a figure worth `size` cases."""

@@ -33,7 +33,7 @@ def test_methods_lists_each_with_its_paper_and_ifl(capsys):
 
     methods()
     lines = {line.split()[0]: line.split() for line in capsys.readouterr().out.splitlines() if "×" in line}
-    assert len(lines) == 16
+    assert len(lines) == 18
     assert lines["bpaco"][-3:] == ["2024", "2.0×", "yes"] and lines["bbn"][-1] == "no"
 
 

@@ -128,7 +128,7 @@ def test_an_out_that_is_in_use_is_left_alone(class_folder, demo_run, tmp_path):
 def test_a_loss_that_turns_non_finite_stops_the_run(class_folder, tmp_path):
     with pytest.raises(medlt.MedltError, match=r"no longer finite.*learning_rate"):
         train_tiny(class_folder, tmp_path / "run", {"optimizer": "sgd", "learning_rate": 1e30})
-    assert Run(tmp_path / "run").read_info().state == "failed"
+    assert Run(tmp_path / "run").read_info().state == "diverged"
     assert not (tmp_path / "run" / "predictions.csv").exists()
 
 

@@ -47,7 +47,7 @@ def test_patch_dropout_keeps_the_class_token_and_a_fresh_share_of_patches_in_tra
 def test_the_two_halves_of_a_cut_backbone_give_its_features(name, method):
     backbone, images = make(name, method=method, trainable_blocks=2)[0].backbone.eval(), torch.rand(3, 3, 64, 64)
     cut = Cut(backbone, 2, CPU)
-    hidden = cut.front(images)
+    hidden = cut.front(images, None)
     with backbone.entered_at(cut.rest):
         from_hidden = backbone(hidden)
     torch.testing.assert_close(from_hidden, backbone(images))

@@ -14,7 +14,8 @@ def test_a_new_section_reaches_every_format_and_what_is_private_only_the_page(tm
 
     members = {"name": "new", "title": "New", "position": 55, "blocks": blocks}
     # No subclass, since that would stay a section for every later test.
-    new = type("New", (), {"__init__": Section.__init__, "brief": blocks, "data": Section.data} | members)
+    inherited = {name: getattr(Section, name) for name in ("__init__", "data", "figures")}
+    new = type("New", (), inherited | {"brief": blocks} | members)
     monkeypatch.setattr("medlt.reporting.document.section_kinds", lambda: [*section_kinds(), new])
     run = make_run(tmp_path, {"NV": 20, "MEL": 20})
     medlt.report(tmp_path, formats=["html", "xlsx", "json", "md", "tex"])

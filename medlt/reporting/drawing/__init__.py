@@ -57,8 +57,8 @@ def draw(figure: Figure, extensions: Iterable[str], stamp: str = "") -> dict[str
             canvas.text(corner[0], corner[1], stamp, weight="bold")
             extent = Bbox.from_extents(extent.x0, extent.y0, extent.x1, extent.y1 + 0.16)
         for extension in extensions:
-            options = {"dpi": _DOTS_PER_INCH, "bbox_inches": extent.padded(0.04), "metadata": _UNDATED.get(extension)}
-            canvas.savefig(file := io.BytesIO(), format=extension, **options)
+            file, padded, metadata = io.BytesIO(), extent.padded(0.04), _UNDATED.get(extension)
+            canvas.savefig(file, format=extension, dpi=_DOTS_PER_INCH, bbox_inches=padded, metadata=metadata)
             files[extension] = file.getvalue()
     if any("Glyph" in str(each.message) for each in caught):
         console.warn("The figures' font lacks some letters of your names, which show as boxes. SVG files keep them.")

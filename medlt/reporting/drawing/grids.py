@@ -38,8 +38,8 @@ def draw_forest(forest: Forest) -> Canvas:
         for y, text, row in lines:
             if not number:
                 at_left = blended_transform_factory(canvas.transFigure, axes.transData)
-                look = {"weight": "normal" if row else "bold", "zorder": 5}
-                canvas.text(0.06 / width if row else 0, y, text, va="center", transform=at_left, **look)
+                left, weight = (0.06 / width, "normal") if row else (0, "bold")
+                canvas.text(left, y, text, va="center", transform=at_left, weight=weight, zorder=5)
             if not row:
                 continue
             found = row.estimates[number]

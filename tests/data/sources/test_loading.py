@@ -15,7 +15,10 @@ def card(tmp_path):
     manual = (Path(__file__).parents[3] / "docs" / "your-data.md").read_text(encoding="utf-8")
     (tmp_path / "chest.yaml").write_text(re.search(r"```yaml\n(.*?)```", manual, re.DOTALL)[1], encoding="utf-8")
     rows = [["a", "0", "h1", "F", 61], ["b", "Pneumothorax", "h1", "F", 61], ["c", "pna", "h2", "M", 40]]
-    write_table(tmp_path / "labels.csv", [["film", "read", "hospital_no", "sex", "age"], *rows])
+    rows = [
+        [*row, source, answer] for row, source, answer in zip(rows, ["gp", "gp", "ed"], ["0", "", "PTX"], strict=True)
+    ]
+    write_table(tmp_path / "labels.csv", [["film", "read", "hospital_no", "sex", "age", "src", "registrar"], *rows])
     for name in "abc":
         save_picture(tmp_path / "images" / f"{name}.png")
     return tmp_path / "chest.yaml"
@@ -24,7 +27,7 @@ def card(tmp_path):
 def test_a_card_names_the_columns_and_labels_may_be_codes_names_or_aliases(card):
     manifest = load(card)
     assert labels_of(manifest) == {"a": "NORMAL", "b": "PTX", "c": "PNA"}
-    assert manifest.card.codes == ["NORMAL", "PNA", "PTX"] and manifest.metadata == ["sex", "age"]
+    assert manifest.card.codes == ["NORMAL", "PNA", "PTX"] and manifest.metadata == ["sex", "age", "src"]
     assert manifest.rows["group"].tolist() == ["h1", "h1", "h2"]
 
 
