@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager
 from statistics import fmean
 from typing import Any
 
@@ -11,6 +11,7 @@ from timm.layers import Attention, use_fused_attn
 from torch import Tensor, nn
 
 from medlt.errors import MedltError
+from medlt.models.fast_linear import fast_linear_layers
 
 
 def per_channel(values: Sequence[float], channels: int) -> Sequence[float]:
@@ -82,7 +83,8 @@ class Backbone(nn.Module):
                 setattr(module, "fused_attn", fused)  # noqa: B010 - timm declares it final
 
     def precision(self) -> AbstractContextManager[object]:
-        return torch.autocast(self.mean.device.type, self.autocast_dtype) if self.autocast_dtype else nullcontext()
+        device = self.mean.device
+        return torch.autocast(device.type, self.autocast_dtype) if self.autocast_dtype else fast_linear_layers(device)
 
     def normalised(self, images: Tensor) -> Tensor:
         return ((images - self.mean) / self.std).contiguous(memory_format=self.memory_format)
