@@ -31,6 +31,7 @@ def gathered(tensor: Tensor) -> Tensor:
     """Every process's rows, in rank order. Gradients flow back to the process that made each row."""
     if world_size() == 1:
         return tensor
+    assert dist.group.WORLD is not None
     # `Partial` sums the processes' gradients. torch.distributed.nn's all_gather, which does the same, is deprecated.
     mesh = DeviceMesh.from_group(dist.group.WORLD, tensor.device.type)
     return DTensor.from_local(tensor.contiguous(), mesh, [Shard(0)]).full_tensor(grad_placements=[Partial()])

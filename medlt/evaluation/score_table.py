@@ -172,8 +172,8 @@ def _draft(
     if "split" in columns and settings.use_given_split:
         rows["given_split"] = given_splits(table[columns["split"]], path)
     words = {role: f"the column '{column}'" for role, column in columns.items()}
-    reading = Reading(*(words.get(role, "") for role in ("image", "label", "group", "split")), columns=columns)
-    draft = Draft(rows, path, reading, group_noun(columns.get("group")))
+    image, label, group, split = (words.get(role, "") for role in ("image", "label", "group", "split"))
+    draft = Draft(rows, path, Reading(image, label, group, split, columns=columns), group_noun(columns.get("group")))
     add_metadata(draft, table, columns.values(), settings.metadata_columns, path)
     return draft
 

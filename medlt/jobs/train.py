@@ -54,7 +54,7 @@ def train(
     The arguments are those of `medlt train`; `settings` stands for `--set`, as in `{"image.size": 168}`.
     One that is left at None keeps the recipe's value.
     """
-    flags = {"method": method, "ifl": ifl, "backbone": backbone, "epochs": epochs, "seed": seed}
+    flags: dict[str, Any] = {"method": method, "ifl": ifl, "backbone": backbone, "epochs": epochs, "seed": seed}
     flags |= {"split.folds": folds, "split.protocol": protocol, "split.seed": split_seed}
     flags |= {"data.task": task, "data.corrections": corrections, "split.hold_out": hold_out}
     flags |= {"score_test": False} if no_test else {}

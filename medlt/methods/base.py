@@ -13,6 +13,7 @@ from medlt.models.backbone import Backbone
 from medlt.settings import Settings
 
 View = Literal["plain", "second", "randaugment"]
+Schedule = Literal["cosine", "step", "late-step"]
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ class Method(Objective):
     paper: ClassVar[str] = ""
     cost: ClassVar[float] = 1.0  # backbone work per epoch, relative to cross-entropy
     why_no_ifl: ClassVar[str | None] = None
-    published_schedule: Literal["cosine", "step", "late-step"] = "cosine"
+    published_schedule: Schedule = "cosine"
     views: ClassVar[tuple[View, ...]] = ("plain",)
     pool_kind: ClassVar[type[Pool]] = Pool
     removes_prior: bool = False  # whether `logits` are meant to be free of the class prior

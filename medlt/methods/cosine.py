@@ -6,7 +6,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, kl_div, normalize
 
 from medlt import distributed
-from medlt.methods.base import Batch, Epoch, Method, Start
+from medlt.methods.base import Batch, Epoch, Method, Schedule, Start
 from medlt.models.heads import CosineClassifier
 from medlt.settings import Settings
 
@@ -42,7 +42,7 @@ class Ldam(_CosineMethod):
 
     summary = "For wider margins around the rare classes."
     paper = "Cao et al., NeurIPS 2019"
-    published_schedule = "step"
+    published_schedule: Schedule = "step"
 
     class Options(_CosineMethod.Options):
         max_margin: float = Field(0.5, ge=0)

@@ -20,7 +20,7 @@ class _ThroughFactors(torch.autograd.Function):
         return outputs.view_as(outputs)
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, Tensor, Tensor]:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, Tensor, Tensor]:
         inputs, down, up = (saved.to(gradient.dtype) for saved in context.saved_tensors)
         inputs, rows = inputs.flatten(0, -2), gradient.flatten(0, -2)
         return gradient, None, (rows @ up).T @ inputs, ((down @ inputs.T) @ rows).T

@@ -86,7 +86,7 @@ def timm_backbone(
         network = filled(weights)
     else:
         with downloading(name):
-            source = {"state_dict": dinov2.download(bare)} if bare in dinov2.TIMM_NAMES else {}
+            source: dict[str, Any] = {"state_dict": dinov2.download(bare)} if bare in dinov2.TIMM_NAMES else {}
             network = architecture.create(input_shape, pretrained=True, **source)
     if type(network) is VisionTransformer and network.global_pool == "token":
         network.global_pool = ""  # every token comes out, for the backbone to pool

@@ -186,7 +186,8 @@ class Results:
         if grades := self.info.card.grades:
             return np.argsort(grades)[::-1]
         alarming = [sum(code in question.positive for question in self.questions) for code in self.codes]
-        return np.lexsort((self.training_counts if self.info.models else self.class_images, np.negative(alarming)))
+        sizes = np.asarray(self.training_counts if self.info.models else self.class_images)
+        return np.lexsort((sizes, np.negative(alarming)))
 
     def per(self, unit: str) -> "Results":
         if unit not in UNITS:

@@ -31,7 +31,8 @@ def record_evidence(
     chosen = choose_mistakes(run.read_info().task, run.read_predictions(), split, recipe.mistakes_per_class)
     chosen, findings = without_burned_in(chosen, burned_in)
     size = _TRAINING_SAMPLE * (_TIMES_MORE_ON_A_GPU if feed.device.type == "cuda" else 1) // len(validation)
-    mistakes, novelty = [], {}
+    mistakes = []
+    novelty: dict[int | None, Novelty] = {}
     for fold, held_out in validation.items():
         scorer = Scorer(run, fold, feed.device)
         rows, wrong = (t if fold is None else t[t["fold"] == fold] for t in (split, chosen))

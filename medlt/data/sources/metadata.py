@@ -86,7 +86,7 @@ def described(card: Card, draft: Draft, is_given: bool) -> Card:
             values = {spelling_key(text): words for text, words in plain.values.items()}
             values = {text: values[key] for text in rows[name].unique() if (key := spelling_key(text)) in values}
             plain_names[name] = PlainName(name=plain.name, values=values)
-    found = {"group_noun": draft.group_noun, "metadata": tuple(kept), "plain_names": plain_names}
+    found: dict[str, object] = {"group_noun": draft.group_noun, "metadata": tuple(kept), "plain_names": plain_names}
     views = [column for column in draft.other_columns if _VIEW.search(name_key(column))]
     if not is_given and draft.other_columns[views].isin(["AP", "PA"]).any(axis=None):
         found |= {"modality": "radiography", "recipe": {"augment": {"flip": "none"}}}

@@ -15,7 +15,10 @@ from medlt.settings import Settings
 
 
 class Focal(FindingsMethod):
-    summary, paper, Options = softmax.Focal.summary, softmax.Focal.paper, softmax.Focal.Options
+    summary, paper = softmax.Focal.summary, softmax.Focal.paper
+
+    class Options(softmax.Focal.Options):
+        pass
 
     def costs(self, logits: Tensor) -> tuple[Tensor, Tensor]:
         if_present, if_absent = super().costs(logits)

@@ -12,7 +12,8 @@ NAMES, POSITION = ("figures",), 7
 def render(document: Document) -> dict[str, bytes]:
     from medlt.reporting.drawing import draw
 
-    files, stamp = {}, stamp_for(document.results)
+    files: dict[str, bytes] = {}
+    stamp = stamp_for(document.results)
     for figure in document.figures:
         points = figure.points().assign(note=stamp) if stamp else figure.points()
         own = draw(figure, ["pdf", "svg", "png"], stamp) | {"csv": csv_text(points).encode()}

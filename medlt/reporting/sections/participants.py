@@ -9,7 +9,6 @@ import pandas as pd
 from medlt.metrics.banding import REST, UNKNOWN, as_numbers, banded
 from medlt.metrics.identifying import LEAST_GROUPS
 from medlt.reporting.blocks import Block, Table, note
-from medlt.reporting.charts import Figure
 from medlt.reporting.diagrams import Flow, Stage
 from medlt.reporting.sections import Section
 from medlt.reporting.sections._counts import PARTS
@@ -55,7 +54,7 @@ class Participants(Section):
                 f"enough others that it cannot be worked out. A value that fewer share in all joins {REST}."
             )
 
-    def figures(self) -> Iterator[Figure]:
+    def figures(self) -> Iterator[Flow]:
         results, stages = self.results, list[Stage]()
         for step in results.info.flow:
             lost = stages[-1].images - step.images if stages else 0
