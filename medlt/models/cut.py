@@ -26,9 +26,9 @@ class Cut:
         image = torch.rand(1, *backbone.input_shape, generator=torch.Generator().manual_seed(0)).to(device)
         backbone.eval()
         try:
-            with torch.no_grad():
+            hidden = self.front(image, backbone.autocast_dtype)
+            with torch.no_grad(), backbone.precision():  # as in `front`, so that both round alike
                 expected = self._trace(backbone.normalised(image))
-                hidden = self.front(image, backbone.autocast_dtype)
                 torch.testing.assert_close(self.rest(hidden), expected)
         except (AssertionError, AttributeError, RuntimeError, TypeError) as error:
             if is_out_of_memory(error):
