@@ -16,7 +16,7 @@ def train(
         str | None,
         Option(
             help="quick, probe, accurate, frozen, standard, bpaco-released, ifl-paper or a YAML file.",
-            show_default="quick on a CPU, standard on a GPU",
+            show_default="standard on a CUDA GPU, else quick",
         ),
     ] = None,
     backbone: Annotated[str | None, Option(help="A timm or transformers model, such as resnet50.")] = None,

@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 from pydantic import BaseModel, ValidationError
 
+from medlt.data.corrections import STACKED
 from medlt.errors import MedltError
 from medlt.files import require_outside, write_csv, write_text
 from medlt.recipe.card import Card
@@ -15,7 +16,6 @@ from medlt.recipe.image_settings import Window
 AUDIT_COLUMNS = ["id", "path", "label", "kind", "score", "suggested", "related"]
 FIND_COLUMNS = ["path", "score"]
 KINDS = ("label", "twin", "off_topic")
-STACKED = " | "  # between the files of one image's channels
 
 
 class Context(BaseModel):

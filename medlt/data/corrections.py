@@ -24,7 +24,7 @@ from medlt.run.provenance import NO_ANSWER, READER
 COLUMNS = ["id", "verdict", "label", "reviewer", "time", "note"]
 VERDICTS = ("confirm", "relabel", "exclude", "unsure")
 PAIR = " ~ "  # between the ids of two images that may be twins
-_CHANNELS = " | "  # between the paths of one image
+STACKED = " | "  # between the paths of one image
 
 
 def read_corrections(path: Path) -> pd.DataFrame:
@@ -69,7 +69,7 @@ def with_corrections(manifest: Manifest, settings: DataSettings) -> Manifest:
         return manifest
     rows = manifest.rows
     added = new[["id"]].assign(label=_cells(new["label"], card, settings, path), group=new["id"])
-    added["source"] = [Source(tuple(name.split(_CHANNELS))) for name in new["id"]]
+    added["source"] = [Source(tuple(name.split(STACKED))) for name in new["id"]]
     if settings.group_pattern:
         spelled = {group_key(group): group for group in rows["group"].unique()}
         found = groups_by_pattern(new["id"].map(lambda name: Path(name).name), settings.group_pattern)
@@ -95,11 +95,11 @@ def _standing(table: pd.DataFrame, rows: pd.DataFrame, path: Path) -> pd.DataFra
         if PAIR in text and len(pair := [image(side) for side in text.split(PAIR)]) == 2 and all(pair):
             return "pair", tuple(sorted(map(str, pair)))
         for folder in (path.parent, Path()):
-            paths = tuple(os.path.normpath((folder / each).absolute()) for each in text.split(_CHANNELS))
+            paths = tuple(os.path.normpath((folder / each).absolute()) for each in text.split(STACKED))
             if paths in by_file:
                 return "image", by_file[paths]
             if all(map(os.path.exists, paths)):
-                return "new", _CHANNELS.join(paths)
+                return "new", STACKED.join(paths)
         return "absent", text
 
     subjects = {text: subject(text) for text in set(table["id"])}

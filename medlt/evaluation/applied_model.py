@@ -15,12 +15,13 @@ from medlt.devices import choose_device, describe_device, exact_float32, reuse_f
 from medlt.errors import MedltError, listing
 from medlt.evaluation.caveats import inherited, seen_before, unlike_training
 from medlt.evaluation.new_run import gaps, new_run
-from medlt.evaluation.other_data import read_other_data
+from medlt.evaluation.other_data import other_data_settings, read_other_data
 from medlt.models.feed import Feed
 from medlt.models.storage import save_tensors, weights_prefix
 from medlt.run.findings import Finding
 from medlt.run.folder import Run
 from medlt.run.schema import RunInfo, SourceRun
+from medlt.trained.ancestry import seen_by_starting_run
 from medlt.trained.mistakes import choose_mistakes, picture_mistakes, without_burned_in
 from medlt.trained.novelty import are_unlike, expected_share, read_novelty, write_novelty
 from medlt.trained.scorer import Scorer
@@ -56,12 +57,16 @@ class AppliedModel:
         reuse_freed_memory(self.scorer.device)
         self.novelty = [read_novelty(source, member.fitted.fold) for member in self.scorer.members]
         self.split, self.predictions, self.seen = source.read_split(), source.read_predictions(), source.read_seen(fold)
-        self.prepared = read_other_data(self.scorer, dataset, data, overrides, target, whole=whole)
+        self.settings = other_data_settings(self.scorer, dataset, overrides)
+        self.prepared = read_other_data(self.scorer, dataset, data, self.settings, target, whole=whole)
         self.manifest, self.feed = self.prepared.manifest, Feed(self.prepared.images, self.scorer.device)
         self.rows = self.manifest.rows.assign(split="test")[
             ["id", "label", "group", "split", *self.manifest.split_columns]
         ]
         self.findings = [*seen_before(self.scorer.info, self.seen, self.prepared)]
+        self.digests = pd.DataFrame({"id": self.rows["id"], "digest": self.prepared.digests})
+        if init := self.scorer.recipe.init:
+            self.findings += seen_by_starting_run(init, self.rows, self.digests, self.manifest.has_groups)
         self._require_new_to_every_fold()
 
     def score(self) -> list[np.ndarray]:
@@ -119,8 +124,8 @@ class AppliedModel:
         )
         with new_run(self.target, info) as run:
             yield run
-            run.write_recipe(scorer.recipe)
-            run.write_image_digests(pd.DataFrame({"id": self.rows["id"], "digest": self.prepared.digests}))
+            run.write_recipe(scorer.recipe.model_copy(update={"data": self.settings}))
+            run.write_image_digests(self.digests)
             run.write_mistakes(mistakes)
             write_novelty(run, dict(zip(folds, self.novelty, strict=True)))
             states = zip(folds, (member.method.state_dict() for member in scorer.members), strict=True)

@@ -10,7 +10,8 @@ from medlt.data.sources.walking import without_suffix
 from medlt.run.findings import Finding
 from medlt.run.schema import RunInfo
 
-_STILL_TRUE = ("split_leak", "conflicting_labels")  # of the source run: they touch its validation rows
+# Of the source run: they touch its validation rows, or its test rows, which become the internal results.
+_STILL_TRUE = ("split_leak", "conflicting_labels", "test_labels_corrected", "init_saw_test")
 _EXCESS_NOVELTY_TO_WARN = 0.1  # share of the images
 
 

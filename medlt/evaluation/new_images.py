@@ -24,7 +24,7 @@ def evaluate_model(applied: AppliedModel) -> Run:
     with applied.new_run("evaluation", "scored by", predictions, findings) as run:
         run.write_split(_below_validation(split, tested, pooled))
         run.write_predictions(_below_validation(scored, predictions, pooled))
-        if len(internal):
+        if len(internal) and not scorer.info.provenance.held_out:  # a held-out site is not the model's own source
             run.write_internal(internal.drop(columns="fold", errors="ignore"))
     return run
 

@@ -13,6 +13,7 @@ from medlt.errors import MedltError, listing
 from medlt.evaluation.new_run import data_settings
 from medlt.files import require_outside
 from medlt.recipe.card import Card, Disease
+from medlt.recipe.data_settings import DataSettings
 from medlt.run.findings import Finding, FlowStep, describe_projections
 from medlt.run.folder import Run
 from medlt.run.provenance import READER
@@ -21,27 +22,31 @@ from medlt.trained.scorer import Scorer
 _DESCRIBE_THE_DATA = {"group_noun", "metadata", "reader", "plain_names", "mined_labels"}
 
 
-def read_other_data(
-    model: Scorer,
-    dataset: str | Path,
-    data: Path | None,
-    overrides: Mapping[str, Any],
-    target: Run | None,
-    *,
-    whole: bool,
-) -> Prepared:
-    """Its card has the model's classes and questions. Unless `whole`, a dataset with a test part gives only that.
-
-    The run's column names were for its own table. Only its choice of channels carries over.
-    """
-    card, trained = load_card(dataset), model.info.card
+def other_data_settings(model: Scorer, dataset: str | Path, overrides: Mapping[str, Any]) -> DataSettings:
+    """The run's column names were for its own table. Only its choice of channels carries over."""
+    card = load_card(dataset)
     carried = {"projections", "volumes"} if card and card.layout == "octa500" else set()
     base = (card.recipe.get("data", {}) if card else {}) | model.recipe.data.model_dump(
         include=carried, exclude_defaults=True
     )
     if not card and not model.task.exclusive and Path(dataset).is_file():
-        base["task"] = trained.task
+        base["task"] = model.info.card.task
     settings = data_settings(base, overrides)
+    if settings.corrections:
+        raise MedltError("data.corrections applies only in training. To score other labels, change them in the table.")
+    return settings
+
+
+def read_other_data(
+    model: Scorer,
+    dataset: str | Path,
+    data: Path | None,
+    settings: DataSettings,
+    target: Run | None,
+    *,
+    whole: bool,
+) -> Prepared:
+    """Its card has the model's classes and questions. Unless `whole`, a dataset with a test part gives only that."""
     manifest = load_manifest(dataset, data, settings)
     manifest = manifest if whole else _own_test_part(manifest)
     if target:
@@ -53,7 +58,7 @@ def read_other_data(
             f"The model and {dataset} take different projections. The model: {expected or pictures} "
             f"The dataset: {found or pictures} For OCTA-500, choose with --set data.projections=NAME,NAME."
         )
-    manifest = _in_classes_of(model, manifest, card or manifest.card)
+    manifest = _in_classes_of(model, manifest, load_card(dataset) or manifest.card)
     return prepare(manifest, model.recipe.image, settings.model_copy(update={"rare_classes": "train"}))
 
 
@@ -151,6 +156,6 @@ def _unmatched(foreign: list[str], unlabelled: list[str]) -> Iterator[Finding]:
             kind="unlabelled_findings",
             level="warning",
             message=f"The data does not mention {listing(unlabelled, 20)}, so these are unknown for every image. No "
-            "image is then known to be free of all findings.",
+            "image is then known to be free of all findings, so no question that includes these is measured.",
             advice="If they were looked for and never found, list them among the classes of a data card.",
         )

@@ -38,7 +38,9 @@ def find(
     images, at most 1. A tuple in either list holds one image's channels. `out` also writes the table for `review`.
     """
     opened = Run.open(run)
-    info, image = opened.read_info(), opened.read_recipe().image
+    if (info := opened.read_info()).kind != "training":
+        raise MedltError(f"{opened.path} does not list the model's own images. Name the run that trained the model.")
+    image = opened.read_recipe().image
     if (class_ is None) == (like is None):
         raise MedltError("Expected either --class CODE or --like IMAGE, to say what to look for.")
     wanted = "" if class_ is None else _code_of(str(class_), info.card)

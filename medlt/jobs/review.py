@@ -14,6 +14,7 @@ from medlt.reviewing.casebook import Casebook
 from medlt.reviewing.server import serving
 from medlt.reviewing.sources import open_casebook
 from medlt.reviewing.verdicts import Verdicts
+from medlt.run.folder import Run
 
 
 def review(
@@ -26,13 +27,12 @@ def review(
 ) -> Path:
     """Serve the page for a run, or for the table of `audit` or `find`, until interrupted. Returns the verdicts' file.
 
-    That is `corrections`: by default `corrections.csv` beside the table, or `review/corrections.csv` in the run.
-    `data` is the dataset's folder, where it has moved.
+    That is `corrections`: by default `corrections.csv` beside the table. For a run, it is the file that the run was
+    trained with, or else `review/corrections.csv` in it. `data` is the dataset's folder, where it has moved.
     """
     source = Path(source).expanduser()
     book = open_casebook(source, Path(data) if data else None)
-    usual = (source / "review" if source.is_dir() else source.parent) / "corrections.csv"
-    verdicts = _open_verdicts(Path(corrections or usual).expanduser().absolute(), book)
+    verdicts = _open_verdicts(Path(corrections or _usual_file(source)).expanduser().absolute(), book)
     with serving(book, verdicts, port or 0) as link, suppress(KeyboardInterrupt):
         console.say(f"The page is at {link}", style="bold")
         console.say(f"Each verdict is saved at once in {verdicts.path}. Press Ctrl-C here when you have finished.")
@@ -42,6 +42,13 @@ def review(
             time.sleep(1)
     _sum_up(verdicts)
     return verdicts.path
+
+
+def _usual_file(source: Path) -> Path:
+    if not source.is_dir():
+        return source.parent / "corrections.csv"
+    earlier = Run(source).read_recipe().data.corrections  # training takes one file, so a second round adds to it
+    return Path(earlier) if earlier and Path(earlier).exists() else source / "review" / "corrections.csv"
 
 
 def _open_verdicts(path: Path, book: Casebook) -> Verdicts:

@@ -188,6 +188,8 @@ class Analysis:
     def _condition(self, code: str, name: str, positive: list[int], is_question: bool) -> Condition:
         results, cases = self.results, self.results.cases
         truth, scores = cases.truth(positive), cases.scores(positive)
+        if is_question and np.isnan(cases.truths[:, positive]).all(axis=0).any():
+            truth = np.full(len(truth), np.nan)  # only a yes could be known, so every alarm would seem right
 
         def setting(calls: np.ndarray) -> Setting:
             found = {i: proportion(calls, cases.groups, cases.truths[:, i] == 1) for i in positive if is_question}

@@ -137,4 +137,6 @@ def _settled(book: Casebook, given: Verdict) -> tuple[str, str]:
         raise MedltError("Choose a disease for this image.")
     if label and np.isnan(book.task.truths([label])).all() and not book.task.exclusive:
         raise MedltError("At least one finding must be marked as present or absent.")
-    return "confirm" if label == case["label"] else "relabel", label
+    if label != case["label"]:
+        return "relabel", label
+    return "confirm", label or "No Finding"  # left empty, it would confirm the source's label, not a corrected one

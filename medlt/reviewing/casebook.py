@@ -9,8 +9,8 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from medlt.curation.tables import KINDS, STACKED
-from medlt.data.corrections import PAIR
+from medlt.curation.tables import KINDS
+from medlt.data.corrections import PAIR, STACKED
 from medlt.errors import MedltError
 from medlt.metrics.banding import banded
 from medlt.recipe.card import Card

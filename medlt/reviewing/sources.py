@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from medlt import console
-from medlt.curation.tables import KINDS, STACKED, Context, context_file, path_cell, read_context
+from medlt.curation.tables import KINDS, Context, context_file, path_cell, read_context
+from medlt.data.corrections import STACKED
 from medlt.data.sources.loading import load_manifest
 from medlt.data.sources.tables import has_columns, name_key, read_table
 from medlt.errors import MedltError, listing

@@ -24,11 +24,11 @@ from medlt.recipe.schema import Recipe
 from medlt.recipe.values import merge_values
 from medlt.run.folder import Run
 from medlt.run.schema import RunInfo
+from medlt.trained.ancestry import seen_by_starting_run
 from medlt.training.configuration import require_same_settings, resolve_recipe
 from medlt.training.feature_cache import frozen_features
 from medlt.training.loop import seed_everything
 from medlt.training.memory import fitted_to_memory
-from medlt.training.starting_run import seen_by_starting_run
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """A model of several findings on other data, and another tool's scores for findings."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -133,3 +135,12 @@ def test_a_findings_mistakes_are_its_surest_miss_and_false_call_and_never_an_unk
         ["u", "a", "", 0.1],
         ["x", "", "a", 0.7],
     ]
+
+
+def test_a_question_is_not_measured_where_only_a_yes_could_be_known(tmp_path):
+    rows = [f"{n % 2},,0.{n + 1},0.{9 - n}" for n in range(8)]
+    (tmp_path / "t.csv").write_text("\n".join(["y_a,y_b,p_a,p_b", *rows]))
+    run = Run(medlt.evaluate(tmp_path / "t.csv", task="multi-label", out=tmp_path / "run"))
+    medlt.report(run.path, formats=["html", "json"])
+    decisions = pd.DataFrame(json.loads(run.report_file("json").read_bytes())["decisions"]).query("metric == 'ppv'")
+    assert decisions.groupby("kind")["value"].count().gt(0).to_dict() == {"disease": True, "question": False}

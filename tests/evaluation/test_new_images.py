@@ -7,6 +7,7 @@ from PIL import Image
 
 import medlt
 from medlt.run.folder import Run
+from tests.support import train_tiny
 from tests.trained.support import assert_alarms_match_the_report, demo_files, noisy_copies, probabilities, rows_tested
 
 
@@ -112,3 +113,39 @@ def test_a_cross_validated_run_is_scored_whole_with_the_thresholds_that_it_predi
     assert_alarms_match_the_report(run, expected, 0.8)
     with pytest.raises(medlt.MedltError, match="Leave out --fold"):
         medlt.load(run.path, fold=2)
+
+
+def test_a_run_keeps_the_settings_of_its_own_data_and_takes_no_corrections(demo_run, tmp_path):
+    rows = rows_tested(demo_run, 8)
+    table = label_table(tmp_path / "data", rows, final=rows["label"].tolist())
+    run = medlt.evaluate(demo_run, table, out=tmp_path / "run", settings={"data.label_column": "final"})
+    assert Run(run).read_recipe().data.label_column == "final"
+    with pytest.raises(medlt.MedltError, match="applies only in training"):
+        medlt.evaluate(demo_run, table, out=tmp_path / "other", settings={"data.corrections": "c.csv"})
+    with pytest.raises(medlt.MedltError, match="Name the run that trained"):
+        medlt.find(run, tmp_path / "data", class_="CORE")
+
+
+def test_what_the_starting_run_learned_from_is_no_external_validation(class_folder, tmp_path):
+    first = train_tiny(class_folder, tmp_path / "first")
+    for name in ("common", "rare"):
+        (folder := tmp_path / "second-data" / name).mkdir(parents=True)
+        for number, file in enumerate(sorted((class_folder / name).iterdir())[:12]):
+            Image.open(file).rotate(90).save(folder / f"turned-{name}-{number}.png")
+    second = train_tiny(tmp_path / "second-data", tmp_path / "second", {"pretrained": True}, init=first)
+    shutil.copytree(class_folder, tmp_path / "again", ignore=shutil.ignore_patterns("middling"))
+    run = medlt.evaluate(second, tmp_path / "again", out=tmp_path / "run")
+    learned = Run(first).read_split().query("split != 'test' and label != 'middling'")
+    assert len(findings(run)["init_saw_test"].examples) == len(learned)
+    medlt.report(run, formats=["html", "checklist"])
+    for name in ("report.html", "checklist.md"):
+        assert "this is no external validation" in (run / "report" / name).read_text("utf-8")
+
+
+def test_a_held_out_site_is_not_passed_off_as_the_models_own_source(class_folder, tmp_path):
+    shutil.copytree(class_folder, data := tmp_path / "data")
+    files = sorted(data.glob("*/*.png"))
+    table = pd.DataFrame({"image": [file.name for file in files], "label": [file.parent.name for file in files]})
+    table.assign(clinic=np.resize(["North", "South", "South"], len(files))).to_csv(data / "t.csv", index=False)
+    source = train_tiny(data / "t.csv", tmp_path / "source", hold_out="clinic=North")
+    assert Run(medlt.evaluate(source, class_folder, out=tmp_path / "run")).read_internal() is None

@@ -16,9 +16,11 @@ from sklearn.metrics import confusion_matrix
 
 import medlt
 from medlt.data.corrections import read_corrections
+from medlt.jobs.review import _usual_file
 from medlt.reviewing.server import serving
 from medlt.reviewing.sources import open_casebook
 from medlt.reviewing.verdicts import Verdicts
+from medlt.run.folder import Run
 from tests.multi_label_data import make_multi_label_data
 from tests.reviewing.support import write_audit
 from tests.support import train_tiny
@@ -217,3 +219,16 @@ def test_bad_input_gets_a_clear_message(client, tmp_path):
     for message, (source, arguments) in refused.items():
         with pytest.raises(medlt.MedltError, match=message):
             medlt.review(source, no_browser=True, **arguments)
+
+
+def test_a_second_round_keeps_the_first_rounds_corrections(tmp_path):
+    table = make_multi_label_data(tmp_path / "data", images=60)
+    before = Run(train_tiny(table, tmp_path / "before")).read_split()
+    name = before.query("split == 'train' and label != ''")["id"].iloc[0]
+    Verdicts(file := tmp_path / "corrections.csv").add(name, "relabel", "", "first", "")
+    after = train_tiny(table, tmp_path / "after", corrections=file)
+    assert _usual_file(after) == file
+    with client_of(after, tmp_path) as client:
+        assert client.give(sorted(before["id"]).index(name), "confirm")["id"] == name
+    again = Run(train_tiny(table, tmp_path / "again", corrections=file)).read_split()
+    assert again.set_index("id")["label"][name] == ""

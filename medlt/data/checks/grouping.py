@@ -17,6 +17,7 @@ _CONFLICT_OUTCOMES = {
     "majority": "Each set takes its most common label, and a set with a tie is left out.",
     "refuse": "The setting data.conflicts is 'refuse'.",
 }
+_BEFORE_CORRECTIONS = " This comes before the corrections, which then apply to the images that are kept."
 
 
 def merge_groups(manifest: Manifest, patients: pd.Series, digests: pd.Series) -> Manifest:
@@ -95,7 +96,8 @@ def settle_duplicates(manifest: Manifest, digests: pd.Series, data: DataSettings
                 kind="conflicting_labels",
                 level="error" if data.conflicts == "refuse" else "warning",
                 message=f"{_count(conflicts)} are identical but carry different labels. "
-                + _CONFLICT_OUTCOMES[data.conflicts],
+                + _CONFLICT_OUTCOMES[data.conflicts]
+                + (_BEFORE_CORRECTIONS if manifest.corrections else ""),
                 advice="Correct the labels, or choose keep, drop, majority or refuse, as in --set data.conflicts=drop",
                 examples=tuple(" = ".join(f"{name} ({label})" for name, label in copies) for copies in conflicts),
             )

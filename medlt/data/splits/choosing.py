@@ -42,7 +42,9 @@ def choose_split(
         split, source = stored_split(source, settings)
     else:
         split, source = _drawn(source, settings)
-    manifest = replace(source, card=manifest.card, rows=manifest.rows)
+    splitting = source.flow[len(manifest.flow) :]  # these steps did not count the added images
+    flow = [*manifest.flow, *(own.model_copy(update={"images": own.images + int(is_added.sum())}) for own in splitting)]
+    manifest = replace(source, card=manifest.card, rows=manifest.rows, flow=flow)
     if corrections:
         added = manifest.rows[is_added]
         split, manifest = apply_corrections(split, manifest, corrections, added, recipe.data.correct_test_labels)

@@ -31,6 +31,8 @@ def with_held_out(manifest: Manifest, wish: str) -> Manifest:
     values = " or ".join(card.plain_value(held_out.column, value) for value in held_out.values)
     which = f"is {held_out.since} or later" if held_out.since else f"is {values}"
     message = f"The test images are the {held.sum():,} whose {name} {which}."
+    if held_out.values and held_out.column not in manifest.metadata:  # its values may name people
+        message = f"The test images are {held.sum():,} that were chosen by their {name}."
     findings = [Finding(kind="held_out", level="note", message=message)]
     if lost := len(manifest.rows) - len(rows):
         message = f"{lost:,} other images share a {noun} with a held-out image. They are left out, so that none leaks."

@@ -7,6 +7,7 @@ from medlt.reporting.cautions import warnings
 from medlt.reporting.document import Document
 from medlt.reporting.manuscript import of_report
 from medlt.reporting.results import FEW_GROUPS
+from medlt.reporting.sections._clinic_cards import NOT_NEW, origin
 from medlt.reporting.sections._counts import PARTS
 from medlt.reporting.sections._training import training_sentences
 from medlt.reporting.sections.participants import Participants
@@ -243,6 +244,8 @@ class Facts:
     @property
     def external(self) -> str | None:
         beside = self._see("external", "internal_external")
+        if origin(self._analysis) == "seen":
+            return NOT_NEW
         if self._info.kind == "evaluation":
             return f"The model was applied to another dataset than the one it learned from. {beside}".strip()
         if self.held_out:

@@ -8,10 +8,13 @@ from medlt.reporting.blocks import Block, Heading, Paragraph, marked, strong
 from medlt.reporting.sections._diseases import TOO_FEW, frequency
 from medlt.reporting.sections._sides import shared_means
 from medlt.reporting.sections.reader import matches
-from medlt.reporting.sections.sites import internal_and_external
+from medlt.reporting.sections.sites import internal_and_external, own_source
 from medlt.reporting.wording import decimal, in_words, inline, level, percent, plural, signed, verdict
 
+_SEEN = ("seen_images", "seen_groups", "init_saw_test")
+NOT_NEW = "The model may have learned from some of these cases, so this is no external validation."
 _ELSEWHERE = {
+    "seen": NOT_NEW,
     "evaluation": "These cases come from another dataset than the one the model learned from. Yours may differ again.",
     "training": "That is untested. As far as medlt can tell, these cases and those it learned from have one source; "
     "other devices and patients often do worse.",
@@ -31,6 +34,8 @@ def origin(analysis: Analysis) -> str:
     info = analysis.results.info
     if analysis.held_out:
         return "held_out"
+    if info.kind == "evaluation" and any(finding.kind in _SEEN for finding in info.findings):
+        return "seen"
     return "given" if info.kind == "training" and info.provenance.given_test and analysis.results.tested else info.kind
 
 
@@ -66,7 +71,7 @@ def elsewhere_card(analysis: Analysis) -> Iterator[Block]:
                 f"{percent(own['sensitivity'])[0]} and {decimal(own['auroc'])[0]}" for own in (external, internal)
             )
             text += f" Mean sensitivity and AUROC are {strong(here)} here, against {strong(there)} "
-            text += f"{marked('#external', 'at its own source')}."
+            text += f"{marked('#external', f'at {own_source(analysis)}')}."
     yield Paragraph(text)
     usable = [condition for condition in analysis.conditions if condition.auroc.known]
     stated = [condition for condition in usable if condition.stated_prevalence]

@@ -17,6 +17,11 @@ def internal_and_external(analysis: Analysis) -> Sides:
     return {"Internal": analysis.internal, "External": analysis} if analysis.internal else {}
 
 
+def own_source(analysis: Analysis) -> str:
+    source = analysis.results.info.source
+    return "the clinic that it was recalibrated for" if source and source.calibrated else "the model's own source"
+
+
 class Sites(Section):
     name, title, position = "external", "Internal and external results", 14
 
@@ -42,7 +47,7 @@ class Sites(Section):
 
     def _introduction(self) -> str:
         internal = self._sides["Internal"].results
-        text = f"Internal results are from {internal.size}, from the model's own source. "
+        text = f"Internal results are from {internal.size}, from {own_source(self.analysis)}. "
         if not internal.tested:
             text += "These also chose its epoch, calibration and thresholds, so they flatter it a little. "
         return (

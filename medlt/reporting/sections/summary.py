@@ -11,6 +11,7 @@ from medlt.reporting.privacy import page_contents
 from medlt.reporting.results import FEW_GROUPS
 from medlt.reporting.sections import Section
 from medlt.reporting.sections._clinic_cards import (
+    NOT_NEW,
     against_the_reader,
     elsewhere_card,
     origin,
@@ -24,6 +25,7 @@ from medlt.reporting.wording import DISCLAIMER, counted, decimal, inline
 
 _LINES_ON_A_PAGE = 66
 _TESTED_WHERE = {
+    "seen": NOT_NEW,
     "training": "It has not been tested at another clinic.",
     "evaluation": "These cases are from another dataset than it learned from.",
 }
@@ -100,7 +102,9 @@ class Summary(Section):
             elif found.sensitivity.value < 1:
                 text += f" It is weakest at {weakest.name}, with {frequency(found.sensitivity)[0]}."
             yield text
-        held_out = f"These figures are from held-out cases, {analysis.held_out}; it learned from none of those."
+        held_out = f"These figures are from held-out cases, {analysis.held_out}; it learned from none of those"
+        corrected = results.info.provenance.corrected
+        held_out += ", unless they are among its newly labelled images." if corrected and corrected.added else "."
         yield held_out if analysis.held_out else _TESTED_WHERE.get(origin(analysis), "")
 
     def _weakest_first(self) -> list[int]:

@@ -120,3 +120,12 @@ def test_findings_are_corrected_and_a_site_held_out_in_a_whole_run(tmp_path):
     assert after["label"].to_dict() == before["label"].to_dict() | {name: "", str(new): "notch|spot?"}
     assert ids_in(after, "test") == before.index[before["sex"] == "F"].tolist() and table.read_bytes() == source
     assert (provenance.corrected, provenance.held_out.values) == (Corrected(relabelled=1, added=1), ("F",))
+
+
+def test_added_images_are_not_counted_as_lost_to_a_hold_out(tmp_path):
+    table = table_of(tmp_path / "data", clinic=lambda n: "North" if n < 15 else "South")
+    for name in ("x1.png", "x2.png"):
+        save_picture(tmp_path / name)
+    added = verdicts(tmp_path, ("x1.png", "relabel", "a"), ("x2.png", "relabel", "b"))
+    split, manifest = split_of(table, added, hold_out="clinic=North")
+    assert [step.images for step in manifest.flow[-2:]] == [62, 61] and len(split) == 61

@@ -86,3 +86,9 @@ def test_folds_for_tuning_never_meet_the_test_images(tmp_path):
     table = table_of(tmp_path)
     single, folds = split_of(table)[0], split_of(table, folds=3, keep_test=True)[0]
     assert sorted(ids_in(folds, "test")) == sorted(ids_in(single, "train") + ids_in(single, "val"))
+
+
+def test_held_out_patients_are_not_named(tmp_path):
+    manifest = split_of(table_of(tmp_path), hold_out="patient=p11,p12")[1]
+    (message,) = (finding.message for finding in manifest.findings if finding.kind == "held_out")
+    assert message == "The test images are 4 that were chosen by their patient."
