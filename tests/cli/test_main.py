@@ -34,7 +34,8 @@ def test_methods_lists_each_with_its_paper_and_ifl(capsys):
     methods()
     lines = {line.split()[0]: line.split() for line in capsys.readouterr().out.splitlines() if "×" in line}
     assert len(lines) == 18
-    assert lines["bpaco"][-3:] == ["2024", "2.0×", "yes"] and lines["bbn"][-1] == "no"
+    assert lines["bpaco"][-4:] == ["2024", "2.0×", "yes", "either"]
+    assert lines["bbn"][-2:] == ["no", "one"] and lines["asl"][-1] == "several"
 
 
 def test_the_version_is_that_of_the_package_and_of_its_citation():
