@@ -22,7 +22,13 @@ from tests.support import train_tiny
 
 pytestmark = pytest.mark.slow
 expect.set_options(timeout=60_000)
-WITHOUT_TORCH = "import sys; sys.modules['torch'] = None; import medlt.cli; medlt.cli.main()"
+WITHOUT_TORCH = """
+import signal, sys
+signal.signal(signal.SIGINT, signal.default_int_handler)  # tests started in the background pass on an ignored Ctrl-C
+sys.modules["torch"] = None
+import medlt.cli
+medlt.cli.main()
+"""
 
 
 @pytest.fixture(scope="module")
