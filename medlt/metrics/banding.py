@@ -10,6 +10,7 @@ UNKNOWN, REST = "(unknown)", "(all others)"
 _MOST_LEVELS = 20
 _MOST_NUMBERS = 8  # a numeric column with more values than this is cut into bands
 _AGE_EDGES = [20, 40, 60, 80]
+_NOT_STATED = ("", "unknown", "?")  # in a column of words, "NA" can be a value
 
 
 def banded(values: pd.Series) -> pd.Categorical:
@@ -27,15 +28,16 @@ def banded(values: pd.Series) -> pd.Categorical:
         spelled = {number: f"{number:.12g}" for number in sorted(numbers.dropna().unique())}
         names, levels = list(spelled.values()), numbers.map(spelled).astype(object)
     else:
-        names = values[values != ""].value_counts().sort_index().sort_values(ascending=False, kind="stable").index
+        stated = ~values.str.lower().isin(_NOT_STATED)
+        names = values[stated].value_counts().sort_index().sort_values(ascending=False, kind="stable").index
         names = list(names[:_MOST_LEVELS])
-        levels = values.where(values.isin(names), REST).where(values != "")
+        levels = values.where(values.isin(names), REST).where(stated)
     return pd.Categorical(levels.fillna(UNKNOWN), categories=list(dict.fromkeys([*names, REST, UNKNOWN])))
 
 
 def as_numbers(values: pd.Series) -> pd.Series | None:
     """The column as numbers, if all that it states is numeric."""
-    stated = ~values.str.lower().isin(["", "na", "n/a", "nan", "unknown", "?"])
+    stated = ~values.str.lower().isin([*_NOT_STATED, "na", "n/a", "nan"])
     numbers = pd.to_numeric(values.where(stated), errors="coerce").astype(float)
     return numbers if stated.any() and np.isfinite(numbers[stated]).all() else None
 

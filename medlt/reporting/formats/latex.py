@@ -2,8 +2,10 @@
 
 import unicodedata
 from collections.abc import Iterable, Iterator
+from itertools import zip_longest
 
 from medlt.reporting.blocks import Heading, Paragraph, Table, plain
+from medlt.reporting.charts import Figure
 from medlt.reporting.document import Document
 from medlt.reporting.manuscript import Manuscript, Part, of_report
 from medlt.reporting.table_layout import Layout, laid_out
@@ -66,8 +68,17 @@ def render(document: Document) -> bytes:
 def to_latex(manuscript: Manuscript, opening: Iterable[str] = ()) -> bytes:
     """Without the figures, which are files of their own."""
     title = rf"\ifdefined\medltalone{{\Large\bfseries {_text(manuscript.title)}\par}}\fi"
-    parts = (line for part in manuscript.parts for line in _lines(part))
+    parts = (line for part in _without_figures(manuscript.parts) for line in _lines(part))
     return "\n".join([_STANDALONE, *opening, title, *parts, r"\medltend", ""]).encode()
+
+
+def _without_figures(parts: list[Part]) -> Iterator[Part]:
+    """And without the title of a section that held nothing else."""
+    text = [part for part in parts if not isinstance(part, Figure)]
+    for part, after in zip_longest(text, text[1:]):
+        ends_section = after is None or (isinstance(after, Heading) and after.look == "section")
+        if not (isinstance(part, Heading) and ends_section):
+            yield part
 
 
 def _lines(part: Part) -> Iterator[str]:

@@ -118,8 +118,9 @@ def _counts(levels: pd.Categorical, groups: pd.Series) -> list[str]:
     """The total is known, so the smallest cells are hidden until they hold enough groups between them."""
     by_level = groups.groupby(levels, observed=False)
     sizes, holders = by_level.size(), by_level.nunique()
-    hidden = list(holders.index[holders.between(1, LEAST_GROUPS - 1)])
-    for level in holders[holders >= LEAST_GROUPS].sort_values(kind="stable").index:
+    # That a value is missing says nothing about a person.
+    hidden = [level for level in holders.index[holders.between(1, LEAST_GROUPS - 1)] if level != UNKNOWN]
+    for level in holders[holders > 0].drop(hidden).sort_values(kind="stable").index:
         if hidden and groups[levels.isin(hidden)].nunique() < LEAST_GROUPS:
             hidden.append(level)
     if groups.nunique() < LEAST_GROUPS:  # or the zeros would tell what these few are

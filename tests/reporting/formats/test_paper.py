@@ -16,6 +16,7 @@ from medlt.reporting.analysis import Analysis
 from medlt.reporting.blocks import Heading, Paragraph, Table, plain
 from medlt.reporting.checklist import checklists
 from medlt.reporting.document import Document
+from medlt.reporting.formats.latex import to_latex
 from medlt.reporting.manuscript import Manuscript, of_report
 from medlt.reporting.results import read_results
 from medlt.reporting.word import to_docx
@@ -61,6 +62,13 @@ def test_word_holds_the_methods_and_every_table_but_no_id_or_path(run, tmp_path)
     assert melanoma[-1].startswith(f"{roc_auc_score(test['label'] == 'MEL', test['p_MEL']):.2f}\n(")
     assert text.count("were divided") == 1 and "The data is synthetic" in text and "[Authors:" in text
     assert not re.search("secret|image-0|lesion-0|[\ufdd0\ufdd1]", text)
+
+
+def test_latex_has_no_title_over_figures_that_it_leaves_out(run):
+    manuscript = of_report(document_of(run))
+    assert Heading("Curves", look="section") in manuscript.parts
+    titles = re.findall(r"\\section\*\{(.*)\}", to_latex(manuscript).decode())
+    assert "Curves" not in titles and {"Methods", "When to defer", "Checks and provenance"} <= set(titles)
 
 
 def test_names_stay_text_in_word(tmp_path):

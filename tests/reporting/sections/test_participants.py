@@ -44,6 +44,22 @@ def test_no_count_of_a_few_people_is_shown_or_can_be_worked_out():
         assert not hidden.any() or hidden.all() or (sizes[hidden].sum() >= 5 and hidden.sum() > 1)
 
 
+@pytest.mark.parametrize("missing", ["", "Unknown", "?"])
+def test_a_few_missing_values_hide_nothing(tmp_path, missing):
+    run = make_run(tmp_path)
+    split = run.read_split()
+    split.loc[split["group"] == split.query("split == 'test'")["group"].iloc[0], "sex"] = missing
+    run.write_split(split[split.columns.difference(["age", "site"], sort=False)])
+    rows, lesions = rows_of(run), split.query("split == 'test'").drop_duplicates("group")
+    assert rows["(unknown)"][2].startswith("1 (")
+    assert rows["female"][2].startswith(f"{(lesions['sex'] == 'female').sum()} (")
+
+
+def test_missing_values_are_hidden_where_they_would_give_a_few_people_away():
+    levels = pd.Categorical(["rare"] * 2 + ["(unknown)"] * 3 + ["common"] * 30, ["common", "rare", "(unknown)"])
+    assert _counts(levels, pd.Series(range(35))) == ["30 (86%)", HIDDEN, HIDDEN]
+
+
 def test_a_rare_value_and_a_column_of_names_are_never_named(tmp_path):
     run = make_run(tmp_path)
     split = run.read_split()
