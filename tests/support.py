@@ -1,5 +1,6 @@
 """Tiny synthetic data and runs."""
 
+import signal
 import sys
 
 import numpy as np
@@ -19,6 +20,11 @@ TINY = {
     "mistakes_per_class": 1,
 }
 MEDLT = [sys.executable, "-m", "medlt"]
+
+
+def default_interrupt():
+    """For a child's `preexec_fn`: a background shell hands Ctrl-C down as ignored."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def slow(*cases):

@@ -18,17 +18,11 @@ from medlt.reviewing.sources import open_casebook
 from medlt.reviewing.verdicts import Verdicts
 from tests.curation.support import saved, textured
 from tests.reviewing.support import MARKUP, write_audit
-from tests.support import train_tiny
+from tests.support import default_interrupt, train_tiny
 
 pytestmark = pytest.mark.slow
 expect.set_options(timeout=60_000)
-WITHOUT_TORCH = """
-import signal, sys
-signal.signal(signal.SIGINT, signal.default_int_handler)  # tests started in the background pass on an ignored Ctrl-C
-sys.modules["torch"] = None
-import medlt.cli
-medlt.cli.main()
-"""
+WITHOUT_TORCH = "import sys; sys.modules['torch'] = None; import medlt.cli; medlt.cli.main()"
 
 
 @pytest.fixture(scope="module")
@@ -187,7 +181,10 @@ def test_the_command_needs_no_torch_and_a_stop_loses_nothing(visit, tmp_path, de
     source = demo_run if stop == signal.SIGKILL else write_audit(tmp_path)
     arguments = ["review", source, "--no-browser", "--corrections", tmp_path / "corrections.csv"]
     with subprocess.Popen(
-        [sys.executable, "-c", WITHOUT_TORCH, *arguments], stdout=subprocess.PIPE, text=True
+        [sys.executable, "-c", WITHOUT_TORCH, *arguments],
+        stdout=subprocess.PIPE,
+        text=True,
+        preexec_fn=default_interrupt,
     ) as process:
         try:
             page = visit(process.stdout.readline().split()[-1])

@@ -14,7 +14,7 @@ import medlt
 from medlt.models import storage
 from medlt.run.folder import Run
 from medlt.training import folds
-from tests.support import MEDLT, slow, tiny_flags, train_tiny
+from tests.support import MEDLT, default_interrupt, slow, tiny_flags, train_tiny
 
 
 def predictions(run):
@@ -76,9 +76,6 @@ def test_a_killed_process_resumes_to_the_same_predictions(class_folder, tmp_path
     settings |= {"method_options.extra_epochs": 1} if method == "crt" else {}
     run = Run(tmp_path / "a run")
     command = [*MEDLT, "train", str(class_folder), *tiny_flags(**settings), "--out", str(run.path)]
-
-    def default_interrupt():  # a background shell hands Ctrl-C down as ignored
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
 
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=default_interrupt) as process:
         while len(run.read_history()) < after and process.poll() is None:
