@@ -11,7 +11,6 @@ import hashlib
 from collections.abc import Iterable
 from contextlib import ExitStack, redirect_stdout
 from dataclasses import replace
-from itertools import starmap
 from pathlib import Path
 
 import numpy as np
@@ -62,11 +61,14 @@ def figures(run: Run) -> tuple[pd.Series, dict[str, float]]:
     task, prevalence = info.task, np.array([model.prevalence for model in info.models])[rows["fold"] - 1]
     probabilities, truths = rows[task.probability_columns].to_numpy(), task.truths(rows["label"])
     losses = pd.Series(task.balanced_losses(probabilities, truths, prevalence)).groupby(rows["group"]).sum()
-    known = [
-        (truth[~np.isnan(truth)], own[~np.isnan(truth)]) for truth, own in zip(truths.T, probabilities.T, strict=True)
-    ]
-    aurocs = dict(zip(task.codes, starmap(roc_auc_score, known), strict=True))
-    found = {"macro-AUROC": np.mean([*aurocs.values()]), "mAP": np.mean([*starmap(average_precision_score, known)])}
+    known = {
+        code: (truth[~np.isnan(truth)], own[~np.isnan(truth)])
+        for code, truth, own in zip(task.codes, truths.T, probabilities.T, strict=True)
+        if np.nansum(truth)  # a class with very few groups is only trained on
+    }
+    aurocs = {code: roc_auc_score(*pair) for code, pair in known.items()}
+    precisions = [average_precision_score(*pair) for pair in known.values()]
+    found = {"macro-AUROC": np.mean([*aurocs.values()]), "mAP": np.mean(precisions)}
     if task.exclusive:
         found["BA"] = balanced_accuracy_score(rows["label"], rows["predicted"])
         found["macro-F1"] = f1_score(rows["label"], rows["predicted"], average="macro")
