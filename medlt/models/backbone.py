@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from medlt.errors import MedltError
 from medlt.models.fast_linear import fast_linear_layers
+from medlt.models.narrow_convolutions import guarding_narrow_convolutions
 
 
 def per_channel(values: Sequence[float], channels: int) -> Sequence[float]:
@@ -59,7 +60,8 @@ class Backbone(nn.Module):
         shape = (-1, *[1] * (len(input_shape) - 1))
         self.register_buffer("mean", torch.tensor(mean).view(shape))
         self.register_buffer("std", torch.tensor(std).view(shape))
-        self.width = self._probe().shape[1]
+        with guarding_narrow_convolutions(network):
+            self.width = self._probe().shape[1]
 
     @property
     def memory_format(self) -> torch.memory_format:
