@@ -38,6 +38,7 @@ ENCODERS = {
 RESNET, VIT = {"backbone": "./resnet"}, {"backbone": "./vit"}
 FROZEN = {"trainable_blocks": 2, "cached_views": 2, "patch_dropout": 0.25, "max_images_per_class": 12}
 QUEUE = {"method_options.queue_size": 24, "method_options.embedding_size": 8}
+ADAPTERS = {"adapter_rank": 2, "patch_dropout": 0.25}
 # Each kind's settings, and how many epochs its interrupted copy has done.
 KINDS = {
     "plain": ({"method": "ce", "backbone": "test_resnet"}, None),
@@ -51,8 +52,25 @@ KINDS = {
     "frozen-blocks": (VIT | FROZEN | QUEUE | {"method": "bpaco"}, 2),
     "frozen-timm-blocks": (FROZEN | QUEUE | {"method": "bpaco", "backbone": "test_vit"}, None),
     "folds": (RESNET | {"method": "balanced-softmax", "split.folds": 3}, 6),
+    "adapters": (VIT | ADAPTERS | QUEUE | {"method": "bpaco", "probe": "start"}, 2),
+    "timm-adapters": (ADAPTERS | {"method": "balanced-softmax", "backbone": "test_vit"}, None),
+    "probe": (VIT | {"method": "probe", "epochs": 0}, None),
+    "probe-kept": (VIT | {"method": "ride", "probe": "floor", "learning_rate": 1e-7}, None),
+    "adjusted": (RESNET | {"method": "logit-adjust", "follow_ifl_code": True}, None),
+    "multi-label": (RESNET | {"method": "logit-adjust", "split.val": 0.25}, 2),
+    "multi-label-folds": (RESNET | {"method": "asl", "split.val": 0.25, "split.folds": 2}, None),
+    "own-method": (RESNET | {"method": "own_method:TwoLayers"}, 2),
     "volumes": ({"method": "ce", "backbone": "resnet10", "weights": "thin.safetensors", "image.volume_size": 16}, None),
 }
+# Each run that trains nothing: its job, the kind that it starts from, and its table.
+APPLIED = {
+    "evaluated": (medlt.evaluate, "contrastive", "labels.csv"),
+    "evaluated-folds": (medlt.evaluate, "folds", "labels.csv"),
+    "calibrated": (medlt.calibrate, "cosine", "labels.csv"),
+    "calibrated-folds": (medlt.calibrate, "folds", "labels.csv"),
+    "calibrated-multi-label": (medlt.calibrate, "multi-label", "findings.csv"),
+}
+SHARED_FILES = ("model.json", "recipe.yaml", "model.safetensors", "novelty.safetensors")
 
 
 def make_data(folder, seed, suffix):
@@ -71,7 +89,10 @@ def make_data(folder, seed, suffix):
                 voxels[4 * place : 4 * place + 4] += 100
                 nibabel.Nifti1Image(voxels, np.eye(4)).to_filename(folder / name)
             rows.append({"image": name, "label": label, "patient_id": patient, "sex": "FM"[number // 2 % 2]})
-    pd.DataFrame(rows).to_csv(folder / "labels.csv", index=False)
+    table = pd.DataFrame(rows)
+    table.to_csv(folder / "labels.csv", index=False)
+    findings = table["label"].map({"common": "No Finding", "middling": "Mass", "rare": "Effusion|Mass"})
+    table.assign(label=findings.mask(table.index < 6, "Effusion")).to_csv(folder / "findings.csv", index=False)
 
 
 def make_backbones():
@@ -121,16 +142,23 @@ def main(out):
     Path("empty.yaml").write_text("format_version: 1\n")
     for kind, (settings, stop) in KINDS.items():
         data = "scans" if kind == "volumes" else "pictures"
-        arguments = {"dataset": f"{data}/labels.csv", "recipe": "empty.yaml", "settings": SHARED | settings}
+        table = "findings.csv" if kind.startswith("multi-label") else "labels.csv"
+        arguments = {"dataset": f"{data}/{table}", "recipe": "empty.yaml", "settings": SHARED | settings}
         medlt.train(**arguments, device="cpu", out=f"{kind}/finished")
         if stop:
             interrupt(stop, **arguments, device="cpu", out=f"{kind}/interrupted")
         record(kind, "scans" if kind == "volumes" else "others")
-    medlt.evaluate("contrastive/finished", "others/labels.csv", device="cpu", out="evaluated/finished")
-    record("evaluated", "others")
+    for kind, (job, source, table) in APPLIED.items():
+        job(f"{source}/finished", f"others/{table}", device="cpu", out=f"{kind}/finished")
+        record(kind, "others")
+    medlt.predict("folds/finished", "others", out="folds/predicted-fold-2.csv", fold=2, sensitivity=0.5, device="cpu")
+    Path("shared/finished").mkdir(parents=True)
+    for name in SHARED_FILES:
+        shutil.copy(Path("folds/finished", name), "shared/finished")
+    medlt.predict("shared/finished", "others", out="shared/predicted.csv", sensitivity=0.5, device="cpu")
 
     out.mkdir(parents=True)
-    archives = {kind: [kind] for kind in [*KINDS, "evaluated"]} | {"data": ["pictures", "others", "scans"]}
+    archives = {kind: [kind] for kind in [*KINDS, *APPLIED, "shared"]} | {"data": ["pictures", "others", "scans"]}
     for name, folders in archives.items():
         with tarfile.open(out / f"{name}.tar.xz", "w:xz") as archive:
             for folder in folders:
