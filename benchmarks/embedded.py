@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from medlt.backbones.feed import Feed
 from medlt.data.preparation import Prepared, prepare
 from medlt.data.sources.loading import load_card, load_manifest
 from medlt.devices import choose_device
-from medlt.models.feed import Feed
 from medlt.recipe.schema import Recipe
 from medlt.training.configuration import recipe_values, resolve_recipe
 from medlt.training.session import pretrained_features

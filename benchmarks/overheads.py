@@ -12,13 +12,13 @@ import torch
 from workload import alternate, seconds, session_for, write_jpegs
 
 import medlt
+from medlt.backbones.factory import build_backbone
 from medlt.devices import autocast_dtype, choose_device, training_on
 from medlt.methods.base import Batch
 from medlt.methods.registry import build_method
-from medlt.models.factory import build_backbone
+from medlt.model.scorer import Scorer
 from medlt.recipe.schema import Recipe
 from medlt.run.folder import Run
-from medlt.trained.scorer import Scorer
 from medlt.training.folds import next_fold
 from medlt.training.optimisation import build_optimizer
 

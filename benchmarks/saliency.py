@@ -12,9 +12,9 @@ import torch
 from scipy.ndimage import gaussian_filter
 
 from medlt.data.images.reading import read_image
+from medlt.model.saliency import Saliency, as_png, draw
+from medlt.model.scorer import Scorer
 from medlt.run.folder import Run
-from medlt.trained.saliency import Saliency, as_png, draw
-from medlt.trained.scorer import Scorer
 
 
 @torch.no_grad()

@@ -14,11 +14,11 @@ import torch
 from stock import monai_dataset, stock_epoch, torchvision_dataset
 from workload import in_turns, seconds, session_for, write_jpegs
 
+from medlt.backbones.factory import build_backbone
 from medlt.cli.options import parse_overrides
 from medlt.devices import autocast_dtype, choose_device, training_on
 from medlt.methods.base import Batch, Method
 from medlt.methods.registry import build_method
-from medlt.models.factory import build_backbone
 from medlt.recipe.values import read_recipe_values
 from medlt.training.configuration import default_recipe
 from medlt.training.folds import next_fold

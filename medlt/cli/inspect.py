@@ -41,7 +41,7 @@ def inspect(
     else:
         _print_taken(result)
         _print_summary(result)
-        _print_findings(result)
+        _print_notices(result)
 
 
 def _print_taken(result: dict[str, Any]) -> None:
@@ -51,9 +51,9 @@ def _print_taken(result: dict[str, Any]) -> None:
         if words or role == "group":
             say(f"{'Given split' if role == 'split' else role.capitalize()}: {words or 'none found'}")
     say(f"Task: {result['task']}")
-    for finding in result["notes"]:
-        if finding["kind"] == "metadata_columns":
-            say(f"{finding['message']} {finding['advice']}".strip())
+    for notice in result["notes"]:
+        if notice["kind"] == "metadata_columns":
+            say(f"{notice['message']} {notice['advice']}".strip())
     say()
 
 
@@ -94,26 +94,26 @@ def _print_summary(result: dict[str, Any]) -> None:
         say("Split: " + ", ".join(f"{count:,} {part}" for part, count in result["splits"].items()))
 
 
-def _print_findings(result: dict[str, Any]) -> None:
+def _print_notices(result: dict[str, Any]) -> None:
     from medlt.console import say
 
-    for finding in (*result["problems"], *result["notes"]):
-        if finding["kind"] in ("columns", "metadata_columns"):  # these came first
+    for notice in (*result["problems"], *result["notes"]):
+        if notice["kind"] in ("columns", "metadata_columns"):  # these came first
             continue
         say()
-        say(f"{finding['level'].capitalize()}: {finding['message']}", style=_STYLES[finding["level"]])
-        for example in finding["examples"][:_EXAMPLES]:
+        say(f"{notice['level'].capitalize()}: {notice['message']}", style=_STYLES[notice["level"]])
+        for example in notice["examples"][:_EXAMPLES]:
             say(f"    {example[:400]}{'…' if len(example) > 400 else ''}", style="dim")
-        if len(finding["examples"]) > _EXAMPLES:
-            say(f"    and {len(finding['examples']) - _EXAMPLES:,} more; --json lists them all", style="dim")
-        if finding["advice"]:
-            say(f"  {finding['advice']}")
+        if len(notice["examples"]) > _EXAMPLES:
+            say(f"    and {len(notice['examples']) - _EXAMPLES:,} more; --json lists them all", style="dim")
+        if notice["advice"]:
+            say(f"  {notice['advice']}")
     say()
     if result["contact_sheet"]:
         say(f"The images as the model will see them: {result['contact_sheet']}")
     if result["card"]:
         say(f"The data card is saved. Edit it, then run: {shlex.join(['medlt', 'train', result['card']])}")
-    if any(finding["level"] == "error" for finding in result["problems"]):
+    if any(notice["level"] == "error" for notice in result["problems"]):
         say("Training will not start until the errors are mended.", style=_STYLES["error"])
     else:
         say("Nothing stops training.", style="green")

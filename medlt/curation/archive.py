@@ -19,10 +19,10 @@ from medlt.data.images.reading import read_header, read_with_digest
 from medlt.data.images.threads import in_threads, usable_cores
 from medlt.data.manifest import Source
 from medlt.errors import MedltError
+from medlt.model.novelty import read_novelty
+from medlt.model.scorer import Scorer
 from medlt.run.digests import digest_of
 from medlt.run.folder import Run
-from medlt.trained.novelty import read_novelty
-from medlt.trained.scorer import Scorer
 from medlt.training.feature_cache import FeatureCache, digest
 
 Record = Any  # a NumPy record with the fields of `Embedder.layout`

@@ -18,7 +18,7 @@ from medlt.data.sources.walking import without_suffix
 from medlt.errors import MedltError, listing
 from medlt.recipe.card import Card, Disease
 from medlt.recipe.data_settings import DataSettings
-from medlt.run.findings import Finding, FlowStep
+from medlt.run.notices import FlowStep, Notice
 from medlt.run.provenance import NO_ANSWER, READER
 
 COLUMNS = ["id", "verdict", "label", "reviewer", "time", "note"]
@@ -56,7 +56,7 @@ def with_corrections(manifest: Manifest, settings: DataSettings) -> Manifest:
     is_confirmed = (verdict == "confirm") & (verdicts["label"] != "") & ~verdicts["label"].str.contains(POOLED)
     is_labelled = (verdict == "relabel") | is_confirmed
     new = verdicts[(kind == "new") & is_labelled]
-    card, findings = _with_new_classes(manifest.card, new["label"], path)
+    card, notices = _with_new_classes(manifest.card, new["label"], path)
     own = verdicts[(kind == "image") & is_labelled]
     corrections = Corrections(
         labels=dict(zip(own["id"], _cells(own["label"], card, settings, path), strict=True)),
@@ -64,7 +64,7 @@ def with_corrections(manifest: Manifest, settings: DataSettings) -> Manifest:
         twins=verdicts["id"][(kind == "pair") & (verdict == "confirm")].tolist(),
         added=set(new["id"]),
     )
-    manifest = replace(manifest, card=card, corrections=corrections, findings=[*manifest.findings, *findings])
+    manifest = replace(manifest, card=card, corrections=corrections, notices=[*manifest.notices, *notices])
     if new.empty:
         return manifest
     rows = manifest.rows
@@ -127,7 +127,7 @@ def _cells(labels: pd.Series, card: Card, settings: DataSettings, path: Path) ->
     return match_labels(labels, card, path)
 
 
-def _with_new_classes(card: Card, labels: pd.Series, path: Path) -> tuple[Card, list[Finding]]:
+def _with_new_classes(card: Card, labels: pd.Series, path: Path) -> tuple[Card, list[Notice]]:
     """Newly labelled images may bring a disease that the dataset lacks. A near miss is left to be refused as a slip."""
     if card.task == "multi-label":
         labels = joined_cells(labels, card, DataSettings()).dropna().str.split("|").explode().str.rstrip("?")
@@ -144,4 +144,4 @@ def _with_new_classes(card: Card, labels: pd.Series, path: Path) -> tuple[Card, 
         "trained, but cannot be tested, and every other image counts as not having it."
     )
     classes = (*card.classes, *(Disease(code=code, name=code) for code in codes))
-    return card.model_copy(update={"classes": classes}), [Finding(kind="new_class", level="warning", message=message)]
+    return card.model_copy(update={"classes": classes}), [Notice(kind="new_class", level="warning", message=message)]

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from medlt.recipe.card import Card
-from medlt.run.findings import Finding, FlowStep
+from medlt.run.notices import FlowStep, Notice
 from medlt.run.provenance import NO_ANSWER, READER, Provenance
 from medlt.tasks.base import Task
 from medlt.tasks.registry import task_for
@@ -66,7 +66,7 @@ class Manifest:
     root: Path  # the data folder, never written to
     metadata: list[str] = field(default_factory=list)
     has_groups: bool = False  # when false, each image is its own group and the split may leak
-    findings: list[Finding] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
     flow: list[FlowStep] = field(default_factory=list)
     projections: tuple[str, ...] = ()  # OCTA-500's projection maps or volumes, in the order of the channels
     reading: Reading = field(default_factory=Reading)

@@ -19,7 +19,7 @@ from medlt.data.manifest import Manifest
 from medlt.errors import MedltError
 from medlt.recipe.data_settings import DataSettings
 from medlt.recipe.image_settings import ImageSettings
-from medlt.run.findings import Finding, FlowStep
+from medlt.run.notices import FlowStep, Notice
 
 _LEVELS = ("error", "warning", "note")
 _EXAMPLES_IN_ERROR = 20
@@ -53,9 +53,9 @@ def prepare(manifest: Manifest, image: ImageSettings, data: DataSettings) -> Pre
     """Cache the images and run every check. One error lists all that stands in the way of training."""
     cache = _with_headers(manifest)
     if any(error.kind == "oversized_images" for error in cache.failures.values()) or [*_mixed_kinds(manifest, cache)]:
-        _refuse([*manifest.findings, *_failed_files(manifest, cache), *_mixed_kinds(manifest, cache)])
+        _refuse([*manifest.notices, *_failed_files(manifest, cache), *_mixed_kinds(manifest, cache)])
     prepared = _examine(manifest, cache, image, data)
-    _refuse(prepared.manifest.findings)
+    _refuse(prepared.manifest.notices)
     return prepared
 
 
@@ -82,7 +82,7 @@ def _examine(manifest: Manifest, cache: ImageCache, image: ImageSettings, data: 
     manifest = replace(
         manifest,
         rows=manifest.rows.iloc[list(cache.headers)].reset_index(drop=True).assign(digest=digests),
-        findings=[*manifest.findings, *_failed_files(manifest, cache), *mixed],
+        notices=[*manifest.notices, *_failed_files(manifest, cache), *mixed],
         flow=[*manifest.flow, FlowStep(step="Images read", images=len(headers), left_out="unreadable")],
     )
 
@@ -95,22 +95,22 @@ def _examine(manifest: Manifest, cache: ImageCache, image: ImageSettings, data: 
     images, headers, digest_list = images.subset(kept), [headers[i] for i in kept], [digest_list[i] for i in kept]
     manifest = replace(manifest, rows=manifest.rows.reset_index(drop=True))
 
-    findings = [
+    notices = [
         *checks.synthetic_data(manifest),
         *checks.split_leaks(manifest),
         *checks.what_was_taken(manifest),
         *slips,
-        *manifest.findings,
+        *manifest.notices,
         *checks.blank_images(manifest, [entries[index].blank for index in kept]),
         *stacking(manifest, headers),
         *near_duplicates(manifest, images, digest_list, folder),
         *checks.telltale_metadata(manifest, _traits(headers)),
         *imbalance(manifest),
     ]
-    if manifest.rows.empty and not any(finding.level == "error" for finding in findings):
-        findings.append(Finding(kind="no_images", level="error", message="No image is left to use."))
+    if manifest.rows.empty and not any(notice.level == "error" for notice in notices):
+        notices.append(Notice(kind="no_images", level="error", message="No image is left to use."))
     return Prepared(
-        manifest=replace(manifest, findings=sorted(findings, key=lambda finding: _LEVELS.index(finding.level))),
+        manifest=replace(manifest, notices=sorted(notices, key=lambda notice: _LEVELS.index(notice.level))),
         image=image,
         images=images,
         digests=digest_list,
@@ -138,11 +138,11 @@ def _kind(header: Header) -> str:
     return f"{kind} of {header.channels} channels" if header.stacked else kind
 
 
-def _mixed_kinds(manifest: Manifest, cache: ImageCache) -> Iterator[Finding]:
+def _mixed_kinds(manifest: Manifest, cache: ImageCache) -> Iterator[Notice]:
     kinds = Counter(map(_kind, cache.headers.values())).most_common()
     if len(kinds) > 1:
         sources = manifest.rows["source"].tolist()
-        yield Finding(
+        yield Notice(
             kind="mixed_images",
             level="error",
             message=f"The data mixes {' and '.join(f'{kind} ({count:,})' for kind, count in kinds)}; "
@@ -156,7 +156,7 @@ def _mixed_kinds(manifest: Manifest, cache: ImageCache) -> Iterator[Finding]:
         )
 
 
-def _failed_files(manifest: Manifest, cache: ImageCache) -> Iterator[Finding]:
+def _failed_files(manifest: Manifest, cache: ImageCache) -> Iterator[Notice]:
     names = manifest.rows["id"].tolist()
     for kind, (state, advice) in _FAILURES.items():
         examples = tuple(
@@ -167,7 +167,7 @@ def _failed_files(manifest: Manifest, cache: ImageCache) -> Iterator[Finding]:
         if examples:
             verb = "is" if len(examples) == 1 else "are"
             message = f"{len(examples):,} of the {len(names):,} labelled images {verb} {state}."
-            yield Finding(kind=kind, level="error", message=message, advice=advice, examples=examples)
+            yield Notice(kind=kind, level="error", message=message, advice=advice, examples=examples)
 
 
 def _traits(headers: list[Header]) -> pd.DataFrame:
@@ -186,13 +186,13 @@ def _fingerprint(rows: pd.DataFrame, digests: list[str]) -> str:
     return hashlib.sha256(json.dumps(content).encode()).hexdigest()
 
 
-def _refuse(findings: list[Finding]) -> None:
+def _refuse(notices: list[Notice]) -> None:
     lines = []
-    for finding in findings:
-        if finding.level == "error":
-            lines.append(f"{finding.message} {finding.advice}".strip())
-            lines += [f"  {example}" for example in finding.examples[:_EXAMPLES_IN_ERROR]]
-            if (more := len(finding.examples) - _EXAMPLES_IN_ERROR) > 0:
+    for notice in notices:
+        if notice.level == "error":
+            lines.append(f"{notice.message} {notice.advice}".strip())
+            lines += [f"  {example}" for example in notice.examples[:_EXAMPLES_IN_ERROR]]
+            if (more := len(notice.examples) - _EXAMPLES_IN_ERROR) > 0:
                 lines.append(f"  and {more:,} more; `medlt inspect --json` lists them all")
     if lines:
         raise MedltError("\n".join(lines))

@@ -11,20 +11,20 @@ import pandas as pd
 import torch
 
 from medlt import console
+from medlt.backbones.feed import Feed
+from medlt.backbones.storage import save_tensors, weights_prefix
 from medlt.devices import choose_device, describe_device, exact_float32, reuse_freed_memory
 from medlt.errors import MedltError, listing
 from medlt.evaluation.caveats import inherited, seen_before, unlike_training
 from medlt.evaluation.new_run import gaps, new_run
 from medlt.evaluation.other_data import other_data_settings, read_other_data
-from medlt.models.feed import Feed
-from medlt.models.storage import save_tensors, weights_prefix
-from medlt.run.findings import Finding
+from medlt.model.ancestry import seen_by_starting_run
+from medlt.model.mistakes import choose_mistakes, picture_mistakes, without_burned_in
+from medlt.model.novelty import are_unlike, expected_share, read_novelty, write_novelty
+from medlt.model.scorer import Scorer
 from medlt.run.folder import Run
+from medlt.run.notices import Notice
 from medlt.run.schema import RunInfo, SourceRun
-from medlt.trained.ancestry import seen_by_starting_run
-from medlt.trained.mistakes import choose_mistakes, picture_mistakes, without_burned_in
-from medlt.trained.novelty import are_unlike, expected_share, read_novelty, write_novelty
-from medlt.trained.scorer import Scorer
 
 _ABOUT_TRAINING = ("absent_classes", "imbalance", "no_groups")  # findings that do not apply here
 
@@ -63,10 +63,10 @@ class AppliedModel:
         self.rows = self.manifest.rows.assign(split="test")[
             ["id", "label", "group", "split", *self.manifest.split_columns]
         ]
-        self.findings = [*seen_before(self.scorer.info, self.seen, self.prepared)]
+        self.notices = [*seen_before(self.scorer.info, self.seen, self.prepared)]
         self.digests = pd.DataFrame({"id": self.rows["id"], "digest": self.prepared.digests})
         if init := self.scorer.recipe.init:
-            self.findings += seen_by_starting_run(init, self.rows, self.digests, self.manifest.has_groups)
+            self.notices += seen_by_starting_run(init, self.rows, self.digests, self.manifest.has_groups)
         self._require_new_to_every_fold()
 
     def score(self) -> list[np.ndarray]:
@@ -79,11 +79,11 @@ class AppliedModel:
                 unlike.append(are_unlike(self.novelty, scores.descriptions))
                 advance(len(positions))
         expected = expected_share(self._source_run().validation_images)
-        self.findings += unlike_training(self.rows["id"][np.concatenate(unlike)], len(self.rows), expected)
+        self.notices += unlike_training(self.rows["id"][np.concatenate(unlike)], len(self.rows), expected)
         return list(np.concatenate(logits, axis=1))
 
     @contextmanager
-    def new_run(self, kind: Any, verb: str, predictions: pd.DataFrame, findings: Iterable[Finding]) -> Iterator[Run]:
+    def new_run(self, kind: Any, verb: str, predictions: pd.DataFrame, notices: Iterable[Notice]) -> Iterator[Run]:
         """Yield the folder, for its split and predictions. A fold that is taken alone loses its number."""
         scorer, manifest, trained = self.scorer, self.manifest, self.scorer.info
         wrong = choose_mistakes(scorer.task, predictions, self.rows, scorer.recipe.mistakes_per_class)
@@ -107,11 +107,11 @@ class AppliedModel:
             method_paper=trained.method_paper,
             device=describe_device(scorer.device, "float32"),
             timings={"scoring": time.perf_counter() - self.started},
-            findings=[
-                *findings,
-                *self.findings,
+            notices=[
+                *notices,
+                *self.notices,
                 *gaps(trained.card, reported, manifest.has_groups),
-                *(finding for finding in manifest.findings if finding.kind not in unrelated),
+                *(notice for notice in manifest.notices if notice.kind not in unrelated),
                 *inherited(trained),
                 *left_out,
             ],
@@ -146,7 +146,7 @@ class AppliedModel:
         )
 
     def _require_new_to_every_fold(self) -> None:
-        known = next((finding.examples for finding in self.findings if finding.kind == "seen_images"), ())
+        known = next((notice.examples for notice in self.notices if notice.kind == "seen_images"), ())
         if known and self.scorer.members[1:] and "fold" in self.split:
             raise MedltError(
                 f"The mean of the folds of {self.source.path} needs images that are new to them all, but "

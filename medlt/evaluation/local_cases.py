@@ -12,8 +12,8 @@ from medlt.evaluation.applied_model import AppliedModel
 from medlt.metrics.calibration import log_odds
 from medlt.metrics.conformal import groups_needed
 from medlt.run.alarms import conditions
-from medlt.run.findings import Finding
 from medlt.run.folder import Run
+from medlt.run.notices import Notice
 from medlt.run.schema import FittedModel
 from medlt.tasks.base import Task
 
@@ -38,10 +38,10 @@ def calibrate_model(applied: AppliedModel) -> Run:
     for member, fitted in zip(scorer.members, recalibrated(task, before, local, truths, groups), strict=True):
         member.calibrate(fitted)
     predictions = scorer.prediction_rows(rows, scorer.score_logits(logits))
-    findings = [_trial(task, before, local, truths, groups), *_cases_needed(applied, truths, groups, noun)]
+    notices = [_trial(task, before, local, truths, groups), *_cases_needed(applied, truths, groups, noun)]
     if not is_test.any():
-        findings.append(
-            Finding(
+        notices.append(
+            Notice(
                 kind="scored_where_fitted",
                 level="warning",
                 message="These figures are measured on the very cases that the probabilities and thresholds were "
@@ -50,7 +50,7 @@ def calibrate_model(applied: AppliedModel) -> Run:
                 "cases.",
             )
         )
-    with applied.new_run("calibration", "recalibrating", predictions, findings) as run:
+    with applied.new_run("calibration", "recalibrating", predictions, notices) as run:
         run.write_split(rows)
         run.write_predictions(predictions)
         run.write_seen(
@@ -115,7 +115,7 @@ def _require_enough(truths: np.ndarray, groups: np.ndarray, noun: str, has_test_
 
 def _trial(
     task: Task, models: list[FittedModel], logits: list[np.ndarray], truths: np.ndarray, groups: np.ndarray
-) -> Finding:
+) -> Notice:
     """Whether refitting helps, judged on cases that each trial fit has not seen."""
     before = _probabilities(task, models, logits)
     after = np.empty_like(before)
@@ -123,7 +123,7 @@ def _trial(
         tried = recalibrated(task, models, [own[fitting] for own in logits], truths[fitting], groups[fitting])
         after[held_out] = _probabilities(task, tried, [own[held_out] for own in logits])
     old, new = (np.nansum(np.square(own - truths)) / len(truths) for own in (before, after))
-    return Finding(
+    return Notice(
         kind="recalibration",
         level="note",
         message=f"Refitted on {len(truths):,} local images. On those held out from the fit in turn, the Brier score "
@@ -132,7 +132,7 @@ def _trial(
     )
 
 
-def _cases_needed(applied: AppliedModel, truths: np.ndarray, groups: np.ndarray, noun: str) -> Iterator[Finding]:
+def _cases_needed(applied: AppliedModel, truths: np.ndarray, groups: np.ndarray, noun: str) -> Iterator[Notice]:
     info, needed, total = applied.scorer.info, groups_needed(_SENSITIVITY), len(set(groups))
     names = [*(question.name for question in info.questions), *info.card.codes]
     counts = [len(set(groups[(truths[:, positive] == 1).any(1)])) for positive in conditions(info)]
@@ -145,10 +145,10 @@ def _cases_needed(applied: AppliedModel, truths: np.ndarray, groups: np.ndarray,
         lacking.insert(0, f"there is no case of {listing(absent)}")
     rule = f"An alarm at {_SENSITIVITY:.0%} sensitivity takes {needed} {noun}s with its condition."
     if not lacking:
-        yield Finding(kind="cases_needed", level="note", message=f"{rule} Every condition has that many.")
+        yield Notice(kind="cases_needed", level="note", message=f"{rule} Every condition has that many.")
         return
     more = f"; and {len(lacking) - _MOST_LISTED} more have too few" if lacking[_MOST_LISTED:] else ""
-    yield Finding(
+    yield Notice(
         kind="cases_needed",
         level="warning",
         message=f"{rule} Among these {total:,}, {'; '.join(lacking[:_MOST_LISTED])}{more}. These have no such alarm in "

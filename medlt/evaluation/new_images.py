@@ -3,8 +3,8 @@
 import pandas as pd
 
 from medlt.evaluation.applied_model import AppliedModel
-from medlt.run.findings import Finding
 from medlt.run.folder import Run
+from medlt.run.notices import Notice
 from medlt.run.sharing import of_fold
 
 
@@ -20,8 +20,8 @@ def evaluate_model(applied: AppliedModel) -> Run:
         f"The probabilities are the mean of {len(scorer.members)} folds' models. The thresholds come from the "
         "validation cases of all folds, each scored by its own fold's model."
     )
-    findings = [Finding(kind="ensemble", level="note", message=message)] if pooled else []
-    with applied.new_run("evaluation", "scored by", predictions, findings) as run:
+    notices = [Notice(kind="ensemble", level="note", message=message)] if pooled else []
+    with applied.new_run("evaluation", "scored by", predictions, notices) as run:
         run.write_split(_below_validation(split, tested, pooled))
         run.write_predictions(_below_validation(scored, predictions, pooled))
         if len(internal) and not scorer.info.provenance.held_out:  # a held-out site is not the model's own source

@@ -11,8 +11,8 @@ from medlt.files import require_outside
 from medlt.recipe.card import Card
 from medlt.recipe.data_settings import DataSettings
 from medlt.recipe.values import merge_values
-from medlt.run.findings import Finding
 from medlt.run.folder import RUNS_FOLDER, Run
+from medlt.run.notices import Notice
 from medlt.run.schema import RunInfo
 from medlt.tasks.registry import task_for
 
@@ -24,7 +24,7 @@ def data_settings(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> Data
     return DataSettings.parse(values["data"], "--set", "data.")
 
 
-def gaps(card: Card, labels: Iterable[str], has_groups: bool) -> Iterator[Finding]:
+def gaps(card: Card, labels: Iterable[str], has_groups: bool) -> Iterator[Notice]:
     """What the scored data lacks."""
     truths = task_for(card).truths(labels)
     if absent := list(compress(card.codes, (truths == 0).any(0) & ~(truths == 1).any(0))):
@@ -32,9 +32,9 @@ def gaps(card: Card, labels: Iterable[str], has_groups: bool) -> Iterator[Findin
             f"The scored data holds no case of {listing(absent)}. Their sensitivity cannot be measured, "
             "and naming one of them counts as a mistake."
         )
-        yield Finding(kind="absent_classes", level="warning", message=message)
+        yield Notice(kind="absent_classes", level="warning", message=message)
     if not has_groups:
-        yield Finding(
+        yield Notice(
             kind="no_groups",
             level="warning",
             message="The scored data has no patient or lesion ids. If a patient has several images, the intervals are "

@@ -12,12 +12,12 @@ from medlt.data.sources.loading import load_card, load_manifest
 from medlt.errors import MedltError, listing
 from medlt.evaluation.new_run import data_settings
 from medlt.files import require_outside
+from medlt.model.scorer import Scorer
 from medlt.recipe.card import Card, Disease
 from medlt.recipe.data_settings import DataSettings
-from medlt.run.findings import Finding, FlowStep, describe_projections
 from medlt.run.folder import Run
+from medlt.run.notices import FlowStep, Notice, describe_projections
 from medlt.run.provenance import READER
-from medlt.trained.scorer import Scorer
 
 _DESCRIBE_THE_DATA = {"group_noun", "metadata", "reader", "plain_names", "mined_labels"}
 
@@ -73,7 +73,7 @@ def _own_test_part(manifest: Manifest) -> Manifest:
     return replace(
         manifest,
         rows=rows,
-        findings=[*manifest.findings, Finding(kind="given_split", level="note", message=message)],
+        notices=[*manifest.notices, Notice(kind="given_split", level="note", message=message)],
         flow=[
             *manifest.flow,
             FlowStep(step="In the dataset's own test split", images=len(rows), left_out="in its other parts"),
@@ -97,20 +97,20 @@ def _in_classes_of(model: Scorer, manifest: Manifest, listed: Card) -> Manifest:
     rows = manifest.rows.copy()
     for column in rows.filter(["label", READER]):
         rows[column] = recoded(rows[column], manifest.task, task, codes)
-    findings = [*manifest.findings, *_renamed(codes, trained)]
+    notices = [*manifest.notices, *_renamed(codes, trained)]
     if not task.exclusive:
         labelled = {*codes.values(), *(_code_in(trained, disease, manifest.root) for disease in listed.classes)}
         truths, is_unlabelled = task.truths(rows["label"]), [code not in labelled for code in task.codes]
         truths[:, is_unlabelled] = float("nan")
         rows["label"] = task.cells(truths)
-        findings += _unmatched(foreign, [code for code in task.codes if code not in labelled])
+        notices += _unmatched(foreign, [code for code in task.codes if code not in labelled])
     own = {name: getattr(theirs, name) for name in _DESCRIBE_THE_DATA}
     own |= {
         "title": theirs.title or theirs.name,
         "synthetic": trained.synthetic or theirs.synthetic,
         "layout": theirs.layout,
     }
-    return replace(manifest, card=trained.model_copy(update=own), rows=rows, findings=findings)
+    return replace(manifest, card=trained.model_copy(update=own), rows=rows, notices=notices)
 
 
 def _code_in(card: Card, disease: Disease, where: Path) -> str:
@@ -124,7 +124,7 @@ def _code_in(card: Card, disease: Disease, where: Path) -> str:
     return next(iter(matches.values()), "")
 
 
-def _renamed(codes: Mapping[str, str], trained: Card) -> Iterator[Finding]:
+def _renamed(codes: Mapping[str, str], trained: Card) -> Iterator[Notice]:
     """An alias such as `1` can mean another disease in another dataset."""
     names = {disease.code: disease.name for disease in trained.classes}
     pairs = [
@@ -133,7 +133,7 @@ def _renamed(codes: Mapping[str, str], trained: Card) -> Iterator[Finding]:
         if ours and spelling_key(theirs) not in (spelling_key(ours), spelling_key(names[ours]))
     ]
     if pairs:
-        yield Finding(
+        yield Notice(
             kind="matched_labels",
             level="warning",
             message=f"Labels were matched to the model's classes by another name or alias: {'; '.join(pairs)}.",
@@ -141,9 +141,9 @@ def _renamed(codes: Mapping[str, str], trained: Card) -> Iterator[Finding]:
         )
 
 
-def _unmatched(foreign: list[str], unlabelled: list[str]) -> Iterator[Finding]:
+def _unmatched(foreign: list[str], unlabelled: list[str]) -> Iterator[Notice]:
     if foreign:
-        yield Finding(
+        yield Notice(
             kind="foreign_findings",
             level="warning",
             message=f"The model does not know {listing(foreign, 20)}. An image with only these counts as having no "
@@ -152,7 +152,7 @@ def _unmatched(foreign: list[str], unlabelled: list[str]) -> Iterator[Finding]:
             "card.",
         )
     if unlabelled:
-        yield Finding(
+        yield Notice(
             kind="unlabelled_findings",
             level="warning",
             message=f"The data does not mention {listing(unlabelled, 20)}, so these are unknown for every image. No "

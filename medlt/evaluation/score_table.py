@@ -23,8 +23,8 @@ from medlt.evaluation.probability_columns import class_columns, read_probabiliti
 from medlt.evaluation.table_labels import EXPECTED, read_calls, read_labels
 from medlt.recipe.card import Card
 from medlt.recipe.data_settings import DataSettings
-from medlt.run.findings import Finding, FlowStep
 from medlt.run.folder import Run
+from medlt.run.notices import FlowStep, Notice
 from medlt.run.provenance import READER, SOURCE_LABEL
 from medlt.run.schema import RunInfo
 from medlt.tasks.registry import task_for
@@ -71,25 +71,25 @@ def evaluate_table(path: Path, dataset: str | Path | None, overrides: Mapping[st
     scored = keys[keys["split"] != "train"]
     predictions, thresholds = _predictions(table.loc[scored.index], scored, own, classes, card, path)
     reported = scored["label"][scored["split"] == ("test" if (scored["split"] == "test").any() else "val")]
-    findings = [
+    notices = [
         *checks.synthetic_data(manifest),
         *(checks.fold_leaks(split, manifest.card.group_noun) if "fold" in keys else checks.split_leaks(manifest)),
         *remarks,
         *gaps(card, reported, manifest.has_groups),
-        *(finding for finding in manifest.findings if finding.kind != "absent_classes"),
+        *(notice for notice in manifest.notices if notice.kind != "absent_classes"),
         *checks.what_was_taken(manifest),
         _note("probability_columns", f"The probabilities are the columns {listing(classes, 20)}."),
         _decision_rule(card, own.get("predicted"), bool(thresholds)),
     ]
     if "image" not in columns:
-        findings.append(_note("no_ids", "The table has no image ids, so its rows are numbered."))
+        notices.append(_note("no_ids", "The table has no image ids, so its rows are numbered."))
     info = RunInfo(
         kind="table",
         classes=card.codes,
         card=card.model_copy(update=manifest.card.model_dump(include={"group_noun", "metadata"})),
         has_groups=manifest.has_groups,
         dataset=str(path.absolute()),
-        findings=findings,
+        notices=notices,
         table_thresholds=thresholds,
         flow=[FlowStep(step="Rows in the table", images=len(table)), FlowStep(step="Rows scored", images=len(scored))],
     )
@@ -99,11 +99,11 @@ def evaluate_table(path: Path, dataset: str | Path | None, overrides: Mapping[st
     return run
 
 
-def _note(kind: str, message: str) -> Finding:
-    return Finding(kind=kind, level="note", message=message)
+def _note(kind: str, message: str) -> Notice:
+    return Notice(kind=kind, level="note", message=message)
 
 
-def _decision_rule(card: Card, column: str | None, has_thresholds: bool) -> Finding:
+def _decision_rule(card: Card, column: str | None, has_thresholds: bool) -> Notice:
     if column:
         message = f"The answer is taken from the table's column '{column}'."
     elif has_thresholds:
@@ -111,7 +111,7 @@ def _decision_rule(card: Card, column: str | None, has_thresholds: bool) -> Find
     elif task_for(card).exclusive:
         message = "The predicted class is the one with the largest probability, or the first of several that tie."
     else:
-        return Finding(
+        return Notice(
             kind="decision_rule",
             level="warning",
             message="A finding is called from a probability of 50%, since there are no validation rows to set its "

@@ -17,7 +17,7 @@ from medlt.errors import MedltError, listing
 from medlt.evaluation.probability_columns import class_columns, refuse_cells
 from medlt.recipe.card import Card, Disease
 from medlt.recipe.data_settings import DataSettings
-from medlt.run.findings import Finding
+from medlt.run.notices import Notice
 from medlt.tasks.multi_label import SEPARATOR, UNKNOWN
 from medlt.tasks.registry import task_for
 
@@ -33,7 +33,7 @@ class Labels(NamedTuple):
     cells: pd.Series
     classes: dict[str, str]  # the code of each probability column
     spent: list[str]  # every column that holds probabilities or truths for a class
-    findings: list[Finding]
+    notices: list[Notice]
 
 
 def read_labels(
@@ -136,7 +136,7 @@ def _findings(
         message = f"{listing(unscored, 20)}: no probability column. An image with only these counts as having none."
         draft.warn("foreign_findings", message, "If one is another name for a column's finding, spell them alike.")
     cells = recoded(cells, task_for(every), task_for(card), {code: code for code in card.codes})
-    return Labels(card, cells, classes, spent, draft.findings)
+    return Labels(card, cells, classes, spent, draft.notices)
 
 
 def _names_in(cells: pd.Series) -> set[str]:

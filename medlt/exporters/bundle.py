@@ -16,7 +16,7 @@ from typing import Any
 import torch
 
 from medlt.files import write_bytes
-from medlt.trained.scorer import Scorer
+from medlt.model.scorer import Scorer
 
 _SOURCES = Path(__file__).parents[2]
 _RUNNER = "medlt.exporters.bundle_runner"

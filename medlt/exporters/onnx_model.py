@@ -13,10 +13,10 @@ from torch import Tensor, nn
 
 from medlt.data.images.reading import describe_preprocessing
 from medlt.errors import MedltError
+from medlt.model.scorer import Scorer
 from medlt.recipe.image_settings import ImageSettings
 from medlt.reporting.wording import DISCLAIMER
 from medlt.run.alarms import Alarms
-from medlt.trained.scorer import Scorer
 
 TOLERANCE = 1e-3
 _OUTPUTS = ("probabilities", "predicted", "risks", "alarms")

@@ -7,13 +7,13 @@ from typing import Any
 import pandas as pd
 
 from medlt import console
+from medlt.backbones.feed import Feed
 from medlt.curation.flags import flag_all
 from medlt.curation.tables import AUDIT_COLUMNS, Context, check_request, path_cell, write_table
 from medlt.data.preparation import Prepared, examine
 from medlt.data.sources.loading import load_card, load_manifest
 from medlt.devices import choose_device, reuse_freed_memory
 from medlt.errors import MedltError, listing
-from medlt.models.feed import Feed
 from medlt.training.configuration import recipe_values, resolve_recipe
 from medlt.training.session import pretrained_features
 
@@ -67,9 +67,9 @@ def audit(
 
 
 def _say_what_is_left_out(prepared: Prepared) -> None:
-    for finding in prepared.manifest.findings:
-        if finding.level == "error":
-            console.warn(f"{finding.message} {finding.advice} {listing(finding.examples, 3)}".strip())
+    for notice in prepared.manifest.notices:
+        if notice.level == "error":
+            console.warn(f"{notice.message} {notice.advice} {listing(notice.examples, 3)}".strip())
     if not prepared.manifest.has_groups:
         console.warn("No patient ids were found. One patient's images can vouch for each other, and pass for twins.")
     if (groups := prepared.manifest.rows["group"].nunique()) < 2:

@@ -53,8 +53,8 @@ def with_task(settings: Mapping[str, Any] | None, task: str | None) -> dict[str,
 
 
 def announced(run: Run) -> Path:
-    for finding in run.read_info().findings:
-        if finding.level == "note":
-            console.say(finding.message)
+    for notice in run.read_info().notices:
+        if notice.level == "note":
+            console.say(notice.message)
     show_summary(run)
     return run.path

@@ -10,9 +10,9 @@ from medlt.errors import MedltError, missing_extra, nearest
 from medlt.exporters.bundle import write_bundle
 from medlt.exporters.onnx_model import describe_model, takes_any_size, to_onnx
 from medlt.files import require_outside, write_bytes
+from medlt.model.scorer import Scorer
 from medlt.run.alarms import Alarms
 from medlt.run.folder import Run
-from medlt.trained.scorer import Scorer
 
 FORMATS = ("onnx", "bundle")
 

@@ -21,7 +21,7 @@ from medlt.devices import choose_device
 from medlt.errors import MedltError
 from medlt.files import require_outside
 from medlt.recipe.schema import Recipe
-from medlt.run.findings import Finding
+from medlt.run.notices import Notice
 from medlt.training.configuration import default_recipe, recipe_values, resolve_recipe
 
 
@@ -56,7 +56,7 @@ def inspect(
         write_contact_sheet(prepared, sheet)
 
     splits, about_split = _try_split(prepared.manifest, recipe)
-    findings = sorted([*about_split, *manifest.findings], key=lambda finding: finding.level != "error")
+    notices = sorted([*about_split, *manifest.notices], key=lambda notice: notice.level != "error")
     counted = listed if listed.card.codes == manifest.card.codes else manifest  # rare classes may be gone
     counts, reading = counted.class_counts()["images"], manifest.reading
     return {
@@ -77,14 +77,14 @@ def inspect(
         "class_groups": manifest.class_counts()["groups"].to_dict(),
         "duplicate_groups": prepared.duplicate_groups,
         "conflicting_groups": prepared.conflicting_groups,
-        "near_duplicate_groups": sum(len(found.examples) for found in findings if found.kind == "near_duplicates"),
+        "near_duplicate_groups": sum(len(found.examples) for found in notices if found.kind == "near_duplicates"),
         "splits": splits,
         "image_sizes": dict(Counter(map(size_of, prepared.headers)).most_common()),
         "preprocessing": describe_preprocessing(prepared.image),
         "contact_sheet": str(sheet) if len(rows) else None,
         "card": str(card_file) if card_file else None,
-        "problems": [found.model_dump(mode="json") for found in findings if found.level != "note"],
-        "notes": [found.model_dump(mode="json") for found in findings if found.level == "note"],
+        "problems": [found.model_dump(mode="json") for found in notices if found.level != "note"],
+        "notes": [found.model_dump(mode="json") for found in notices if found.level == "note"],
     }
 
 
@@ -101,15 +101,15 @@ def _sheet_path(manifest: Manifest, dataset: str | Path, out: str | Path | None)
     return path
 
 
-def _try_split(manifest: Manifest, recipe: Recipe) -> tuple[dict[str, int], list[Finding]]:
+def _try_split(manifest: Manifest, recipe: Recipe) -> tuple[dict[str, int], list[Notice]]:
     """The images in each split (of the first fold), and what is to be said about it."""
     if manifest.rows.empty or recipe.split.protocol:  # a protocol's split needs the backbone's features
         return {}, []
     try:
         split, divided = choose_split(manifest, recipe, features=lambda: np.empty(0))
     except MedltError as error:
-        return {}, [Finding(kind="cannot_split", level="error", message=str(error))]
+        return {}, [Notice(kind="cannot_split", level="error", message=str(error))]
     parts = split["split"][split["fold"] == split["fold"].min()] if "fold" in split else split["split"]
-    return {part: int((parts == part).sum()) for part in ("train", "val", "test")}, divided.findings[
-        len(manifest.findings) :
+    return {part: int((parts == part).sum()) for part in ("train", "val", "test")}, divided.notices[
+        len(manifest.notices) :
     ]

@@ -9,8 +9,8 @@ from medlt import console
 from medlt.data.images.inputs import Items
 from medlt.devices import choose_device, exact_float32, reuse_freed_memory
 from medlt.errors import MedltError
+from medlt.model.prediction import Prediction, Predictor
 from medlt.run.folder import Run
-from medlt.trained.prediction import Prediction, Predictor
 
 
 def load(run: str | Path, *, fold: int | None = None, device: str = "auto") -> Predictor:

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
+from medlt.backbones.backbone import Backbone
 from medlt.methods.sampling import Pool
-from medlt.models.backbone import Backbone
 from medlt.settings import Settings
 
 View = Literal["plain", "second", "randaugment"]

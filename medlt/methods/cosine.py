@@ -6,8 +6,8 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, kl_div, normalize
 
 from medlt import distributed
+from medlt.backbones.heads import CosineClassifier
 from medlt.methods.base import Batch, Epoch, Method, Schedule, Start
-from medlt.models.heads import CosineClassifier
 from medlt.settings import Settings
 
 

@@ -4,6 +4,9 @@ from pkgutil import resolve_name
 
 from torch import Tensor
 
+from medlt.backbones.adapters import add_adapters
+from medlt.backbones.backbone import Backbone
+from medlt.backbones.blocks import drop_patches, freeze_all_but
 from medlt.errors import MedltError, nearest
 from medlt.methods import bbn, contrastive, cosine, decoupled, softmax, tde
 from medlt.methods.base import Method
@@ -12,9 +15,6 @@ from medlt.methods.multi_label.base import FindingsMethod
 from medlt.methods.multi_label.contrastive import Bpaco as FindingsBpaco
 from medlt.methods.multi_label.probe import FindingsProbe
 from medlt.methods.probe import LinearProbe
-from medlt.models.adapters import add_adapters
-from medlt.models.backbone import Backbone
-from medlt.models.blocks import drop_patches, freeze_all_but
 from medlt.recipe.schema import PROBE, Recipe
 
 METHODS: dict[str, type[Method]] = {

@@ -4,8 +4,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from medlt.recipe.data_settings import DataSettings, SplitSettings
+from medlt.recipe.data_settings import DataSettings
 from medlt.recipe.image_settings import ImageSettings
+from medlt.recipe.split_settings import SplitSettings
 from medlt.settings import Settings
 
 FORMAT_VERSION = 1

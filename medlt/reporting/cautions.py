@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from medlt.errors import listing
 from medlt.reporting.results import Results
 from medlt.reporting.wording import LABELS, counted, decimal, figure, in_words, inline, natural
-from medlt.run.findings import Finding
+from medlt.run.notices import Notice
 
 _RULES = {
     ("disease", "balanced"): "the class with the largest probability divided by its training prevalence",
@@ -26,19 +26,19 @@ def is_recalibrated(results: Results) -> bool:
     return results.info.kind == "calibration" or bool(results.info.source and results.info.source.calibrated)
 
 
-def plain_findings(results: Results) -> Iterator[Finding]:
+def plain_notices(results: Results) -> Iterator[Notice]:
     """The checks quote columns as the label table names them, and a report as the card does."""
     names = {column: results.info.card.plain_name(column) for column in results.cases.metadata}
-    for finding in results.info.findings:
-        message = finding.message
+    for notice in results.info.notices:
+        message = notice.message
         for column, name in names.items():
             message = message if name == column else message.replace(f"'{column}'", f"“{name}”")
-        yield finding.model_copy(update={"message": message})
+        yield notice.model_copy(update={"message": message})
 
 
-def warnings(results: Results) -> list[Finding]:
+def warnings(results: Results) -> list[Notice]:
     """The run's own warnings, and those that no report may lack."""
-    found = [finding for finding in plain_findings(results) if finding.level != "note"]
+    found = [notice for notice in plain_notices(results) if notice.level != "note"]
     needed = {}
     if results.info.card.synthetic:
         needed["synthetic"] = "The data is synthetic. These figures say nothing about real patients."
@@ -72,7 +72,7 @@ def warnings(results: Results) -> list[Finding]:
             f"{LABELS[lead]} is {now} with the corrections, as in this report, and {before} without."
         )
     kinds = {"validation_figures" if own.kind == "scored_where_fitted" else own.kind for own in found}
-    return [Finding(kind=k, level="warning", message=text) for k, text in needed.items() if k not in kinds] + found
+    return [Notice(kind=k, level="warning", message=text) for k, text in needed.items() if k not in kinds] + found
 
 
 def about_the_model(results: Results) -> Iterator[tuple[str, str]]:
@@ -109,7 +109,7 @@ def _guessing(results: Results) -> str:
 
 def _untested(results: Results) -> str:
     absent = [name for name, images in zip(results.names, results.class_images, strict=True) if not images]
-    is_said = results.info.kind != "training" and any(own.kind == "absent_classes" for own in results.info.findings)
+    is_said = results.info.kind != "training" and any(own.kind == "absent_classes" for own in results.info.notices)
     if not absent or (is_said and not results.too_many_to_list):
         return ""
     return (

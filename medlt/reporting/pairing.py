@@ -21,7 +21,7 @@ def pair(runs: list[Results]) -> list[Results]:
     runs = [replace(results, cases=results.cases[np.argsort(results.cases.ids)]) for results in runs]
     for other in runs[1:]:
         _require_same_cases(runs[0], other)
-    if any(finding.kind == "no_ids" for results in runs for finding in results.info.findings):
+    if any(notice.kind == "no_ids" for results in runs for notice in results.info.notices):
         console.warn("A table has no image ids, so rows are paired by position. The order must be the same.")
     groups = linked_sets([pd.Series(results.cases.groups) for results in runs])
     return [replace(results, cases=replace(results.cases, groups=groups)) for results in runs]

@@ -18,7 +18,7 @@ def identifying_columns(results: Results, columns: list[str]) -> list[str]:
     groups_are_people = (
         info.has_groups
         and info.card.group_noun not in _PARTS_OF_A_PATIENT
-        and not any(finding.kind in _SOME_IDS_MISSING for finding in info.findings)
+        and not any(notice.kind in _SOME_IDS_MISSING for notice in info.notices)
     )
     return [
         name

@@ -10,9 +10,9 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from medlt.recipe.card import Card, Question
-from medlt.run.findings import Finding, FlowStep
+from medlt.run.notices import FlowStep, Notice
 from medlt.run.provenance import Provenance
-from medlt.tasks.base import Task, Temperature
+from medlt.tasks.base import RiskScaling, Task, Temperature
 from medlt.tasks.registry import task_for
 
 FORMAT_VERSION = 2
@@ -35,6 +35,7 @@ class FittedModel(BaseModel):
     temperature: Temperature
     offsets: list[float]
     thresholds: list[float] | None = None  # from `Task.choose_thresholds`
+    risks: dict[str, RiskScaling] = {}  # by question code, from `Task.fit_risk`
     local_prevalence: list[float] | None = None  # of the cases that `calibrate` refitted it on
 
     @property
@@ -71,6 +72,8 @@ class RunInfo(BaseModel):
     thresholds there, and a `table` scores another tool's output.
     """
 
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
     format_version: int = FORMAT_VERSION
     kind: Literal["training", "evaluation", "calibration", "table"] = "training"
     source: SourceRun | None = None
@@ -86,7 +89,7 @@ class RunInfo(BaseModel):
     versions: dict[str, str] = Field(default_factory=_versions)
     device: str = ""
     timings: dict[str, float] = {}  # seconds
-    findings: list[Finding] = []
+    notices: list[Notice] = Field(default=[], alias="findings")  # the key that the manual gives
     provenance: Provenance = Provenance()
     flow: list[FlowStep] = []
     projections: tuple[str, ...] = ()  # that the model takes, in the order of its channels

@@ -14,6 +14,7 @@ from medlt.recipe.card import Question
 PROBABILITY_PREFIX = "p_"
 TRUTH_PREFIX = "y_"
 Temperature = float | list[float]  # one for all classes, or one for each
+RiskScaling = tuple[float, float]  # a temperature and an offset for the log odds of a risk
 
 
 @dataclass(frozen=True)
@@ -97,8 +98,14 @@ class Task(ABC):
         """The probabilities of a torch tensor of calibrated logits, in steps that an export can trace."""
 
     @abstractmethod
-    def risk(self, probabilities: Any, positive: Sequence[int]) -> Any:
+    def risk(self, probabilities: Any, positive: Sequence[int], scaling: RiskScaling | None = None) -> Any:
         """The probability of any of these classes. It takes an array or a torch tensor."""
+
+    def fit_risk(
+        self, probabilities: np.ndarray, truths: np.ndarray, positive: Sequence[int], population: np.ndarray
+    ) -> RiskScaling | None:
+        """What calibrates `risk` at its prevalence among the truths in `population`. None where it needs nothing."""
+        return None
 
     def choose_thresholds(self, probabilities: np.ndarray, truths: np.ndarray) -> list[float] | None:
         """Each class's threshold for the `balanced` rule, from validation images. None where classes compete."""

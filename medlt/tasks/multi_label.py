@@ -1,5 +1,6 @@
 """Each image has any number of findings. A cell joins them by `|`, and `?` marks one as unknown: `Effusion|Mass?`."""
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -11,7 +12,7 @@ from scipy.special import expit, log_expit
 from medlt.metrics.calibration import fit_each_calibration, log_odds
 from medlt.metrics.operating import matching_threshold
 from medlt.recipe.card import Question
-from medlt.tasks.base import TRUTH_PREFIX, Task, Temperature
+from medlt.tasks.base import TRUTH_PREFIX, RiskScaling, Task, Temperature
 
 SEPARATOR, UNKNOWN = "|", "?"
 
@@ -84,10 +85,27 @@ class MultiLabel(Task):
     def activate(self, logits: Any) -> Any:
         return logits.sigmoid()
 
-    def risk(self, probabilities: Any, positive: Sequence[int]) -> Any:
-        """As if the findings were independent, given the image."""
+    def risk(self, probabilities: Any, positive: Sequence[int], scaling: RiskScaling | None = None) -> Any:
+        """The risk if the findings were independent, corrected by `scaling` for how they occur together."""
         own = probabilities[:, list(positive)]
-        return own[:, 0] if len(positive) == 1 else 1 - (1 - own).prod(1)
+        if len(positive) == 1:
+            return own[:, 0]
+        (temperature, offset), none = scaling or (1, 0), (1 - own).prod(1)
+        some = math.exp(offset) * (1 - none) ** (1 / temperature)
+        return some / (some + none ** (1 / temperature))
+
+    def fit_risk(
+        self, probabilities: np.ndarray, truths: np.ndarray, positive: Sequence[int], population: np.ndarray
+    ) -> RiskScaling | None:
+        """Only images that state all these findings count, since among the rest only the sick ones are known."""
+        answers, everyone = (own[:, list(positive)].max(1, keepdims=True) for own in (truths, population))
+        if len(positive) == 1 or np.isnan(answers).all():
+            return None
+        share = np.array([(np.nansum(everyone) + 0.5) / ((~np.isnan(everyone)).sum() + 1)])
+        temperature, offset = self.calibrate(
+            log_odds(self.risk(probabilities, positive))[:, None], answers, share, share
+        )
+        return temperature[0], float(offset[0])
 
     def choose_thresholds(self, probabilities: np.ndarray, truths: np.ndarray) -> list[float]:
         return [matching_threshold(own, truth) for own, truth in zip(probabilities.T, truths.T, strict=True)]

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from scipy.special import softmax
 
 from medlt.metrics.calibration import fit_calibration
-from medlt.tasks.base import Task, Temperature
+from medlt.tasks.base import RiskScaling, Task, Temperature
 
 
 class SingleLabel(Task):
@@ -50,7 +50,7 @@ class SingleLabel(Task):
     def activate(self, logits: Any) -> Any:
         return logits.softmax(1)
 
-    def risk(self, probabilities: Any, positive: Sequence[int]) -> Any:
+    def risk(self, probabilities: Any, positive: Sequence[int], scaling: RiskScaling | None = None) -> Any:
         return probabilities[:, list(positive)].sum(1)
 
     def decide(self, probabilities: np.ndarray, cutoffs: ArrayLike, rule: str) -> np.ndarray:

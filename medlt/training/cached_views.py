@@ -6,12 +6,12 @@ from contextlib import AbstractContextManager, contextmanager
 import torch
 from torch import Tensor, nn
 
+from medlt.backbones.blocks import depths
+from medlt.backbones.cut import Cut
+from medlt.backbones.feed import Feed, extract_features
 from medlt.data.augmentation.views import RandViews
 from medlt.methods.base import Method
 from medlt.methods.sampling import Pool
-from medlt.models.blocks import depths
-from medlt.models.cut import Cut
-from medlt.models.feed import Feed, extract_features
 from medlt.recipe.schema import Recipe
 from medlt.training.feature_cache import FeatureCache, digest, image_names
 

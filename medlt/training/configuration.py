@@ -7,10 +7,10 @@ from typing import Any
 import torch
 
 from medlt import console, distributed
+from medlt.backbones.factory import check_backbone, fetch_config, needs_config, patch_size
 from medlt.errors import MedltError, listing
 from medlt.files import shipped
 from medlt.methods.registry import find_method
-from medlt.models.factory import check_backbone, fetch_config, needs_config, patch_size
 from medlt.recipe.card import Card
 from medlt.recipe.schema import PROBE, Recipe
 from medlt.recipe.values import flatten_values, merge_values, read_recipe_values

@@ -48,8 +48,8 @@ def show_plan(info: RunInfo, recipe: Recipe, split: pd.DataFrame) -> None:
             table.add_row(console.printable(card.classes[index].name), *counts(split[present[:, index]]))
     table.add_row("All", *counts(split), style="bold")
     console.show(table)
-    for finding in info.findings:
-        (console.warn if finding.level == "warning" else console.say)(f"{finding.message} {finding.advice}".strip())
+    for notice in info.notices:
+        (console.warn if notice.level == "warning" else console.say)(f"{notice.message} {notice.advice}".strip())
 
 
 def show_epoch(row: dict[str, Any], epochs: int) -> None:

@@ -9,12 +9,12 @@ from sklearn.manifold import TSNE
 from torch import Tensor, nn
 from torch.nn.functional import cosine_similarity
 
-from medlt.models.feed import Feed
-from medlt.run.findings import Finding
+from medlt.backbones.feed import Feed
+from medlt.model.mistakes import choose_mistakes, picture_mistakes, without_burned_in
+from medlt.model.novelty import Novelty, write_novelty
+from medlt.model.scorer import Scorer, Scores
 from medlt.run.folder import Run
-from medlt.trained.mistakes import choose_mistakes, picture_mistakes, without_burned_in
-from medlt.trained.novelty import Novelty, write_novelty
-from medlt.trained.scorer import Scorer, Scores
+from medlt.run.notices import Notice
 
 _TRAINING_SAMPLE = 240  # images, shared among the folds; each costs a forward pass
 _LEAST_PER_FOLD = 60
@@ -23,13 +23,13 @@ _TIMES_MORE_ON_A_GPU = 5
 
 def record_evidence(
     run: Run, feed: Feed, split: pd.DataFrame, validation: dict[int | None, np.ndarray], burned_in: list[bool]
-) -> list[Finding]:
+) -> list[Notice]:
     """`split` and `burned_in` are indexed by position in the feed, and `validation` holds each fold's descriptions of
     its validation images. One process does this alone, so nothing here may gather.
     """
     recipe = run.read_recipe()
     chosen = choose_mistakes(run.read_info().task, run.read_predictions(), split, recipe.mistakes_per_class)
-    chosen, findings = without_burned_in(chosen, burned_in)
+    chosen, notices = without_burned_in(chosen, burned_in)
     size = _TRAINING_SAMPLE * (_TIMES_MORE_ON_A_GPU if feed.device.type == "cuda" else 1) // len(validation)
     mistakes = []
     novelty: dict[int | None, Novelty] = {}
@@ -44,7 +44,7 @@ def record_evidence(
         mistakes += picture_mistakes(wrong, scorer, feed)
     write_novelty(run, novelty)
     run.write_mistakes(sorted(mistakes, key=lambda mistake: -mistake.probability))
-    return findings
+    return notices
 
 
 def _sample(rows: pd.DataFrame, size: int) -> pd.DataFrame:

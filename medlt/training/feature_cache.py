@@ -20,10 +20,10 @@ import torch
 from torch import Tensor
 
 from medlt import console
+from medlt.backbones.backbone import Backbone
+from medlt.backbones.feed import Feed, to_device
 from medlt.data.cache_folder import cache_folder
 from medlt.errors import MedltError
-from medlt.models.backbone import Backbone
-from medlt.models.feed import Feed, to_device
 from medlt.training.stopwatch import phase
 
 _VERSION = 2  # raise it whenever the same images, weights and settings come to give other values

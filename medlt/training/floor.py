@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from medlt import distributed
+from medlt.backbones.feed import Feed
 from medlt.methods.base import Method, Start
 from medlt.methods.probe import LinearProbe
-from medlt.models.feed import Feed
 from medlt.recipe.schema import Recipe
 from medlt.training.feature_cache import frozen_features
 from medlt.training.inputs import inputs_for

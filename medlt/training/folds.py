@@ -12,17 +12,17 @@ import torch
 from safetensors.torch import load_file
 
 from medlt import console, distributed
+from medlt.backbones.adapters import merged_weights
+from medlt.backbones.backbone import Backbone
+from medlt.backbones.factory import backbone_for
+from medlt.backbones.storage import save_tensors, weights_prefix
 from medlt.errors import MedltError, listing
 from medlt.methods.base import Method, Objective
 from medlt.methods.ifl import Ifl
 from medlt.methods.registry import find_method, trainable_method
-from medlt.models.adapters import merged_weights
-from medlt.models.backbone import Backbone
-from medlt.models.factory import backbone_for
-from medlt.models.storage import save_tensors, weights_prefix
 from medlt.recipe.schema import Recipe
-from medlt.run.findings import Finding
 from medlt.run.folder import Run
+from medlt.run.notices import Notice
 from medlt.run.provenance import SPLIT_COLUMNS
 from medlt.run.schema import FittedModel, RunInfo
 from medlt.training.checkpoint import Checkpoint, Tensors
@@ -179,7 +179,7 @@ def _train(
             raise
         where = f"epoch {len(loop.history) + 1}" + (f" of fold {number}" if number else "")
         message = f"Training diverged in {where} and stopped there. The best model until then was kept."
-        info.findings.append(Finding(kind="diverged", level="warning", message=message, advice=MEND_DIVERGENCE))
+        info.notices.append(Notice(kind="diverged", level="warning", message=message, advice=MEND_DIVERGENCE))
         console.warn(f"{message} {MEND_DIVERGENCE}")
     return loop.finish() if loop.best_epoch else None
 

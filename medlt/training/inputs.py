@@ -5,10 +5,10 @@ from contextlib import AbstractContextManager, nullcontext
 from torch import Tensor, nn
 
 from medlt import distributed
+from medlt.backbones.feed import Feed, extract_features
 from medlt.data.augmentation.views import RandViews
 from medlt.methods.base import Method
 from medlt.methods.sampling import Pool
-from medlt.models.feed import Feed, extract_features
 from medlt.recipe.schema import Recipe
 from medlt.training.cached_views import CachedViews
 

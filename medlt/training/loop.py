@@ -10,10 +10,10 @@ import torch
 from torch import Tensor, nn
 
 from medlt import distributed
+from medlt.backbones.blocks import WithPatchDropout
+from medlt.backbones.feed import Feed
 from medlt.devices import autocast_dtype
 from medlt.methods.base import Epoch, Method, Objective
-from medlt.models.blocks import WithPatchDropout
-from medlt.models.feed import Feed
 from medlt.recipe.schema import Recipe
 from medlt.training.checkpoint import Checkpoint, Tensors, optimizer_tensors, restore_optimizer
 from medlt.training.inputs import inputs_for

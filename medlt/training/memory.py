@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 
 from medlt import console, distributed
+from medlt.backbones.factory import backbone_for
 from medlt.devices import autocast_dtype, free_memory
 from medlt.methods.registry import trainable_method
-from medlt.models.factory import backbone_for
 from medlt.recipe.schema import Recipe
 
 _USABLE_SHARE = 0.7  # the rest is for workspaces, gradients in flight and fragmentation

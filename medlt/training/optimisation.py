@@ -5,8 +5,8 @@ from collections import defaultdict
 
 import torch
 
+from medlt.backbones.blocks import depths
 from medlt.methods.base import Method
-from medlt.models.blocks import depths
 from medlt.recipe.schema import Recipe
 
 _PROBED_HEAD_RATE = 0.2  # a few steps at the full rate would undo the probe

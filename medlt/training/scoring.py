@@ -6,8 +6,8 @@ import pandas as pd
 import torch
 
 from medlt import distributed
+from medlt.model.scorer import Scorer
 from medlt.run.folder import Run
-from medlt.trained.scorer import Scorer
 from medlt.training.evidence import record_evidence
 from medlt.training.folds import split_folds
 from medlt.training.inputs import inputs_for
@@ -29,6 +29,6 @@ def score_run(run: Run, session: Session) -> None:
             if part == "val":
                 validation[fold] = scores.descriptions[0]
     distributed.on_main(lambda: run.write_predictions(pd.concat(tables, ignore_index=True)))
-    session.info.findings += distributed.on_main(
+    session.info.notices += distributed.on_main(
         lambda: record_evidence(run, feed, split, validation, session.burned_in)
     )

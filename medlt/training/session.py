@@ -11,6 +11,8 @@ import pandas as pd
 import torch
 
 from medlt import console, distributed
+from medlt.backbones.factory import backbone_for, build_backbone, is_pretrained_on_volumes
+from medlt.backbones.feed import Feed
 from medlt.data.manifest import Manifest
 from medlt.data.preparation import Prepared, prepare
 from medlt.data.sources.loading import load_card, load_manifest, shipped_cards
@@ -18,13 +20,11 @@ from medlt.data.splits.choosing import choose_split
 from medlt.devices import describe_device
 from medlt.errors import MedltError, listing
 from medlt.methods.registry import find_method
-from medlt.models.factory import backbone_for, build_backbone, is_pretrained_on_volumes
-from medlt.models.feed import Feed
+from medlt.model.ancestry import seen_by_starting_run
 from medlt.recipe.schema import Recipe
 from medlt.recipe.values import merge_values
 from medlt.run.folder import Run
 from medlt.run.schema import RunInfo
-from medlt.trained.ancestry import seen_by_starting_run
 from medlt.training.configuration import require_same_settings, resolve_recipe
 from medlt.training.feature_cache import frozen_features
 from medlt.training.loop import seed_everything
@@ -75,7 +75,7 @@ def open_session(
         split, manifest = distributed.on_main(partial(choose_split, manifest, recipe, features))  # rounding can differ
         info = _describe(manifest, recipe, prepared.fingerprint)
         if recipe.init:
-            info.findings += seen_by_starting_run(recipe.init, split, digests, manifest.has_groups)
+            info.notices += seen_by_starting_run(recipe.init, split, digests, manifest.has_groups)
     recipe = distributed.on_main(partial(fitted_to_memory, recipe, info.card.task, device))
     info.dataset = dataset_name(dataset)
     info.data_folder = None if manifest.card.layout == "demo" else str(manifest.root)
@@ -106,7 +106,7 @@ def _describe(manifest: Manifest, recipe: Recipe, fingerprint: str) -> RunInfo:
         has_groups=manifest.has_groups,
         data_fingerprint=fingerprint,
         method_paper=find_method(recipe.method, manifest.card.task).paper,
-        findings=manifest.findings,
+        notices=manifest.notices,
         flow=manifest.flow,
         provenance=manifest.provenance,
         projections=manifest.projections,

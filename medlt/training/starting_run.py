@@ -8,12 +8,12 @@ import pandas as pd
 import torch
 
 from medlt import console
+from medlt.backbones.backbone import Backbone, Branches
 from medlt.errors import MedltError
 from medlt.methods.base import Method, Start
-from medlt.models.backbone import Backbone, Branches
+from medlt.model.scorer import Scorer
 from medlt.recipe.values import flatten_values
 from medlt.run.folder import Run
-from medlt.trained.scorer import Scorer
 
 _NETWORK = {"backbone", "backbone_config", "mean", "std"}
 

@@ -8,9 +8,9 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.parallel import DistributedDataParallel
 
 from medlt import console, distributed
+from medlt.backbones.feed import to_device
 from medlt.errors import MedltError
 from medlt.methods.base import Epoch, Method, Objective
-from medlt.models.feed import to_device
 from medlt.recipe.schema import Recipe
 from medlt.training.inputs import Inputs
 from medlt.training.optimisation import build_optimizer, rate_factor

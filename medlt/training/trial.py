@@ -9,13 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from medlt.backbones.cut import Cut
+from medlt.backbones.factory import backbone_for
+from medlt.backbones.feed import Feed
 from medlt.devices import autocast_dtype
 from medlt.methods.base import Method
 from medlt.methods.registry import trainable_method
 from medlt.methods.sampling import Pool
-from medlt.models.cut import Cut
-from medlt.models.factory import backbone_for
-from medlt.models.feed import Feed
 from medlt.recipe.schema import Recipe
 from medlt.training.floor import IMAGES_BEFORE_FINE_TUNING
 from medlt.training.inputs import Pixels

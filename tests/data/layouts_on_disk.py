@@ -241,7 +241,7 @@ def files_of(manifest):
 
 
 def findings_of(manifest):
-    return {finding.kind: finding for finding in manifest.findings}
+    return {finding.kind: finding for finding in manifest.notices}
 
 
 def edit(path, old, new):

@@ -8,18 +8,18 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import medlt
+from medlt.model.mistakes import choose_mistakes
 from medlt.run.folder import Run
 from medlt.tasks.multi_label import MultiLabel
-from medlt.trained.mistakes import choose_mistakes
 from tests.evaluation.test_score_table import evaluate
+from tests.model.support import probabilities, rows_tested
 from tests.multi_label_data import make_multi_label_data
-from tests.trained.support import probabilities, rows_tested
 
 SCORES = ["0.9,0.8", "0.2,0.1", "0.4,0.7", "0.6,0.3"]
 
 
 def findings(run):
-    return {finding.kind: finding for finding in run.read_info().findings}
+    return {finding.kind: finding for finding in run.read_info().notices}
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,8 @@ from PIL import Image
 
 import medlt
 from medlt.run.folder import Run
+from tests.model.support import assert_alarms_match_the_report, demo_files, noisy_copies, probabilities, rows_tested
 from tests.support import train_tiny
-from tests.trained.support import assert_alarms_match_the_report, demo_files, noisy_copies, probabilities, rows_tested
 
 
 def label_table(folder, rows, **columns):
@@ -21,7 +21,7 @@ def label_table(folder, rows, **columns):
 
 
 def findings(run):
-    return {finding.kind: finding for finding in Run(run).read_info().findings}
+    return {finding.kind: finding for finding in Run(run).read_info().notices}
 
 
 def test_validation_stays_frozen_and_classes_match_by_name(demo_run, tmp_path):

@@ -38,7 +38,7 @@ def test_every_spelling_gives_the_same_run(text, tmp_path):
     assert table["p_b"].tolist() == [0.25, 0.877, 0.4] and table["p_a"].tolist() == pytest.approx([0.75, 0.123, 0.6])
     info = run.read_info()
     assert (info.kind, info.models) == ("table", [])
-    assert "largest probability" in next(f.message for f in info.findings if f.kind == "decision_rule")
+    assert "largest probability" in next(f.message for f in info.notices if f.kind == "decision_rule")
     assert {path.name for path in run.path.glob("[!.]*")} == {"run.json", "split.csv", "predictions.csv"}
 
 
@@ -68,7 +68,7 @@ def test_a_card_orders_the_classes_and_other_columns_are_kept(tmp_path):
     run = evaluate(tmp_path, text, tmp_path / "card.yaml")
     assert run.read_predictions()[["split", "p_B"]].to_numpy().tolist() == [["val", 0.9], ["test", 0.2]]
     assert run.read_split()[["group", "sex"]].to_numpy().tolist() == [["x", "f"], ["x", "f"], ["y", "m"]]
-    assert {"split_leak", "absent_classes"} <= {finding.kind for finding in run.read_info().findings}
+    assert {"split_leak", "absent_classes"} <= {finding.kind for finding in run.read_info().notices}
 
 
 def test_text_that_a_spreadsheet_would_run_survives_a_round_trip(tmp_path):
@@ -97,7 +97,7 @@ def test_training_rows_are_not_scored_whatever_the_split_column_is_called(tmp_pa
 def test_a_patient_in_two_folds_is_a_leak(tmp_path, folds, leaks):
     rows = [f"{n},{'aabb'[n]},{'ppqq'[n]},{folds[n]},0.5,0.5" for n in range(4)]
     run = evaluate(tmp_path, "\n".join(["id,label,patient,fold,p_a,p_b", *rows]))
-    assert any("4 of 4 test images" in finding.message for finding in run.read_info().findings) == leaks
+    assert any("4 of 4 test images" in finding.message for finding in run.read_info().notices) == leaks
 
 
 def test_columns_that_single_people_out_are_not_stored(tmp_path):
@@ -105,4 +105,4 @@ def test_columns_that_single_people_out_are_not_stored(tmp_path):
     run = evaluate(tmp_path, "\n".join(["id,label,p_a,p_b,Nachname,Sex", *rows]))
     assert list(run.read_split()) == ["id", "label", "group", "split", "sex"]
     assert not any("Person" in path.read_text() for path in run.path.glob("[!.]*"))
-    assert "single people out: 'Nachname'" in " ".join(finding.message for finding in run.read_info().findings)
+    assert "single people out: 'Nachname'" in " ".join(finding.message for finding in run.read_info().notices)

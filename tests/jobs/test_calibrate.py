@@ -9,11 +9,11 @@ from medlt.run.folder import Run
 from medlt.run.schema import FittedModel
 from medlt.tasks.multi_label import MultiLabel
 from medlt.tasks.single_label import SingleLabel
-from tests.trained.support import assert_alarms_match_the_report, demo_files, noisy_copies, probabilities, rows_tested
+from tests.model.support import assert_alarms_match_the_report, demo_files, noisy_copies, probabilities, rows_tested
 
 
 def findings(run):
-    return {finding.kind: finding for finding in run.read_info().findings}
+    return {finding.kind: finding for finding in run.read_info().notices}
 
 
 def fitted(**values):

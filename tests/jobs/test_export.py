@@ -16,8 +16,8 @@ import medlt
 from medlt.exporters.onnx_model import resize_like_pillow
 from medlt.files import read_own_csv
 from medlt.jobs import export as exporting
+from tests.model.support import demo_files, load_scorer, probabilities, rows_tested, untrained_run, write_dicom
 from tests.support import slow
-from tests.trained.support import demo_files, load_scorer, probabilities, rows_tested, untrained_run, write_dicom
 
 WITHOUT_MEDLT_OR_PICKLES = """
 import pickle, runpy, sys, monai, torch

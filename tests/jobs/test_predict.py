@@ -9,10 +9,10 @@ from typer.testing import CliRunner
 import medlt
 from medlt.cli import app
 from medlt.files import read_own_csv, write_csv
+from medlt.model import prediction
+from medlt.model.scorer import Scorer
 from medlt.run.folder import Run
-from medlt.trained import prediction
-from medlt.trained.scorer import Scorer
-from tests.trained.support import demo_files, probabilities, rows_tested, untrained_run, write_dicom
+from tests.model.support import demo_files, probabilities, rows_tested, untrained_run, write_dicom
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 import medlt
 from medlt.cli import app
-from medlt.run.findings import Finding
+from medlt.run.notices import Notice
 from tests.reporting.synthetic_runs import GROUPS, make_run
 
 SMALL = {"NV": 60, "MEL": 40, "BCC": 20}
@@ -126,8 +126,8 @@ def test_a_protocol_adds_bands_and_figures(tmp_path):
 
 
 def test_no_images_leaves_out_pictures_ids_and_paths(tmp_path):
-    finding = Finding(kind="conflicting_labels", level="warning", message="Two labels.", examples=("secret.png",))
-    run = make_run(tmp_path / "secret", SMALL, skill=1, findings=[finding])
+    finding = Notice(kind="conflicting_labels", level="warning", message="Two labels.", examples=("secret.png",))
+    run = make_run(tmp_path / "secret", SMALL, skill=1, notices=[finding])
     run.write_split(run.read_split().assign(chart=lambda rows: rows["group"]))
     assert all(text in report(run)[1] for text in ("<img", "secret.png", "image-0"))
     content, page = report(run, images=False)

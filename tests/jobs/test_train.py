@@ -177,7 +177,7 @@ def test_a_given_split_that_lacks_a_class_is_named_and_cannot_change_on_resuming
     ]
     table.to_csv(tmp_path / "labels.csv", index=False)
     run = train_tiny(tmp_path / "labels.csv", tmp_path / "run", data=class_folder, method="ce")
-    assert any("include no rare" in finding.message for finding in Run(run).read_info().findings)
+    assert any("include no rare" in finding.message for finding in Run(run).read_info().notices)
     table.loc[len(table) - 1, "split"] = "val"
     table.to_csv(tmp_path / "labels.csv", index=False)
     with pytest.raises(medlt.MedltError, match="its given split"):

@@ -4,9 +4,9 @@ from pathlib import Path
 import torch
 from torch import nn
 
+from medlt.backbones.backbone import Backbone
 from medlt.methods.base import Batch, Epoch
 from medlt.methods.registry import METHODS
-from medlt.models.backbone import Backbone
 
 REFERENCE = json.loads(Path(__file__).with_name("reference-values.json").read_text())
 

@@ -4,10 +4,10 @@ import pytest
 import torch
 from torch.nn.functional import cross_entropy
 
+from medlt.backbones.factory import build_backbone
 from medlt.data.augmentation.views import RandViews
 from medlt.methods.registry import METHODS
 from medlt.methods.sampling import Pool
-from medlt.models.factory import build_backbone
 from medlt.recipe.schema import AugmentSettings
 from tests.methods.support import epoch_at, make_batch, make_method
 

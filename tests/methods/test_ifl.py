@@ -5,11 +5,11 @@ import pytest
 import torch
 from torch.nn.functional import normalize
 
+from medlt.backbones.factory import build_backbone
 from medlt.errors import MedltError
 from medlt.methods.ifl import Ifl, centre_gradient, centre_loss, environment_weights, evened_weights
 from medlt.methods.registry import build_method
 from medlt.methods.sampling import Pool
-from medlt.models.factory import build_backbone
 from medlt.recipe.schema import IflSettings
 from medlt.training.configuration import recipe_values, resolve_recipe
 from medlt.training.folds import next_fold

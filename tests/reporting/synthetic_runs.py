@@ -11,8 +11,8 @@ from scipy.special import expit, logit, softmax
 import medlt
 from medlt.recipe.card import Card
 from medlt.recipe.schema import Recipe
-from medlt.run.findings import FlowStep
 from medlt.run.folder import Run
+from medlt.run.notices import FlowStep
 from medlt.run.schema import FittedModel, Mistake, RunInfo
 from medlt.tasks.multi_label import MultiLabel
 

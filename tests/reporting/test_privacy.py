@@ -4,8 +4,8 @@ import pytest
 from openpyxl import load_workbook
 
 import medlt
-from medlt.run.findings import Finding
 from medlt.run.migrations import migrated
+from medlt.run.notices import Notice
 from medlt.run.schema import RunInfo
 from tests.reporting.synthetic_runs import first_page, make_run
 
@@ -14,8 +14,8 @@ SMALL = {"NV": 30, "MEL": 30}
 
 @pytest.mark.parametrize(("has_groups", "lesions_each"), [(False, 1), (True, 1), (True, 6)])
 def test_no_format_shows_a_column_that_singles_people_out(tmp_path, capsys, has_groups, lesions_each):
-    quoted = Finding(kind="telltale_metadata", level="note", message="A column.", examples=("no NV where it is Zed 1",))
-    run = make_run(tmp_path, SMALL, folds=3, has_groups=has_groups, findings=[quoted])
+    quoted = Notice(kind="telltale_metadata", level="note", message="A column.", examples=("no NV where it is Zed 1",))
+    run = make_run(tmp_path, SMALL, folds=3, has_groups=has_groups, notices=[quoted])
     split = run.read_split()
     person = split["group"].factorize()[0] // lesions_each
     columns = {"患者": [f"Zed {each}" for each in person], "nº": [f"999-00-{each:04}" for each in person]}

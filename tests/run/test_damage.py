@@ -11,10 +11,10 @@ import pytest
 import torch
 
 import medlt
-from medlt.models.storage import load_tensors, save_tensors
+from medlt.backbones.storage import load_tensors, save_tensors
 from medlt.run.folder import Run
 from medlt.training.checkpoint import Checkpoint
-from tests.trained.support import demo_files, rows_tested
+from tests.model.support import demo_files, rows_tested
 
 RELEASED = Path(__file__).parents[1] / "stored_runs/version1"
 JOBS = {

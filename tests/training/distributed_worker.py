@@ -6,12 +6,12 @@ import torch
 from safetensors.torch import save_file
 
 from medlt import distributed
+from medlt.backbones.factory import build_backbone
 from medlt.devices import training_on
 from medlt.methods.base import Epoch
 from medlt.methods.ifl import Ifl
 from medlt.methods.registry import build_method
 from medlt.methods.sampling import Pool
-from medlt.models.factory import build_backbone
 from medlt.recipe.schema import Recipe
 from medlt.training.inputs import Pixels
 from medlt.training.steps import Stepper

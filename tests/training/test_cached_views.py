@@ -9,8 +9,8 @@ from timm.layers import Attention
 from torch.nn.modules.module import register_module_forward_pre_hook
 
 import medlt
-from medlt.models.cut import Cut
-from medlt.models.factory import build_backbone
+from medlt.backbones.cut import Cut
+from medlt.backbones.factory import build_backbone
 from medlt.run.folder import Run
 from medlt.training.cached_views import CachedViews
 from tests.support import slow, train_tiny

@@ -5,8 +5,8 @@ import torch
 from safetensors.torch import save_file
 
 import medlt
+from medlt.backbones import feed
 from medlt.methods.registry import METHODS
-from medlt.models import feed
 from medlt.run.folder import Run
 from medlt.training.steps import Stepper
 from tests.support import train_tiny

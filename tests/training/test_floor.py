@@ -6,7 +6,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import medlt
-from medlt.models.factory import build_backbone
+from medlt.backbones.factory import build_backbone
 from medlt.recipe.schema import Recipe
 from medlt.run.folder import Run
 from medlt.training import floor, steps
@@ -120,9 +120,9 @@ def test_after_a_nan_the_best_so_far_is_kept(class_folder, tmp_path, settings, m
     run = Run.open(train_tiny(class_folder, tmp_path / "run", settings | {"probe": probe}, method="ce", epochs=4))
     info = run.read_info()
     assert info.models[0].epoch == epoch
-    assert [
-        f"epoch {good_steps // 3 + 1} " in found.message for found in info.findings if found.kind == "diverged"
-    ] == [True]
+    assert [f"epoch {good_steps // 3 + 1} " in found.message for found in info.notices if found.kind == "diverged"] == [
+        True
+    ]
     assert np.isfinite(probabilities(run.path)).all(axis=None)
 
 

@@ -8,15 +8,15 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from medlt import devices
+from medlt.backbones.factory import backbone_for
+from medlt.backbones.feed import Feed
 from medlt.methods.base import Epoch
 from medlt.methods.ifl import Ifl
 from medlt.methods.registry import TASKS, build_method, methods_for
-from medlt.models.factory import backbone_for
-from medlt.models.feed import Feed
+from medlt.model.scorer import Scorer
 from medlt.recipe.card import Card
 from medlt.recipe.schema import Recipe
 from medlt.run.folder import Run
-from medlt.trained.scorer import Scorer
 from medlt.training import memory, steps
 from medlt.training.configuration import default_recipe
 from medlt.training.inputs import Pixels

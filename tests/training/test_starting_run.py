@@ -22,7 +22,7 @@ def go_on(data, out, init, **flags):
 
 
 def kinds(run):
-    return {finding.kind for finding in Run(run).read_info().findings}
+    return {finding.kind for finding in Run(run).read_info().notices}
 
 
 def test_the_same_classes_keep_the_whole_model_and_an_unseen_test_split_needs_no_warning(first, class_folder, tmp_path):
@@ -41,7 +41,7 @@ def test_test_images_that_any_earlier_run_learned_from_are_named(first, class_fo
     tested, learned = (
         set(r.read_split().query(f"split {op} 'test'")["id"]) for r, op in ((run, "=="), (Run(first), "!="))
     )
-    (finding,) = [finding for finding in run.read_info().findings if finding.kind == "init_saw_test"]
+    (finding,) = [finding for finding in run.read_info().notices if finding.kind == "init_saw_test"]
     assert set(finding.examples) == tested & learned
 
 

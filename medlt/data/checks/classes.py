@@ -11,7 +11,7 @@ from medlt.data.manifest import Manifest, recoded
 from medlt.errors import MedltError, listing
 from medlt.recipe.card import Card, Disease
 from medlt.recipe.data_settings import DataSettings, as_flag
-from medlt.run.findings import Finding, FlowStep
+from medlt.run.notices import FlowStep, Notice
 from medlt.run.provenance import NO_ANSWER, READER
 from medlt.tasks.registry import task_for
 
@@ -50,11 +50,9 @@ def settle_rare_classes(manifest: Manifest, data: DataSettings) -> Manifest:
         rows, outcome = rows[~lost], "are left out, so the model will call such cases something else"
         flow = [*flow, FlowStep(step="Without the rare classes", images=len(rows), left_out="too rare a class")]
     message = f"{len(rare):,} of the {len(groups):,} classes have {limit}. Their {images:,} images {outcome}"
-    finding = Finding(
-        kind="rare_classes", level="warning", message=f"{message}: {listing(rare, 5)}.", examples=(*rare,)
-    )
-    findings = [*manifest.findings, finding]
-    return replace(manifest, rows=rows, card=card, findings=findings, flow=flow, corrections=corrections)
+    notice = Notice(kind="rare_classes", level="warning", message=f"{message}: {listing(rare, 5)}.", examples=(*rare,))
+    notices = [*manifest.notices, notice]
+    return replace(manifest, rows=rows, card=card, notices=notices, flow=flow, corrections=corrections)
 
 
 def _pooled(card: Card, rare: list[str]) -> Card:
@@ -77,12 +75,12 @@ def _pooled(card: Card, rare: list[str]) -> Card:
     return card.model_copy(update={"classes": (*common, pool), "questions": tuple(questions)})
 
 
-def split_gaps(manifest: Manifest, split: pd.DataFrame) -> Iterator[Finding]:
+def split_gaps(manifest: Manifest, split: pd.DataFrame) -> Iterator[Notice]:
     """The classes that a split leaves without validation or test images."""
     val, test = (manifest.class_counts(split[split["split"] == part])["images"] == 0 for part in ("val", "test"))
     if only_trained := val.index[val & test].tolist():
         pool = "" if manifest.card.ordinal else " or pool them with --set data.rare_classes=pool"
-        yield Finding(
+        yield Notice(
             kind="training_only_classes",
             level="warning",
             message=f"{len(only_trained):,} of the {len(val):,} classes cannot be validated or tested, as they have "
@@ -93,9 +91,9 @@ def split_gaps(manifest: Manifest, split: pd.DataFrame) -> Iterator[Finding]:
         )
     if untested := val.index[test & ~val].tolist():
         message = f"The test images include no {listing(untested)}, so nothing is known about how well that is found."
-        yield Finding(kind="no_test_cases", level="warning", message=message)
+        yield Notice(kind="no_test_cases", level="warning", message=message)
     if uncalibrated := val.index[val & ~test].tolist():
-        yield Finding(
+        yield Notice(
             kind="no_validation_cases",
             level="warning",
             message=f"The validation images include no {listing(uncalibrated)}, so its probability is not calibrated.",
@@ -111,10 +109,10 @@ def _images_by_class(manifest: Manifest) -> pd.Series:
     return manifest.task.class_rows(manifest.rows)["label"].value_counts().sort_index()
 
 
-def imbalance(manifest: Manifest) -> Iterator[Finding]:
+def imbalance(manifest: Manifest) -> Iterator[Notice]:
     counts = _images_by_class(manifest)
     if len(counts) > 1 and counts.max() >= _IMBALANCE * counts.min():
-        yield Finding(
+        yield Notice(
             kind="imbalance",
             level="note",
             message=f"The largest class has {counts.max() / counts.min():,.0f} times the images of the smallest: "
@@ -123,7 +121,7 @@ def imbalance(manifest: Manifest) -> Iterator[Finding]:
         )
 
 
-def near_spellings(manifest: Manifest) -> Iterator[Finding]:
+def near_spellings(manifest: Manifest) -> Iterator[Notice]:
     counts = _images_by_class(manifest).sort_values(ascending=False, kind="stable").to_dict()
     commoner: dict[tuple[str, ...], list[str]] = defaultdict(list)
     slips = {}
@@ -135,7 +133,7 @@ def near_spellings(manifest: Manifest) -> Iterator[Finding]:
         for form in forms:
             commoner[form].append(code)
     if slips:
-        yield Finding(
+        yield Notice(
             kind="near_spellings",
             level="warning",
             message=f"A rare label nearly spells a commoner one, yet is its own class: {listing(slips.values(), 5)}.",

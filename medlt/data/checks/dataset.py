@@ -9,7 +9,7 @@ from scipy.stats import chi2_contingency
 from medlt.data.manifest import Manifest
 from medlt.errors import listing
 from medlt.metrics.banding import as_numbers, banded
-from medlt.run.findings import Finding
+from medlt.run.notices import Notice
 
 _ASSOCIATION_NOTE, _ASSOCIATION_WARNING = 0.3, 0.5  # Cramér's V
 _SIGNIFICANCE = 0.001
@@ -17,7 +17,7 @@ _LEAST_PER_VALUE = 5  # rarer values are pooled
 _EXPECTED_IF_ABSENT = 5
 
 
-def what_was_taken(manifest: Manifest) -> Iterator[Finding]:
+def what_was_taken(manifest: Manifest) -> Iterator[Notice]:
     reading = manifest.reading
     roles = {"image": reading.image, "label": reading.label, "group": reading.group, "split": reading.split}
     if reading.label:
@@ -25,18 +25,18 @@ def what_was_taken(manifest: Manifest) -> Iterator[Finding]:
         message = f"Taken: {taken}{'' if reading.group else '; nothing as the group'}."
         message += f" Joined by image: {reading.second_table.name}." if reading.second_table else ""
         message += "" if manifest.task.exclusive else " The task is multi-label: an image has any number of findings."
-        yield Finding(kind="columns", level="note", message=message)
+        yield Notice(kind="columns", level="note", message=message)
     if reading.kept or reading.left_out:
         message, advice = f"Columns kept as metadata: {listing(map(repr, reading.kept.values()), 20) or 'none'}.", ""
         if reading.left_out:
             message += f" Left out, as they could single people out: {listing(map(repr, reading.left_out), 20)}."
             advice = "The setting data.metadata_columns keeps the columns that it names." if reading.columns else ""
-        yield Finding(kind="metadata_columns", level="note", message=message, advice=advice)
+        yield Notice(kind="metadata_columns", level="note", message=message, advice=advice)
 
 
-def synthetic_data(manifest: Manifest) -> Iterator[Finding]:
+def synthetic_data(manifest: Manifest) -> Iterator[Notice]:
     if manifest.card.synthetic:
-        yield Finding(
+        yield Notice(
             kind="synthetic",
             level="warning",
             message="These images are synthetic. The results say nothing about real patients.",
@@ -44,7 +44,7 @@ def synthetic_data(manifest: Manifest) -> Iterator[Finding]:
         )
 
 
-def split_leaks(manifest: Manifest) -> Iterator[Finding]:
+def split_leaks(manifest: Manifest) -> Iterator[Notice]:
     given = manifest.rows[manifest.rows["given_split"] != ""]
     leaking = given[given.groupby("group")["given_split"].transform("nunique") > 1]
     if leaking.empty:
@@ -59,7 +59,7 @@ def split_leaks(manifest: Manifest) -> Iterator[Finding]:
     ]
     noun = manifest.card.group_noun
     link = f"a {noun} or identical pixels" if manifest.has_groups else "identical pixels"
-    yield Finding(
+    yield Notice(
         kind="split_leak",
         level="warning",
         message=f"The given split leaks: {' and '.join(shares)} share {link} with an image in another split. "
@@ -69,13 +69,13 @@ def split_leaks(manifest: Manifest) -> Iterator[Finding]:
     )
 
 
-def fold_leaks(split: pd.DataFrame, noun: str) -> Iterator[Finding]:
+def fold_leaks(split: pd.DataFrame, noun: str) -> Iterator[Notice]:
     """In another tool's cross-validation, what one fold tests has trained the others."""
     tested = split[split["split"] == "test"]
     in_two_folds = tested["group"][tested.groupby("group")["fold"].transform("nunique") > 1]
     on_two_sides = split["group"][split.groupby(["fold", "group"])["split"].transform("nunique") > 1]
     if leaking := sorted({*in_two_folds, *on_two_sides}):
-        yield Finding(
+        yield Notice(
             kind="split_leak",
             level="warning",
             message=f"The given folds leak: {tested['group'].isin(leaking).sum():,} of {len(tested):,} test images "
@@ -85,9 +85,9 @@ def fold_leaks(split: pd.DataFrame, noun: str) -> Iterator[Finding]:
         )
 
 
-def blank_images(manifest: Manifest, blank: list[bool]) -> Iterator[Finding]:
+def blank_images(manifest: Manifest, blank: list[bool]) -> Iterator[Notice]:
     if any(blank):
-        yield Finding(
+        yield Notice(
             kind="blank_images",
             level="warning",
             message=f"The model sees {sum(blank):,} of the {len(blank):,} images as one flat colour.",
@@ -96,7 +96,7 @@ def blank_images(manifest: Manifest, blank: list[bool]) -> Iterator[Finding]:
         )
 
 
-def telltale_metadata(manifest: Manifest, traits: pd.DataFrame) -> Iterator[Finding]:
+def telltale_metadata(manifest: Manifest, traits: pd.DataFrame) -> Iterator[Notice]:
     """Columns that predict the label. `traits` adds properties of the files, aligned with the rows."""
     labels = manifest.task.class_rows(manifest.rows).drop_duplicates(["group", "label"])["label"]
     columns = {f"The column '{name}'": manifest.rows[name] for name in manifest.metadata}
@@ -106,7 +106,7 @@ def telltale_metadata(manifest: Manifest, traits: pd.DataFrame) -> Iterator[Find
         if strength >= _ASSOCIATION_NOTE:
             expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / len(labels)
             absent = (counts == 0) & (expected >= _EXPECTED_IF_ABSENT)
-            yield Finding(
+            yield Notice(
                 kind="telltale_metadata",
                 level="warning" if strength >= _ASSOCIATION_WARNING else "note",
                 message=f"{subject} gives the label away{' in part' if strength < 0.9 else ''} "

@@ -17,7 +17,7 @@ from medlt import console
 from medlt.data.images.cache import CachedImages
 from medlt.data.manifest import Manifest
 from medlt.files import write_text
-from medlt.run.findings import Finding
+from medlt.run.notices import Notice
 
 THRESHOLD = 0.9  # the least cosine similarity; benchmarks/near_duplicates.py measures it
 _THUMBNAIL = {2: (32, 16), 3: (16, 7)}  # by spatial dimensions: its side, and the frequencies kept along each axis
@@ -82,7 +82,7 @@ def similar_sets(vectors: np.ndarray, threshold: float = THRESHOLD) -> np.ndarra
     return sets
 
 
-def near_duplicates(manifest: Manifest, images: CachedImages, digests: list[str], folder: Path) -> Iterator[Finding]:
+def near_duplicates(manifest: Manifest, images: CachedImages, digests: list[str], folder: Path) -> Iterator[Notice]:
     """Sets of similar images that span groups. Within one group they cannot leak."""
     rows = manifest.rows
     if len(rows) < 2:
@@ -95,7 +95,7 @@ def near_duplicates(manifest: Manifest, images: CachedImages, digests: list[str]
     names = rows["id"] + " (" + rows["label"] + ")"
     examples = tuple(names.groupby(rows["similar_set"]).agg(" ~ ".join))
     noun = manifest.card.group_noun if manifest.card.group_noun != "group" else "patient"
-    yield Finding(
+    yield Notice(
         kind="near_duplicates",
         level="warning" if across_splits or len(rows) >= _WARNING_SHARE * len(images) else "note",
         message=f"{len(rows):,} images in {len(examples):,} set{'s' * (len(examples) != 1)} look nearly the same but "

@@ -8,7 +8,7 @@ import pandas as pd
 from medlt.data.manifest import Manifest, Reading
 from medlt.metrics.linking import linked_sets
 from medlt.recipe.data_settings import DataSettings
-from medlt.run.findings import Finding, FlowStep
+from medlt.run.notices import FlowStep, Notice
 
 PLACEHOLDER = re.compile(r"anon(ymous|ymi[sz]ed)?|de-?identified|unknown|none|n/?a|removed|", re.IGNORECASE)
 _CONFLICT_OUTCOMES = {
@@ -22,14 +22,14 @@ _BEFORE_CORRECTIONS = " This comes before the corrections, which then apply to t
 
 def merge_groups(manifest: Manifest, patients: pd.Series, digests: pd.Series) -> Manifest:
     """Join groups that share a DICOM PatientID or an identical image. The series are aligned with the rows."""
-    rows, card, reading, findings = manifest.rows, manifest.card, manifest.reading, []
+    rows, card, reading, notices = manifest.rows, manifest.card, manifest.reading, []
     named = patients.mask(patients.str.fullmatch(PLACEHOLDER), "")
     if named.nunique() == 1 and rows["label"].nunique() > 1:  # one id for everybody is an anonymiser's
         named[:] = ""
     if ignored := int((named != patients).sum()):
         message = f"The DICOM PatientID of {ignored:,} images is a placeholder, so it does not group them."
         examples = tuple(patients[named != patients].unique())
-        findings.append(Finding(kind="placeholder_patients", level="note", message=message, examples=examples))
+        notices.append(Notice(kind="placeholder_patients", level="note", message=message, examples=examples))
 
     known = named != ""
     component = linked_sets([rows["group"].mask(rows["group"] == ""), named.where(known), digests])
@@ -44,22 +44,22 @@ def merge_groups(manifest: Manifest, patients: pd.Series, digests: pd.Series) ->
         card = card.model_copy(update={"group_noun": "patient"}) if card.group_noun == "group" else card
         reading = replace(reading, group="the DICOM PatientID")
         message = f"The DICOM PatientID groups {known.sum():,} images into {named[known].nunique():,} patients."
-        findings.append(Finding(kind="dicom_patients", level="note", message=message))
+        notices.append(Notice(kind="dicom_patients", level="note", message=message))
     shared = known & (rows["group"].groupby(named).transform("nunique") > 1)
     if manifest.has_groups and shared.any():
         message = f"The DICOM PatientID joins {rows['group'][shared].nunique():,} of the given {card.group_noun}s."
         advice = "If they are different patients, correct the PatientID in their files."
         examples = tuple(named[shared].unique())
-        findings.append(Finding(kind="dicom_patients", level="note", message=message, advice=advice, examples=examples))
+        notices.append(Notice(kind="dicom_patients", level="note", message=message, advice=advice, examples=examples))
     if not (manifest.has_groups or known.all()):
-        findings.append(_no_groups(card.group_noun, int((~known).sum()), len(rows), reading))
+        notices.append(_no_groups(card.group_noun, int((~known).sum()), len(rows), reading))
     return replace(
         manifest,
         card=card,
         reading=reading,
         rows=rows.assign(group=groups),
         has_groups=manifest.has_groups or bool(known.any()),
-        findings=[*manifest.findings, *findings],
+        notices=[*manifest.notices, *notices],
     )
 
 
@@ -78,11 +78,11 @@ def is_conflicting(copies: list[tuple[str, str]]) -> bool:
 
 def settle_duplicates(manifest: Manifest, digests: pd.Series, data: DataSettings) -> Manifest:
     """Report identical images and apply the conflict policy. The rows that stay keep their index."""
-    rows, findings, flow = manifest.rows, [], []
+    rows, notices, flow = manifest.rows, [], []
     sets = identical_sets(rows, digests)
     if sets:
-        findings.append(
-            Finding(
+        notices.append(
+            Notice(
                 kind="duplicates",
                 level="note",
                 message=f"{_count(sets)} have identical pixels. Each set is treated as one group.",
@@ -91,8 +91,8 @@ def settle_duplicates(manifest: Manifest, digests: pd.Series, data: DataSettings
             )
         )
     if conflicts := [copies for copies in sets if is_conflicting(copies)]:
-        findings.append(
-            Finding(
+        notices.append(
+            Notice(
                 kind="conflicting_labels",
                 level="error" if data.conflicts == "refuse" else "warning",
                 message=f"{_count(conflicts)} are identical but carry different labels. "
@@ -114,17 +114,17 @@ def settle_duplicates(manifest: Manifest, digests: pd.Series, data: DataSettings
                 left_out="conflicting labels",
             )
         )
-    return replace(manifest, rows=rows, findings=[*manifest.findings, *findings], flow=[*manifest.flow, *flow])
+    return replace(manifest, rows=rows, notices=[*manifest.notices, *notices], flow=[*manifest.flow, *flow])
 
 
 def _count(sets: list[list[tuple[str, str]]]) -> str:
     return f"{sum(map(len, sets)):,} images in {len(sets):,} {'set' if len(sets) == 1 else 'sets'}"
 
 
-def _no_groups(noun: str, ungrouped: int, images: int, reading: Reading) -> Finding:
+def _no_groups(noun: str, ungrouped: int, images: int, reading: Reading) -> Notice:
     noun = "patient" if noun == "group" else noun
     which = "the images" if ungrouped == images else f"{ungrouped:,} of the {images:,} images"
-    return Finding(
+    return Notice(
         kind="no_groups",
         level="warning",
         message=f"No {noun} ids were found for {which}, so the split may leak: images of one {noun} can fall on "

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from medlt.data.images.decoded import Header
 from medlt.data.manifest import Manifest
-from medlt.run.findings import Finding
+from medlt.run.notices import Notice
 
 
-def stacking(manifest: Manifest, headers: list[Header]) -> Iterator[Finding]:
+def stacking(manifest: Manifest, headers: list[Header]) -> Iterator[Notice]:
     ids = manifest.rows["id"]
     if any(stills := [header.stills for header in headers]):
-        yield Finding(
+        yield Notice(
             kind="stacked_stills",
             level="warning",
             message=f"{sum(stills):,} volumes are stacked from DICOM files that give no sign of being slices.",
@@ -18,7 +18,7 @@ def stacking(manifest: Manifest, headers: list[Header]) -> Iterator[Finding]:
             examples=tuple(ids[stills]),
         )
     if left_out := sum(header.left_out for header in headers):
-        yield Finding(
+        yield Notice(
             kind="scouts",
             level="note",
             message=f"{left_out:,} scout images or previews lie beside a DICOM series, and are left out of its volume.",

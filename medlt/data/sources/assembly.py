@@ -13,7 +13,7 @@ from medlt.data.sources.reader import reader_answers
 from medlt.errors import MedltError, listing
 from medlt.recipe.card import Card
 from medlt.recipe.data_settings import DataSettings, as_flag
-from medlt.run.findings import FlowStep
+from medlt.run.notices import FlowStep
 from medlt.run.provenance import NO_ANSWER, READER
 from medlt.tasks.base import Task
 from medlt.tasks.registry import task_for
@@ -58,7 +58,7 @@ def assemble(draft: Draft, card: Card | None, root: Path, settings: DataSettings
         root,
         list(reading.kept),
         has_groups,
-        draft.findings,
+        draft.notices,
         draft.flow,
         draft.projections,
         reading,

@@ -15,7 +15,7 @@ from medlt.data.sources.tables import name_key
 from medlt.data.sources.walking import as_text, inside, is_dicom, is_image, without_suffix
 from medlt.errors import MedltError, listing
 from medlt.recipe.data_settings import DataSettings
-from medlt.run.findings import Finding
+from medlt.run.notices import Notice
 
 Folders = dict[tuple[str, ...], list[str]]  # the image files in each folder, by its path below the root
 
@@ -38,7 +38,7 @@ class NotClassFoldersError(MedltError):
 
 def read(root: Path, walked: list[tuple[str, list[str]]], settings: DataSettings, is_certain: bool) -> Draft:
     """With `is_certain`, the user has said that the folders are classes, however much they look like parts."""
-    findings: list[Finding] = []
+    notices: list[Notice] = []
     folders, others = _image_folders(root, walked)
     if not any(folders):
         found = f"{len(folders[()]):,} images and no class folders." if folders else "no images."
@@ -83,12 +83,12 @@ def read(root: Path, walked: list[tuple[str, list[str]]], settings: DataSettings
     ):
         if paths:
             message = f"{len(paths):,} {what}, and are not used."
-            findings.append(Finding(kind=kind, level="warning", message=message, examples=tuple(paths)))
+            notices.append(Notice(kind=kind, level="warning", message=message, examples=tuple(paths)))
     if nested and settings.subfolders == "auto":
         message = f"{nested:,} images lie in folders inside their class folder, and are taken one by one."
         advice = "If each is a patient's folder, add --set data.subfolders=patients and if each holds a volume's "
         advice += "slices, add --set data.subfolders=volumes"
-        findings.append(Finding(kind="subfolders", level="note", message=message, advice=advice))
+        notices.append(Notice(kind="subfolders", level="note", message=message, advice=advice))
 
     table = pd.DataFrame(rows, dtype=object)
     table["id"] = _told_apart(shortest_ids(table["id"]))
@@ -97,7 +97,7 @@ def read(root: Path, walked: list[tuple[str, list[str]]], settings: DataSettings
     )
     if settings.subfolders == "patients":
         reading.group = "the folder inside the class folder"
-    return Draft(table, root, reading, "patient" if reading.group else "group", findings)
+    return Draft(table, root, reading, "patient" if reading.group else "group", notices)
 
 
 def _require_classes(root: Path, names: list[str], is_certain: bool) -> None:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from medlt.data.manifest import Reading
 from medlt.recipe.card import TaskName
-from medlt.run.findings import Finding, FlowStep
+from medlt.run.notices import FlowStep, Notice
 
 CORE_COLUMNS = ["id", "label", "group", "given_split", "source"]
 
@@ -20,7 +20,7 @@ class Draft:
     origin: Path  # the table or folder that the labels came from
     reading: Reading
     group_noun: str = "group"
-    findings: list[Finding] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
     flow: list[FlowStep] = field(default_factory=list)  # the steps before the count of labelled images
     projections: tuple[str, ...] = ()
     named_metadata: bool = False  # the user chose the columns, so they are kept whatever they hold
@@ -29,10 +29,10 @@ class Draft:
     other_columns: pd.DataFrame = field(default_factory=pd.DataFrame)  # all that the tables say beside the label, by id
 
     def note(self, kind: str, message: str, advice: str = "", examples: tuple[str, ...] = ()) -> None:
-        self.findings.append(Finding(kind=kind, level="note", message=message, advice=advice, examples=examples))
+        self.notices.append(Notice(kind=kind, level="note", message=message, advice=advice, examples=examples))
 
     def warn(self, kind: str, message: str, advice: str = "", examples: tuple[str, ...] = ()) -> None:
-        self.findings.append(Finding(kind=kind, level="warning", message=message, advice=advice, examples=examples))
+        self.notices.append(Notice(kind=kind, level="warning", message=message, advice=advice, examples=examples))
 
     def leave_out(self, which: pd.Series, kind: str, reason: str) -> None:
         """Drop rows with a note, so that the count of images still adds up."""

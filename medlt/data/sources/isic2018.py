@@ -14,7 +14,7 @@ from medlt.data.sources.tables import name_key
 from medlt.errors import MedltError, listing
 from medlt.recipe.card import Card
 from medlt.recipe.data_settings import DataSettings
-from medlt.run.findings import Finding, FlowStep
+from medlt.run.notices import FlowStep, Notice
 
 _EXPECTED = (
     "ISIC_*.jpg images with ISIC2018_Task3_Training_GroundTruth.csv (image,MEL,NV,...) "
@@ -57,12 +57,12 @@ def read(root: Path, card: Card, settings: DataSettings) -> Draft:
     draft = Draft(rows, root, reading, flow=[FlowStep(step="Images in the label tables", images=len(rows))])
     from_official = [table["id"] for path, table in tidy.items() if _OFFICIAL_TABLE.search(name_key(path.name))]
     rows["official"] = rows["id"].isin(pd.concat(from_official) if from_official else [])
-    used = _choose_parts(rows, set(pictures), draft.findings)
+    used = _choose_parts(rows, set(pictures), draft.notices)
     is_official = rows.pop("official")[used]
     for name in rows["id"][~used]:
         pictures.pop(name, None)
     draft.rows = rows = rows[used].copy()
-    rows["source"] = download.sources(rows["id"], pictures, draft.findings)
+    rows["source"] = download.sources(rows["id"], pictures, draft.notices)
     if rows["given_split"].nunique() == 1:
         rows["given_split"] = ""
     elif settings.use_given_split and is_official.any() and is_official.equals(rows["given_split"] == "test"):
@@ -70,7 +70,7 @@ def read(root: Path, card: Card, settings: DataSettings) -> Draft:
             f"The test split is the official ISIC 2018 test set, of {(rows['given_split'] == 'test').sum():,} images. "
             "Validation images are taken from the training set."
         )
-        draft.findings.append(Finding(kind="official_test_set", level="note", message=message))
+        draft.notices.append(Notice(kind="official_test_set", level="note", message=message))
     return draft
 
 
@@ -103,7 +103,7 @@ def _joined(tables: dict[Path, pd.DataFrame], card: Card) -> pd.DataFrame:
     return rows[rows["label"].notna()].filter(["id", "label", "group", "given_split", *card.metadata])
 
 
-def _choose_parts(rows: pd.DataFrame, on_disk: set[str], findings: list[Finding]) -> pd.Series:
+def _choose_parts(rows: pd.DataFrame, on_disk: set[str], notices: list[Notice]) -> pd.Series:
     """Which rows to use: the training set, and the official test set if its images are there."""
     part = rows["given_split"].where(rows["official"], "train")  # a user's own parts are used as they are
     test, unscored = part == "test", rows["id"] == _NOT_SCORED
@@ -117,8 +117,6 @@ def _choose_parts(rows: pd.DataFrame, on_disk: set[str], findings: list[Finding]
     used = pd.Series(True, index=rows.index)
     for reason, which in left_out.items():
         if which.any() and not which.all():
-            findings.append(
-                Finding(kind="part_not_used", level="note", message=f"{reason} ({which.sum():,} left out).")
-            )
+            notices.append(Notice(kind="part_not_used", level="note", message=f"{reason} ({which.sum():,} left out)."))
             used &= ~which
     return used

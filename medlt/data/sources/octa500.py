@@ -15,7 +15,7 @@ from medlt.data.sources.walking import PICTURE_SUFFIXES, inside, without_suffix
 from medlt.errors import MedltError, listing
 from medlt.recipe.card import Card
 from medlt.recipe.data_settings import DataSettings
-from medlt.run.findings import Finding, FlowStep, describe_projections
+from medlt.run.notices import FlowStep, Notice, describe_projections
 
 Inputs = dict[str, dict[str, str]]  # for each projection or kind of volume, each subject's path
 
@@ -44,15 +44,15 @@ def read(root: Path, card: Card, settings: DataSettings) -> Draft:
         raise download.lacks(f"labels but no {kind}{hint}")
     if unlabelled := sorted(on_disk - set(rows["id"])):
         message = f"{len(unlabelled):,} subjects have {kind} but no row in a label table, and are not used."
-        draft.findings.append(Finding(kind="unlabelled", level="note", message=message, examples=tuple(unlabelled)))
+        draft.notices.append(Notice(kind="unlabelled", level="note", message=message, examples=tuple(unlabelled)))
 
-    rows = rows[rows["field_of_view"].isin(_subsets(rows, on_disk, download, draft.findings))].copy()
+    rows = rows[rows["field_of_view"].isin(_subsets(rows, on_disk, download, draft.notices))].copy()
     names = _chosen(inputs, set(rows["id"]) & on_disk, settings, root)
     draft.projections, message = tuple(names), describe_projections(names, bool(settings.volumes))
-    draft.findings.append(Finding(kind="projections", level="note", message=message))
+    draft.notices.append(Notice(kind="projections", level="note", message=message))
     if not (settings.projections or settings.volumes) and (partial := [name for name in inputs if name not in names]):
         message = f"Left out, because some subjects lack them: {', '.join(partial)}."
-        draft.findings.append(Finding(kind="projections_left_out", level="note", message=message))
+        draft.notices.append(Notice(kind="projections_left_out", level="note", message=message))
 
     paths = zip(*(_paths(inputs[name], rows["id"]) for name in names), strict=True)
     rows["source"] = [Source(channels) for channels in paths]
@@ -97,13 +97,13 @@ def _volumes(download: Download) -> Inputs:
     return dict(volumes)
 
 
-def _subsets(rows: pd.DataFrame, on_disk: set[str], download: Download, findings: list[Finding]) -> list[str]:
+def _subsets(rows: pd.DataFrame, on_disk: set[str], download: Download, notices: list[Notice]) -> list[str]:
     present = [name for name in _SUBSETS if (rows["id"].isin(on_disk) & (rows["field_of_view"] == name)).any()]
     chosen: list[str] = list(download.settings.subsets) or present
     if absent := [name for name in chosen if name not in present]:
         raise download.lacks(f"no labelled images of the {absent[0]} subset, which data.subsets asks for")
     if len(set(chosen)) == 1:
-        findings.append(Finding(kind="subsets", level="note", message=f"Only the {chosen[0]} subset is used."))
+        notices.append(Notice(kind="subsets", level="note", message=f"Only the {chosen[0]} subset is used."))
     return chosen
 
 

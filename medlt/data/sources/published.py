@@ -16,8 +16,8 @@ from medlt.data.sources.walking import PICTURE_SUFFIXES, inside, walk, without_s
 from medlt.errors import MedltError, listing
 from medlt.recipe.card import Card
 from medlt.recipe.data_settings import DataSettings
-from medlt.run.findings import Finding
 from medlt.run.folder import Run
+from medlt.run.notices import Notice
 
 _NOT_LABELS = re.compile(r"hmnist|licen[cs]e|attribution|readme|submission", re.IGNORECASE)
 _NOT_IMAGES = re.compile(r"mask|segmentation", re.IGNORECASE)
@@ -73,7 +73,7 @@ class Download:
                         paths[id_of(without_suffix(name))].append(inside(folder, name))
         return dict(paths)
 
-    def sources(self, ids: Iterable[str], pictures: dict[str, list[str]], findings: list[Finding]) -> list[Source]:
+    def sources(self, ids: Iterable[str], pictures: dict[str, list[str]], notices: list[Notice]) -> list[Source]:
         """Each id's picture or, without one, where it would lie among the others."""
         ids = list(ids)
         found = {name: pictures[name] for name in ids if name in pictures}
@@ -83,7 +83,7 @@ class Download:
         beside = Path(next(iter(found.values()))[0])
         if unlabelled := sorted(set(pictures) - set(ids)):
             message = f"{len(unlabelled):,} images have no label and are not used."
-            findings.append(Finding(kind="unlabelled", level="note", message=message, examples=tuple(unlabelled)))
+            notices.append(Notice(kind="unlabelled", level="note", message=message, examples=tuple(unlabelled)))
         return [
             Source((found[name][0] if name in found else f"{beside.parent / name}{beside.suffix}",)) for name in ids
         ]

@@ -14,12 +14,12 @@ from medlt.data.splits.protocols import apply_protocol
 from medlt.data.splits.stored import stored_split
 from medlt.data.splits.stratified import make_split, require_training_images
 from medlt.errors import MedltError
-from medlt.recipe.data_settings import SplitSettings
 from medlt.recipe.schema import Recipe
-from medlt.run.findings import Finding, FlowStep
+from medlt.recipe.split_settings import SplitSettings
+from medlt.run.notices import FlowStep, Notice
 from medlt.run.provenance import Provenance
 
-_RANDOM_FEATURES = Finding(
+_RANDOM_FEATURES = Notice(
     kind="protocol_features",
     level="warning",
     message="The attributes are clusters of an untrained network's features, and say little about presentation.",
@@ -53,8 +53,8 @@ def choose_split(
             require_training_images(manifest, rows[rows["split"] == "train"])
             if not (rows["split"] == "val").any():
                 raise MedltError("No validation image is left. Add cases, or raise split.val in a new split.")
-    findings = [] if settings.protocol else [*split_gaps(manifest, split), *_validation_limits(recipe)]
-    return split, replace(manifest, findings=[*manifest.findings, *findings])
+    notices = [] if settings.protocol else [*split_gaps(manifest, split), *_validation_limits(recipe)]
+    return split, replace(manifest, notices=[*manifest.notices, *notices])
 
 
 def _drawn(manifest: Manifest, settings: SplitSettings) -> tuple[pd.DataFrame, Manifest]:
@@ -77,17 +77,17 @@ def _by_protocol(
     settings = recipe.split
     if not manifest.task.exclusive:
         raise MedltError("A long-tail protocol balances classes that exclude each other. Leave out --protocol.")
-    split, findings, flow = apply_protocol(manifest, settings, features)
+    split, notices, flow = apply_protocol(manifest, settings, features)
     own_weights = settings.cluster_backbone is None and (recipe.pretrained or recipe.weights)
     named_weights = settings.cluster_backbone and recipe.image.spatial_dims == 2
     if not (settings.attributes or own_weights or named_weights):
-        findings = [*findings, _RANDOM_FEATURES]
-    return split, replace(manifest, findings=[*manifest.findings, *findings], flow=manifest.flow + flow)
+        notices = [*notices, _RANDOM_FEATURES]
+    return split, replace(manifest, notices=[*manifest.notices, *notices], flow=manifest.flow + flow)
 
 
-def _validation_limits(recipe: Recipe) -> Iterator[Finding]:
+def _validation_limits(recipe: Recipe) -> Iterator[Notice]:
     if recipe.split.folds > 1 and not (recipe.score_test or recipe.split.keep_test):
-        yield Finding(
+        yield Notice(
             kind="tuning_on_folds",
             level="warning",
             message="Each fold validates on cases that other folds test, so settings chosen by these figures will "

@@ -7,7 +7,7 @@ import pandas as pd
 from medlt.data.manifest import Corrections, Manifest
 from medlt.data.splits.leaks import without_leaks
 from medlt.metrics.linking import linked_sets
-from medlt.run.findings import Finding, FlowStep
+from medlt.run.notices import FlowStep, Notice
 from medlt.run.provenance import NO_ANSWER, SOURCE_LABEL, Corrected
 
 
@@ -51,9 +51,9 @@ def apply_corrections(
     ):
         if images > (images := rows["id"].nunique()):
             flow.append(FlowStep(step=step, images=images, left_out=reason))
-    findings = _findings(corrected, count(wanted.index.difference(kept.index)), change_test, manifest)
+    notices = _notices(corrected, count(wanted.index.difference(kept.index)), change_test, manifest)
     provenance = manifest.provenance.model_copy(update={"corrected": corrected})
-    manifest = replace(manifest, findings=[*manifest.findings, *findings], flow=flow, provenance=provenance)
+    manifest = replace(manifest, notices=[*manifest.notices, *notices], flow=flow, provenance=provenance)
     return kept.sort_values([*folds, "id"], ignore_index=True), manifest
 
 
@@ -71,7 +71,7 @@ def _joined(split: pd.DataFrame, twins: list[tuple[str, str]]) -> tuple[pd.Serie
     return split["group"].map(lambda name: renamed.get(name, name)), len(pairs)
 
 
-def _findings(corrected: Corrected, leaking: int, change_test: bool, manifest: Manifest) -> list[Finding]:
+def _notices(corrected: Corrected, leaking: int, change_test: bool, manifest: Manifest) -> list[Notice]:
     noun = manifest.card.group_noun
     message = (
         f"Corrections: {corrected.relabelled:,} images relabelled, {corrected.excluded:,} excluded and "
@@ -83,17 +83,17 @@ def _findings(corrected: Corrected, leaking: int, change_test: bool, manifest: M
     if corrected.test_left_alone:
         message += f" The verdicts on {corrected.test_left_alone:,} test images are not applied to the test."
         advice = "" if change_test else "For figures with both labels, add --set data.correct_test_labels=true"
-    findings = [Finding(kind="corrections", level="note", message=message, advice=advice)]
+    notices = [Notice(kind="corrections", level="note", message=message, advice=advice)]
     if corrected.test_relabelled:
         message = (
             f"A review changed {corrected.test_relabelled:,} test labels. If it looked mainly at the model's mistakes, "
             "the figures flatter the model: compare them with those under the source's labels."
         )
-        findings.append(Finding(kind="test_labels_corrected", level="warning", message=message))
+        notices.append(Notice(kind="test_labels_corrected", level="warning", message=message))
     if corrected.added and manifest.has_groups:
         message = (
             f"A newly labelled image's {noun} is known only from DICOM ids, data.group_pattern or identical pixels. "
             f"Make sure that none shows a {noun} of the test images."
         )
-        findings.append(Finding(kind="added_groups", level="note", message=message))
-    return findings
+        notices.append(Notice(kind="added_groups", level="note", message=message))
+    return notices

@@ -14,7 +14,7 @@ from medlt.data.splits.dates import as_date, readings
 from medlt.data.splits.leaks import without_leaks
 from medlt.data.splits.stratified import refuse_given_split
 from medlt.errors import MedltError, listing, nearest
-from medlt.run.findings import Finding, FlowStep
+from medlt.run.notices import FlowStep, Notice
 from medlt.run.provenance import HeldOut
 
 
@@ -33,16 +33,16 @@ def with_held_out(manifest: Manifest, wish: str) -> Manifest:
     message = f"The test images are the {held.sum():,} whose {name} {which}."
     if held_out.values and held_out.column not in manifest.metadata:  # its values may name people
         message = f"The test images are {held.sum():,} that were chosen by their {name}."
-    findings = [Finding(kind="held_out", level="note", message=message)]
+    notices = [Notice(kind="held_out", level="note", message=message)]
     if lost := len(manifest.rows) - len(rows):
         message = f"{lost:,} other images share a {noun} with a held-out image. They are left out, so that none leaks."
-        findings.append(Finding(kind="held_out_groups", level="warning", message=message))
+        notices.append(Notice(kind="held_out_groups", level="warning", message=message))
         flow = [*flow, FlowStep(step="After holding out", images=len(rows), left_out=f"share a held-out {noun}")]
     if unknown := int((cells[rows.index] == "").sum()):
         message = f"{unknown:,} images have no {name}. They are used for training, though they may belong to the test."
-        findings.append(Finding(kind="held_out_unknown", level="warning", message=message, advice="Fill it in."))
+        notices.append(Notice(kind="held_out_unknown", level="warning", message=message, advice="Fill it in."))
     provenance = manifest.provenance.model_copy(update={"held_out": held_out})
-    return replace(manifest, rows=rows, findings=[*manifest.findings, *findings], flow=flow, provenance=provenance)
+    return replace(manifest, rows=rows, notices=[*manifest.notices, *notices], flow=flow, provenance=provenance)
 
 
 def held_out_rows(manifest: Manifest, wish: str) -> tuple[pd.Series, pd.Series, HeldOut]:

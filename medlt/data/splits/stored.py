@@ -11,10 +11,10 @@ from medlt.data.manifest import Manifest
 from medlt.data.splits.hold_out import held_out_rows
 from medlt.data.splits.leaks import without_leaks
 from medlt.errors import MedltError, listing
-from medlt.recipe.data_settings import SplitSettings
+from medlt.recipe.split_settings import SplitSettings
 from medlt.recipe.values import flatten_values
-from medlt.run.findings import Finding, FlowStep
 from medlt.run.folder import Run
+from medlt.run.notices import FlowStep, Notice
 
 
 def inherited_split_settings(source: str | Path, overrides: Mapping[str, Any]) -> dict[str, Any]:
@@ -60,12 +60,12 @@ def stored_split(manifest: Manifest, settings: SplitSettings) -> tuple[pd.DataFr
     if used < len(rows):
         message += f" {len(rows) - used:,} are left out, as they belong with its test images."
         flow = [*flow, FlowStep(step="In the kept split", images=used, left_out="belong with the test images")]
-    findings = [Finding(kind="split_from", level="note", message=message)]
+    notices = [Notice(kind="split_from", level="note", message=message)]
     if len(gone := tested[~tested.isin(names.index)]):
         message = f"{len(gone):,} test images of that run are no longer in the data, so the two cannot be paired."
-        findings.append(Finding(kind="split_from_gaps", level="warning", message=message, examples=tuple(gone)))
+        notices.append(Notice(kind="split_from_gaps", level="warning", message=message, examples=tuple(gone)))
     provenance = info.provenance.model_copy(update={"split_from": run.path.name, "corrected": None})
-    manifest = replace(manifest, findings=[*manifest.findings, *findings], flow=flow, provenance=provenance)
+    manifest = replace(manifest, notices=[*manifest.notices, *notices], flow=flow, provenance=provenance)
     columns = ["id", "label", "group", "split", *(["fold"] if settings.folds > 1 else []), *manifest.split_columns]
     return split[columns].reset_index(drop=True), manifest
 

@@ -8,7 +8,8 @@ import pandas as pd
 from medlt.data.manifest import Manifest
 from medlt.data.splits.iterative import deal
 from medlt.errors import MedltError, listing
-from medlt.recipe.data_settings import SplitSettings, as_flag
+from medlt.recipe.data_settings import as_flag
+from medlt.recipe.split_settings import SplitSettings
 
 
 def make_split(manifest: Manifest, settings: SplitSettings) -> pd.DataFrame:

@@ -5,12 +5,12 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from medlt import distributed
+from medlt.backbones.heads import Projector
 from medlt.methods import contrastive
 from medlt.methods.base import Batch
 from medlt.methods.multi_label.base import memberships
 from medlt.methods.multi_label.losses import Compensated
 from medlt.methods.queue import KeyQueue
-from medlt.models.heads import Projector
 from medlt.settings import Settings
 
 

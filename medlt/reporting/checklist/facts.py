@@ -80,7 +80,7 @@ class Facts:
     def preparation(self) -> str | None:
         if not self._recipe:
             return None
-        found = " What was found is under Checks and provenance." if self._info.findings else ""
+        found = " What was found is under Checks and provenance." if self._info.notices else ""
         return f"Every file was read and checked alike, also for copies of another image.{found}"
 
     @property

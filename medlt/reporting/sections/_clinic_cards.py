@@ -34,7 +34,7 @@ def origin(analysis: Analysis) -> str:
     info = analysis.results.info
     if analysis.held_out:
         return "held_out"
-    if info.kind == "evaluation" and any(finding.kind in _SEEN for finding in info.findings):
+    if info.kind == "evaluation" and any(notice.kind in _SEEN for notice in info.notices):
         return "seen"
     return "given" if info.kind == "training" and info.provenance.given_test and analysis.results.tested else info.kind
 

@@ -64,7 +64,7 @@ def methods_paragraph(analysis: Analysis) -> str:
             f"{rule_in_words(results)}."
         )
     else:
-        sentences += [finding.message for finding in results.info.findings if finding.kind == "decision_rule"]
+        sentences += [notice.message for notice in results.info.notices if notice.kind == "decision_rule"]
     if results.has_both_parts:
         sets = " and class-conditional conformal sets" if results.exclusive else ""
         sentences.append(
@@ -121,7 +121,7 @@ def _data_sentences(results: Results) -> list[str]:
         ]
     images = split.drop_duplicates("id")
     size = counted(len(images), "image")
-    unknown = [found.message for found in info.findings if found.kind in _UNKNOWN_GROUPS]
+    unknown = [found.message for found in info.notices if found.kind in _UNKNOWN_GROUPS]
     if info.has_groups and not unknown:
         size += f" of {counted(images['group'].nunique(), results.group_noun)}"
     counts = split["split"].value_counts()

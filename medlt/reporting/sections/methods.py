@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 import pandas as pd
 
 from medlt.reporting.blocks import Block, Box, Charts, Heading, Paragraph, Table, marked, note, strong
-from medlt.reporting.cautions import plain_findings
+from medlt.reporting.cautions import plain_notices
 from medlt.reporting.charts import Axis, Chart
 from medlt.reporting.sections import Row, Section
 from medlt.reporting.sections._counts import PARTS, class_distribution
@@ -32,8 +32,8 @@ class Methods(Section):
         if results.too_many_to_list and not results.protocol:  # or else they are in the table of patients
             where = ", in the first fold" if results.folds > 1 else ""
             yield class_distribution(f"Images by {self.noun}{where}", results)
-        if results.info.findings:
-            yield from (Heading("What the checks on the data found"), Box(list(self._findings()), look="bullets"))
+        if results.info.notices:
+            yield from (Heading("What the checks on the data found"), Box(list(self._notices()), look="bullets"))
         if charts := list(self._training_charts(results.run.read_history())):
             yield Heading("Training")
             yield Paragraph(
@@ -59,13 +59,13 @@ class Methods(Section):
             steps += [(name, int(sizes[part])) for part, name in PARTS.items() if part in sizes]
         return [*steps, (f"Scored in this report ({results.part})", int(results.cases.images.sum()))]
 
-    def _findings(self) -> Iterator[Block]:
-        for finding in plain_findings(self.results):
-            text = f"{finding.message} {finding.advice}".strip()
-            yield Paragraph(text if finding.level == "note" else f"{strong('Warning.')} {text}")
+    def _notices(self) -> Iterator[Block]:
+        for notice in plain_notices(self.results):
+            text = f"{notice.message} {notice.advice}".strip()
+            yield Paragraph(text if notice.level == "note" else f"{strong('Warning.')} {text}")
             # The examples of a tell-tale column quote its values, which may be names, or be held by very few.
-            if finding.examples and finding.kind != "telltale_metadata":
-                yield Paragraph(f"Such as: {'; '.join(finding.examples[:5])}", look="note examples", private=True)
+            if notice.examples and notice.kind != "telltale_metadata":
+                yield Paragraph(f"Such as: {'; '.join(notice.examples[:5])}", look="note examples", private=True)
 
     def _training_charts(self, history: pd.DataFrame) -> Iterator[Chart]:
         """A line per fold, with the kept epoch marked."""

@@ -6,7 +6,8 @@ from medlt.data.checks.classes import near_spellings, settle_rare_classes, split
 from medlt.data.splits.stratified import make_split
 from medlt.errors import MedltError
 from medlt.recipe.card import Question
-from medlt.recipe.data_settings import DataSettings, SplitSettings
+from medlt.recipe.data_settings import DataSettings
+from medlt.recipe.split_settings import SplitSettings
 from tests.data.made_manifests import manifest_with
 
 TAIL = {"A": 30, "B": 10, "C": 2, "D": 1}

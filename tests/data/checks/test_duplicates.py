@@ -17,7 +17,7 @@ def smooth(seed):
 
 
 def near_duplicates(root, paths, **columns):
-    findings = prepare(manifest_of(root, paths, **columns), ImageSettings(size=32), DataSettings()).manifest.findings
+    findings = prepare(manifest_of(root, paths, **columns), ImageSettings(size=32), DataSettings()).manifest.notices
     return [finding for finding in findings if finding.kind == "near_duplicates"]
 
 

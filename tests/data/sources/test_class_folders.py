@@ -18,7 +18,7 @@ def test_a_folder_is_a_class_below_any_wrappers_and_clutter_is_ignored(tmp_path)
     touch(tmp_path, "__MACOSX/NA/000.png", "archive/data/NA/._000.png", "archive/data/.thumbnails/a.png")
     (tmp_path / "archive" / "LICENSE").write_text("Synthetic pictures.")
     manifest = load(tmp_path)
-    assert labels_of(manifest) == truth and not manifest.findings and not manifest.has_groups
+    assert labels_of(manifest) == truth and not manifest.notices and not manifest.has_groups
 
 
 def test_split_folders_are_the_given_split(tmp_path):

@@ -88,7 +88,7 @@ def test_a_table_that_agrees_with_the_folders_or_is_finer_changes_nothing(tmp_pa
     rows = [[f"{name}.png", f"{label} {int(name[-1]) % 2}"] for name, label in truth.items()]
     write_table(tmp_path / "labels.csv", [["path,dx"], *rows])
     manifest = load(tmp_path)
-    assert labels_of(manifest) == truth and not manifest.findings
+    assert labels_of(manifest) == truth and not manifest.notices
 
 
 def test_a_table_with_unknown_headings_is_mentioned(tmp_path):

@@ -5,7 +5,7 @@ import pytest
 
 from medlt.data.splits.stratified import make_split
 from medlt.errors import MedltError
-from medlt.recipe.data_settings import SplitSettings
+from medlt.recipe.split_settings import SplitSettings
 from tests.data.layouts_on_disk import (
     edit,
     files_of,
@@ -69,7 +69,7 @@ def test_test_labels_without_their_images_are_left_out_with_a_note(tmp_path):
     shutil.rmtree(tmp_path / "ISIC2018_Task3_Test_Input")
     manifest = load("isic2018", tmp_path)
     assert labels_of(manifest).keys() == LESIONS.keys() and not manifest.rows["given_split"].any()
-    assert any("labels here but no images" in finding.message for finding in manifest.findings)
+    assert any("labels here but no images" in finding.message for finding in manifest.notices)
 
 
 def test_test_images_without_labels_are_left_out_with_a_note(tmp_path):

@@ -9,7 +9,8 @@ from medlt.data.manifest import Manifest
 from medlt.data.splits.stratified import make_split
 from medlt.errors import MedltError
 from medlt.recipe.card import Card
-from medlt.recipe.data_settings import DataSettings, SplitSettings
+from medlt.recipe.data_settings import DataSettings
+from medlt.recipe.split_settings import SplitSettings
 
 
 def manifest_of(cells, groups=None, codes="abcde"):

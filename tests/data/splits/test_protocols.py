@@ -8,7 +8,7 @@ from medlt.data.splits.protocols import apply_protocol
 from medlt.data.splits.protocols.attributes import BANDS, metadata_values
 from medlt.data.splits.protocols.balancing import most_balanced_order
 from medlt.errors import MedltError
-from medlt.recipe.data_settings import SplitSettings
+from medlt.recipe.split_settings import SplitSettings
 from tests.data.made_manifests import manifest_with
 
 GROUPS = {"A": 900, "B": 400, "C": 200}

@@ -6,7 +6,7 @@ import pytest
 
 from medlt.data.splits.stratified import make_split
 from medlt.errors import MedltError
-from medlt.recipe.data_settings import SplitSettings
+from medlt.recipe.split_settings import SplitSettings
 from tests.data.made_manifests import manifest_with
 
 GROUPS = {"A": 400, "B": 100, "C": 10, "D": 3}

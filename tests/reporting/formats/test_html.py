@@ -11,7 +11,7 @@ import pytest
 
 import medlt
 from medlt.console import printable
-from medlt.run.findings import Finding
+from medlt.run.notices import Notice
 from tests.reporting.synthetic_runs import HOSTILE, make_run
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -106,9 +106,9 @@ def test_it_fits_a_phone_and_a_desktop_and_names_stay_text(hostile_page, tmp_pat
 def test_a_crowded_summary_prints_on_one_page(tmp_path, diseases):
     groups = {f"Disease number {number} with a long name": 700 // diseases for number in range(diseases)}
     questions = [{"code": f"q{size}", "name": "Referable", "positive": list(groups)[:size]} for size in (3, 4)]
-    warning = Finding(kind="conflicting_labels", level="warning", message="Some images carry two labels. " * 6)
+    warning = Notice(kind="conflicting_labels", level="warning", message="Some images carry two labels. " * 6)
     card = {"synthetic": True, "questions": questions}
-    run = make_run(tmp_path / "run", groups, card=card, has_groups=False, findings=[warning])
+    run = make_run(tmp_path / "run", groups, card=card, has_groups=False, notices=[warning])
     run.write_mistakes([])
     page = medlt.report(run.path, prevalence=dict.fromkeys(list(groups)[:3], 0.02)).files[1]
     browse(tmp_path, page, f"--print-to-pdf={tmp_path / 'report.pdf'}")
@@ -120,7 +120,7 @@ def test_a_crowded_summary_prints_on_one_page(tmp_path, diseases):
 
 @pytest.mark.parametrize("kind", ["test_groups_missing", "some_groups_missing", "imbalance"])
 def test_the_methods_paragraph_rules_out_a_leak_only_where_all_groups_are_known(tmp_path, kind):
-    run = make_run(tmp_path, findings=[Finding(kind=kind, level="warning", message="Unnamed.")])
+    run = make_run(tmp_path, notices=[Notice(kind=kind, level="warning", message="Unnamed.")])
     medlt.report(run.path)
     page = run.report_file("html").read_text()
     assert ("No lesion had images in more than one part" in page) == (kind == "imbalance")

@@ -10,13 +10,13 @@ from medlt.reporting.analysis import Analysis
 from medlt.reporting.document import Document
 from medlt.reporting.formats import html
 from medlt.reporting.results import read_results
-from medlt.run.findings import Finding
+from medlt.run.notices import Notice
 from medlt.run.provenance import Corrected, HeldOut, Provenance
 from medlt.run.schema import SourceRun
 from tests.reporting.synthetic_runs import first_page, make_run
 
 MALIGNANT = ["MEL", "BCC"]
-TELLTALE = Finding(kind="telltale_metadata", level="warning", message="The column 'site' gives the label away.")
+TELLTALE = Notice(kind="telltale_metadata", level="warning", message="The column 'site' gives the label away.")
 PLAIN = {"site": {"name": "Body site", "values": {"back": "the trunk"}}}
 
 
@@ -39,7 +39,7 @@ def scored(run, part="test"):
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
-    return make_run(tmp_path_factory.mktemp("run"), skill=1.5, card={"plain_names": PLAIN}, findings=[TELLTALE])
+    return make_run(tmp_path_factory.mktemp("run"), skill=1.5, card={"plain_names": PLAIN}, notices=[TELLTALE])
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,7 @@ import pytest
 from medlt.reporting.analysis import Analysis
 from medlt.reporting.results import read_results
 from medlt.reporting.sections.participants import HIDDEN, Participants, _counts
-from medlt.run.findings import FlowStep
+from medlt.run.notices import FlowStep
 from tests.reporting.synthetic_runs import make_run
 
 

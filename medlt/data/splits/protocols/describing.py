@@ -8,8 +8,8 @@ from medlt.data.splits.protocols.attributes import UNKNOWN
 from medlt.data.splits.protocols.balancing import spread
 from medlt.errors import listing
 from medlt.metrics.long_tail import BANDS
-from medlt.recipe.data_settings import SplitSettings
-from medlt.run.findings import Finding
+from medlt.recipe.split_settings import SplitSettings
+from medlt.run.notices import Notice
 
 _SMALL_CELL = 10  # groups
 _AIMS = {
@@ -19,7 +19,7 @@ _AIMS = {
 }
 
 
-def describe(manifest: Manifest, kept: pd.DataFrame, values: pd.DataFrame, settings: SplitSettings) -> list[Finding]:
+def describe(manifest: Manifest, kept: pd.DataFrame, values: pd.DataFrame, settings: SplitSettings) -> list[Notice]:
     codes, rows = manifest.card.codes, manifest.rows
     dropped = rows["label"].drop(kept.index).value_counts().reindex(codes, fill_value=0)
     source = f"the metadata {listing(values.columns)}" if settings.attributes else "six k-means clusters of each class"
@@ -30,13 +30,13 @@ def describe(manifest: Manifest, kept: pd.DataFrame, values: pd.DataFrame, setti
         + (f" It makes one split, not {settings.folds} folds." if settings.folds > 1 else "")
     )
     advice = "The test set is not at the natural prevalence, so its accuracy and PPV do not carry over to a clinic."
-    findings = [Finding(kind="protocol", level="note", message=message, advice=advice), _cells(manifest, kept)]
+    notices = [Notice(kind="protocol", level="note", message=message, advice=advice), _cells(manifest, kept)]
     if settings.attributes and settings.protocol != "clt":
-        findings.append(_balance(kept, values))
-    return findings
+        notices.append(_balance(kept, values))
+    return notices
 
 
-def _cells(manifest: Manifest, kept: pd.DataFrame) -> Finding:
+def _cells(manifest: Manifest, kept: pd.DataFrame) -> Notice:
     codes = manifest.card.codes
     index = pd.MultiIndex.from_product([codes, ["train", "val", "test"], BANDS])
     cells = kept.groupby(["label", "split", "attribute_band"])["group"].agg(["size", "nunique"])
@@ -50,7 +50,7 @@ def _cells(manifest: Manifest, kept: pd.DataFrame) -> Finding:
     tested = tested[tested["size"] > 0]
     least, noun = int(tested["nunique"].min()), manifest.card.group_noun if manifest.has_groups else "independent image"
     more = f"; and {len(lines) - 10} more classes" if len(lines) > 10 else ""
-    return Finding(
+    return Notice(
         kind="protocol_cells",
         level="warning" if least < _SMALL_CELL else "note",
         message=f"The test set has {sizes[0, 2].sum():,} images of each class, and its smallest cell of class and "
@@ -61,7 +61,7 @@ def _cells(manifest: Manifest, kept: pd.DataFrame) -> Finding:
     )
 
 
-def _balance(kept: pd.DataFrame, values: pd.DataFrame) -> Finding:
+def _balance(kept: pd.DataFrame, values: pd.DataFrame) -> Notice:
     """The supplement's measure: the standard deviation of the attributes' shares, here averaged over the classes."""
     spreads: dict[str, list[float]] = {"train": [], "test": []}
     for _, members in kept.groupby("label"):
@@ -70,7 +70,7 @@ def _balance(kept: pd.DataFrame, values: pd.DataFrame) -> Finding:
         for split, found in spreads.items():
             found += [float(spread(counts.loc[split].to_numpy()))] if counts.loc[split].any() else []
     train, test = (float(np.mean(found or [np.nan])) for found in spreads.values())
-    return Finding(
+    return Notice(
         kind="protocol_balance",
         level="note" if test < train else "warning",
         message="Metadata can be balanced only in part: the standard deviation of the attributes' shares within a "

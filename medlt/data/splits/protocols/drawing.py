@@ -18,8 +18,8 @@ from medlt.data.splits.protocols.describing import describe
 from medlt.data.splits.stratified import carve, refuse_given_split, require_groups, require_two_classes, shuffled_groups
 from medlt.errors import MedltError, listing
 from medlt.metrics.long_tail import BANDS
-from medlt.recipe.data_settings import SplitSettings
-from medlt.run.findings import Finding, FlowStep
+from medlt.recipe.split_settings import SplitSettings
+from medlt.run.notices import FlowStep, Notice
 
 _LONG_TAIL = pd.Series([0.7, 0.2, 0.1], index=BANDS)
 _EVEN = pd.Series(1 / 3, index=BANDS)
@@ -28,7 +28,7 @@ _LEAST_TEST = 3  # images of each class
 
 def apply_protocol(
     manifest: Manifest, settings: SplitSettings, features: Callable[[], np.ndarray]
-) -> tuple[pd.DataFrame, list[Finding], list[FlowStep]]:
+) -> tuple[pd.DataFrame, list[Notice], list[FlowStep]]:
     """The split of the images that the protocol keeps, with their `attribute` and `attribute_band`.
 
     `features` gives a row for each row of the manifest, and is called only when no metadata is named.

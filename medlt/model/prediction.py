@@ -1,0 +1,146 @@
+"""`predict`'s table, made in pieces, so that a caller who keeps none needs no memory for it."""
+
+from collections.abc import Callable, Iterator
+from itertools import compress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from medlt.data.images.inputs import Items, Reading, find_inputs, read_batches
+from medlt.errors import MedltError, listing
+from medlt.metrics.conformal import conformal_from
+from medlt.model.novelty import are_unlike, read_novelty
+from medlt.model.outputs import SaliencyFolder, streamed_to
+from medlt.model.scorer import Scorer
+from medlt.run.alarms import Alarms
+from medlt.run.folder import Run
+
+FLIPPED = "averaged over flips: not calibrated"
+_FLIPS: dict[str, list[tuple[int, ...]]] = {"none": [], "horizontal": [(-1,)], "all": [(-1,), (-2,), (-1, -2)]}
+_ROWS_PER_TABLE = 1024
+Place = str | Path | None
+
+
+class Predictor:
+    """What `load` returns. It prints nothing, and several threads may share it."""
+
+    def __init__(self, run: Run, fold: int | None, device: torch.device) -> None:
+        self._scorer = Scorer(run, fold, device).requires_grad_(False)
+        self._novelty = [read_novelty(run, member.fitted.fold) for member in self._scorer.members]
+        self._conformal_scores, self._known_cases = run.read_conformal_scores(fold), run.read_known_cases(fold)
+        self.classes = list(self._scorer.info.classes)
+
+    def predict(
+        self, paths: Items, *, out: Place = None, sensitivity: float = 0.95, flips: bool = False, saliency: Place = None
+    ) -> pd.DataFrame:
+        """A row per image: `path, predicted, p_<code>..., error, conformal_set, unlike_training, note`, and then
+        `risk_<question>...` and `alarm_<question or class>...`.
+
+        `paths` is a file, a folder, a numpy array, a PIL image or a pydicom dataset, or a list of them; a tuple in the
+        list holds one image's channels. `out` also writes the table as CSV. `sensitivity` is the aim of the alarms and
+        conformal sets, `flips` averages over mirror images, and `saliency` is a new folder for a map of each image.
+        The table's `attrs["warnings"]` lists what the command line would warn of.
+        """
+        prediction = Prediction(self, paths, out, sensitivity, flips, saliency)
+        return prediction.joined(list(prediction.tables()))
+
+    def embed(self, paths: Items) -> np.ndarray:
+        """The backbone's pooled features, with the rows that `predict` gives. An ensemble's folds stand side by side.
+
+        An array has no cell for an error, so an image that cannot be read raises one.
+        """
+        scorer, embeddings = self._scorer, []
+        images = find_inputs(paths, scorer.recipe.image).images
+        for batch in read_batches(images, scorer.recipe.image, scorer.batch_size):
+            if failed := next((reading for reading in batch if reading.error), None):
+                raise MedltError(failed.error)
+            embeddings.append(scorer.score(_pixels(batch)).embeddings.copy())
+        return np.concatenate(embeddings)
+
+
+class Prediction:
+    """One call's work. Making it refuses what can be refused before an image is read."""
+
+    def __init__(
+        self, predictor: Predictor, paths: Items, out: Place, sensitivity: float, flips: bool, saliency: Place
+    ) -> None:
+        scorer = self.scorer = predictor._scorer
+        if flips and scorer.recipe.augment.flip == "none":
+            raise MedltError("--flips: this model was trained without flips, so left and right may matter.")
+        self.alarms = Alarms(scorer.info, predictor._known_cases, sensitivity)
+        self.inputs, self.out, self.novelty = find_inputs(paths, scorer.recipe.image), out, predictor._novelty
+        self.conformal = conformal_from(predictor._conformal_scores, sensitivity)
+        self.flips = _FLIPS[scorer.recipe.augment.flip if flips else "none"]
+        self.caveats = [*scorer.caveats, FLIPPED] if flips else scorer.caveats
+        self.kept = [*self.inputs.folders, *([Path(scorer.info.data_folder)] if scorer.info.data_folder else [])]
+        self.maps = None if saliency is None else SaliencyFolder(Path(saliency), scorer, self.inputs, self.kept)
+        self.size, self.failed, self.unlike, self.first_error = len(self.inputs.images), 0, 0, ""
+
+    def opening_warnings(self) -> Iterator[str]:
+        if too_few := list(compress(self.scorer.task.codes, self.conformal.too_few)):
+            yield f"Every conformal set holds {listing(too_few)}: the validation cases are too few to rule it out."
+        yield from self.alarms.warnings()
+        yield from (f"Each row is marked '{caveat}'." for caveat in self.caveats)
+        if self.scorer.projections:
+            yield f"{self.scorer.projections} Other input, or another order, gives meaningless answers."
+        if self.inputs.skipped:
+            yield f"Files in no image format that medlt reads get no row: {listing(self.inputs.skipped, 3)}."
+
+    def closing_warnings(self) -> Iterator[str]:
+        if self.failed:
+            cause = self.first_error
+            yield f"{self.failed:,} of {self.size:,} images could not be read; see the column 'error'. {cause}"
+        if self.unlike:
+            yield f"{self.unlike:,} of {self.size:,} images are unlike the training data; see 'unlike_training'."
+
+    def tables(self, advance: Callable[[int], object] = lambda images: None) -> Iterator[pd.DataFrame]:
+        tables = self._tables(advance)
+        return tables if self.out is None else streamed_to(Path(self.out), tables, self.kept)
+
+    def joined(self, tables: list[pd.DataFrame]) -> pd.DataFrame:
+        table = pd.concat(tables, ignore_index=True)
+        table.attrs["warnings"] = [*self.opening_warnings(), *self.closing_warnings()]
+        return table
+
+    def _tables(self, advance: Callable[[int], object]) -> Iterator[pd.DataFrame]:
+        scorer, rows = self.scorer, []
+        texts = ["error", "conformal_set", "unlike_training", "note", *(["saliency"] if self.maps else [])]
+        types = dict.fromkeys(["path", "predicted"], "object") | dict.fromkeys(scorer.task.probability_columns, "float")
+        types |= dict.fromkeys(texts, "object") | {"unlike_training": "boolean"}
+        types |= dict.fromkeys(self.alarms.risk_columns, "float") | dict.fromkeys(self.alarms.columns, "boolean")
+        blank = {column: "" for column, kind in types.items() if kind == "object"} | {"note": "; ".join(self.caveats)}
+        for batch in read_batches(self.inputs.images, scorer.recipe.image, scorer.batch_size):
+            answers = self._answers([reading for reading in batch if not reading.error])
+            rows += [blank | {"path": r.path} | ({"error": r.error} if r.error else next(answers)) for r in batch]
+            errors = [reading.error for reading in batch if reading.error]
+            self.failed, self.first_error = self.failed + len(errors), self.first_error or next(iter(errors), "")
+            advance(len(batch))
+            if len(rows) >= _ROWS_PER_TABLE:
+                yield pd.DataFrame(rows, columns=list(types)).astype(types)
+                rows = []
+        if rows:
+            yield pd.DataFrame(rows, columns=list(types)).astype(types)
+
+    def _answers(self, batch: list[Reading]) -> Iterator[dict[str, Any]]:
+        task, pixels = self.scorer.task, _pixels(batch)
+        scores = self.scorer.score(pixels, self.flips)
+        probabilities, unlike = scores.probabilities, are_unlike(self.novelty, scores.descriptions)
+        self.unlike += int(unlike.sum())
+        columns: dict[str, Any] = {
+            "predicted": task.cells(scores.calls),
+            **dict(zip(task.probability_columns, probabilities.T, strict=True)),
+            "conformal_set": [" | ".join(compress(task.codes, own)) for own in self.conformal.sets(probabilities)],
+            "unlike_training": unlike,
+            **self.alarms.table(probabilities),
+        }
+        if self.maps:
+            paths = [reading.path for reading in batch]
+            columns["saliency"] = list(map(self.maps.write, paths, pixels, scores.calls, probabilities))
+        yield from (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+
+
+def _pixels(batch: list[Reading]) -> torch.Tensor:
+    return torch.stack([torch.as_tensor(reading.pixels) for reading in batch])
