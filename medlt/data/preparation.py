@@ -14,7 +14,7 @@ from medlt.data.checks.duplicates import near_duplicates
 from medlt.data.checks.grouping import identical_sets, is_conflicting, merge_groups, settle_duplicates
 from medlt.data.checks.stacking import stacking
 from medlt.data.images.cache import CachedImages, ImageCache
-from medlt.data.images.decoded import Header
+from medlt.data.images.decoded import ImageHeader
 from medlt.data.manifest import Manifest
 from medlt.errors import MedltError
 from medlt.recipe.data_settings import DataSettings
@@ -39,7 +39,7 @@ class Prepared:
     images: CachedImages
     digests: list[str]  # of each image's full-size decoded pixels
     fingerprint: str  # of ids, labels, groups and pixels
-    headers: list[Header]
+    headers: list[ImageHeader]
     duplicate_groups: int  # sets of identical images, before the conflict policy
     conflicting_groups: int
 
@@ -121,18 +121,18 @@ def _examine(manifest: Manifest, cache: ImageCache, image: ImageSettings, data: 
     )
 
 
-def size_of(header: Header) -> str:
+def size_of(header: ImageHeader) -> str:
     return " x ".join(map(str, reversed(header.shape)))
 
 
-def _resolved(image: ImageSettings, headers: list[Header]) -> ImageSettings:
+def _resolved(image: ImageSettings, headers: list[ImageHeader]) -> ImageSettings:
     channels = image.channels or max((header.channels for header in headers), default=3)
     dimensions = image.spatial_dims or (len(headers[0].shape) if headers else 2)
     stacked = any(header.stacked for header in headers) if image.stacked is None else image.stacked
     return image.model_copy(update={"channels": channels, "stacked": stacked, "spatial_dims": dimensions})
 
 
-def _kind(header: Header) -> str:
+def _kind(header: ImageHeader) -> str:
     """Images of one kind can share a model. Grey and colour are one kind."""
     kind = "3D volumes" if len(header.shape) == 3 else "2D pictures"
     return f"{kind} of {header.channels} channels" if header.stacked else kind
@@ -170,7 +170,7 @@ def _failed_files(manifest: Manifest, cache: ImageCache) -> Iterator[Notice]:
             yield Notice(kind=kind, level="error", message=message, advice=advice, examples=examples)
 
 
-def _traits(headers: list[Header]) -> pd.DataFrame:
+def _traits(headers: list[ImageHeader]) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "image size": [size_of(header) for header in headers],

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from medlt.data.images.inputs import Items, Reading, find_inputs, read_batches
+from medlt.data.images.inputs import Items, ReadImage, find_inputs, read_batches
 from medlt.errors import MedltError, listing
 from medlt.metrics.conformal import conformal_from
 from medlt.model.novelty import are_unlike, read_novelty
@@ -124,7 +124,7 @@ class Prediction:
         if rows:
             yield pd.DataFrame(rows, columns=list(types)).astype(types)
 
-    def _answers(self, batch: list[Reading]) -> Iterator[dict[str, Any]]:
+    def _answers(self, batch: list[ReadImage]) -> Iterator[dict[str, Any]]:
         task, pixels = self.scorer.task, _pixels(batch)
         scores = self.scorer.score(pixels, self.flips)
         probabilities, unlike = scores.probabilities, are_unlike(self.novelty, scores.descriptions)
@@ -142,5 +142,5 @@ class Prediction:
         yield from (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
 
 
-def _pixels(batch: list[Reading]) -> torch.Tensor:
+def _pixels(batch: list[ReadImage]) -> torch.Tensor:
     return torch.stack([torch.as_tensor(reading.pixels) for reading in batch])

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from medlt.data.images.decoded import Header
+from medlt.data.images.decoded import ImageHeader
 from medlt.data.manifest import Manifest
 from medlt.run.notices import Notice
 
 
-def stacking(manifest: Manifest, headers: list[Header]) -> Iterator[Notice]:
+def stacking(manifest: Manifest, headers: list[ImageHeader]) -> Iterator[Notice]:
     ids = manifest.rows["id"]
     if any(stills := [header.stills for header in headers]):
         yield Notice(

@@ -22,7 +22,7 @@ from monai.data import Dataset
 from medlt import console
 from medlt.data.cache_folder import DATA_NOTE, cache_folder
 from medlt.data.cache_use import Claim
-from medlt.data.images.decoded import Header, MissingImage, UnreadableImage, causes_explained
+from medlt.data.images.decoded import ImageHeader, MissingImage, UnreadableImage, causes_explained
 from medlt.data.images.reading import check_header, read_header, read_with_digest
 from medlt.data.images.store import Entry, Journal, PixelStore
 from medlt.data.images.threads import in_threads, usable_cores
@@ -62,7 +62,7 @@ class ImageCache:
         versions = (_VERSION, PIL.__version__, pydicom.__version__, nibabel.__version__, tifffile.__version__)
         self.folder = cache_folder() / "images" / _short_hash((str(root.resolve()), versions))
         self.root, self.sources = root, sources
-        self.headers: dict[int, Header] = {}
+        self.headers: dict[int, ImageHeader] = {}
         self.failures: dict[int, UnreadableImage] = {}
         here = str(Path.cwd())
         self._keys = [_SEPARATOR.join(os.path.join(here, path) for path in source.paths) for source in sources]  # noqa: PTH118
@@ -78,7 +78,7 @@ class ImageCache:
                     signature = self._signatures[position] = signature_of(source)
                     known = journal.entries.get(key)
                     if known and known[0] == signature:
-                        self.headers[position] = Header(tuple(known[1]), *known[2:])
+                        self.headers[position] = ImageHeader(tuple(known[1]), *known[2:])
                     else:
                         self.headers[position] = read_header(source)
                         fresh[key] = [signature, *self.headers[position]]

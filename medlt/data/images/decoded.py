@@ -31,7 +31,7 @@ class OversizedImage(UnreadableImage):
     kind = "oversized_images"
 
 
-class Header(NamedTuple):
+class ImageHeader(NamedTuple):
     """What is known of an image before it is decoded."""
 
     shape: tuple[int, ...]  # (height, width) or (depth, height, width)
@@ -90,7 +90,7 @@ def causes_explained() -> Iterator[None]:
         raise UnreadableImage(cause or type(error).__name__) from error
 
 
-def within_limits(header: Header) -> Header:
+def within_limits(header: ImageHeader) -> ImageHeader:
     size = " x ".join(f"{side:,}" for side in reversed(header.shape))
     if min(header.shape) < 1:
         raise UnreadableImage(f"it has no pixels: its size is {size}")

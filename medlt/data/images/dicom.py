@@ -9,7 +9,7 @@ import numpy as np
 from pydicom import Dataset, FileMetaDataset, dcmread, uid
 from pydicom.pixels import get_decoder, iter_pixels, pixel_array
 
-from medlt.data.images.decoded import Decoded, Header, UnreadableImage, within_limits
+from medlt.data.images.decoded import Decoded, ImageHeader, UnreadableImage, within_limits
 from medlt.data.images.dicom_stacks import Frame, Layout, are_slices, instance_number, lay_out, without_scouts
 from medlt.data.images.dicom_values import Scale, own_window, palette_colours, presentation
 from medlt.data.images.orientation import to_axial
@@ -24,7 +24,7 @@ _SYNTAX_OF_ENCODING: dict[object, uid.UID] = {  # implicit VR, little endian
 _MOST_PIXELS_READ_WHOLE = 50_000_000  # a larger file is read frame by frame, so that it is not held twice
 
 
-def read_header(*files: Path | Dataset) -> Header:
+def read_header(*files: Path | Dataset) -> ImageHeader:
     """Several files are the slices of one series."""
     return _header([_read(file, with_pixels=False) for file in files])
 
@@ -90,7 +90,7 @@ def _frame_count(dataset: Dataset) -> int:
     return int(count)
 
 
-def _header(found: Sequence[Dataset]) -> Header:
+def _header(found: Sequence[Dataset]) -> ImageHeader:
     datasets = without_scouts(found)
     first = datasets[0]
     if len(datasets) > 1:
@@ -101,7 +101,7 @@ def _header(found: Sequence[Dataset]) -> Header:
             raise UnreadableImage("it holds several files, and some have several frames; name one of the files")
     colour = first.get("SamplesPerPixel", 1) > 1 or first.get("PhotometricInterpretation") == "PALETTE COLOR"
     frames, plane = sum(map(_frame_count, datasets)), (int(first.Rows), int(first.Columns))
-    return Header(
+    return ImageHeader(
         shape=(frames, *plane) if frames > 1 else plane,
         channels=3 if colour else 1,
         colour=colour,

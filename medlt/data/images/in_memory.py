@@ -9,7 +9,7 @@ from PIL import Image
 from pydicom import Dataset
 
 from medlt.data.images import dicom, nifti, pictures, tiff
-from medlt.data.images.decoded import Decoded, Header, UnreadableImage, within_limits
+from medlt.data.images.decoded import Decoded, ImageHeader, UnreadableImage, within_limits
 from medlt.recipe.image_settings import ImageSettings
 
 InMemory = np.ndarray | Image.Image | Dataset | SpatialImage
@@ -61,7 +61,7 @@ def _from_array(array: np.ndarray, settings: ImageSettings) -> Decoded:
             "Put the channels last, and pass several images as a list"
         )
     colour = pixels.shape[-1] > 1 and not settings.stacked
-    within_limits(Header(pixels.shape[:-1], pixels.shape[-1], colour))
+    within_limits(ImageHeader(pixels.shape[:-1], pixels.shape[-1], colour))
     if pixels.dtype == bool:
         pixels = pixels * np.uint8(255)
     is_file_type = pixels.dtype.kind != "f" and pixels.itemsize <= 2

@@ -36,7 +36,7 @@ class Inputs:
     skipped: list[str] = field(default_factory=list)  # files in those folders that are no images
 
 
-class Reading(NamedTuple):
+class ReadImage(NamedTuple):
     path: str  # for an image in memory, `<image N>`, with its row's number from 0
     pixels: np.ndarray | None
     error: str = ""
@@ -133,7 +133,7 @@ def _stacked(layers: list[str], images: list[list[str]]) -> list[Parts]:
     ]
 
 
-def read_batches(images: Sequence[Parts], settings: ImageSettings, batch_size: int) -> Iterator[list[Reading]]:
+def read_batches(images: Sequence[Parts], settings: ImageSettings, batch_size: int) -> Iterator[list[ReadImage]]:
     """In order. Threads read up to a batch ahead while the caller computes, and no further."""
     threads = min(usable_cores(), _MOST_THREADS[settings.spatial_dims or 2])
     readings = in_threads(partial(_read, images, settings), range(len(images)), threads, ahead=max(batch_size, threads))
@@ -141,14 +141,14 @@ def read_batches(images: Sequence[Parts], settings: ImageSettings, batch_size: i
         yield batch
 
 
-def _read(images: Sequence[Parts], settings: ImageSettings, row: int) -> Reading:
+def _read(images: Sequence[Parts], settings: ImageSettings, row: int) -> ReadImage:
     path = _encodable(" | ".join(part if isinstance(part, str) else f"<image {row}>" for part in images[row]))
     try:
         with quietly():
-            return Reading(path, read_image(images[row], settings))
+            return ReadImage(path, read_image(images[row], settings))
     except UnreadableImage as error:
         advice = _STACK_ADVICE if settings.stacked and len(images[row]) == 1 and isinstance(images[row][0], str) else ""
-        return Reading(path, None, _encodable(f"{error}{advice}"))
+        return ReadImage(path, None, _encodable(f"{error}{advice}"))
 
 
 def _encodable(text: str) -> str:

@@ -9,11 +9,11 @@ import numpy as np
 from nibabel.arrayproxy import ArrayProxy
 from numpy.lib.recfunctions import structured_to_unstructured
 
-from medlt.data.images.decoded import Decoded, Header, UnreadableImage, within_limits
+from medlt.data.images.decoded import Decoded, ImageHeader, UnreadableImage, within_limits
 from medlt.data.images.orientation import axial_turn, to_axial
 
 
-def read_header(path: Path) -> Header:
+def read_header(path: Path) -> ImageHeader:
     return _header(nibabel.load(path))
 
 
@@ -62,7 +62,7 @@ def _grid(image: Any) -> tuple[int, ...]:
     return (*image.shape, 1, 1)[:3]
 
 
-def _header(image: Any) -> Header:
+def _header(image: Any) -> ImageHeader:
     """A fourth axis is channels, and a volume one voxel thick is a picture."""
     if image.get_data_dtype().kind == "c":
         raise UnreadableImage("its values are complex; save their magnitude")
@@ -72,4 +72,4 @@ def _header(image: Any) -> Header:
     shape = [_grid(image)[axis] for axis in np.argsort(axial_turn(image.affine)[:, 0])]
     if 1 in shape:
         shape.remove(1)
-    return Header(tuple(shape), int(np.prod(image.shape[3:])) * (3 if colour else 1), colour)
+    return ImageHeader(tuple(shape), int(np.prod(image.shape[3:])) * (3 if colour else 1), colour)

@@ -7,14 +7,14 @@ import numpy as np
 from imagecodecs import png_decode
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-from medlt.data.images.decoded import MAX_PIXELS, Decoded, Header, OversizedImage, UnreadableImage, within_limits
+from medlt.data.images.decoded import MAX_PIXELS, Decoded, ImageHeader, OversizedImage, UnreadableImage, within_limits
 
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF")
 _WHITE_IS_ZERO = 0
 _DEEP_PNG = ("RGB;16B", "RGBA;16B", "LA;16B")  # of these, Pillow would keep only the highest byte
 
 
-def read_header(path: Path) -> Header:
+def read_header(path: Path) -> ImageHeader:
     with _open(path) as picture:
         return _header(picture, _deep_mode(picture))
 
@@ -39,7 +39,7 @@ def decode_picture(picture: Image.Image) -> Decoded:
     return Decoded(pixels, colour=colour, inverted=photometric == _WHITE_IS_ZERO and pixels.dtype != np.uint8)
 
 
-def decode_pages(file: Path | BinaryIO, pages: list[int], header: Header) -> Decoded:
+def decode_pages(file: Path | BinaryIO, pages: list[int], header: ImageHeader) -> Decoded:
     """Of a TIFF. Given a path, Pillow would map the file into memory, with a turned picture's sides swapped."""
     pixels = np.empty((len(pages), *header.shape[-2:], header.channels), np.uint8)
     with file.open("rb") if isinstance(file, Path) else _from_start(file) as opened, _open(opened) as picture:
@@ -89,9 +89,9 @@ def _deep_mode(picture: Image.Image) -> str:
     )
 
 
-def _header(picture: Image.Image, deep_mode: str = "") -> Header:
+def _header(picture: Image.Image, deep_mode: str = "") -> ImageHeader:
     colour = (Image.getmodebase(picture.mode) != "L" or picture.mode == "PA") and deep_mode != "LA;16B"
-    return Header((picture.height, picture.width), 3 if colour else 1, colour)
+    return ImageHeader((picture.height, picture.width), 3 if colour else 1, colour)
 
 
 def _as_shown(picture: Image.Image, colour: bool) -> np.ndarray:

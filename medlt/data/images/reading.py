@@ -11,7 +11,7 @@ from monai.data import ImageReader
 from monai.transforms import Transform
 
 from medlt.data.images import in_memory
-from medlt.data.images.decoded import Decoded, Header, UnreadableImage, causes_explained, within_limits
+from medlt.data.images.decoded import Decoded, ImageHeader, UnreadableImage, causes_explained, within_limits
 from medlt.data.images.formats import format_of
 from medlt.data.images.in_memory import InMemory
 from medlt.data.images.transforms import CropToFundus, FitVolume, MatchChannels, ResizeWhole, Slices, to_grey
@@ -41,13 +41,13 @@ def _read(parts: Sequence[object], settings: ImageSettings, hashed: bool) -> tup
     reader = ViewerReader(settings, hashed)
     with causes_explained():
         pixels, meta = reader.get_data(reader.read(parts))
-        check_header(Header(pixels.shape[:-1], pixels.shape[-1], meta["colour"]), settings)
+        check_header(ImageHeader(pixels.shape[:-1], pixels.shape[-1], meta["colour"]), settings)
         for transform in _transforms(settings, len(pixels.shape) - 1, meta):
             pixels = transform(pixels)
     return np.array(np.moveaxis(pixels, -1, 0), order="C"), meta["digest"]
 
 
-def read_header(source: Source) -> Header:
+def read_header(source: Source) -> ImageHeader:
     """Size, channels and patient, checked against the limits, with no pixel decoded."""
     with causes_explained():
         headers = [format_of(Path(path)).read_header(Path(path)) for path in source.paths]
@@ -58,7 +58,7 @@ def read_header(source: Source) -> Header:
     return within_limits(headers[0]._replace(channels=channels, colour=False, burned_in=burned_in))
 
 
-def check_header(header: Header, settings: ImageSettings) -> None:
+def check_header(header: ImageHeader, settings: ImageSettings) -> None:
     """Refuse an image of another kind than the settings fix. Only grey and colour stand in for each other."""
     if settings.spatial_dims and settings.spatial_dims != len(header.shape):
         raise UnreadableImage(f"it is {_KINDS[len(header.shape)]}, and {_KINDS[settings.spatial_dims]} is expected")

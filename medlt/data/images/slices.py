@@ -8,11 +8,18 @@ from typing import Any, Literal
 import numpy as np
 
 from medlt.data.images import dicom, pictures, tiff
-from medlt.data.images.decoded import Decoded, Header, UnreadableImage, causes_explained, check_numbering, within_limits
+from medlt.data.images.decoded import (
+    Decoded,
+    ImageHeader,
+    UnreadableImage,
+    causes_explained,
+    check_numbering,
+    within_limits,
+)
 from medlt.data.sources.walking import PICTURE_SUFFIXES, is_dicom, walk
 
 
-def read_header(folder: Path) -> Header:
+def read_header(folder: Path) -> ImageHeader:
     series, files = _files_in(folder)
     if series:
         header = dicom.read_header(*series)

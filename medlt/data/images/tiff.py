@@ -9,7 +9,7 @@ import numpy as np
 from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffFile
 
 from medlt.data.images import pictures
-from medlt.data.images.decoded import Decoded, Header, UnreadableImage, within_limits
+from medlt.data.images.decoded import Decoded, ImageHeader, UnreadableImage, within_limits
 from medlt.recipe.image_settings import MAX_CHANNELS
 
 MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
@@ -28,7 +28,7 @@ class _Stack(NamedTuple):
         return self.shape[self.axes.index(axis)] if axis in self.axes else 1
 
 
-def read_header(file: Path | BinaryIO) -> Header:
+def read_header(file: Path | BinaryIO) -> ImageHeader:
     with TiffFile(file) as tiff:
         return _header(_stack(tiff))
 
@@ -70,7 +70,7 @@ def _has_spare_sample(page: Any) -> bool:
     return page.samplesperpixel == 4
 
 
-def _header(stack: _Stack) -> Header:
+def _header(stack: _Stack) -> ImageHeader:
     page = stack.pages[0].keyframe
     if page.dtype is None or page.dtype.kind == "c":
         raise UnreadableImage("its values are complex, or of an unknown type")
@@ -82,7 +82,7 @@ def _header(stack: _Stack) -> Header:
     plane = stack.size("Y"), stack.size("X")
     plane = plane[::-1] if page.tags.valueof("Orientation") in (5, 6, 7, 8) else plane
     shape = (stack.size("Z"), *plane) if stack.size("Z") > 1 else plane
-    return Header(shape, stack.size("C") * samples, colour=page.photometric not in _GREY and samples == 3)
+    return ImageHeader(shape, stack.size("C") * samples, colour=page.photometric not in _GREY and samples == 3)
 
 
 def _stack(tiff: Any) -> _Stack:
