@@ -1,16 +1,31 @@
 """Backbones by name: timm's and transformers' for pictures, MONAI's for volumes, and published medical ones."""
 
 import json
+from typing import NamedTuple
 
-from medlt import console
 from medlt.backbones import dinov2, encoders, timm_networks
-from medlt.backbones.backbone import Backbone, per_channel
+from medlt.backbones.backbone import Backbone
 from medlt.backbones.published import HUB, find_published
 from medlt.backbones.timm_networks import architecture_of, timm_backbone
 from medlt.backbones.volume_networks import VOLUME_BACKBONES, volume_backbone
 from medlt.backbones.weight_files import check_file, first_line, login_hint
 from medlt.errors import MedltError
-from medlt.recipe.schema import Recipe
+
+
+class BackboneFacts(NamedTuple):
+    config: str | None  # JSON for a recipe's `backbone_config`, from which the network is rebuilt offline
+    patch_size: int | None  # None unless it is a vision transformer
+    takes_adapters: bool
+    takes_patch_dropout: bool
+    native_size: int | None  # the image size to use when the user names none; None leaves the recipe's
+    family: str | None  # for the terminal; None if medlt does not know the network
+
+
+def describe_backbone(name: str, config: str | None = None) -> BackboneFacts:
+    """What a recipe must know of a backbone. A stored `config` is returned unchanged."""
+    config = config or (fetch_config(name) if needs_config(name) else None)
+    patch = patch_size(name, config)
+    return BackboneFacts(config, patch, bool(patch), bool(patch), None, "ViT" if patch else "convolutional")
 
 
 def needs_config(name: str) -> bool:
@@ -61,22 +76,6 @@ def is_pretrained_on_volumes(name: str) -> bool:
     return bool((published := find_published(name)) and published.for_volumes)
 
 
-def backbone_for(recipe: Recipe, load_weights: bool) -> Backbone:
-    pretrained, weights = (recipe.pretrained, recipe.weights) if load_weights else (False, None)
-    backbone = build_backbone(recipe.backbone, recipe.input_shape, pretrained, weights, recipe.backbone_config)
-    for name, values, buffer in (("mean", recipe.mean, backbone.mean), ("std", recipe.std, backbone.std)):
-        if values is None:
-            continue
-        if len(values) not in (1, len(buffer)) and (len(values), len(buffer)) != (3, 1):
-            raise MedltError(
-                f"{name}: expected one number, or one for each of {len(buffer)} channels, found {len(values)}."
-            )
-        buffer.copy_(buffer.new_tensor(per_channel(values, len(buffer))).view_as(buffer))
-    if weights and recipe.mean is None and recipe.std is None and "/" not in recipe.backbone:
-        _say_what_is_assumed(recipe.backbone, backbone)
-    return backbone
-
-
 def build_backbone(
     name: str,
     input_shape: tuple[int, ...],
@@ -106,15 +105,3 @@ def _is_from_transformers(config: str) -> bool:
 def _refuse_weights(name: str, weights: str | None) -> None:
     if weights is not None:
         raise MedltError(f"weights: '{name}' takes none. Give the folder of a transformers model as the backbone.")
-
-
-def _say_what_is_assumed(name: str, backbone: Backbone) -> None:
-    """A file of weights does not say how its images were normalised."""
-    if not find_published(name):
-        mean, std = (
-            ",".join(f"{value:.3g}" for value in part.flatten().tolist()) for part in (backbone.mean, backbone.std)
-        )
-        console.warn(
-            f"Images are normalised as usual for {name}. If your weights were trained otherwise, change these: "
-            f"--set 'mean=[{mean}]' --set 'std=[{std}]'"
-        )

@@ -6,7 +6,7 @@ import threading
 import torch
 from torch import Tensor, nn
 
-from medlt.backbones.factory import backbone_for
+from medlt.backbones.from_recipe import backbone_for
 from medlt.methods.registry import build_method
 from medlt.model.stages import make_watchable
 from medlt.recipe.card import TaskName

@@ -14,7 +14,7 @@ from safetensors.torch import load_file
 from medlt import console, distributed
 from medlt.backbones.adapters import merged_weights
 from medlt.backbones.backbone import Backbone
-from medlt.backbones.factory import backbone_for
+from medlt.backbones.from_recipe import backbone_for
 from medlt.backbones.storage import save_tensors, weights_prefix
 from medlt.errors import MedltError, listing
 from medlt.methods.base import Method, Objective

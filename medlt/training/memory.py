@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from medlt import console, distributed
-from medlt.backbones.factory import backbone_for
+from medlt.backbones.from_recipe import backbone_for
 from medlt.devices import autocast_dtype, free_memory
 from medlt.methods.registry import trainable_method
 from medlt.recipe.schema import Recipe

@@ -11,8 +11,9 @@ import pandas as pd
 import torch
 
 from medlt import console, distributed
-from medlt.backbones.factory import backbone_for, build_backbone, is_pretrained_on_volumes
+from medlt.backbones.factory import build_backbone, is_pretrained_on_volumes
 from medlt.backbones.feed import Feed
+from medlt.backbones.from_recipe import backbone_for
 from medlt.data.manifest import Manifest
 from medlt.data.preparation import Prepared, prepare
 from medlt.data.sources.loading import load_card, load_manifest, shipped_cards

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from medlt.backbones.cut import Cut
-from medlt.backbones.factory import backbone_for
 from medlt.backbones.feed import Feed
+from medlt.backbones.from_recipe import backbone_for
 from medlt.devices import autocast_dtype
 from medlt.methods.base import Method
 from medlt.methods.registry import trainable_method

@@ -8,7 +8,8 @@ import transformers
 from safetensors.torch import load_file
 
 import medlt
-from medlt.backbones.factory import backbone_for, build_backbone
+from medlt.backbones.factory import build_backbone
+from medlt.backbones.from_recipe import backbone_for
 from medlt.training.configuration import recipe_values, resolve_recipe
 from tests.support import train_tiny
 from tests.training.test_every_method import LEARNS, assert_learned_and_reloads

@@ -9,7 +9,8 @@ import timm
 import torch
 
 from medlt.backbones import published
-from medlt.backbones.factory import backbone_for, build_backbone
+from medlt.backbones.factory import build_backbone
+from medlt.backbones.from_recipe import backbone_for
 from medlt.errors import MedltError
 from medlt.recipe.schema import Recipe
 from medlt.training.configuration import recipe_values, resolve_recipe

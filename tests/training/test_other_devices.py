@@ -8,8 +8,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from medlt import devices
-from medlt.backbones.factory import backbone_for
 from medlt.backbones.feed import Feed
+from medlt.backbones.from_recipe import backbone_for
 from medlt.methods.base import Epoch
 from medlt.methods.ifl import Ifl
 from medlt.methods.registry import TASKS, build_method, methods_for
