@@ -8,10 +8,10 @@ import numpy as np
 from medlt.metrics.cases import Cases
 from medlt.metrics.curves import calibration_error
 from medlt.metrics.intervals import Estimate, bounded, kish_size, proportion
-from medlt.metrics.overall import Scores, mean_figure, score_classes
+from medlt.metrics.overall import Performance, mean_figure, score_classes
 
 
-def score(cases: Cases, *, grades: Sequence[int] | None = None) -> Scores:
+def score(cases: Cases, *, grades: Sequence[int] | None = None) -> Performance:
     """`grades` places the classes on an ordinal scale."""
     classes, groups = score_classes(cases), cases.groups
     overall = {
@@ -24,7 +24,7 @@ def score(cases: Cases, *, grades: Sequence[int] | None = None) -> Scores:
         "brier": brier(cases),
         "calibration_error": calibration_error(*likeliest(cases), groups),
     }
-    return Scores(classes, overall)
+    return Performance(classes, overall)
 
 
 def confusion_matrix(cases: Cases) -> np.ndarray:

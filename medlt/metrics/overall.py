@@ -13,7 +13,7 @@ Figures = dict[str, Estimate]  # by the names in metrics.csv
 
 
 @dataclass(frozen=True)
-class Scores:
+class Performance:
     classes: list[Figures]
     overall: Figures
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from medlt.metrics.cases import Cases
-from medlt.metrics.overall import Scores, mean_figure, score_classes
+from medlt.metrics.overall import Performance, mean_figure, score_classes
 
 MEANS = {  # each overall figure, and the figure of a finding that it averages
     "macro_auroc": "auroc",
@@ -14,9 +14,9 @@ MEANS = {  # each overall figure, and the figure of a finding that it averages
 }
 
 
-def score(cases: Cases) -> Scores:
+def score(cases: Cases) -> Performance:
     classes = score_classes(cases)
-    return Scores(classes, {mean: mean_figure(classes, name, cases.groups) for mean, name in MEANS.items()})
+    return Performance(classes, {mean: mean_figure(classes, name, cases.groups) for mean, name in MEANS.items()})
 
 
 def co_occurrence(cases: Cases) -> tuple[np.ndarray, np.ndarray]:

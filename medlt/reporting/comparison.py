@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from medlt.metrics.cases import Cases
 from medlt.metrics.intervals import Estimate, paired_difference
-from medlt.metrics.overall import Figures, Scores
+from medlt.metrics.overall import Figures, Performance
 from medlt.metrics.paired import LOG_LOSS, Distance, difference
 from medlt.reporting.analysis import Analysis, Condition
 from medlt.reporting.pairing import in_order, log_loss
@@ -45,7 +45,7 @@ class PairedRuns:
         return [Analysis(results, self.sensitivity).questions for results in self.runs]
 
     @cached_property
-    def scores(self) -> dict[str, list[Scores]]:
+    def scores(self) -> dict[str, list[Performance]]:
         score = self.runs[0].score
         return {RULE: list(map(score, self.cases)), OWN: [score(replace(c, calls=c.own_calls)) for c in self.cases]}
 

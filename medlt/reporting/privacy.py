@@ -7,7 +7,7 @@ from medlt.reporting.results import Results
 from medlt.reporting.wording import counted
 
 _PARTS_OF_A_PATIENT = ("lesion", "study", "case")
-_SOME_IDS_MISSING = ("no_groups", "some_groups_missing", "test_groups_missing")  # kinds of finding
+_SOME_IDS_MISSING = ("no_groups", "some_groups_missing", "test_groups_missing")  # kinds of notice
 
 
 def identifying_columns(results: Results, columns: list[str]) -> list[str]:

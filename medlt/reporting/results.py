@@ -10,7 +10,7 @@ from medlt.errors import MedltError, nearest
 from medlt.metrics import one_label, several_labels
 from medlt.metrics.cases import Cases, first_of_each
 from medlt.metrics.operating import OperatingPoint, choose_operating_point
-from medlt.metrics.overall import Scores
+from medlt.metrics.overall import Performance
 from medlt.metrics.pooling import Pooling
 from medlt.recipe.card import Question
 from medlt.recipe.schema import PROBE, Recipe
@@ -56,11 +56,11 @@ class Results:
     def questions(self) -> list[Question]:
         return self.info.questions
 
-    def score(self, cases: Cases) -> Scores:
+    def score(self, cases: Cases) -> Performance:
         return one_label.score(cases, grades=self.info.card.grades) if self.exclusive else several_labels.score(cases)
 
     @cached_property
-    def scores(self) -> Scores:
+    def scores(self) -> Performance:
         return self.score(self.cases)
 
     @property

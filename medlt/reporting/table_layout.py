@@ -12,13 +12,13 @@ _LONGEST_UNBROKEN = 22  # characters
 _BOLD = 1.2  # the width of a header's letters
 
 
-class Layout(NamedTuple):
+class FittedTable(NamedTuple):
     rows: list[list[list[str]]]  # the plain lines of each cell, the header's first
     shares: list[float]  # of the page's width
     is_small: bool
 
 
-def laid_out(table: Table, room: float) -> Iterator[Layout]:
+def laid_out(table: Table, room: float) -> Iterator[FittedTable]:
     """For a page that holds `room` characters. Words and figures stay whole, and columns of text share what is left.
 
     To fit, intervals move beneath their values, then the type shrinks, and last the columns go on in another part.
@@ -40,7 +40,7 @@ def laid_out(table: Table, room: float) -> Iterator[Layout]:
         spare = wanted * max(room - least[own].sum(), 0) / max(wanted.sum(), 1)
         widths = np.minimum(least[own] + spare, most[own])
         cells = [[row[column] for column in own if column < len(row)] for row in rows]
-        yield Layout(cells, list(widths / widths.sum()), is_small)
+        yield FittedTable(cells, list(widths / widths.sum()), is_small)
 
 
 def _lines(cell: str, opening: str) -> list[str]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from medlt.errors import listing
 from medlt.metrics.intervals import Estimate
-from medlt.metrics.overall import Scores, mean_figure
+from medlt.metrics.overall import Performance, mean_figure
 from medlt.reporting.blocks import Table, stacked
 from medlt.reporting.results import Results
 from medlt.reporting.wording import LABELS, NOT_COMPUTABLE, counted, figure, level, plural
@@ -23,10 +23,10 @@ class Stretch:
     title: str
     classes: list[int]
 
-    def mean(self, scores: Scores, groups: np.ndarray, name: str) -> Estimate:
+    def mean(self, scores: Performance, groups: np.ndarray, name: str) -> Estimate:
         return mean_figure([scores.classes[index] for index in self.classes], name, groups)
 
-    def sensitivity(self, scores: Scores, groups: np.ndarray) -> Estimate:
+    def sensitivity(self, scores: Performance, groups: np.ndarray) -> Estimate:
         return self.mean(scores, groups, "sensitivity")
 
 

@@ -19,7 +19,7 @@ from medlt.reporting.blocks import Heading, Paragraph, Table, styled
 from medlt.reporting.charts import Figure
 from medlt.reporting.drawing import draw
 from medlt.reporting.manuscript import Manuscript
-from medlt.reporting.table_layout import Layout, laid_out
+from medlt.reporting.table_layout import FittedTable, laid_out
 
 _MM, _POINT = 36_000, 12_700  # in Word's own unit
 _PAGE, _MARGIN = (210 * _MM, 297 * _MM), 20 * _MM
@@ -127,7 +127,7 @@ def _add_table(file: Any, block: Table) -> None:
         _add_grid(file, block, layout)
 
 
-def _add_grid(file: Any, block: Table, layout: Layout) -> None:
+def _add_grid(file: Any, block: Table, layout: FittedTable) -> None:
     """With rules above and below, and under a header that repeats on each page."""
     widths = [int(_WIDTH * share) for share in layout.shares]
     table = file.add_table(0, len(widths))

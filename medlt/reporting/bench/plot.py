@@ -17,10 +17,10 @@ _STYLES = {  # by decision: the legend, the shift from the row's centre, the mar
 
 
 def to_png(summary: GridSummary) -> bytes:
-    metrics = list(dict.fromkeys(metric for *_, metric in summary.layout.compared.values()))
+    metrics = list(dict.fromkeys(metric for *_, metric in summary.columns.compared.values()))
     figure = Figure((11, 2.4 + 0.36 * len(summary.methods)), dpi=150, layout="constrained")
     levels, *panels = figure.subplots(1, 1 + len(metrics), sharey=True)
-    for key in summary.layout.compared.values():
+    for key in summary.columns.compared.values():
         decision, _, metric = key
         label, shift, marker, colour = _STYLES[decision]
         style = {"marker": marker, "color": colour, "linestyle": "", "mfc": "white" if shift < 0 else colour}

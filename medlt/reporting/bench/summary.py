@@ -29,7 +29,7 @@ _OF_A_MODEL = {
 Key = tuple[str, str, str]  # decision, class and metric; a figure that needs no decision or no class has "" there
 
 
-class Layout(NamedTuple):
+class BenchColumns(NamedTuple):
     """The table's columns, by their titles."""
 
     compared: dict[str, Key]  # each with its difference from the baseline
@@ -39,8 +39,8 @@ class Layout(NamedTuple):
 
 
 _LOG_LOSS = {"Log loss": ("", "", LOG_LOSS)}
-_LAYOUTS = {  # by the figure that leads a report
-    "balanced_accuracy": Layout(
+_COLUMNS = {  # by the figure that leads a report
+    "balanced_accuracy": BenchColumns(
         {
             "BA, own decision": ("method_predicted", "", "balanced_accuracy"),
             "BA, balanced rule": ("balanced", "", "balanced_accuracy"),
@@ -55,7 +55,7 @@ _LAYOUTS = {  # by the figure that leads a report
         "BA: balanced accuracy, in percent. Own: the method's decision as published. Balanced: the largest calibrated "
         "probability over prevalence. Rare: mean sensitivity",
     ),
-    "macro_auroc": Layout(
+    "macro_auroc": BenchColumns(
         {"Macro-AUROC": ("", "", "macro_auroc"), "mAP": ("", "", "mean_average_precision"), **_LOG_LOSS},
         {
             "Macro-F1": ("balanced", "", "macro_f1"),
@@ -88,7 +88,7 @@ class GridSummary:
     baseline: Results  # of the first seed
     seeds: int
     rare: list[int]
-    layout: Layout
+    columns: BenchColumns
     methods: dict[str, dict[Key, OverSeeds]]
     warnings: list[str]
 
@@ -125,8 +125,8 @@ def summarise(runs: Mapping[str, Sequence[Run]]) -> GridSummary:
     tested = np.flatnonzero(baseline.class_images)  # the rarest classes may have been only trained on
     *_, rarest = classes_by_band(baseline.training_counts[tested]).values()
     rare = tested[rarest].tolist()
-    layout = _LAYOUTS[baseline.headline[0]]
-    figures = {name: [_figures(each, layout, rare) for each in own] for name, own in results.items()}
+    columns = _COLUMNS[baseline.headline[0]]
+    figures = {name: [_figures(each, columns, rare) for each in own] for name, own in results.items()}
     cases = {name: [_balanced(each) for each in own] for name, own in results.items()}
     classes = {code: [index] for index, code in enumerate(baseline.codes)}
 
@@ -141,7 +141,7 @@ def summarise(runs: Mapping[str, Sequence[Run]]) -> GridSummary:
             methods[name][key] = OverSeeds([estimate.value for estimate in ours], change)
         seconds = [each.info.timings.get("training", 0) for each in results[name]]
         methods[name]["", "", "training_seconds"] = OverSeeds(seconds, Estimate())
-    return GridSummary(baseline, len(runs[BASELINE]), rare, layout, methods, list(_warnings(results)))
+    return GridSummary(baseline, len(runs[BASELINE]), rare, columns, methods, list(_warnings(results)))
 
 
 def _warnings(results: dict[str, list[Results]]) -> Iterator[str]:
@@ -156,18 +156,18 @@ def _balanced(results: Results) -> Cases:
     return replace(results.cases, calls=results.decide(results.cases, "balanced"))
 
 
-def _figures(results: Results, layout: Layout, rare: list[int]) -> dict[Key, Estimate]:
+def _figures(results: Results, columns: BenchColumns, rare: list[int]) -> dict[Key, Estimate]:
     cases = results.cases
     scores = dict.fromkeys(["", "balanced"], results.score(_balanced(results)))
     scores["method_predicted"] = results.score(replace(cases, calls=cases.own_calls))
     figures: dict[Key, Estimate] = {}
-    for key in [*layout.compared.values(), *layout.beside.values()]:
+    for key in [*columns.compared.values(), *columns.beside.values()]:
         own, metric = scores[key[0]], key[2]
         if metric.startswith("rare_"):
             figures[key] = mean_figure([own.classes[i] for i in rare], metric.removeprefix("rare_"), cases.groups)
         else:
             figures[key] = log_loss(results, results.codes) if metric == LOG_LOSS else own.overall[metric]
-    for decision, metric in layout.per_class:
+    for decision, metric in columns.per_class:
         by_code = zip(results.codes, scores[decision].classes, strict=True)
         figures |= {(decision, code, metric): own[metric] for code, own in by_code}
     return figures

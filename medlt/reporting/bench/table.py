@@ -69,13 +69,13 @@ def _blocks(summary: GridSummary) -> list[list[list[str]]]:
         return [title, *(_mean_and_spread(figures[key], key[2]) for figures in summary.methods.values())]
 
     blocks = []
-    for title, key in summary.layout.compared.items():
+    for title, key in summary.columns.compared.items():
         changes = [figures[key].difference for figures in summary.methods.values()]
         cells = [f"{inline(signed(key[2], change))} {verdict(change)}" if change.known else "" for change in changes]
         blocks.append([column(title, key), [f"Against {BASELINE}", *cells]])
     seconds = [figures["", "", "training_seconds"].mean for figures in summary.methods.values()]
     times = ["Time", *(str(timedelta(seconds=round(each))) for each in seconds)]
-    blocks.append([*(column(title, key) for title, key in summary.layout.beside.items()), times])
+    blocks.append([*(column(title, key) for title, key in summary.columns.beside.items()), times])
     return [[list(row) for row in zip(["Method", *summary.methods], *columns, strict=True)] for columns in blocks]
 
 
@@ -93,7 +93,7 @@ def _notes(summary: GridSummary) -> list[str]:
     rare = listing(summary.baseline.names[index] for index in summary.rare)
     spread = "Mean ± standard deviation over seeds. " if summary.seeds > 1 else ""
     return [
-        f"{spread}{summary.layout.legend} in the rarest third of the tested classes ({rare}). Log loss: with every "
+        f"{spread}{summary.columns.legend} in the rarest third of the tested classes ({rare}). Log loss: with every "
         "class weighted alike; lower is better, and it shows small gains soonest. Time: one run's epochs.",
         f"Against {BASELINE}: the difference under the same decision, in points for percentages. "
         f"{summary.interval_note} 'No clear difference' does not show that two methods are equal, and among many rows "

@@ -8,7 +8,7 @@ from medlt.reporting.blocks import Heading, Paragraph, Table, plain
 from medlt.reporting.charts import Figure
 from medlt.reporting.document import Document
 from medlt.reporting.manuscript import Manuscript, Part, of_report
-from medlt.reporting.table_layout import Layout, laid_out
+from medlt.reporting.table_layout import FittedTable, laid_out
 
 NAMES, POSITION = ("tex", "latex"), 5
 _CHARACTERS_IN_A_ROW = 116
@@ -92,7 +92,7 @@ def _lines(part: Part) -> Iterator[str]:
             yield from _table(part, layout, "" if number else part.caption)
 
 
-def _table(table: Table, layout: Layout, caption: str) -> Iterator[str]:
+def _table(table: Table, layout: FittedTable, caption: str) -> Iterator[str]:
     (titles, *rows), shares, size = layout.rows, layout.shares, "scriptsize" if layout.is_small else "footnotesize"
 
     def column(share: float, is_text: bool) -> str:

@@ -19,7 +19,7 @@ FOR_THE_AUTHORS = (
     "ethical approval and consent",
 )
 OPEN_POINTS = [f"[Authors: state {point}.]" for point in FOR_THE_AUTHORS]
-_UNKNOWN_GROUPS = ("test_groups_missing", "some_groups_missing", "no_groups")  # kinds of finding
+_UNKNOWN_GROUPS = ("test_groups_missing", "some_groups_missing", "no_groups")  # kinds of notice
 _STATISTICS = (
     "Korn EL, Graubard BI. Confidence intervals for proportions with small expected number of positive counts "
     "estimated from survey data. Survey Methodology, 1998",

@@ -103,8 +103,6 @@ def _savings(recipe: Recipe) -> list[str]:
         sentences.append(f"While the backbone trained, a random {share} of patches was hidden{kept}.")
     if recipe.validate_every > 1:
         sentences.append(f"Only one epoch in {recipe.validate_every}, and the last, was validated and could be kept.")
-    if recipe.freeze_batch_norm:
-        sentences.append("Batch normalisation was frozen.")
     return sentences
 
 
