@@ -13,6 +13,7 @@ from medlt.recipe.card import Question
 
 PROBABILITY_PREFIX = "p_"
 TRUTH_PREFIX = "y_"
+LEAST_PROBABILITY = 1e-300  # keeps a logarithm finite
 Temperature = float | list[float]  # one for all classes, or one for each
 RiskScaling = tuple[float, float]  # a temperature and an offset for the log odds of a risk
 
@@ -96,6 +97,14 @@ class Task(ABC):
     @abstractmethod
     def activate(self, logits: Any) -> Any:
         """The probabilities of a torch tensor of calibrated logits, in steps that an export can trace."""
+
+    @abstractmethod
+    def logits_of(self, probabilities: Any) -> Any:
+        """The inverse of `activate` on a float64 torch tensor, finite at 0 and 1."""
+
+    @abstractmethod
+    def normalised(self, shares: np.ndarray) -> np.ndarray:
+        """Estimated shares of the classes as a valid prevalence."""
 
     @abstractmethod
     def risk(self, probabilities: Any, positive: Sequence[int], scaling: RiskScaling | None = None) -> Any:

@@ -12,7 +12,7 @@ from scipy.special import expit, log_expit
 from medlt.metrics.calibration import fit_each_calibration, log_odds
 from medlt.metrics.operating import matching_threshold
 from medlt.recipe.card import Question
-from medlt.tasks.base import TRUTH_PREFIX, RiskScaling, Task, Temperature
+from medlt.tasks.base import LEAST_PROBABILITY, TRUTH_PREFIX, RiskScaling, Task, Temperature
 
 SEPARATOR, UNKNOWN = "|", "?"
 
@@ -84,6 +84,12 @@ class MultiLabel(Task):
 
     def activate(self, logits: Any) -> Any:
         return logits.sigmoid()
+
+    def logits_of(self, probabilities: Any) -> Any:
+        return (probabilities.clamp(min=LEAST_PROBABILITY) / (1 - probabilities).clamp(min=LEAST_PROBABILITY)).log()
+
+    def normalised(self, shares: np.ndarray) -> np.ndarray:
+        return shares
 
     def risk(self, probabilities: Any, positive: Sequence[int], scaling: RiskScaling | None = None) -> Any:
         """The risk if the findings were independent, corrected by `scaling` for how they occur together."""

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from scipy.special import softmax
 
 from medlt.metrics.calibration import fit_calibration
-from medlt.tasks.base import RiskScaling, Task, Temperature
+from medlt.tasks.base import LEAST_PROBABILITY, RiskScaling, Task, Temperature
 
 
 class SingleLabel(Task):
@@ -49,6 +49,12 @@ class SingleLabel(Task):
 
     def activate(self, logits: Any) -> Any:
         return logits.softmax(1)
+
+    def logits_of(self, probabilities: Any) -> Any:
+        return probabilities.clamp(min=LEAST_PROBABILITY).log()
+
+    def normalised(self, shares: np.ndarray) -> np.ndarray:
+        return np.asarray(shares / shares.sum())
 
     def risk(self, probabilities: Any, positive: Sequence[int], scaling: RiskScaling | None = None) -> Any:
         return probabilities[:, list(positive)].sum(1)
