@@ -26,7 +26,7 @@ def findings(size, together, seed=0):
 
 @pytest.mark.parametrize("together", [True, False])
 def test_the_fitted_risk_comes_true_on_new_cases_and_the_independent_one_does_not(together):
-    (truths, probabilities), (new_truths, new) = findings(4000, together), findings(40000, together, 1)
+    (truths, probabilities), (new_truths, new) = findings(20000, together), findings(40000, together, 1)
     scaling, sick = TASK.fit_risk(probabilities, truths, ALL, truths), new_truths.max(1)
     assert abs(TASK.risk(new, ALL).mean() - sick.mean()) > 0.08
     risks = TASK.risk(new, ALL, scaling)
@@ -64,5 +64,6 @@ def test_nothing_is_fitted_for_one_finding_or_without_a_fully_labelled_case():
 @pytest.mark.parametrize("task", [MultiLabel(list("abc")), SingleLabel(list("abc"))])
 def test_logits_of_undoes_activate_and_is_finite(task):
     probabilities = torch.tensor([[0.2, 0.3, 0.5], [0, 0, 1]], dtype=torch.float64)
-    assert (logits := task.logits_of(probabilities)).isfinite().all()
+    logits = task.logits_of(probabilities)
+    assert logits.isfinite().all()
     torch.testing.assert_close(task.activate(logits), probabilities)
