@@ -25,7 +25,7 @@ class Source(NamedTuple):
 
 
 @dataclass
-class Reading:
+class DatasetReading:
     """What was taken from the files. The first four are in words, and empty where nothing was taken."""
 
     image: str = ""
@@ -40,6 +40,9 @@ class Reading:
     left_out: list[str] = field(default_factory=list)  # the headings of the columns that single people out
     group_advice: list[str] = field(default_factory=list)  # how data without groups could be given some
     group_examples: list[str] = field(default_factory=list)
+
+
+Reading = DatasetReading
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,7 @@ class Manifest:
     notices: list[Notice] = field(default_factory=list)
     flow: list[FlowStep] = field(default_factory=list)
     projections: tuple[str, ...] = ()  # OCTA-500's projection maps or volumes, in the order of the channels
-    reading: Reading = field(default_factory=Reading)
+    reading: DatasetReading = field(default_factory=DatasetReading)
     other_columns: pd.DataFrame = field(default_factory=pd.DataFrame)  # by id and heading; never stored
     corrections: Corrections | None = None
     provenance: Provenance = field(default_factory=Provenance)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from medlt.data.checks import dataset as checks
-from medlt.data.manifest import Reading
+from medlt.data.manifest import DatasetReading
 from medlt.data.sources.assembly import assemble
 from medlt.data.sources.columns import choose_columns, group_noun, header_score, usual_names
 from medlt.data.sources.draft import Draft
@@ -173,7 +173,9 @@ def _draft(
         rows["given_split"] = given_splits(table[columns["split"]], path)
     words = {role: f"the column '{column}'" for role, column in columns.items()}
     image, label, group, split = (words.get(role, "") for role in ("image", "label", "group", "split"))
-    draft = Draft(rows, path, Reading(image, label, group, split, columns=columns), group_noun(columns.get("group")))
+    draft = Draft(
+        rows, path, DatasetReading(image, label, group, split, columns=columns), group_noun(columns.get("group"))
+    )
     add_metadata(draft, table, columns.values(), settings.metadata_columns, path)
     return draft
 

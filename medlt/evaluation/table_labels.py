@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from medlt.data.manifest import Reading, recoded
+from medlt.data.manifest import DatasetReading, recoded
 from medlt.data.sources.draft import Draft
 from medlt.data.sources.label_table import asked_task
 from medlt.data.sources.labels import card_spellings, match_labels, means_no_finding, one_spelling, spelling_key
@@ -115,7 +115,7 @@ def _findings(
     classes = _classes(names, card.model_copy(update={"task": "single-label"}), path)
     if len(set(classes.values())) < len(classes):
         raise MedltError(f"{path}: expected one probability column for each finding, found {listing(classes, 20)}.")
-    draft = Draft(pd.DataFrame(index=truths.index), path, Reading())
+    draft = Draft(pd.DataFrame(index=truths.index), path, DatasetReading())
     draft.note("task", "The table is taken as multi-label: an image can have several findings, or none.")
     if isinstance(truths, pd.DataFrame):
         refuse_cells(truths, marks_in(truths).isna().to_numpy(), path, "1, 0, -1 or nothing as the truth")

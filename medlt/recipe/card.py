@@ -2,13 +2,11 @@
 
 from collections import Counter
 from collections.abc import Collection
-from functools import cache
 from itertools import zip_longest
 from typing import Any, Literal, Self
 
 from pydantic import model_validator
 
-from medlt.files import read_yaml, shipped
 from medlt.settings import Settings
 
 TaskName = Literal["single-label", "multi-label"]
@@ -98,8 +96,7 @@ class Card(Settings):
         return self._plain(column).values.get(value, value)
 
     def _plain(self, column: str) -> PlainName:
-        """A run that was stored before cards had plain names takes those of today's card for its dataset."""
-        return self.plain_names.get(column) or _shipped_plain_names(self.layout).get(column) or PlainName(name=column)
+        return self.plain_names.get(column) or PlainName(name=column)
 
     def keeping(self, codes: Collection[str]) -> Self:
         """The card with only these classes, and the questions that still divide them."""
@@ -135,9 +132,3 @@ class Card(Settings):
                     f"found {list(question.positive)}"
                 )
         return self
-
-
-@cache
-def _shipped_plain_names(layout: str | None) -> dict[str, PlainName]:
-    path = shipped("data_cards") / f"{layout}.yaml"
-    return Card.model_validate(read_yaml(path)).plain_names if path.exists() else {}

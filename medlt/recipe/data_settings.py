@@ -37,6 +37,7 @@ class DataSettings(Settings):
     correct_test_labels: bool = False
     conflicts: Literal["keep", "drop", "majority", "refuse"] = "keep"
     use_given_split: bool = True
+    separate_ids: bool = False  # its file names and patient ids match those that the model has seen only by chance
     group_pattern: str | None = None  # a regular expression that finds the patient in an image's id
     second_table: str | None = None  # joined by image, for groups and metadata; relative to the label table
     skip_labels: Names = ()  # images with these labels are left out

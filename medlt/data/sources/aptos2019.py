@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from medlt.data.manifest import Reading
+from medlt.data.manifest import DatasetReading
 from medlt.data.sources.draft import Draft
 from medlt.data.sources.labels import match_labels
 from medlt.data.sources.parts import SPLIT_NAMES
@@ -49,7 +49,7 @@ def read(root: Path, card: Card, settings: DataSettings) -> Draft:
     if rows["given_split"].nunique() == 1:
         rows["given_split"] = ""
     rows["source"] = download.sources(rows["id"], download.pictures(_full_id), notices)
-    reading = Reading("the column 'id_code'", "the column 'diagnosis'", split="the tables' names")
+    reading = DatasetReading("the column 'id_code'", "the column 'diagnosis'", split="the tables' names")
     reading.group_advice.append("APTOS 2019 was published without patient ids, so validate on data from elsewhere.")
     return Draft(rows, root, reading, notices=notices)
 

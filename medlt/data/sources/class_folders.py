@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from medlt.data.images.dicom_stacks import holds_slices
-from medlt.data.manifest import Reading, Source
+from medlt.data.manifest import DatasetReading, Source
 from medlt.data.sources.draft import Draft
 from medlt.data.sources.locating import shortest_ids
 from medlt.data.sources.parts import SPLIT_NAMES, part_named
@@ -92,7 +92,7 @@ def read(root: Path, walked: list[tuple[str, list[str]]], settings: DataSettings
 
     table = pd.DataFrame(rows, dtype=object)
     table["id"] = _told_apart(shortest_ids(table["id"]))
-    reading = Reading(
+    reading = DatasetReading(
         "the files in the class folders", "the class folder's name", split="the folders above the classes"
     )
     if settings.subfolders == "patients":

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from medlt.data.manifest import Reading
+from medlt.data.manifest import DatasetReading
 from medlt.recipe.card import TaskName
 from medlt.run.notices import FlowStep, Notice
 
@@ -18,7 +18,7 @@ class Draft:
 
     rows: pd.DataFrame
     origin: Path  # the table or folder that the labels came from
-    reading: Reading
+    reading: DatasetReading
     group_noun: str = "group"
     notices: list[Notice] = field(default_factory=list)
     flow: list[FlowStep] = field(default_factory=list)  # the steps before the count of labelled images

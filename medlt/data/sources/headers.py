@@ -15,19 +15,19 @@ class NoHeaderError(MedltError):
     """The file has no row that the caller recognises as its header."""
 
 
-class Header(NamedTuple):
+class HeaderRow(NamedTuple):
     score: int
     line: int
     cells: list[str]
 
 
-def best_header(rows: Iterable[Row], is_header: HeaderTest) -> Header:
+def best_header(rows: Iterable[Row], is_header: HeaderTest) -> HeaderRow:
     """The first row with the best score or, when none scores, the first of the fullest."""
-    headers = [Header(int(is_header(cells)), line, cells) for line, cells in rows if any(cells)]
-    return max(headers, key=lambda h: (h.score, 0 if h.score else sum(map(bool, h.cells))), default=Header(0, 0, []))
+    headers = [HeaderRow(int(is_header(cells)), line, cells) for line, cells in rows if any(cells)]
+    return max(headers, key=lambda h: (h.score, 0 if h.score else sum(map(bool, h.cells))), default=HeaderRow(0, 0, []))
 
 
-def no_header(path: Path, guess: Header, expected: str) -> NoHeaderError:
+def no_header(path: Path, guess: HeaderRow, expected: str) -> NoHeaderError:
     columns = listing((f"'{cell[:40]}'" for cell in guess.cells if cell), 30)
     found = f"the columns {columns}" if columns else "an empty table"
     return NoHeaderError(f"{path}: found {found}. Expected {expected}.")

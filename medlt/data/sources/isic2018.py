@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from medlt.data.manifest import Reading
+from medlt.data.manifest import DatasetReading
 from medlt.data.sources.draft import Draft
 from medlt.data.sources.labels import match_labels
 from medlt.data.sources.marked_columns import one_hot_labels
@@ -52,7 +52,9 @@ def read(root: Path, card: Card, settings: DataSettings) -> Draft:
     rows = _joined(tidy, card)
     pictures = {name: paths for name, paths in download.pictures(str.upper).items() if re.fullmatch(r"ISIC_\d+", name)}
 
-    reading = Reading("the ISIC id", "the ground truth's diagnosis", "the column 'lesion_id'", "the tables' names")
+    reading = DatasetReading(
+        "the ISIC id", "the ground truth's diagnosis", "the column 'lesion_id'", "the tables' names"
+    )
     reading.group_advice.append(_LESION_ADVICE)
     draft = Draft(rows, root, reading, flow=[FlowStep(step="Images in the label tables", images=len(rows))])
     from_official = [table["id"] for path, table in tidy.items() if _OFFICIAL_TABLE.search(name_key(path.name))]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from medlt.data.manifest import Reading
+from medlt.data.manifest import DatasetReading
 from medlt.data.sources.columns import choose_columns, group_noun, header_score, no_label_column
 from medlt.data.sources.draft import Draft
 from medlt.data.sources.locating import image_ids, locate_images, refuse_rounded_ids
@@ -100,7 +100,7 @@ def _read_part(
     card: Card | None,
     settings: DataSettings,
     is_one_of_several: bool,
-) -> tuple[pd.DataFrame, pd.DataFrame, Reading]:
+) -> tuple[pd.DataFrame, pd.DataFrame, DatasetReading]:
     """The table's images and splits; its other columns; and what was taken."""
     table = read_label_table(path, named, settings)
     if not (image := choose_columns(table, {"image": named["image"]}, path).get("image")):
@@ -124,7 +124,7 @@ def _read_part(
     rows["id"], rows["source"] = locate_images(rows, root, path, is_one_of_several)
 
     words = {role: f"the column '{column}'" for role, column in columns.items()}
-    reading = Reading(words["image"], words.get("label", ""), split=words.get("split", ""), columns=columns)
+    reading = DatasetReading(words["image"], words.get("label", ""), split=words.get("split", ""), columns=columns)
     return rows, table.drop(columns=list(columns.values())), reading
 
 
@@ -170,7 +170,7 @@ def _add_groups(draft: Draft, rest: pd.DataFrame, named: str | None) -> None:
         reading.columns["group"], reading.group = column, f"the column '{column}'"
 
 
-def _group_columns(reading: Reading) -> list[str]:
+def _group_columns(reading: DatasetReading) -> list[str]:
     return [reading.columns["group"]] if "group" in reading.columns else []
 
 

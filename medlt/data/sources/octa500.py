@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from medlt.data.manifest import Reading, Source
+from medlt.data.manifest import DatasetReading, Source
 from medlt.data.sources.draft import Draft
 from medlt.data.sources.labels import match_labels
 from medlt.data.sources.published import Download, require_ids, require_same_copies
@@ -31,7 +31,7 @@ def read(root: Path, card: Card, settings: DataSettings) -> Draft:
     tables = download.tables(has_columns("ID", "Disease"), usual_name="text.?labels")
     # The download repeats a subset's table in several of its parts.
     rows = pd.concat(_tidy(table, path, card) for path, table in tables.items()).drop_duplicates()
-    reading = Reading("the column 'ID'", "the column 'Disease'", "the column 'ID'")
+    reading = DatasetReading("the column 'ID'", "the column 'Disease'", "the column 'ID'")
     draft = Draft(
         rows, root, reading, flow=[FlowStep(step="Subjects in the label tables", images=rows["id"].nunique())]
     )

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from medlt.data.sources.headers import Header, HeaderTest, Row, best_header, no_header, rejoined
+from medlt.data.sources.headers import HeaderRow, HeaderTest, Row, best_header, no_header, rejoined
 from medlt.data.sources.merged_cells import fill_merged
 from medlt.errors import MedltError, listing, nearest
 from medlt.files import unguarded
@@ -28,7 +28,7 @@ _HEADER_WITHIN = 50  # rows
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060")) | {0xA0: " ", 0x202F: " "}
 _FAILED_FORMULAS = {"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!"}  # never a class or a patient
 
-_Opened = tuple[Header, Iterable[Row]]  # and the rows under it
+_Opened = tuple[HeaderRow, Iterable[Row]]  # and the rows under it
 
 
 class NoRowsError(MedltError):
@@ -175,7 +175,7 @@ def _read_workbook(path: Path, settings: DataSettings, is_header: HeaderTest, ex
         raise MedltError(f"{path} is damaged, protected by a password, or not an xlsx workbook: {error}") from error
 
 
-def _is_rival(other: Header, best: Header) -> bool:
+def _is_rival(other: HeaderRow, best: HeaderRow) -> bool:
     shared = {name_key(cell) for cell in other.cells if cell} & {name_key(cell) for cell in best.cells}
     return other.score == best.score or (other.score > 0 and len(shared) > 1)
 
@@ -186,7 +186,7 @@ def _clean(cell: object) -> str:
     return (text if text.isascii() else unicodedata.normalize("NFC", text.translate(_INVISIBLE))).strip()
 
 
-def _frame(path: Path, header: Header, body: Iterable[Row], most: int | None) -> pd.DataFrame:
+def _frame(path: Path, header: HeaderRow, body: Iterable[Row], most: int | None) -> pd.DataFrame:
     width, lines = len(header.cells), []
     rows: list[list[str]] = []
     for line, cells in body:

@@ -2,7 +2,6 @@ import pytest
 import yaml
 
 from medlt.errors import MedltError
-from medlt.recipe.card import Card
 from medlt.run.provenance import READER
 from tests.data.splits.support import split_of, table_of
 
@@ -31,7 +30,3 @@ def test_plain_names_follow_a_column_to_its_stored_name(tmp_path):
     card = split_of(card_for(table, classes=["a", "b"], plain_names=plain))[1].card
     assert (card.plain_name("dx_type"), card.plain_value("dx_type", "HISTO")) == ("Confirmed by", "biopsy")
     assert (card.plain_name("age"), card.plain_value("dx_type", "fu")) == ("age", "fu")
-
-
-def test_a_card_stored_without_plain_names_takes_its_datasets():
-    assert Card(name="isic2018", layout="isic2018", classes=("NV",)).plain_value("dx_type", "histo") == "Histopathology"
