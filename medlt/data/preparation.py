@@ -6,11 +6,12 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+import numpy as np
 import pandas as pd
 
 from medlt.data.checks import dataset as checks
 from medlt.data.checks.classes import imbalance, near_spellings, settle_rare_classes
-from medlt.data.checks.duplicates import near_duplicates
+from medlt.data.checks.duplicates import join_near_duplicates
 from medlt.data.checks.grouping import identical_sets, is_conflicting, merge_groups, settle_duplicates
 from medlt.data.checks.stacking import stacking
 from medlt.data.images.cache import CachedImages, ImageCache
@@ -32,13 +33,15 @@ _FAILURES = {
 
 @dataclass(frozen=True)
 class Prepared:
-    """`images`, `digests` and `headers` are aligned with `manifest.rows`."""
+    """`images` and the lists are aligned with `manifest.rows`."""
 
     manifest: Manifest
     image: ImageSettings  # with `channels`, `stacked` and `spatial_dims` resolved
     images: CachedImages
     digests: list[str]  # of each image's full-size decoded pixels
-    fingerprint: str  # of ids, labels, groups and pixels
+    perceptual_hashes: list[str]
+    own_groups: list[str]  # before near duplicates join them
+    fingerprint: str  # of ids, labels, own groups and pixels
     headers: list[ImageHeader]
     duplicate_groups: int  # sets of identical images, before the conflict policy
     conflicting_groups: int
@@ -60,7 +63,7 @@ def prepare(manifest: Manifest, image: ImageSettings, data: DataSettings) -> Pre
 
 
 def examine(manifest: Manifest, image: ImageSettings, data: DataSettings) -> Prepared:
-    """As `prepare`, but errors stay among the findings, and the rows that they concern are left out."""
+    """As `prepare`, but errors stay among the notices, and the rows that they concern are left out."""
     return _examine(manifest, _with_headers(manifest), image, data)
 
 
@@ -76,9 +79,8 @@ def _examine(manifest: Manifest, cache: ImageCache, image: ImageSettings, data: 
         commonest = Counter(map(_kind, cache.headers.values())).most_common(1)[0][0]
         cache.headers = {position: header for position, header in cache.headers.items() if _kind(header) == commonest}
     image = _resolved(image.sized_for(len(manifest.rows)), list(cache.headers.values()))
-    images, entries, folder = cache.decode(image)
-    digest_list = [entry.digest for entry in entries]
-    headers, digests = list(cache.headers.values()), pd.Series(digest_list, dtype=object)
+    images, entries, _ = cache.decode(image)
+    headers, digests = list(cache.headers.values()), pd.Series([entry.digest for entry in entries], dtype=object)
     manifest = replace(
         manifest,
         rows=manifest.rows.iloc[list(cache.headers)].reset_index(drop=True).assign(digest=digests),
@@ -89,10 +91,12 @@ def _examine(manifest: Manifest, cache: ImageCache, image: ImageSettings, data: 
     identical = identical_sets(manifest.rows, digests)
     manifest = merge_groups(manifest, pd.Series([header.patient for header in headers], dtype=object), digests)
     manifest = settle_duplicates(manifest, digests, data)
+    own_groups, hashes = manifest.rows["group"], np.array([entry.perceptual_hash for entry in entries], object)
+    manifest = join_near_duplicates(manifest, hashes[manifest.rows.index])
     slips = [*near_spellings(manifest)]  # before rare labels are pooled or dropped
     manifest = settle_rare_classes(manifest, data)
     kept = manifest.rows.index.to_numpy()
-    images, headers, digest_list = images.subset(kept), [headers[i] for i in kept], [digest_list[i] for i in kept]
+    headers, groups = [headers[index] for index in kept], own_groups[kept].tolist()
     manifest = replace(manifest, rows=manifest.rows.reset_index(drop=True))
 
     notices = [
@@ -103,7 +107,6 @@ def _examine(manifest: Manifest, cache: ImageCache, image: ImageSettings, data: 
         *manifest.notices,
         *checks.blank_images(manifest, [entries[index].blank for index in kept]),
         *stacking(manifest, headers),
-        *near_duplicates(manifest, images, digest_list, folder),
         *checks.telltale_metadata(manifest, _traits(headers)),
         *imbalance(manifest),
     ]
@@ -112,9 +115,11 @@ def _examine(manifest: Manifest, cache: ImageCache, image: ImageSettings, data: 
     return Prepared(
         manifest=replace(manifest, notices=sorted(notices, key=lambda notice: _LEVELS.index(notice.level))),
         image=image,
-        images=images,
-        digests=digest_list,
-        fingerprint=_fingerprint(manifest.rows, digest_list),
+        images=images.subset(kept),
+        digests=digests[kept].tolist(),
+        perceptual_hashes=hashes[kept].tolist(),
+        own_groups=groups,
+        fingerprint=_fingerprint(manifest.rows.assign(group=groups)),
         headers=headers,
         duplicate_groups=len(identical),
         conflicting_groups=sum(map(is_conflicting, identical)),
@@ -180,8 +185,8 @@ def _traits(headers: list[ImageHeader]) -> pd.DataFrame:
     )
 
 
-def _fingerprint(rows: pd.DataFrame, digests: list[str]) -> str:
-    content = [*(rows[column].tolist() for column in ("id", "label", "group")), digests]
+def _fingerprint(rows: pd.DataFrame) -> str:
+    content = [rows[column].tolist() for column in ("id", "label", "group", "digest")]
     content += [rows["given_split"].tolist()] if rows["given_split"].any() else []
     return hashlib.sha256(json.dumps(content).encode()).hexdigest()
 

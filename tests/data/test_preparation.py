@@ -54,7 +54,7 @@ def test_channels_and_dimensions_come_from_the_data(tmp_path, capsys):
 def test_the_resolved_settings_reuse_the_cache(tmp_path, monkeypatch):
     paths = noise_pictures(tmp_path, range(3))
     first = prepared(tmp_path, paths)
-    monkeypatch.setattr(cache, "read_with_digest", None)
+    monkeypatch.setattr(cache, "read_with_hashes", None)
     stored = ImageSettings(**first.image.model_dump(mode="json"))
     assert prepared(tmp_path, paths, image=stored).fingerprint == first.fingerprint
 
@@ -84,7 +84,7 @@ def test_examine_copes_when_nothing_can_be_read(tmp_path):
 
 
 def test_an_oversized_image_is_refused_before_any_is_decoded(tmp_path, monkeypatch):
-    monkeypatch.setattr(cache, "read_with_digest", None)
+    monkeypatch.setattr(cache, "read_with_hashes", None)
     huge = write_dicom(tmp_path / "huge.dcm", noise(4, 4), Rows=60_000, Columns=60_000)
     with pytest.raises(MedltError, match=r"(?s)too large.*60,000 x 60,000"):
         prepared(tmp_path, [*noise_pictures(tmp_path, range(3)), huge])

@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
 from medlt.data.manifest import Manifest, Reading
@@ -37,8 +38,7 @@ def merge_groups(manifest: Manifest, patients: pd.Series, digests: pd.Series) ->
     # A patient's own id names the group where the table gave none, so that it can be recognised in other data.
     preferred = known & (names == rows["id"])
     names = names.mask(preferred, named)
-    order = pd.DataFrame({"last": names == rows["id"], "name": names}).sort_values(["last", "name"]).index
-    groups = pd.Series(component).map(names[order].groupby(component[order]).first())
+    groups = joined_names(names, rows["id"], component)
 
     if known.any() and not manifest.has_groups:
         card = card.model_copy(update={"group_noun": "patient"}) if card.group_noun == "group" else card
@@ -61,6 +61,12 @@ def merge_groups(manifest: Manifest, patients: pd.Series, digests: pd.Series) ->
         has_groups=manifest.has_groups or bool(known.any()),
         notices=[*manifest.notices, *notices],
     )
+
+
+def joined_names(names: pd.Series, ids: pd.Series, sets: np.ndarray) -> pd.Series:
+    """One name for each set of rows: the first of its names, preferring a patient's to an image's own id."""
+    ordered = pd.DataFrame({"is_id": names == ids, "name": names, "set": sets}).sort_values(["is_id", "name"])
+    return ordered.groupby("set")["name"].transform("first").reindex(names.index)
 
 
 def identical_sets(rows: pd.DataFrame, digests: pd.Series) -> list[list[tuple[str, str]]]:

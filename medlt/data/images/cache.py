@@ -23,14 +23,14 @@ from medlt import console
 from medlt.data.cache_folder import DATA_NOTE, cache_folder
 from medlt.data.cache_use import Claim
 from medlt.data.images.decoded import ImageHeader, MissingImage, UnreadableImage, causes_explained
-from medlt.data.images.reading import check_header, read_header, read_with_digest
+from medlt.data.images.reading import HashedImage, check_header, read_header, read_with_hashes
 from medlt.data.images.store import Entry, Journal, PixelStore
 from medlt.data.images.threads import in_threads, usable_cores
 from medlt.data.manifest import Source
 from medlt.errors import MedltError
 from medlt.recipe.image_settings import ImageSettings
 
-_VERSION = 5  # raise it whenever the same file and settings come to give other pixels, digests or headers
+_VERSION = 6  # raise it whenever the same file and settings come to give other pixels, digests or headers
 _DAYS_KEPT_UNUSED = 30
 _VALUES_DECODED_AT_ONCE = 400_000_000  # bounds memory when images are large
 _VALUES_PER_TASK = 500_000  # small images go to a thread in bundles
@@ -114,9 +114,9 @@ class ImageCache:
             return CachedImages(store.memory_map(), slots, self._claim), entries, folder
 
     def _fill(self, store: PixelStore, wanted: list[int], settings: ImageSettings) -> None:
-        def decode_one(position: int) -> tuple[np.ndarray, str] | UnreadableImage:
+        def decode_one(position: int) -> HashedImage | UnreadableImage:
             try:
-                return read_with_digest(self.sources[position], settings)
+                return read_with_hashes(self.sources[position], settings)
             except UnreadableImage as error:
                 return type(error)(str(error))  # without the traceback, which holds the pixels
 
@@ -125,13 +125,13 @@ class ImageCache:
         bundle = max(1, min(32, _VALUES_PER_TASK // largest))
         results = in_threads(decode_one, wanted, threads, 2 * threads, bundle)
         per_write = max(1, min(_IMAGES_PER_WRITE, _BYTES_PER_WRITE // store.image_bytes))
-        decoded: list[tuple[str, str, np.ndarray, str]] = []
+        decoded: list[tuple[str, str, HashedImage]] = []
         with console.progress("Decoding images", len(wanted)) as advance:
             for position, result in zip(wanted, results, strict=True):
                 if isinstance(result, UnreadableImage):
                     self._fail(position, result)
                 else:
-                    decoded.append((self._keys[position], self._signatures[position], *result))
+                    decoded.append((self._keys[position], self._signatures[position], result))
                 if len(decoded) == per_write:
                     store.add(decoded)
                     decoded = []

@@ -4,17 +4,16 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-from monai.data import ImageReader
-from monai.transforms import Transform
 
 from medlt.data.images import in_memory
 from medlt.data.images.decoded import Decoded, ImageHeader, UnreadableImage, causes_explained, within_limits
 from medlt.data.images.formats import format_of
 from medlt.data.images.in_memory import InMemory
-from medlt.data.images.transforms import CropToFundus, FitVolume, MatchChannels, ResizeWhole, Slices, to_grey
+from medlt.data.images.perceptual import perceptual_hash, thumbnail
+from medlt.data.images.transforms import crop_to_fundus, fit_volume, resize_picture, resize_volume, to_grey
 from medlt.data.images.windowing import PERCENTILES, shown_slices
 from medlt.data.manifest import Source
 from medlt.recipe.image_settings import ImageSettings
@@ -22,29 +21,41 @@ from medlt.recipe.image_settings import ImageSettings
 _KINDS = {2: "a 2D picture", 3: "a 3D volume"}
 
 
+class HashedImage(NamedTuple):
+    """Both hashes are of the full-size image, so neither depends on the size or crop that the model sees."""
+
+    pixels: np.ndarray
+    digest: str  # equal for identical images
+    perceptual_hash: str  # similar for near duplicates
+
+
 def read_image(image: Source | InMemory | Sequence[str | InMemory], settings: ImageSettings) -> np.ndarray:
     """uint8 pixels, (C, H, W) or (C, D, H, W). A list or tuple holds one image's channels. Safe in threads."""
     parts = image.paths if isinstance(image, Source) else image if isinstance(image, list | tuple) else [image]
     try:
-        return _read(parts, settings, hashed=False)[0]
+        with causes_explained():
+            layers = _decoded(parts, settings)
+            return _fitted(_shown(layers, settings), layers[0], settings)
     except UnreadableImage as error:
         names = (part if isinstance(part, str) else in_memory.describe(part) for part in parts)
         raise type(error)(f"Cannot read {', '.join(names)}: {error}") from error
 
 
-def read_with_digest(source: Source, settings: ImageSettings) -> tuple[np.ndarray, str]:
-    """Also a hash of the full-size decoded pixels, which no setting changes."""
-    return _read(source.paths, settings, hashed=True)
+def read_with_hashes(source: Source, settings: ImageSettings) -> HashedImage:
+    thumbnails = []
 
+    def noting_thumbnail(plane: np.ndarray) -> np.ndarray:
+        thumbnails.append(thumbnail(plane))
+        return plane
 
-def _read(parts: Sequence[object], settings: ImageSettings, hashed: bool) -> tuple[np.ndarray, str]:
-    reader = ViewerReader(settings, hashed)
     with causes_explained():
-        pixels, meta = reader.get_data(reader.read(parts))
-        check_header(ImageHeader(pixels.shape[:-1], pixels.shape[-1], meta["colour"]), settings)
-        for transform in _transforms(settings, len(pixels.shape) - 1, meta):
-            pixels = transform(pixels)
-    return np.array(np.moveaxis(pixels, -1, 0), order="C"), meta["digest"]
+        layers = _decoded(source.paths, settings)
+        pixels = _fitted(map(noting_thumbnail, _shown(layers, settings)), layers[0], settings)
+        return HashedImage(pixels, _digest(layers), perceptual_hash(thumbnails))
+
+
+def read_with_digest(source: Source, settings: ImageSettings) -> tuple[np.ndarray, str]:
+    return read_with_hashes(source, settings)[:2]
 
 
 def read_header(source: Source) -> ImageHeader:
@@ -96,52 +107,43 @@ def describe_preprocessing(settings: ImageSettings) -> str:
     )
 
 
-class ViewerReader(ImageReader):
-    """Reads any supported format as a viewer shows it: uint8, channels last. Several files become channels."""
-
-    def __init__(self, settings: ImageSettings, hashed: bool = False) -> None:
-        self.settings, self.hashed = settings, hashed
-
-    def verify_suffix(self, filename: Any) -> bool:
-        return True  # the content decides, since DICOM files often have no extension
-
-    def read(self, data: Any, **kwargs: Any) -> list[Decoded]:
-        if len(data) > 1 and all(isinstance(part, str) for part in data):
-            read_header(Source(tuple(data)))  # the limits hold for the stack as a whole
-        settings = self.settings if len(data) == 1 else self.settings.model_copy(update={"stacked": False})
-        return [
-            format_of(Path(part)).decode(Path(part)) if isinstance(part, str) else in_memory.decode(part, settings)
-            for part in data
-        ]
-
-    def get_data(self, img: Sequence[Decoded]) -> tuple[Any, dict[str, Any]]:
-        """A picture comes as an array, and a volume as `Slices`."""
-        shapes = sorted({part.pixels.shape[:-1] for part in img})
-        if len(shapes) > 1:
-            raise UnreadableImage(f"files stacked as channels must have one size, but have {shapes}")
-        colour = len(img) == 1 and img[0].colour
-        channels = 3 if colour else sum(1 if part.colour else part.pixels.shape[-1] for part in img)
-        layers = [shown_slices(part, self.settings.window) for part in img]
-        if not colour:
-            layers = [map(to_grey, layer) if part.colour else layer for part, layer in zip(img, layers, strict=True)]
-        slices = layers[0] if len(img) == 1 else map(np.dstack, zip(*layers, strict=True))
-        slices = map(np.ascontiguousarray, slices)
-        digest = _digest(img) if self.hashed else ""
-        meta = {"digest": digest, "colour": colour, "voxel_size": img[0].spacing, "original_channel_dim": -1}
-        return next(slices) if len(shapes[0]) == 2 else Slices((*shapes[0], channels), slices), meta
+def _decoded(parts: Sequence[object], settings: ImageSettings) -> list[Decoded]:
+    """Several parts are the channels of one image."""
+    if len(parts) > 1 and len(paths := tuple(part for part in parts if isinstance(part, str))) == len(parts):
+        read_header(Source(paths))  # the limits hold for the stack as a whole
+    of_part = settings if len(parts) == 1 else settings.model_copy(update={"stacked": False})
+    layers = [
+        format_of(Path(part)).decode(Path(part)) if isinstance(part, str) else in_memory.decode(part, of_part)
+        for part in parts
+    ]
+    if len(shapes := sorted({layer.pixels.shape[:-1] for layer in layers})) > 1:
+        raise UnreadableImage(f"files stacked as channels must have one size, but have {shapes}")
+    colour = len(layers) == 1 and layers[0].colour
+    channels = 3 if colour else sum(1 if layer.colour else layer.pixels.shape[-1] for layer in layers)
+    check_header(ImageHeader(shapes[0], channels, colour), settings)
+    return layers
 
 
-def _transforms(settings: ImageSettings, dimensions: int, meta: dict[str, Any]) -> Iterator[Transform]:
-    if dimensions == 2:
-        if settings.crop == "fundus":
-            yield CropToFundus()
-        yield ResizeWhole((settings.size, settings.size))
-    elif meta["voxel_size"] and settings.keep_proportions:
-        yield FitVolume(settings.volume_size, meta["voxel_size"])
+def _shown(layers: list[Decoded], settings: ImageSettings) -> Iterator[np.ndarray]:
+    """Full-size slices as a viewer shows them: uint8, channels last. A picture is one slice."""
+    if len(layers) == 1:
+        return map(np.ascontiguousarray, shown_slices(layers[0], settings.window))
+    grey = [map(to_grey if layer.colour else np.asarray, shown_slices(layer, settings.window)) for layer in layers]
+    return map(np.dstack, zip(*grey, strict=True))
+
+
+def _fitted(slices: Iterator[np.ndarray], image: Decoded, settings: ImageSettings) -> np.ndarray:
+    """At the model's size and number of channels, with the channels first."""
+    if image.pixels.ndim == 3:
+        picture = crop_to_fundus(next(slices)) if settings.crop == "fundus" else next(slices)
+        pixels = resize_picture(picture, settings.size, settings.size)
+    elif image.spacing and settings.keep_proportions:
+        pixels = fit_volume(slices, np.multiply(image.pixels.shape[:3], image.spacing), settings.volume_size)
     else:
-        yield ResizeWhole(settings.volume_size)
-    if settings.channels:
-        yield MatchChannels(settings.channels)
+        pixels = resize_volume(slices, settings.volume_size)
+    if settings.channels not in (None, pixels.shape[-1]):
+        pixels = to_grey(pixels) if settings.channels == 1 else pixels.repeat(3, axis=-1)
+    return np.array(np.moveaxis(pixels, -1, 0), order="C")
 
 
 def _digest(parts: Sequence[Decoded]) -> str:

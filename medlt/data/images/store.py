@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from medlt.data.images.reading import HashedImage
 from medlt.errors import MedltError
 from medlt.files import write_text
 
@@ -51,6 +52,7 @@ class Entry(NamedTuple):
     signature: str  # of the source files
     slot: int
     digest: str
+    perceptual_hash: str
     blank: bool
     checksum: int  # of the cached pixels
 
@@ -103,16 +105,16 @@ class PixelStore:
                 "Set MEDLT_CACHE to a larger disk, or lower image.size or image.volume_size."
             )
 
-    def add(self, images: list[tuple[str, str, np.ndarray, str]]) -> None:
-        """Append `(key, signature, pixels, digest)`, over anything that an interrupted run left unrecorded."""
+    def add(self, images: list[tuple[str, str, HashedImage]]) -> None:
+        """Append `(key, signature, image)`, over anything that an interrupted run left unrecorded."""
         entries = {}
         with self.path.open("r+b") as file:
             file.seek(self.slots * self.image_bytes)
-            for slot, (key, signature, pixels, digest) in enumerate(images, start=self.slots):
+            for slot, (key, signature, (pixels, digest, perceptual_hash)) in enumerate(images, start=self.slots):
                 file.write(pixels.reshape(self.shape).data)
                 channels = pixels.reshape(len(pixels), -1)
                 blank = bool((channels == channels[:, :1]).all())
-                entries[key] = Entry(signature, slot, digest, blank, zlib.crc32(pixels.data))
+                entries[key] = Entry(signature, slot, digest, perceptual_hash, blank, zlib.crc32(pixels.data))
             file.flush()
             os.fsync(file.fileno())
         self.journal.add(entries)

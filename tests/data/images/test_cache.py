@@ -31,7 +31,7 @@ def paths(tmp_path):
 @pytest.fixture
 def decoded(monkeypatch, tmp_path):
     """Returns the paths that any process has decoded since the last call."""
-    log, original = tmp_path / "decoded.txt", cache.read_with_digest
+    log, original = tmp_path / "decoded.txt", cache.read_with_hashes
 
     def logged(source, settings):
         with log.open("a") as file:
@@ -44,7 +44,7 @@ def decoded(monkeypatch, tmp_path):
         return sorted(lines)
 
     log.touch()
-    monkeypatch.setattr(cache, "read_with_digest", logged)
+    monkeypatch.setattr(cache, "read_with_hashes", logged)
     return since_last_call
 
 

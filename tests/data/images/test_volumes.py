@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from medlt.data.images.transforms import ResizeWhole
+from medlt.data.images.transforms import resize_volume
 from medlt.errors import MedltError
 from tests.data.images.made_images import noise, read, write_dicom, write_nifti, write_picture
 
@@ -128,7 +128,7 @@ def test_resizing_a_volume_antialiases_each_axis_as_torch_does():
     expected = torch.from_numpy(volume).float().permute(3, 0, 1, 2)
     expected = torch.nn.functional.interpolate(expected, (9, 10), mode="bilinear", antialias=True).transpose(1, 2)
     expected = torch.nn.functional.interpolate(expected, (8, 10), mode="bilinear", antialias=True)
-    assert ResizeWhole((8, 9, 10))(volume) == pytest.approx(expected.permute(2, 1, 3, 0).numpy(), abs=1.5)
+    assert resize_volume(volume, (8, 9, 10)) == pytest.approx(expected.permute(2, 1, 3, 0).numpy(), abs=1.5)
 
 
 def test_a_chosen_window_applies_to_an_eight_bit_nifti_and_not_to_a_picture(tmp_path):
