@@ -42,9 +42,6 @@ class DatasetReading:
     group_examples: list[str] = field(default_factory=list)
 
 
-Reading = DatasetReading
-
-
 @dataclass(frozen=True)
 class Corrections:
     """A reviewer's verdicts, by id. They are applied once the split is drawn, so that they cannot move it."""

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from medlt.data.manifest import Manifest, Reading
+from medlt.data.manifest import DatasetReading, Manifest
 from medlt.metrics.linking import linked_sets
 from medlt.recipe.data_settings import DataSettings
 from medlt.run.notices import FlowStep, Notice
@@ -127,7 +127,7 @@ def _count(sets: list[list[tuple[str, str]]]) -> str:
     return f"{sum(map(len, sets)):,} images in {len(sets):,} {'set' if len(sets) == 1 else 'sets'}"
 
 
-def _no_groups(noun: str, ungrouped: int, images: int, reading: Reading) -> Notice:
+def _no_groups(noun: str, ungrouped: int, images: int, reading: DatasetReading) -> Notice:
     noun = "patient" if noun == "group" else noun
     which = "the images" if ungrouped == images else f"{ungrouped:,} of the {images:,} images"
     return Notice(

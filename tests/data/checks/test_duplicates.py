@@ -97,8 +97,8 @@ def test_a_chain_of_look_alikes_is_not_one_group_but_a_copy_within_it_is_joined(
     random = np.random.default_rng(0)
     chain = [random.standard_normal(256)]
     for _ in range(59):
-        chain.append(0.985 * chain[-1] + 0.17 * random.standard_normal(256))
-    vectors = np.array([*chain, *random.standard_normal((139, 256)), chain[30] + 0.02 * random.standard_normal(256)])
+        chain.append(chain[-1] + 0.04 * random.standard_normal(256))
+    vectors = np.array([*chain, *random.standard_normal((139, 256)), chain[30] + 0.002 * random.standard_normal(256)])
     after = join_near_duplicates(manifest_of(tmp_path, ["unread.png"] * 200), as_hashes(vectors))
     groups = after.rows["group"]
     assert groups[199] == groups[30] and groups.value_counts().max() <= 40
