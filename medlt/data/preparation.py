@@ -101,7 +101,6 @@ def _examine(manifest: Manifest, cache: ImageCache, image: ImageSettings, data: 
 
     notices = [
         *checks.synthetic_data(manifest),
-        *checks.split_leaks(manifest),
         *checks.what_was_taken(manifest),
         *slips,
         *manifest.notices,

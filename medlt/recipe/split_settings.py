@@ -14,6 +14,7 @@ class SplitSettings(Settings):
     test: float = Field(0.2, gt=0, lt=1)
     folds: int = Field(1, ge=1, le=100)  # 1 is a single split
     keep_test: bool = False  # set the single split's test part aside, and fold the rest
+    keep_leaks: bool = False  # use a given split exactly, though a group lies on two sides of it
     hold_out: str | None = None  # COLUMN=VALUE: the images to test on
     from_run: str | None = None  # a run whose split is kept
     protocol: Literal["clt", "alt", "glt"] | None = None
@@ -23,7 +24,7 @@ class SplitSettings(Settings):
 
     @model_validator(mode="after")
     def _leave_room_for_training(self) -> Self:
-        test = self.test if self.folds == 1 else 1 / self.folds
+        test = self.test if self.folds == 1 else max(1 / self.folds, self.test if self.keep_test else 0)
         if self.val + test >= 1:
             raise ValueError(f"expected val and test to leave images for training, found {self.val:g} and {test:g}")
         return self

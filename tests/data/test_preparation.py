@@ -140,17 +140,7 @@ def test_an_anonymisers_patient_id_groups_nothing(tmp_path, patients):
     assert found(result)["no_groups"].level == "warning"
 
 
-@pytest.mark.parametrize(("seeds", "columns"), [([0, 1, 2, 3], {"group": list("pqpr")}), ([0, 1, 0, 3], {})])
-def test_a_leak_in_a_given_split_is_honoured_and_comes_first(tmp_path, seeds, columns):
-    split = ["train", "train", "test", "test"]
-    result = prepared(tmp_path, noise_pictures(tmp_path, seeds), given_split=split, **columns)
-    leak = result.manifest.notices[0]
-    assert (leak.kind, leak.level) == ("split_leak", "warning") and "1 of 2 test images" in leak.message
-    assert "image000 (train), image002 (test)" in leak.examples[0]
-    assert result.manifest.rows["given_split"].tolist() == split
-
-
-def test_clean_data_has_no_findings(tmp_path):
+def test_clean_data_has_no_notices(tmp_path):
     columns = {"group": list("ppqr"), "given_split": ["train", "train", "val", "test"]}
     assert prepared(tmp_path, noise_pictures(tmp_path, range(4)), **columns).manifest.notices == []
 

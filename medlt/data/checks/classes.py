@@ -1,7 +1,6 @@
 """The long tail: classes too rare to test, pooling or dropping them, and rare labels that look like slips."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -121,25 +120,29 @@ def imbalance(manifest: Manifest) -> Iterator[Notice]:
         )
 
 
-def near_spellings(manifest: Manifest) -> Iterator[Notice]:
-    counts = _images_by_class(manifest).sort_values(ascending=False, kind="stable").to_dict()
-    commoner: dict[tuple[str, ...], list[str]] = defaultdict(list)
+def likely_slips(counts: pd.Series) -> dict[str, str]:
+    """For each rare text that nearly spells a commoner one, that commoner one. `counts` is by text."""
+    images = counts.sort_values(ascending=False, kind="stable").to_dict()
+    commonest: dict[tuple[str, ...], str] = {}
     slips = {}
-    for code, images in counts.items():
-        forms = _forms(code)
-        likest = max((other for form in forms for other in commoner[form][:1]), key=counts.__getitem__, default=None)
-        if likest and counts[likest] > images and (images <= 2 or counts[likest] >= _TIMES_RARER * images):
-            slips[code] = f"'{code}' ({images:,}) and '{likest}' ({counts[likest]:,})"
-        for form in forms:
-            commoner[form].append(code)
-    if slips:
+    for text, own in images.items():
+        meant = max((commonest.setdefault(form, text) for form in _forms(text)), key=images.__getitem__)
+        if images[meant] > own and (own <= 2 or images[meant] >= _TIMES_RARER * own):
+            slips[text] = meant
+    return slips
+
+
+def near_spellings(manifest: Manifest) -> Iterator[Notice]:
+    counts = _images_by_class(manifest)
+    if slips := likely_slips(counts):
+        pairs = [f"'{slip}' ({counts[slip]:,}) and '{meant}' ({counts[meant]:,})" for slip, meant in slips.items()]
         yield Notice(
             kind="near_spellings",
             level="warning",
-            message=f"A rare label nearly spells a commoner one, yet is its own class: {listing(slips.values(), 5)}.",
+            message=f"A rare label nearly spells a commoner one, yet is its own class: {listing(pairs, 5)}.",
             advice="If it is a slip, correct it, or make it an alias in a data card. "
             f"To leave its images out, add {as_flag('skip_labels', [*slips][:5])}",
-            examples=tuple(slips.values()),
+            examples=tuple(pairs),
         )
 
 

@@ -1,4 +1,4 @@
-"""Findings about a manifest: leaks in a given split, blank images, tell-tale metadata and what was taken."""
+"""Notices about a manifest: leaks in a given split, blank images, tell-tale metadata and what was taken."""
 
 from collections.abc import Iterator
 
@@ -13,7 +13,7 @@ from medlt.run.notices import Notice
 
 _ASSOCIATION_NOTE, _ASSOCIATION_WARNING = 0.3, 0.5  # Cramér's V
 _SIGNIFICANCE = 0.001
-_LEAST_PER_VALUE = 5  # rarer values are pooled
+_LEAST_PER_VALUE = 5  # groups; rarer values are pooled
 _EXPECTED_IF_ABSENT = 5
 
 
@@ -49,23 +49,21 @@ def split_leaks(manifest: Manifest) -> Iterator[Notice]:
     leaking = given[given.groupby("group")["given_split"].transform("nunique") > 1]
     if leaking.empty:
         return
-    members: dict[str, list[str]] = {}
-    for group, name, split in zip(leaking["group"], leaking["id"], leaking["given_split"], strict=True):
-        members.setdefault(group, []).append(f"{name} ({split})")
+    members = (leaking["id"] + " (" + leaking["given_split"] + ")").groupby(leaking["group"]).agg(", ".join)
     shares = [
         f"{(leaking['given_split'] == split).sum():,} of {(given['given_split'] == split).sum():,} {word} images"
         for split, word in (("test", "test"), ("val", "validation"))
         if (leaking["given_split"] == split).any()
     ]
     noun = manifest.card.group_noun
-    link = f"a {noun} or identical pixels" if manifest.has_groups else "identical pixels"
+    link = f"a {noun} or a picture" if manifest.has_groups else "a picture"
     yield Notice(
         kind="split_leak",
         level="warning",
         message=f"The given split leaks: {' and '.join(shares)} share {link} with an image in another split. "
         "It is used as given, so results may look better than they are.",
-        advice="Move each group into one split, or let medlt split afresh with --set data.use_given_split=false",
-        examples=tuple(f"{group}: {', '.join(images)}" for group, images in members.items()),
+        advice=f"For figures without the leak, train with each {noun} on one side.",
+        examples=tuple(f"{group}: {images}" for group, images in members.items()),
     )
 
 
@@ -97,14 +95,22 @@ def blank_images(manifest: Manifest, blank: list[bool]) -> Iterator[Notice]:
 
 
 def telltale_metadata(manifest: Manifest, traits: pd.DataFrame) -> Iterator[Notice]:
-    """Columns that predict the label. `traits` adds properties of the files, aligned with the rows."""
-    labels = manifest.task.class_rows(manifest.rows).drop_duplicates(["group", "label"])["label"]
-    columns = {f"The column '{name}'": manifest.rows[name] for name in manifest.metadata}
+    """Columns that predict the label. `traits` adds properties of the files, aligned with the rows.
+
+    Every image counts, and those of one group share a weight of 1, since they are not independent.
+    """
+    rows = manifest.rows
+    cases = pd.concat(
+        [manifest.task.class_rows(rows), rows[rows["label"] == ""].assign(label="image without findings")]
+    )
+    weights = 1 / cases.groupby("group")["id"].transform("size").to_numpy(float)
+    columns = {f"The column '{name}'": rows[name] for name in manifest.metadata}
     for subject, values in (columns | {f"The {name}": traits[name] for name in traits}).items():
-        counts = pd.crosstab(_banded(values.loc[labels.index]).to_numpy(), labels.to_numpy())
+        levels = _banded(values, rows["group"])[cases.index].to_numpy()
+        counts = pd.Series(weights).groupby([levels, cases["label"].to_numpy()]).sum().unstack(fill_value=0)
         strength = association(counts.to_numpy())
         if strength >= _ASSOCIATION_NOTE:
-            expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / len(labels)
+            expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / weights.sum()
             absent = (counts == 0) & (expected >= _EXPECTED_IF_ABSENT)
             yield Notice(
                 kind="telltale_metadata",
@@ -130,8 +136,8 @@ def association(counts: np.ndarray) -> float:
     return float(np.sqrt(excess / (counts.sum() * (min(counts.shape) - 1)))) if test.pvalue < _SIGNIFICANCE else 0.0
 
 
-def _banded(values: pd.Series) -> pd.Series:
+def _banded(values: pd.Series, groups: pd.Series) -> pd.Series:
     """Numbers in bands and rare values pooled, so that a column of unique values cannot seem to predict anything."""
     if as_numbers(values) is not None:
         values = pd.Series(banded(values).astype(object), values.index)
-    return values.where(values.map(values.value_counts()) >= _LEAST_PER_VALUE, "a rare value")
+    return values.where(groups.groupby(values).transform("nunique") >= _LEAST_PER_VALUE, "a rare value")

@@ -1,15 +1,17 @@
 """The split that a recipe asks for, with what is to be said about it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from medlt.data.checks.classes import split_gaps
-from medlt.data.manifest import Manifest
+from medlt.data.checks.dataset import split_leaks
+from medlt.data.manifest import Corrections, Manifest
 from medlt.data.splits.correcting import apply_corrections
 from medlt.data.splits.hold_out import with_held_out
+from medlt.data.splits.leaks import leaving_out, without_given_leaks
 from medlt.data.splits.protocols import apply_protocol
 from medlt.data.splits.stored import stored_split
 from medlt.data.splits.stratified import make_split, require_training_images
@@ -30,7 +32,7 @@ _RANDOM_FEATURES = Notice(
 def choose_split(
     manifest: Manifest, recipe: Recipe, features: Callable[[], np.ndarray]
 ) -> tuple[pd.DataFrame, Manifest]:
-    """The split, and the manifest with its findings. Only a long-tail protocol asks for the images' `features`."""
+    """The split, and the manifest with its notices and flow. Only a long-tail protocol calls `features`."""
     corrections, settings = manifest.corrections, recipe.split
     is_added = manifest.rows["id"].isin(corrections.added if corrections else ()).to_numpy()
     source = replace(manifest, rows=manifest.rows[~is_added].reset_index(drop=True))
@@ -39,27 +41,32 @@ def choose_split(
     if settings.protocol:
         split, source = _by_protocol(source, recipe, lambda: features()[~is_added])
     elif settings.from_run:
-        split, source = stored_split(source, settings)
+        split, source = stored_split(source, settings, recipe.score_test)
     else:
         split, source = _drawn(source, settings)
     splitting = source.flow[len(manifest.flow) :]  # these steps did not count the added images
     flow = [*manifest.flow, *(own.model_copy(update={"images": own.images + int(is_added.sum())}) for own in splitting)]
     manifest = replace(source, card=manifest.card, rows=manifest.rows, flow=flow)
     if corrections:
-        added = manifest.rows[is_added]
+        usable = _without_unsafe_additions(manifest, split, corrections, settings)
+        manifest, added = replace(usable, rows=manifest.rows), usable.rows[usable.rows["id"].isin(corrections.added)]
         split, manifest = apply_corrections(split, manifest, corrections, added, recipe.data.correct_test_labels)
     if corrections or settings.from_run:
         for _, rows in split.groupby("fold") if "fold" in split else [(None, split)]:
             require_training_images(manifest, rows[rows["split"] == "train"])
             if not (rows["split"] == "val").any():
                 raise MedltError("No validation image is left. Add cases, or raise split.val in a new split.")
-    notices = [] if settings.protocol else [*split_gaps(manifest, split), *_validation_limits(recipe)]
+    notices = [] if settings.protocol else [*split_gaps(manifest, split)]
     return split, replace(manifest, notices=[*manifest.notices, *notices])
 
 
 def _drawn(manifest: Manifest, settings: SplitSettings) -> tuple[pd.DataFrame, Manifest]:
     if settings.hold_out:
         manifest = with_held_out(manifest, settings.hold_out)
+    elif settings.keep_leaks:
+        manifest = replace(manifest, notices=[*manifest.notices, *split_leaks(manifest)])
+    else:
+        manifest = without_given_leaks(manifest)
     if settings.keep_test:
         single = make_split(manifest, settings.model_copy(update={"folds": 1}))
         tested = manifest.rows["group"].isin(single["group"][single["split"] == "test"])
@@ -69,6 +76,26 @@ def _drawn(manifest: Manifest, settings: SplitSettings) -> tuple[pd.DataFrame, M
     elif not settings.hold_out and (manifest.rows["given_split"] == "test").any():
         manifest = replace(manifest, provenance=Provenance(given_test=True))
     return make_split(manifest, settings), manifest
+
+
+def _without_unsafe_additions(
+    manifest: Manifest, split: pd.DataFrame, corrections: Corrections, settings: SplitSettings
+) -> Manifest:
+    """The split's rows and the newly labelled ones, less those that may belong with test images that it cannot show."""
+    rows = manifest.rows
+    is_added = rows["id"].isin(corrections.added)
+    is_used = is_added | rows["id"].isin(split["id"])
+    if settings.hold_out:
+        is_unsafe, why = is_added, "they may belong to what is held out. To use them, add them to the label table"
+    else:
+        aside = rows["group"].isin(rows["group"][~is_used]) & settings.keep_test
+        ids = set(rows["id"][aside])
+        twins = [name for pair in corrections.twins if ids.intersection(pair) for name in pair]
+        is_unsafe, why = is_added & (aside | rows["id"].isin(twins)), "they belong with the test images set aside"
+    message = f"{is_unsafe.sum():,} newly labelled images are left out, as {why}."
+    notice = Notice(kind="added_left_out", level="warning", message=message)
+    used = replace(manifest, rows=rows[is_used])
+    return leaving_out(used, is_unsafe[is_used], "Without unsafe additions", "may belong with the test images", notice)
 
 
 def _by_protocol(
@@ -83,14 +110,3 @@ def _by_protocol(
     if not (settings.attributes or own_weights or named_weights):
         notices = [*notices, _RANDOM_FEATURES]
     return split, replace(manifest, notices=[*manifest.notices, *notices], flow=manifest.flow + flow)
-
-
-def _validation_limits(recipe: Recipe) -> Iterator[Notice]:
-    if recipe.split.folds > 1 and not (recipe.score_test or recipe.split.keep_test):
-        yield Notice(
-            kind="tuning_on_folds",
-            level="warning",
-            message="Each fold validates on cases that other folds test, so settings chosen by these figures will "
-            "flatter a later cross-validation.",
-            advice="For an unbiased figure, tune and test on one split, with --folds 1.",
-        )

@@ -1,6 +1,11 @@
 """Keeping a group on one side of a split whose test images are already decided."""
 
+from dataclasses import replace
+
 import pandas as pd
+
+from medlt.data.manifest import Manifest
+from medlt.run.notices import FlowStep, Notice
 
 
 def without_leaks(split: pd.DataFrame, exempt: pd.Series | None = None) -> pd.DataFrame:
@@ -9,3 +14,29 @@ def without_leaks(split: pd.DataFrame, exempt: pd.Series | None = None) -> pd.Da
     tested, validated = ((split["split"] == part).groupby(keys).transform("any") for part in ("test", "val"))
     free = split["split"] != "test" if exempt is None else (split["split"] != "test") & ~exempt
     return split.assign(split=split["split"].mask(free & validated, "val"))[~(free & tested)]
+
+
+def without_given_leaks(manifest: Manifest) -> Manifest:
+    """A group that a given split tests loses its other images, and one that it validates its training images."""
+    rows, noun = manifest.rows, manifest.card.group_noun
+    rank = rows["given_split"].map({"train": 0, "val": 1, "test": 2}).astype(float)
+    is_leaking = rank < rank.groupby(rows["group"]).transform("max")
+    counts = rows["given_split"][is_leaking].replace({"train": "training", "val": "validation"}).value_counts()
+    link = f"a {noun} or a picture" if manifest.has_groups else "a picture"
+    notice = Notice(
+        kind="split_leak_removed",
+        level="warning",
+        message=f"The given split leaks, so {' and '.join(f'{count:,} {part}' for part, count in counts.items())} "
+        f"images are left out: they share {link} with a test or validation image. The test images are unchanged.",
+        advice="To reproduce a published split exactly, leaks and all, add --set split.keep_leaks=true",
+    )
+    return leaving_out(manifest, is_leaking, "Without the given split's leaks", "would leak", notice)
+
+
+def leaving_out(manifest: Manifest, is_lost: pd.Series, step: str, reason: str, notice: Notice) -> Manifest:
+    """Remove these rows, if there are any, and count them in the flow. The others keep their index."""
+    if not is_lost.any():
+        return manifest
+    rows, notice = manifest.rows[~is_lost], notice.model_copy(update={"examples": (*manifest.rows["id"][is_lost],)})
+    flow = [*manifest.flow, FlowStep(step=step, images=len(rows), left_out=reason)]
+    return replace(manifest, rows=rows, flow=flow, notices=[*manifest.notices, notice])

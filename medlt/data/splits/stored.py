@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from medlt.data.checks.dataset import split_leaks
 from medlt.data.manifest import Manifest
 from medlt.data.splits.hold_out import held_out_rows
 from medlt.data.splits.leaks import without_leaks
@@ -29,38 +30,40 @@ def inherited_split_settings(source: str | Path, overrides: Mapping[str, Any]) -
     return {**overrides, **inherited, "split.from_run": str(Path(source).expanduser().resolve())}
 
 
-def stored_split(manifest: Manifest, settings: SplitSettings) -> tuple[pd.DataFrame, Manifest]:
-    """An image that the run lacks trains or follows its group, but never joins the test images."""
+def stored_split(manifest: Manifest, settings: SplitSettings, score_test: bool) -> tuple[pd.DataFrame, Manifest]:
+    """A new image trains or follows its group, but never joins the test images. One that the run left out stays out."""
     run, rows = _run(str(settings.from_run)), manifest.rows
     stored, info = run.read_split(), run.read_info()
     stored = stored if "fold" in stored else stored.assign(fold=1)
     if stored["fold"].nunique() != settings.folds:
         raise MedltError(f"{run.path} has {stored['fold'].nunique()} folds, found {settings.folds}. Use --split-from.")
-    stored["leaked"] = stored.groupby(["fold", "group"])["split"].transform("nunique") > 1  # as a given split may
+    if settings.folds > 1 and (settings.keep_test or not score_test) and not run.read_recipe().split.keep_test:
+        raise MedltError(
+            f"The folds of {run.path} test every image, so none is free to tune on. Leave out --split-from."
+        )
     names = _present_names(run.read_image_digests(), rows)
     tested = stored["id"][stored["split"] == "test"]
     if not tested.isin(names.index).any():
         raise MedltError(
             f"--split-from {run.path}: none of its test images, such as {listing(tested, 3)}, is in this dataset."
         )
-    kept = stored.assign(id=stored["id"].map(names)).dropna(subset="id")[["id", "fold", "split", "leaked"]]
-    new = rows[~rows["id"].isin(kept["id"]) & (rows["given_split"] != "test")]
-    if settings.keep_test:  # its test images were set aside, and cannot be told from new ones
-        new = new[:0]
+    kept = stored.assign(id=stored["id"].map(names)).dropna(subset="id")[["id", "fold", "split"]]
+    new = _new_images(rows, names, kept["id"], settings.keep_test)
+    split = pd.concat([kept, new[["id"]].merge(stored[["fold"]].drop_duplicates(), how="cross").assign(split="train")])
+    split = split.merge(rows, on="id").sort_values(["fold", "id"], ignore_index=True)
+    split = without_leaks(split, exempt=split["id"].isin(kept["id"]) & settings.keep_leaks)
     if settings.hold_out:
-        new = new[~held_out_rows(manifest, settings.hold_out)[0][new.index]]
-    new = new[["id"]].merge(stored[["fold"]].drop_duplicates(), how="cross").assign(split="train", leaked=False)
-    split = pd.concat([kept, new]).merge(rows, on="id").sort_values(["fold", "id"], ignore_index=True)
-    split = without_leaks(split, split["leaked"])
+        split = _without_held_out(split, manifest, settings.hold_out, settings.keep_test)
 
     used, flow = split["id"].nunique(), manifest.flow
     added = split["id"][split["id"].isin(new["id"])].nunique()
     message = f"The split is that of the run {run.path.name}."
     message += f" {added:,} images that it lacks are used for training or validation." if added else ""
     if used < len(rows):
-        message += f" {len(rows) - used:,} are left out, as they belong with its test images."
-        flow = [*flow, FlowStep(step="In the kept split", images=used, left_out="belong with the test images")]
+        message += f" {len(rows) - used:,} are left out, as they were in that run or may belong with its test images."
+        flow = [*flow, FlowStep(step="In the kept split", images=used, left_out="left out of the kept split")]
     notices = [Notice(kind="split_from", level="note", message=message)]
+    notices += split_leaks(replace(manifest, rows=split.assign(given_split=split["split"]).query("fold == 1")))
     if len(gone := tested[~tested.isin(names.index)]):
         message = f"{len(gone):,} test images of that run are no longer in the data, so the two cannot be paired."
         notices.append(Notice(kind="split_from_gaps", level="warning", message=message, examples=tuple(gone)))
@@ -68,6 +71,28 @@ def stored_split(manifest: Manifest, settings: SplitSettings) -> tuple[pd.DataFr
     manifest = replace(manifest, notices=[*manifest.notices, *notices], flow=flow, provenance=provenance)
     columns = ["id", "label", "group", "split", *(["fold"] if settings.folds > 1 else []), *manifest.split_columns]
     return split[columns].reset_index(drop=True), manifest
+
+
+def _new_images(rows: pd.DataFrame, read: pd.Series, used: pd.Series, keep_test: bool) -> pd.DataFrame:
+    """The rows that the run never read and that are safe to learn from."""
+    if keep_test:  # the next test split that is drawn may take any of them
+        return rows[:0]
+    is_read = rows["id"].isin(read)
+    left_out_groups = set(rows["group"][is_read]) - set(rows["group"][rows["id"].isin(used)])
+    return rows[~is_read & ~rows["group"].isin(left_out_groups) & (rows["given_split"] != "test")]
+
+
+def _without_held_out(split: pd.DataFrame, manifest: Manifest, wish: str, keep_test: bool) -> pd.DataFrame:
+    """Today's table decides which images belong to the held-out site, as its cells may have been corrected."""
+    is_held, is_unclear, _ = held_out_rows(manifest, wish)
+    is_barred = is_unclear | manifest.rows["group"].isin(manifest.rows["group"][is_held])
+    is_tested = (split["split"] == "test") & (not keep_test)  # with keep_test, the folds test only other sites
+    if len(strays := split["id"][is_tested & split["id"].isin(manifest.rows["id"][~is_held & ~is_unclear])]):
+        raise MedltError(
+            f"--split-from: {len(strays):,} of that run's test images, such as {listing(strays, 3)}, no longer match "
+            "its --hold-out, so its test would not be external. Give --hold-out in place of --split-from."
+        )
+    return split[is_tested | ~split["id"].isin(manifest.rows["id"][is_barred])]
 
 
 def _run(source: str | Path) -> Run:

@@ -11,6 +11,8 @@ from medlt.errors import MedltError, listing
 from medlt.recipe.data_settings import as_flag
 from medlt.recipe.split_settings import SplitSettings
 
+_LEAVING_OUT = ("split_leak_removed", "held_out_groups", "held_out_unknown", "added_left_out")  # kinds of notice
+
 
 def make_split(manifest: Manifest, settings: SplitSettings) -> pd.DataFrame:
     """`id, label, group, split`, `fold` when cross-validating (then a row per image and fold), and metadata.
@@ -107,7 +109,8 @@ def require_training_images(manifest: Manifest, trained: pd.DataFrame) -> None:
             advice = f" Or go on with {as_flag('skip_labels', absent)}"
         elif manifest.provenance.held_out is None and manifest.rows["given_split"].any():
             advice = " Or go on with --set data.use_given_split=false"
-        raise MedltError(f"No image is left to train on for {listing(absent)}. Add cases.{advice}")
+        causes = "".join(f"\n{own.message} {own.advice}" for own in manifest.notices if own.kind in _LEAVING_OUT)
+        raise MedltError(f"No image is left to train on for {listing(absent)}. Add cases.{advice}{causes}")
     is_lacked = (manifest.task.truths(trained["label"].unique()) == 0).any(axis=0)
     if universal := [code for code, lacked in zip(manifest.card.codes, is_lacked, strict=True) if not lacked]:
         raise MedltError(

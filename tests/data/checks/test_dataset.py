@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -23,6 +25,35 @@ def test_octa500s_field_of_view_gives_the_label_away(tmp_path):
     (finding,) = telltales(tmp_path, labels, field=np.repeat(["6mm", "3mm"] * 7, counts))
     assert finding.level == "warning" and "'field'" in finding.message
     assert finding.examples == ("no CSC, OTHERS where it is 3mm",)
+
+
+def by_patient(tmp_path, patients, labels, **metadata):
+    manifest = manifest_of(tmp_path, ["unread.png"] * len(labels), list(labels), metadata, group=list(patients))
+    return list(telltale_metadata(manifest, pd.DataFrame()))
+
+
+def test_a_side_gives_nothing_away_where_both_knees_mostly_agree(tmp_path):
+    labels = "AA" * 400 + "AB" * 50 + "BA" * 50
+    assert not by_patient(tmp_path, np.repeat(range(500), 2).astype(str), labels, side=["L", "R"] * 500)
+
+
+def test_both_knees_count_towards_the_strength(tmp_path):
+    labels = "AA" * 200 + "AB" * 300
+    (notice,) = by_patient(tmp_path, np.repeat(range(500), 2).astype(str), labels, side=["L", "R"] * 500)
+    assert f"V {contingency.association([[500, 0], [200, 300]]):.2f}" in notice.message
+
+
+def test_many_images_of_sick_patients_do_not_make_a_rare_view_telling(tmp_path):
+    patients = np.concatenate([np.repeat(range(200), 10), range(200, 400)]).astype(str)
+    assert not by_patient(tmp_path, patients, "A" * 2000 + "B" * 200, view=(["AP"] + ["PA"] * 9) * 220)
+
+
+def test_a_column_that_tells_any_finding_from_none_is_found(tmp_path):
+    manifest = manifest_of(tmp_path, ["unread.png"] * 90, "AB" * 45, {"view": ["AP"] * 60 + ["PA"] * 30})
+    manifest.rows.loc[60:, "label"] = ""
+    manifest = replace(manifest, card=manifest.card.model_copy(update={"task": "multi-label"}))
+    (notice,) = telltale_metadata(manifest, pd.DataFrame())
+    assert notice.level == "warning"
 
 
 def test_a_measurement_that_separates_the_classes_is_found(tmp_path):

@@ -23,6 +23,42 @@ def test_a_site_in_all_its_spellings_is_the_test_split(tmp_path, wish):
     assert manifest.provenance.held_out == HeldOut(column="clinic_name", values=("St. Mary", "st mary"))
 
 
+@pytest.mark.parametrize(
+    "spellings",
+    [
+        ("Zürich", "Zurich", "ZUERICH"),
+        ("São Paulo", "Sao Paulo", "Sa\u0303o-Paulo"),
+        ("Łódź", "Lodz", "lodz."),
+        ("Tromsø", "Tromso", "Tromsoe"),
+        ("İzmir", "Izmir", "izmir"),
+        ("Bern (Insel)", "Bern - Insel", "Bern, Insel"),
+    ],
+)
+def test_accents_and_punctuation_do_not_hide_a_site(tmp_path, spellings):
+    table = table_of(tmp_path, site=lambda n: spellings[n % 3] if n >= 40 else "Basel")
+    for name in spellings:
+        assert ids_in(split_of(table, hold_out=f"site={name}")[0], "test") == LAST
+
+
+@pytest.mark.parametrize("cell", ["", "?", "N/A", "not recorded", "Nroth", "Nort"])
+def test_an_image_whose_site_is_unclear_never_trains(tmp_path, cell):
+    table = table_of(tmp_path, site=lambda n: cell if n < 2 else "North" if n >= 40 else "South")
+    split, manifest = split_of(table, hold_out="site=North")
+    assert ids_in(split, "test") == LAST and split.index.min() == "f02" and manifest.flow[-1].images == len(split) == 58
+
+
+def test_an_image_with_no_date_never_trains(tmp_path):
+    split = split_of(table_of(tmp_path, seen=lambda n: day(n) if n > 1 else ""), hold_out="seen=2021-03-02")[0]
+    assert ids_in(split, "test") == LAST and len(split) == 58
+
+
+@pytest.mark.parametrize(("held", "other"), [("East", "West"), ("Site A", "Site B"), ("Clinic 1", "Clinic 2")])
+def test_a_small_site_with_a_similar_name_trains(tmp_path, held, other):
+    table = table_of(tmp_path, site=lambda n: other if n < 2 else held if n >= 40 else "South")
+    split = split_of(table, hold_out=f"site={held}")[0]
+    assert ids_in(split, "test") == LAST and len(split) == 60
+
+
 def test_several_sites_and_years_from_one_on(tmp_path):
     table = table_of(tmp_path, site=lambda n: "uvwxyz"[n // 10], year=lambda n: 2015 + n // 10)
     for wish in ("site=y,Z", "year>=2019", "year=2019,2020"):
@@ -64,6 +100,7 @@ def test_a_spreadsheets_day_numbers_and_a_whole_month(tmp_path):
         (lambda n: day(n) if n else "spring", "x=2021-03-02", "'spring'"),
         (day, "x=2031-01-01", "no image is dated"),
         (day, "x=2001-01-01", "every image"),
+        (lambda n: "" if n < 40 else "North", "x=North", "every image with a known"),
         (day, "x=North", "expected a day"),
         (lambda n: ["North", "South"][n // 30], "x=Nort", "Did you mean 'North'"),
         (lambda n: "a", "y=a", "which the data lacks"),
@@ -77,15 +114,9 @@ def test_an_unclear_wish_is_refused(tmp_path, cell, wish, said):
 
 def test_a_patient_seen_at_two_sites_never_trains(tmp_path):
     split, manifest = split_of(table_of(tmp_path, site=lambda n: "AB"[n > 40] if n else ""), hold_out="site=B")
-    assert ids_in(split, "test") == LAST[1:] and "f40" not in split.index
-    assert manifest.flow[-1].images == len(split) == 59
+    assert ids_in(split, "test") == LAST[1:] and not {"f40", "f00"} & set(split.index)
+    assert [step.images for step in manifest.flow[-2:]] == [59, 58] and len(split) == 58
     assert {"held_out_groups", "held_out_unknown"} <= set(findings_of(manifest))
-
-
-def test_folds_for_tuning_never_meet_the_test_images(tmp_path):
-    table = table_of(tmp_path)
-    single, folds = split_of(table)[0], split_of(table, folds=3, keep_test=True)[0]
-    assert sorted(ids_in(folds, "test")) == sorted(ids_in(single, "train") + ids_in(single, "val"))
 
 
 def test_held_out_patients_are_not_named(tmp_path):
