@@ -53,7 +53,7 @@ def main() -> None:
     write_csv(table, read_own_csv(table).sample(CASES, replace=True, random_state=0))
 
     book = measured("opening the table", open_casebook, table, None)
-    with serving(book, Verdicts(arguments.folder / "corrections.csv")) as link:
+    with serving(book, Verdicts(arguments.folder / "corrections.csv", book.subjects)) as link:
         last = "&".join(f"case={number}" for number in range(CASES - 24, CASES))
         verdict = json.dumps({"case": 0, "verdict": "unsure", "reviewer": "benchmark"}).encode()
         for path in ("counts", "counts", "list", f"cards?{last}", "cases/0", "verdicts"):

@@ -29,7 +29,7 @@ def thumbnails(pixels: Tensor) -> np.ndarray:
 
 
 def agreement(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """For each pair of thumbnails, from about 0 for strangers to 1 for copies."""
+    """For each pair of thumbnails, from about 0 for unrelated pictures to 1 for copies."""
     moving, fixed = _details(first), _details(second)
     maps = _coarse_maps(*(functional.avg_pool2d(own[:, :1], SIDE // _COARSE)[:, 0] for own in (moving, fixed)))
     moving, fixed = (own.repeat_interleave(_STARTS, 0) for own in (moving, fixed))
@@ -38,7 +38,7 @@ def agreement(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     warped = _warped(moving[:, 1:], maps)
     shared = warped[:, 1] * fixed[:, 2]
     one, other = warped[:, 0] * shared, fixed[:, 1] * shared
-    correlation = functional.cosine_similarity(one.flatten(1), other.flatten(1), eps=1)  # blank is no evidence
+    correlation = functional.cosine_similarity(one.flatten(1), other.flatten(1), eps=1)  # blank pictures score 0
     zoom = maps[:, :, :2].det().abs()
     overlap = shared.mean((1, 2)) * zoom.clamp(max=1)  # in whichever picture it is the smaller part
     scores = (correlation * (overlap / _LEAST_OVERLAP).clamp(max=1)).nan_to_num()
@@ -46,7 +46,7 @@ def agreement(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def _details(thumbnails: np.ndarray) -> Tensor:
-    """(B, 3, SIDE, SIDE): coarse detail, fine detail and where there is picture. A black surround is no evidence.
+    """(B, 3, SIDE, SIDE): coarse detail, fine detail and where there is picture. A black surround is masked out.
 
     Contrast is evened out, so that texture counts for as much as the outline that look-alikes share.
     """

@@ -14,17 +14,17 @@ from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import LogisticRegression
 
 from medlt import console
+from medlt.curation.groups import is_labelled_by_group
 from medlt.curation.likeness import standardised
 from medlt.metrics.calibration import fit_calibration
 from medlt.tasks.base import Task
 
 LEAST_GROUPS = 5  # a class with fewer cannot be learnt while one of them is held out
 _LANDMARKS, _GAMMA, _COMPONENTS = 1500, 0.5, 400  # of the Gaussian kernel, which ranks better than a linear probe
-_FREEDOM = 3  # the inverse of the L2 penalty
+_INVERSE_PENALTY = 3
 _FOLDS = (5, 10)  # the second pass learns without the suspects of the first
 _SUSPECTS = 0.05
-_NOTHING_LIKE = 0.3  # the share of the other classes' images that are least like a class
-_UNIFORM_GROUPS = 0.95
+_LEAST_LIKE = 0.3  # the share of the other classes' images that are least like a class
 
 
 class Doubts(NamedTuple):
@@ -48,11 +48,10 @@ def doubt_labels(task: Task, embeddings: np.ndarray, cells: pd.Series, groups: n
 
 
 def _cases(cells: pd.Series, groups: np.ndarray) -> np.ndarray:
-    """Where labels are evidently given to whole groups, such as lesions, a group's images are judged together."""
-    table = pd.DataFrame({"group": groups, "label": cells.to_numpy()})
-    labels = table.groupby("group")["label"].agg(["size", "nunique"]).query("size > 1")["nunique"]
-    by_group = (labels == 1).mean() >= _UNIFORM_GROUPS
-    return table.groupby(["group", "label"]).ngroup().to_numpy() if by_group else np.arange(len(table))
+    """Each image's case. Where labels are given to whole groups, a group's images are judged together."""
+    if not is_labelled_by_group(cells, groups):
+        return np.arange(len(cells))
+    return pd.DataFrame({"group": groups, "label": cells.to_numpy()}).groupby(["group", "label"]).ngroup().to_numpy()
 
 
 def _one_class_each(features: np.ndarray, truths: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -95,11 +94,11 @@ def _doubts(features: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> tup
 
 
 def _stray_rates(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """How often each label is on the images least like its class. Little evidence leaves it at the class's share."""
+    """How often each label is on the images least like its class. With few images, it tends to the class's share."""
     rates = []
     for label, column in enumerate(probabilities.T):
         share = np.mean(labels == label)
-        least_like = labels[np.argsort(column)[: int(_NOTHING_LIKE * (1 - share) * len(labels))]]
+        least_like = labels[np.argsort(column)[: int(_LEAST_LIKE * (1 - share) * len(labels))]]
         rates.append(((least_like == label).sum() + 1) / (len(least_like) + 1 / share))
     return np.array(rates)
 
@@ -116,7 +115,7 @@ def _out_of_fold(features: np.ndarray, labels: np.ndarray, folds: np.ndarray, tr
         for fold in np.unique(folds):
             learnt, held_out = trusted & (folds != fold), folds == fold
             if len(np.unique(labels[learnt])) > 1:
-                model = LogisticRegression(C=_FREEDOM, class_weight="balanced", tol=1e-3, max_iter=300)
+                model = LogisticRegression(C=_INVERSE_PENALTY, class_weight="balanced", tol=1e-3, max_iter=300)
                 own = model.fit(features[learnt], labels[learnt]).predict_log_proba(features[held_out])
                 logits[np.ix_(held_out, model.classes_)] = own - own.mean(1, keepdims=True)
             advance(1)

@@ -12,14 +12,14 @@ def unit(vectors: np.ndarray) -> np.ndarray:
 
 
 def standardised(embeddings: np.ndarray) -> np.ndarray:
-    """Unit vectors without what the whole dataset shares, and with every feature given the same say."""
+    """Unit vectors, after scaling each feature to mean 0 and variance 1."""
     return unit((embeddings - embeddings.mean(0)) / np.maximum(embeddings.std(0), 1e-6))
 
 
 def whitened(embeddings: np.ndarray) -> np.ndarray:
-    """Unit vectors in which every direction has the same say, so that what is one image's own stands out.
+    """Unit vectors after PCA whitening, which brings out the detail of single images.
 
-    Few images cannot show which directions are weak by nature, so the evening out is gentler for them.
+    Variances from few images are unreliable, so the whitening is then weaker.
     """
     count, width = embeddings.shape
     along, lengths, _ = np.linalg.svd(standardised(embeddings), full_matrices=False)

@@ -15,7 +15,6 @@ from medlt.errors import MedltError
 from medlt.metrics.linking import linked_sets
 
 PER_PATIENT = 2
-_LEAST_PATIENT_FOLDERS, _MOST_IN_A_PATIENT_FOLDER = 10, 20  # the median
 _SEARCHED_FOR_TWINS = 1000  # at the top of the list
 
 Images = Sequence[Sequence[str]]
@@ -49,7 +48,8 @@ def shortlist(
     embedder: Embedder, images: Images, scored: pd.DataFrame, seen: Collection[str], top: int
 ) -> pd.DataFrame:
     """The `path`, `score` and `group` of the best images whose digests are not `seen`, few from any one patient."""
-    patients = _patients(images, scored)
+    has_ids = scored["patient"].nunique() > 1  # a single PatientID for a whole archive is a placeholder
+    patients = linked_sets([scored["patient"]]) if has_ids else np.arange(len(scored))
     is_new = ~scored["digest"].isin(seen)
     if not is_new.all():
         console.say(f"Left out as the run's own images, or as examples: {(~is_new).sum():,}.")
@@ -66,17 +66,6 @@ def shortlist(
         console.say(f"Passed over, since {PER_PATIENT} images of their patient or lesion rank higher: {passed:,}.")
     paths = [path_cell(str(Path(path).absolute()) for path in images[place]) for place in best.index]
     return pd.DataFrame({"path": paths, "score": best["score"].to_numpy(), "group": best["group"].to_numpy()})
-
-
-def _patients(images: Images, scored: pd.DataFrame) -> np.ndarray:
-    """A DICOM PatientID says who it is. Without one, many small folders are taken for patients."""
-    named = scored["patient"] if scored["patient"].nunique() > 1 else pd.Series(None, scored.index, object)
-    folders = pd.Series([str(Path(images[place][0]).parent) for place in scored.index], scored.index)[named.isna()]
-    sizes = folders.value_counts()
-    if len(sizes) >= _LEAST_PATIENT_FOLDERS and sizes.median() <= _MOST_IN_A_PATIENT_FOLDER:
-        console.say(f"Each of the {len(sizes):,} folders is taken to hold one patient.")
-        named = named.fillna(folders)
-    return linked_sets([named])
 
 
 def _joined_by_twins(embedder: Embedder, images: Images, groups: pd.Series) -> np.ndarray:

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 from pydantic import BaseModel, ValidationError
 
-from medlt.data.corrections import STACKED
+from medlt.data.verdicts import STACKED
 from medlt.errors import MedltError
 from medlt.files import require_outside, write_csv, write_text
 from medlt.recipe.card import Card

@@ -1,7 +1,8 @@
-"""Reading a table of verdicts, and listing the images that it adds to a dataset."""
+"""What a corrections file does to a dataset: new labels, exclusions, twins and added images."""
 
 import os
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
@@ -13,55 +14,38 @@ from medlt.data.manifest import Corrections, Manifest, Source
 from medlt.data.sources.groups import group_key, groups_by_pattern
 from medlt.data.sources.labels import card_spellings, match_labels, one_spelling, spelling_key
 from medlt.data.sources.multi_label import joined_cells
-from medlt.data.sources.tables import NoRowsError, has_columns, name_key, read_table
-from medlt.data.sources.walking import without_suffix
+from medlt.data.verdicts import PAIR, STACKED, Subjects, erased_rows, read_corrections
 from medlt.errors import MedltError, listing
+from medlt.files import write_csv
 from medlt.recipe.card import Card, Disease
 from medlt.recipe.data_settings import DataSettings
 from medlt.run.notices import FlowStep, Notice
 from medlt.run.provenance import NO_ANSWER, READER
 
-COLUMNS = ["id", "verdict", "label", "reviewer", "time", "note"]
-VERDICTS = ("confirm", "relabel", "exclude", "unsure")
-PAIR = " ~ "  # between the ids of two images that may be twins
-STACKED = " | "  # between the paths of one image
-
-
-def read_corrections(path: Path) -> pd.DataFrame:
-    """Every row as text, in the file's order and indexed by its line. A user's own columns follow the usual ones."""
-    try:
-        table = read_table(path, is_header=has_columns("id", "verdict"), expected=f"the header {','.join(COLUMNS)}")
-    except NoRowsError:
-        return pd.DataFrame(columns=COLUMNS, dtype=object)
-    usual = {name_key(name): name for name in reversed(table.columns) if name_key(name) in COLUMNS}
-    table = table.rename(columns={name: key for key, name in usual.items() if key not in table})
-    table = table.reindex(columns=list(dict.fromkeys([*COLUMNS, *table])), fill_value="").astype(object)
-    table["verdict"] = table["verdict"].str.lower()
-    if len(odd := table[~table["verdict"].isin(VERDICTS) | (table["id"] == "")]):
-        raise MedltError(
-            f"{path}, line {odd.index[0]}: expected an id and one of {listing(VERDICTS)}, "
-            f"found '{odd['id'].iloc[0]}' and '{odd['verdict'].iloc[0]}'."
-        )
-    return table
-
 
 def with_corrections(manifest: Manifest, settings: DataSettings) -> Manifest:
-    """The manifest with the standing verdicts, and with a row for each newly labelled image."""
+    """The manifest with the undisputed verdicts, and with a row for each newly labelled image."""
     if not settings.corrections:
         return manifest
     path = Path(settings.corrections).expanduser()
-    verdicts = _standing(read_corrections(path)[COLUMNS], manifest.rows, path)
+    table, subjects = read_corrections(path, settings.encoding), _subjects(manifest)
+    weighed = subjects.weigh(table, path).query("in_force")
+    subjects.require_same_pictures(weighed, path)
+    _require_known(weighed, manifest, path)
+    verdicts = weighed.query("not disputed").drop_duplicates("subject", keep="last")
+    verdicts = verdicts.assign(id=verdicts["subject"])
     verdict, kind = verdicts["verdict"], verdicts["kind"]
     # A label that is confirmed may itself be a correction, as when the retrained run is reviewed.
     is_confirmed = (verdict == "confirm") & (verdicts["label"] != "") & ~verdicts["label"].str.contains(POOLED)
     is_labelled = (verdict == "relabel") | is_confirmed
     new = verdicts[(kind == "new") & is_labelled]
-    card, notices = _with_new_classes(manifest.card, new["label"], path)
+    card, notices = _with_new_classes(manifest.card, new["label"])
+    notices += _not_applied(weighed, erased_rows(path, table))
     own = verdicts[(kind == "image") & is_labelled]
     corrections = Corrections(
         labels=dict(zip(own["id"], _cells(own["label"], card, settings, path), strict=True)),
         excluded=set(verdicts["id"][(kind == "image") & (verdict == "exclude")]),
-        twins=verdicts["id"][(kind == "pair") & (verdict == "confirm")].tolist(),
+        twins=[tuple(pair.split(PAIR)) for pair in verdicts["id"][(kind == "pair") & (verdict == "confirm")]],
         added=set(new["id"]),
     )
     manifest = replace(manifest, card=card, corrections=corrections, notices=[*manifest.notices, *notices])
@@ -79,42 +63,53 @@ def with_corrections(manifest: Manifest, settings: DataSettings) -> Manifest:
     return replace(manifest, rows=rows.sort_values("id", ignore_index=True), flow=flow)
 
 
-def _standing(table: pd.DataFrame, rows: pd.DataFrame, path: Path) -> pd.DataFrame:
-    """The last verdict on each subject, whose `kind` is an `image` of the dataset, a `pair` of them or a `new` one."""
-    exact = set(rows["id"])
-    by_file = {source.paths: name for name, source in zip(rows["id"], rows["source"], strict=True)}
-    keys = rows["id"].map(spelling_key)
-    loose = dict(zip(keys[unique := ~keys.duplicated(keep=False)], rows["id"][unique], strict=True))
+def copy_corrections(manifest: Manifest, settings: DataSettings, target: Path) -> None:
+    """Write the corrections as UTF-8 CSV with no relative path, so that they mean the same in any folder."""
+    assert settings.corrections
+    path = Path(settings.corrections).expanduser()
+    table = read_corrections(path, settings.encoding)
+    write_csv(target, table.assign(id=_subjects(manifest).weigh(table, path)["subject"]))
 
-    def image(text: str) -> str | None:
-        return text if text in exact else loose.get(spelling_key(without_suffix(text.replace("\\", "/"))))
 
-    def subject(text: str) -> tuple[str, object]:
-        if name := image(text):
-            return "image", name
-        if PAIR in text and len(pair := [image(side) for side in text.split(PAIR)]) == 2 and all(pair):
-            return "pair", tuple(sorted(map(str, pair)))
-        for folder in (path.parent, Path()):
-            paths = tuple(os.path.normpath((folder / each).absolute()) for each in text.split(STACKED))
-            if paths in by_file:
-                return "image", by_file[paths]
-            if all(map(os.path.exists, paths)):
-                return "new", STACKED.join(paths)
-        return "absent", text
+def can_be_new_class(name: str, card: Card) -> bool:
+    """A near miss of a known class is taken for a typing error, and a scale of grades takes no new one."""
+    key = spelling_key(name)
+    is_near = get_close_matches(key, card_spellings(card), cutoff=0.8)
+    return not (card.ordinal or is_near or name in ("", "overall", POOLED) or re.search(r"[|;]", key))
 
-    subjects = {text: subject(text) for text in set(table["id"])}
-    table = table.assign(
-        kind=[subjects[text][0] for text in table["id"]], id=[subjects[text][1] for text in table["id"]]
-    )
-    table = table.drop_duplicates("id", keep="last")
-    absent = table[(table["kind"] == "absent") & (table["verdict"] != "unsure")]
-    is_rejected_file = (absent["verdict"] == "exclude") & absent["id"].map(os.path.isabs).astype(bool)
-    if len(absent := absent[~is_rejected_file]):
+
+def _subjects(manifest: Manifest) -> Subjects:
+    rows = manifest.rows[["id", "label", "source"]].to_numpy()
+    return Subjects(((name, label, source.paths) for name, label, source in rows), manifest.card)
+
+
+def _require_known(verdicts: pd.DataFrame, manifest: Manifest, path: Path) -> None:
+    """A file of an archive that was rejected may have been deleted since."""
+    is_rejected_file = (verdicts["verdict"] == "exclude") & verdicts["id"].map(os.path.isabs).astype(bool)
+    if len(absent := verdicts["id"][(verdicts["kind"] == "absent") & ~is_rejected_file]):
         raise MedltError(
-            f"{path}, line {absent.index[0]}: '{absent['id'].iloc[0]}' is neither an image of this dataset, whose ids "
-            f"look like '{rows['id'].iloc[0]}', nor a file. Rows like this: {len(absent):,}. Correct or remove them."
+            f"{path}, line {absent.index[0]}: '{absent.iloc[0]}' is neither an image of this dataset, whose ids look "
+            f"like '{manifest.rows['id'].iloc[0]}', nor a file. Rows like this: {len(absent):,}. Mend or remove them."
         )
-    return table
+
+
+def _not_applied(verdicts: pd.DataFrame, erased: pd.DataFrame) -> Iterator[Notice]:
+    if disputed := tuple(verdicts["subject"][verdicts["disputed"]].unique()):
+        yield Notice(
+            kind="disputed_verdicts",
+            level="warning",
+            message=f"Cases on which the reviewers disagree stay as the source has them: {len(disputed):,}.",
+            advice="A third reader can settle them in 'medlt review', under 'Reviewers disagree'.",
+            examples=disputed[:10],
+        )
+    if len(erased):
+        yield Notice(
+            kind="erased_verdicts",
+            level="warning",
+            message=f"The corrections file lacks the last rows that the review saved in it: {len(erased):,}.",
+            advice="If a spreadsheet saved over them, open the review again, which puts them back.",
+            examples=tuple(erased["id"][:10]),
+        )
 
 
 def _cells(labels: pd.Series, card: Card, settings: DataSettings, path: Path) -> pd.Series:
@@ -127,20 +122,15 @@ def _cells(labels: pd.Series, card: Card, settings: DataSettings, path: Path) ->
     return match_labels(labels, card, path)
 
 
-def _with_new_classes(card: Card, labels: pd.Series, path: Path) -> tuple[Card, list[Notice]]:
-    """Newly labelled images may bring a disease that the dataset lacks. A near miss is left to be refused as a slip."""
+def _with_new_classes(card: Card, labels: pd.Series) -> tuple[Card, list[Notice]]:
+    """Newly labelled images may bring a disease that the dataset lacks."""
     if card.task == "multi-label":
         labels = joined_cells(labels, card, DataSettings()).dropna().str.split("|").explode().str.rstrip("?")
-    known = card_spellings(card)
-    codes = [
-        code
-        for code in sorted(set(one_spelling(labels)) - {"", "overall", POOLED})
-        if not get_close_matches(key := spelling_key(code), known, cutoff=0.8) and not re.search(r"[|;]", key)
-    ]
-    if not codes or card.ordinal:
+    codes = [code for code in sorted(set(one_spelling(labels))) if can_be_new_class(code, card)]
+    if not codes:
         return card, []
     message = (
-        f"The newly labelled images of {path.name} bring a class that the dataset lacks: {listing(codes)}. It is "
+        f"The newly labelled images bring a class that the dataset lacks: {listing(codes)}. It is "
         "trained, but cannot be tested, and every other image counts as not having it."
     )
     classes = (*card.classes, *(Disease(code=code, name=code) for code in codes))

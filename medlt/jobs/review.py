@@ -1,15 +1,15 @@
 """`medlt review`: a local page for looking at cases and giving verdicts."""
 
 import shlex
+import shutil
 import time
 import webbrowser
 from contextlib import suppress
 from pathlib import Path
 
 from medlt import console
-from medlt.data.corrections import PAIR
 from medlt.errors import MedltError, listing
-from medlt.files import require_outside
+from medlt.files import atomic, require_outside
 from medlt.reviewing.casebook import Casebook
 from medlt.reviewing.server import serving
 from medlt.reviewing.sources import open_casebook
@@ -27,8 +27,8 @@ def review(
 ) -> Path:
     """Serve the page for a run, or for the table of `audit` or `find`, until interrupted. Returns the verdicts' file.
 
-    That is `corrections`: by default `corrections.csv` beside the table. For a run, it is the file that the run was
-    trained with, or else `review/corrections.csv` in it. `data` is the dataset's folder, where it has moved.
+    That is `corrections`: by default `corrections.csv` beside the table. For a run, it is the user's file that the run
+    was trained with, or else `review/corrections.csv` in it. `data` is the dataset's folder, where it has moved.
     """
     source = Path(source).expanduser()
     book = open_casebook(source, Path(data) if data else None)
@@ -45,33 +45,51 @@ def review(
 
 
 def _usual_file(source: Path) -> Path:
-    if not source.is_dir():
-        return source.parent / "corrections.csv"
-    earlier = Run(source).read_recipe().data.corrections  # training takes one file, so a second round adds to it
-    return Path(earlier) if earlier and Path(earlier).exists() else source / "review" / "corrections.csv"
+    """Training takes one file, so a second round goes on with the first's. A run's own copy never changes."""
+    folder = source if source.is_dir() else source.parent
+    run, copy, own = Run(folder), folder / "corrections.csv", folder / "review" / "corrections.csv"
+    if not run.exists():
+        return copy
+    if own.exists():
+        return own
+    earlier = getattr(run.read_info(), "corrections_source", None) or run.read_recipe().data.corrections
+    if earlier and (path := Path(earlier)).is_file() and path.suffix.lower() == ".csv" and not _is_runs_copy(path):
+        return path
+    if copy.exists():
+        with atomic(own) as partial:
+            shutil.copy(copy, partial)
+    return own
+
+
+def _is_runs_copy(path: Path) -> bool:
+    return path.resolve().name == "corrections.csv" and Run(path.resolve().parent).exists()
 
 
 def _open_verdicts(path: Path, book: Casebook) -> Verdicts:
-    if path.suffix.lower() != ".csv" or path.is_dir():
+    if path.resolve().suffix.lower() != ".csv" or path.is_dir():
         raise MedltError(f"--corrections: expected a file name that ends in .csv, found {path}.")
+    if _is_runs_copy(path):
+        raise MedltError(f"{path} is where a run records what it was trained with. Name a file outside the run.")
     require_outside(path, book.data_folders, "--corrections")
-    verdicts = Verdicts(path)
-    names = {name for key in verdicts.rows()["id"] if not Path(key).is_absolute() for name in (key, *key.split(PAIR))}
-    if names and book.source != "find" and names.isdisjoint(book.rows["id"]):
+    verdicts = Verdicts(path, book.subjects, book.encoding)
+    rows = verdicts.rows()
+    named = rows[[not Path(name).is_absolute() for name in rows["id"]]] if len(rows) else rows
+    if len(named) and (named["kind"] == "absent").all() and (book.source != "find" or book.run):
         raise MedltError(
-            f"{path} holds verdicts on another dataset, such as {listing(sorted(names), 2)}. "
+            f"{path} holds verdicts on another dataset, such as {listing(named['id'].unique(), 2)}. "
             "Name a new file with --corrections."
         )
-    verdicts.require_writable()
+    book.subjects.require_same_pictures(rows, path)
     return verdicts
 
 
 def _sum_up(verdicts: Verdicts) -> None:
-    counts = verdicts.standing()["verdict"].value_counts()
-    if counts.empty:
+    last = verdicts.last_of_each_reader()
+    if last.empty:
         console.say("No verdict was given.")
         return
+    counts = last["verdict"].value_counts()
     console.say(f"Verdicts in {verdicts.path}: {listing(f'{count:,} {name}' for name, count in counts.items())}.")
-    if len(disputed := verdicts.disputed()):
-        console.warn(f"Reviewers disagree on {listing(disputed)}. The last verdict on each stands.")
+    if len(disputed := last["subject"][last["disputed"]].unique()):
+        console.warn(f"Reviewers disagree on {listing(disputed)}. These stay as they were until they are settled.")
     console.say(f"To train with them, add: --corrections {shlex.quote(str(verdicts.path))}", style="bold")

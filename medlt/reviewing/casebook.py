@@ -9,18 +9,19 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from medlt.curation.groups import is_labelled_by_group
 from medlt.curation.tables import KINDS
-from medlt.data.corrections import PAIR, STACKED
+from medlt.data.verdicts import PAIR, STACKED, Subjects
 from medlt.errors import MedltError
 from medlt.metrics.banding import banded
 from medlt.recipe.card import Card
 from medlt.recipe.image_settings import Window
 from medlt.run.folder import Run
+from medlt.run.schema import Mistake
 from medlt.tasks.base import Task
 from medlt.tasks.registry import task_for
 
 COLUMNS = {"id": "", "path": "", "label": "", "group": "", "kind": "", "answer": "", "related": "", "score": np.nan}
-_MOST_OF_A_GROUP = 24
 _MOST_IN_A_MATRIX = 30  # classes
 _LIKELIEST = 3
 
@@ -43,14 +44,27 @@ class Casebook:
     run: Run | None = None  # gives the nearest cases where `nearest` does not
     training: list[int] = field(default_factory=list)  # the numbers of that run's training images
     wanted: str = ""
+    dataset: pd.DataFrame | None = None  # the `id`, source `label` and `path` of all of a run's dataset
+    encoding: str | None = None  # the run's `data.encoding`, if it is not UTF-8
+    mistakes: dict[str, Mistake] = field(default_factory=dict)  # by id, those that the run stored with a saliency map
 
     @cached_property
     def task(self) -> Task:
         return task_for(self.card)
 
     @cached_property
+    def subjects(self) -> Subjects:
+        images = pd.concat([self.dataset, self.rows]).drop_duplicates("id")[["id", "label", "path"]].to_numpy()
+        return Subjects(((name, label, path.split(STACKED)) for name, label, path in images), self.card)
+
+    @cached_property
+    def is_labelled_by_group(self) -> bool:
+        images = self.rows[self.rows["kind"] != "found"].drop_duplicates("id")
+        return is_labelled_by_group(images["label"], images["group"].to_numpy())
+
+    @cached_property
     def keys(self) -> pd.Series:
-        """Each case's id in the corrections."""
+        """Each case's subject in the corrections."""
         keys, twins = self.rows["id"].copy(), self.rows[self.rows["kind"] == "twin"]
         keys[twins.index] = [PAIR.join(sorted(pair)) for pair in zip(twins["id"], twins["related"], strict=True)]
         return keys
@@ -96,6 +110,8 @@ class Casebook:
         matches = (self.rows["kind"] != "").to_numpy(copy=True)
         if kind := choice.get("kind"):
             matches &= (self.rows["kind"] == kind).to_numpy()
+        if "worst" in choice:
+            matches &= self.rows["id"].isin(self.mistakes).to_numpy()
         tests = {"is": (self._truths, 1), "not": (self._truths, 0), "called": (self._calls, 1)}
         for name, (table, value) in (tests | {"uncalled": (self._calls, 0)}).items():
             if name in choice:
@@ -108,15 +124,20 @@ class Casebook:
         return matches
 
     def ordered(self, matches: np.ndarray, choice: Mapping[str, str]) -> np.ndarray:
-        """A table keeps its order. Of a run's cases, the model's surest come first."""
+        """A table's order, or the model's surest cases first. A group's other cases follow its first.
+
+        `shuffled` is for readers blind to the label, which an order by id can give away.
+        """
         numbers = np.flatnonzero(matches)
-        if self.probabilities is None:
-            return numbers
-        for name, sign in (("called", -1), ("uncalled", 1)):
-            if name in choice:
-                own = self.probabilities[numbers, self.card.codes.index(choice[name])]
-                return numbers[np.argsort(sign * own, kind="stable")]
-        return numbers
+        if "shuffled" in choice:
+            numbers = np.random.default_rng(0).permutation(numbers)
+        elif "worst" in choice:
+            numbers = numbers[np.argsort(pd.Index(list(self.mistakes)).get_indexer(self.rows["id"].iloc[numbers]))]
+        elif self.probabilities is not None and (code := choice.get("called") or choice.get("uncalled")):
+            own = self.probabilities[numbers, self.card.codes.index(code)]
+            numbers = numbers[np.argsort(-own if "called" in choice else own, kind="stable")]
+        groups = self.rows["group"].where(self.rows["kind"] != "twin", self.keys)
+        return numbers[np.argsort(pd.factorize(groups.iloc[numbers])[0], kind="stable")]
 
     def counts(self, matches: np.ndarray) -> dict[str, Any]:
         """Images by disease. A label that is unknown counts neither way."""
@@ -130,38 +151,48 @@ class Casebook:
             "confusion": (present.T.astype(int) @ calls).tolist() if has_matrix else None,
         }
 
+    def others(self, number: int) -> list[int]:
+        """The cases of the other images in this one's group. A pair has none."""
+        row, ids = self.row(number), self.rows["id"]
+        names = ids[(self.rows["group"] == row["group"]) & (ids != row["id"])].unique()
+        return [self.numbers[name] for name in names] if row["group"] and row["kind"] != "twin" else []
+
+    def others_labelled_alike(self, number: int) -> list[int]:
+        labels = self.rows["label"]
+        return [other for other in self.others(number) if labels[other] == labels[number]]
+
     def brief(self, number: int) -> dict[str, Any]:
         row = self.row(number)
-        is_labelled = row["kind"] != "found"
         return {
             "number": int(number),
             "alone": self.numbers[row["id"]],  # for a pair, the case about its first image
             "id": row["id"],
             "kind": row["kind"],
-            "label": row["label"] if is_labelled else None,
+            "group": row["group"],
+            "label": None if row["kind"] == "found" else row["label"],
+            "answer": row["answer"] if row["kind"] in ("test", "val", "label") else None,
             "twin": self.brief(self.numbers[row["related"]]) if row["kind"] == "twin" else None,
         }
 
     def details(self, number: int) -> dict[str, Any]:
-        row, ids = self.row(number), self.rows["id"]
-        others = ids[(self.rows["group"] == row["group"]) & (ids != row["id"])].unique() if row["group"] else []
-        answered = row["kind"] in ("test", "val", "label")
-        likeliest = []
-        if self.probabilities is not None and answered:
-            own = self.probabilities[number]  # the model's answer comes first
-            likeliest = [
-                (self.card.codes[place], own[place]) for place in np.lexsort((-own, ~self._calls[number]))[:_LIKELIEST]
-            ]
-        return self.brief(number) | {
-            "group": "" if row["group"] == row["id"] or row["kind"] == "found" else row["group"],
+        row = self.row(number)
+        mistake = self.mistakes.get(row["id"])
+        return {
             "metadata": [
                 (self.card.plain_name(name), self.card.plain_value(name, value))
                 for name, value in self.metadata.iloc[number].items()
                 if value
             ],
-            "answer": row["answer"] if answered else None,
             "score": None if np.isnan(row["score"]) else row["score"],
-            "probabilities": likeliest,
-            "others": [self.brief(self.numbers[name]) for name in others[:_MOST_OF_A_GROUP]],
-            "other_count": len(others),
+            "probabilities": self._shown_probabilities(number) if row["kind"] in ("test", "val") else [],
+            "saliency": mistake.predicted or mistake.label if mistake and mistake.saliency else None,  # its class
+            "other_count": len(self.others(number)),
+            "alike_count": len(self.others_labelled_alike(number)),
         }
+
+    def _shown_probabilities(self, number: int) -> list[tuple[str, float]]:
+        """Those of the model's answer and of the label, and then the likeliest others."""
+        assert self.probabilities is not None
+        own, called, labelled = self.probabilities[number], self._calls[number], self._truths[number] == 1
+        places = np.lexsort((-own, ~labelled, ~called))[: max(_LIKELIEST, (called | labelled).sum())]
+        return [(self.card.codes[place], own[place]) for place in places]

@@ -4,14 +4,15 @@ import errno
 import secrets
 import socket
 import threading
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import uvicorn
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse, PlainTextResponse
+from fastapi.responses import JSONResponse, PlainTextResponse, RedirectResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from medlt.errors import MedltError
 from medlt.reviewing.api import case_routes, image_routes
@@ -26,7 +27,7 @@ _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; base-uri 'none'; frame-ancestors 'none'",
     "Cache-Control": "no-store",  # patients' images stay out of the browser's cache on disk
     "Cross-Origin-Resource-Policy": "same-origin",
-    "Referrer-Policy": "same-origin",
+    "Referrer-Policy": "strict-origin",  # a whole Referer would hold the token
     "X-Content-Type-Options": "nosniff",
 }
 
@@ -35,8 +36,10 @@ _HEADERS = {
 def serving(book: Casebook, verdicts: Verdicts, port: int = 0) -> Iterator[str]:
     """Yield the page's link. The server has a thread of its own, so a notebook's event loop is no obstacle."""
     token, neighbours = secrets.token_urlsafe(24), Neighbours(book)
-    app = _app(book, verdicts, neighbours, token)
-    server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, ws="none", lifespan="off"))
+    app = _guarded(_app(book, verdicts, neighbours), token)
+    # uvicorn's access log and its trace level both print the path, which holds the token.
+    config = uvicorn.Config(app, log_config=None, log_level="warning", access_log=False, ws="none", lifespan="off")
+    server = uvicorn.Server(config)
     with _listening(port) as listener:
         link = f"http://{_LOOPBACK}:{listener.getsockname()[1]}/{token}/"
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
@@ -59,25 +62,19 @@ def _listening(port: int) -> socket.socket:
         raise MedltError(f"--port {port} {cause}. Choose another, or leave out --port to take a free one.") from error
 
 
-def _app(book: Casebook, verdicts: Verdicts, neighbours: Neighbours, token: str) -> FastAPI:
-    app = FastAPI(openapi_url=None)
-    app.include_router(case_routes(book, verdicts, neighbours), prefix=f"/{token}/api")
-    app.include_router(image_routes(book), prefix=f"/{token}/api")
+def _app(book: Casebook, verdicts: Verdicts, neighbours: Neighbours) -> FastAPI:
+    # FastAPI would report requests and errors, with reviewers' names and images' paths, to the process's OpenTelemetry.
+    app = FastAPI(openapi_url=None, telemetry={"tracing": False, "metrics": False, "logs": False})
+    app.include_router(case_routes(book, verdicts, neighbours), prefix="/api")
+    app.include_router(image_routes(book), prefix="/api")
     files = {file.name: file for file in _PAGE.iterdir() if file.suffix in _MEDIA_TYPES}
 
-    @app.get(f"/{token}/")
-    @app.get(f"/{token}/{{name}}")
+    @app.get("/")
+    @app.get("/{name}")
     def page(name: str = "index.html") -> Response:
         if name not in files:
             return Response(status_code=404)
         return Response(files[name].read_bytes(), media_type=_MEDIA_TYPES[files[name].suffix])
-
-    @app.middleware("http")
-    async def guard(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
-        refusal = _refusal(request, token)
-        response = PlainTextResponse(refusal, 403) if refusal else await answer(request)
-        response.headers.update(_HEADERS)
-        return response
 
     @app.exception_handler(MedltError)
     def explain(_request: Request, error: MedltError) -> Response:
@@ -89,6 +86,24 @@ def _app(book: Casebook, verdicts: Verdicts, neighbours: Neighbours, token: str)
         return explain(request, MedltError(f"The {first['loc'][-1]} is not valid: {first['msg']}."))
 
     return app
+
+
+def _guarded(app: ASGIApp, token: str) -> ASGIApp:
+    """Check each request and take the token out of it, so that nothing which instruments `app` can record it."""
+
+    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                message["headers"] = [*message["headers"], *((k.encode(), v.encode()) for k, v in _HEADERS.items())]
+            await send(message)
+
+        if refusal := _refusal(Request(scope), token):
+            return await PlainTextResponse(refusal, 403)(scope, receive, send_with_headers)
+        path = scope["path"].removeprefix(f"/{token}")
+        answer = app if path else RedirectResponse(f"/{token}/")
+        return await answer({**scope, "path": path, "raw_path": path.encode()}, receive, send_with_headers)
+
+    return guarded
 
 
 def _refusal(request: Request, token: str) -> str:

@@ -9,10 +9,11 @@ import pandas as pd
 
 from medlt import console
 from medlt.curation.tables import KINDS, Context, context_file, path_cell, read_context
-from medlt.data.corrections import STACKED
 from medlt.data.sources.loading import load_manifest
 from medlt.data.sources.tables import has_columns, name_key, read_table
+from medlt.data.verdicts import STACKED
 from medlt.errors import MedltError, listing
+from medlt.recipe.data_settings import DataSettings
 from medlt.reviewing.casebook import COLUMNS, Casebook
 from medlt.run.folder import Run
 from medlt.run.provenance import SPLIT_COLUMNS
@@ -32,7 +33,8 @@ def _of_run(run: Run, data: Path | None) -> Casebook:
     if info.kind == "evaluation":  # its validation rows come from another dataset
         split, predictions = (table[table["split"] == "test"] for table in (split, predictions))
     split, answers = (_each_once(table) for table in (split, predictions))
-    images, folder = _images_of(run, split, data)
+    dataset, folder = _dataset_of(run, data)
+    images, recipe = _with_paths(split, dataset), run.read_recipe()
     answers = answers.set_index("id").reindex(images["id"])
     rows = images.assign(kind=answers["split"].to_numpy(), answer=answers["predicted"].to_numpy())
     return Casebook(
@@ -41,10 +43,13 @@ def _of_run(run: Run, data: Path | None) -> Casebook:
         _completed(rows),
         split.drop(columns=list(SPLIT_COLUMNS), errors="ignore"),
         [folder],
-        run.read_recipe().image.window,
+        recipe.image.window,
         probabilities=answers[info.task.probability_columns].to_numpy(float),
         run=run,
         training=np.flatnonzero(images["id"].isin(trained)).tolist(),
+        dataset=dataset,
+        encoding=None if recipe.data.encoding == DataSettings().encoding else recipe.data.encoding,
+        mistakes={mistake.id: mistake for mistake in run.read_mistakes()},
     )
 
 
@@ -54,8 +59,8 @@ def _each_once(table: pd.DataFrame) -> pd.DataFrame:
     return table.loc[order].drop_duplicates("id").sort_values("id").reset_index(drop=True)
 
 
-def _images_of(run: Run, split: pd.DataFrame, data: Path | None) -> tuple[pd.DataFrame, Path]:
-    """A run stores ids alone, so the dataset is asked for their files. An image that was added is named by its path."""
+def _dataset_of(run: Run, data: Path | None) -> tuple[pd.DataFrame, Path]:
+    """The id, source label and path of each image, and the data folder. A run itself stores no paths."""
     info = run.read_info()
     try:
         folder = data or (Path(info.data_folder) if info.data_folder else None)
@@ -65,10 +70,15 @@ def _images_of(run: Run, split: pd.DataFrame, data: Path | None) -> tuple[pd.Dat
         raise MedltError(
             f"Cannot find the images of {run.path}. If they have moved, name their folder with --data. {error}"
         ) from error
-    paths = {name: path_cell(source.paths) for name, source in manifest.rows[["id", "source"]].to_numpy()}
-    images = split[["id", "label", "group"]]
-    found = [paths.get(name, name if Path(name).is_absolute() else "") for name in images["id"]]
-    return images.assign(path=found), manifest.root
+    paths = [path_cell(source.paths) for source in manifest.rows["source"]]
+    return manifest.rows[["id", "label"]].assign(path=paths), manifest.root
+
+
+def _with_paths(split: pd.DataFrame, dataset: pd.DataFrame) -> pd.DataFrame:
+    """The id of an image that a review added is its path."""
+    paths = dict(dataset[["id", "path"]].to_numpy())
+    found = [paths.get(name, name if Path(name).is_absolute() else "") for name in split["id"]]
+    return split[["id", "label", "group"]].assign(path=found)
 
 
 def _of_table(file: Path, data: Path | None) -> Casebook:
@@ -109,18 +119,17 @@ def _of_find(file: Path, table: pd.DataFrame, known: pd.DataFrame, context: Cont
     """The run's training images follow the found ones, to be shown beside them."""
     _refuse_lines(file, table["path"][~table["path"].isin(known.index)], "a path that 'medlt find' listed")
     rows = known.loc[table["path"]].assign(kind="found", score=table["score"].to_numpy())
-    folders, run, training = [Path(folder) for folder in context.data_folders], None, []
+    folders, of_run = [Path(folder) for folder in context.data_folders], {}
     try:
-        split = (opened := Run.open(context.run)).read_split()
-        images, folder = _images_of(opened, _each_once(split[split["split"] == "train"]), data)
-        training, run, folders = [*range(len(rows), len(rows) + len(images))], opened, [*folders, folder]
-        rows = pd.concat([rows, images])
+        split = (run := Run.open(context.run)).read_split()
+        dataset, folder = _dataset_of(run, data)
+        images = _with_paths(_each_once(split[split["split"] == "train"]), dataset)
+        of_run = {"run": run, "dataset": dataset, "training": [*range(len(rows), len(rows) + len(images))]}
+        rows, folders = pd.concat([rows, images]), [*folders, folder]
     except MedltError as error:
         console.warn(f"The nearest training cases cannot be shown. {error}")
     rows = _completed(rows)
-    book = Casebook("find", context.card, rows, rows[[]], folders, context.window, run=run, training=training)
-    book.wanted = context.wanted
-    return book
+    return Casebook("find", context.card, rows, rows[[]], folders, context.window, wanted=context.wanted, **of_run)
 
 
 def _moved(cells: Iterable[str], old: Path, new: Path) -> list[str]:

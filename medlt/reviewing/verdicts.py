@@ -1,10 +1,11 @@
-"""The corrections file, shared by any number of tabs and processes.
+"""Writing the corrections file, which any number of tabs and processes may share.
 
 Every change reads the file again under a lock and replaces it whole, so it is never torn and nobody's row is lost.
 """
 
+import shutil
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
@@ -12,72 +13,114 @@ from pathlib import Path
 import pandas as pd
 from filelock import FileLock, Timeout
 
-from medlt.data.corrections import COLUMNS, read_corrections
+from medlt import console
+from medlt.data.sources.labels import spelling_key
+from medlt.data.verdicts import COLUMNS, Subjects, backup_of, erased_rows, read_corrections, seconds
 from medlt.errors import MedltError
-from medlt.files import write_csv
+from medlt.files import atomic, write_csv
 
 _SECONDS_TO_WAIT = 20
 
 
 class Verdicts:
-    def __init__(self, path: Path) -> None:
-        self.path, self._turn = path, threading.RLock()
-        self._rows, self._read_at = _no_rows(), (0, 0, 0)
+    def __init__(self, path: Path, subjects: Subjects, encoding: str | None = None) -> None:
+        # Links are followed, so that every way to the file takes the same lock.
+        self.path, self._subjects, self._encoding, self._turn = path.resolve(), subjects, encoding, threading.RLock()
+        self._rows, self._read_at = pd.DataFrame(), (-1, -1, -1)
 
     def rows(self) -> pd.DataFrame:
-        """All of them, oldest first."""
+        """As `Subjects.weigh` gives them."""
         with self._turn:
-            if not self.path.exists():
-                return _no_rows()
-            state = self.path.stat()
-            if (version := (state.st_ino, state.st_mtime_ns, state.st_size)) != self._read_at:
-                self._rows, self._read_at = read_corrections(self.path).reset_index(drop=True), version
+            if self._version() != self._read_at:
+                with self._locked() as (_, rows):
+                    self._rows, self._read_at = rows, self._version()
             return self._rows
 
-    def standing(self) -> pd.DataFrame:
-        """By id, the last row."""
-        return self.rows().drop_duplicates("id", keep="last").set_index("id")
+    def last_of_each_reader(self) -> pd.DataFrame:
+        return self.rows().query("verdict != 'note'").drop_duplicates(["subject", "reader"], keep="last")
 
-    def disputed(self) -> pd.Index:
-        """The ids on which the reviewers' last words differ. Being unsure contradicts nobody."""
-        rows = self.rows().drop_duplicates(["id", "reviewer"], keep="last")
-        rows = rows[rows["verdict"] != "unsure"]
-        opinions = rows.assign(excluded=rows["verdict"] == "exclude").drop_duplicates(["id", "excluded", "label"])
-        return pd.Index(opinions["id"][opinions["id"].duplicated()].unique())
+    @staticmethod
+    def are_by(rows: pd.DataFrame, reviewer: str) -> pd.Series:
+        """A tab that has no name yet owns no verdict, not even an unsigned one."""
+        return (rows["reader"] == spelling_key(reviewer)) & bool(reviewer)
 
-    def require_writable(self) -> None:
-        with self._changing():
-            pass
+    def add(
+        self,
+        subject: str,
+        verdict: str,
+        label: str,
+        reviewer: str,
+        note: str = "",
+        settles: bool = False,
+        others: Sequence[str] = (),
+    ) -> list[dict[str, str]]:
+        """Save a verdict on `subject`, and on the `others` that the reviewer has not left out. Returns the new rows.
 
-    def add(self, key: str, verdict: str, label: str, reviewer: str, note: str) -> dict[str, str]:
-        """Returns the row as it is read back, once it is on disk."""
-        time = datetime.now().astimezone().isoformat(timespec="seconds")
-        row = {"id": key, "verdict": verdict, "label": label, "reviewer": reviewer, "time": time, "note": note}
-        with self._changing() as rows:
-            write_csv(self.path, pd.concat([rows, pd.DataFrame([row], dtype=object)]).fillna(""))
-            self._read_at = (0, 0, 0)
-            return {name: self.rows()[name].iloc[-1] for name in COLUMNS}
+        The new row takes the place of the reviewer's note on `subject`. With `settles`, it settles a dispute between
+        other readers, and the same dispute on any of `others`.
+        """
+        with self._locked() as (table, rows):
+            rows = rows[rows["subject"].isin([subject, *others])]
+            own, in_force = rows[self.are_by(rows, reviewer)], rows[rows["in_force"]]
+            left_out = set(own["subject"][own["in_force"] & (own["verdict"] == "exclude")])
+            notes = own["note"][(own["subject"] == subject) & (own["verdict"] == "note")]
+            note = note if note or verdict == "note" or notes.empty else notes.iloc[-1]
+            # Later than the case's other rows, even where two computers' clocks differ.
+            moment = max([datetime.now().timestamp(), *(seconds(rows["time"]).dropna() + 0.001)])
+            time = datetime.fromtimestamp(moment).astimezone().isoformat(timespec="microseconds")
+            dispute = set(in_force["opinion"][in_force["subject"] == subject]) if settles else set()
 
-    def remove(self, row: Mapping[str, str]) -> None:
-        with self._changing() as rows:
-            same = rows.index[(rows[list(COLUMNS)] == [row.get(name) for name in COLUMNS]).all(axis=1)]
-            if same.empty:
+            def row(name: str) -> dict[str, str]:
+                earlier = in_force[in_force["subject"] == name]
+                mine = earlier["settles"][self.are_by(earlier, reviewer)]  # a party cannot settle; a settler can again
+                is_settling = mine.any() if len(mine) else len(dispute) > 1 and set(earlier["opinion"]) == dispute
+                mark = "yes" if is_settling and verdict not in ("unsure", "note") else ""
+                cells = [name, verdict, label, reviewer, time, note if name == subject else ""]
+                return dict(zip(COLUMNS, [*cells, mark, self._subjects.checksum(name)], strict=True))
+
+            added = [row(name) for name in (subject, *(name for name in others if name not in left_out))]
+            self._write(pd.concat([table.drop(notes.index), pd.DataFrame(added, dtype=object)]))
+            return added
+
+    def remove(self, reviewer: str, time: str) -> None:
+        """Take back the rows of one `add`. A note stays, as a row of its own."""
+        with self._locked() as (table, rows):
+            taken = rows.index[self.are_by(rows, reviewer) & (rows["time"] == time)]
+            if taken.empty:
                 raise MedltError(f"That verdict is no longer in {self.path}.")
-            write_csv(self.path, rows.drop(same[-1]))
-            self._read_at = (0, 0, 0)
+            table.loc[taken, ["verdict", "label", "settles"]] = ["note", "", ""]
+            self._write(table.drop(taken[table["note"][taken] == ""]))
 
     @contextmanager
-    def _changing(self) -> Iterator[pd.DataFrame]:
+    def _locked(self) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
+        """Yield the file's table and its weighed rows."""
         try:
             with self._turn, FileLock(self.path.with_name(f".{self.path.name}.lock"), timeout=_SECONDS_TO_WAIT):
-                self._read_at = (0, 0, 0)  # a file's times are too coarse to be trusted before a write
-                yield self.rows()
+                table = self._read() if self.path.exists() else pd.DataFrame(columns=COLUMNS, dtype=object)
+                yield table, self._subjects.weigh(table, self.path)
         except Timeout:
             raise MedltError(f"Another review is holding {self.path}. Try again.") from None
         except OSError as error:
             cause = error.strerror or error
             raise MedltError(f"Cannot write {self.path}: {cause}. Name another file with --corrections.") from error
 
+    def _read(self) -> pd.DataFrame:
+        table = read_corrections(self.path, self._encoding)
+        if (erased := erased_rows(self.path, table)).empty:
+            return table
+        self._write(pd.concat([table, erased]))
+        console.warn(
+            f"{self.path} was saved over without its newest rows, which are now back: {len(erased):,}. "
+            "To withdraw a verdict, change it to 'unsure'."
+        )
+        return read_corrections(self.path)
 
-def _no_rows() -> pd.DataFrame:
-    return pd.DataFrame(columns=list(COLUMNS), dtype=object)
+    def _write(self, table: pd.DataFrame) -> None:
+        self._read_at = (-1, -1, -1)  # a file's times are too coarse to show every write
+        write_csv(self.path, table.fillna(""))
+        with atomic(backup_of(self.path)) as partial:
+            shutil.copy(self.path, partial)
+
+    def _version(self) -> tuple[int, int, int]:
+        state = self.path.stat() if self.path.exists() else None
+        return (state.st_ino, state.st_mtime_ns, state.st_size) if state else (0, 0, 0)

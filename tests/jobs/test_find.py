@@ -70,20 +70,24 @@ def test_examples_find_a_disease_that_the_model_never_saw(run, pictures, tmp_pat
     assert sorted(names(read_own_csv(out))) == ["dark-2.png", "dark-3.png"]
 
 
-@pytest.mark.parametrize("known_by", ["dicom", "folder", "pixels"])
+@pytest.mark.parametrize("known_by", ["dicom", "pixels"])
 def test_one_patient_does_not_fill_the_top(run, tmp_path, known_by):
     for number in range(14):
         patient = "busy" if number < 4 else f"other-{number}"
         name, pixels = f"{patient}-{number}", tinted(2 if number < 4 else 0, number)
         if known_by == "dicom":
             write_dicom(tmp_path / f"{name}.dcm", pixels, "RGB", PatientID=patient)
-        elif known_by == "folder":
-            write_picture(tmp_path / patient / f"{name}.png", pixels)
         else:
             picture = textured(0, (0, 0, 80)).rotate(90 * number) if number < 4 else textured(number, (80, 0, 0))
             saved(picture, tmp_path / f"{name}.png")
     found = names(medlt.find(run, tmp_path, class_="rare", top=5))
     assert [name.startswith("busy") for name in found] == [True, True, False, False, False]
+
+
+def test_a_folder_is_not_taken_for_a_patient(run, tmp_path):
+    for number in range(36):
+        write_picture(tmp_path / f"2024-03-{number // 3 + 1:02}" / f"{number}.png", tinted(2, number))
+    assert len(medlt.find(run, tmp_path, class_="rare", top=30)) == 30
 
 
 def test_bad_requests(run, pictures, class_folder):

@@ -5,14 +5,20 @@ import numpy as np
 import pandas as pd
 
 from medlt.curation.tables import AUDIT_COLUMNS, Context, write_table
+from medlt.jobs.review import _open_verdicts
 from medlt.recipe.card import Card
+from medlt.reviewing.server import serving
 from tests.curation.support import saved, textured
 
 MARKUP = "<img src=x onerror=alert(1)>"
 CLASSES = [{"code": "A", "name": "Apple spot"}, {"code": "-B", "name": MARKUP}, {"code": "C", "name": "Cherry spot"}]
 
 
-def write_audit(folder, multi_label=False):
+def served(book, folder):
+    return serving(book, _open_verdicts(folder / "corrections.csv", book))
+
+
+def write_audit(folder, multi_label=False, groups="pqprst"):
     """Cases 0 to 3 doubt the labels of `007`, `b`, `volume` and `moved`; 4 is a pair; 5 is off topic."""
     ids = ["007", "b", "c", "d", "volume", "moved"]
     paths = {name: str(saved(textured(seed), folder / "data" / f"{name}.png")) for seed, name in enumerate(ids[:4])}
@@ -29,7 +35,7 @@ def write_audit(folder, multi_label=False):
         "id": ids,
         "path": [*paths.values()],
         "label": [*labels.values()],
-        "group": ["p", "q", "p", "r", "s", "t"],
+        "group": list(groups),
     }
     card = Card(name="spots", classes=CLASSES, synthetic=True, task="multi-label" if multi_label else "single-label")
     context = Context(

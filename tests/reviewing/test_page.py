@@ -12,12 +12,10 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import medlt
-from medlt.data.corrections import read_corrections
-from medlt.reviewing.server import serving
+from medlt.data.verdicts import read_corrections
 from medlt.reviewing.sources import open_casebook
-from medlt.reviewing.verdicts import Verdicts
 from tests.curation.support import saved, textured
-from tests.reviewing.support import MARKUP, write_audit
+from tests.reviewing.support import MARKUP, served, write_audit
 from tests.support import default_interrupt, train_tiny
 
 pytestmark = pytest.mark.slow
@@ -40,12 +38,8 @@ def visit(browser, tmp_path):
     with ExitStack() as stack:
 
         def visit(source, **options):
-            verdicts = Verdicts(tmp_path / "corrections.csv")
-            link = (
-                source
-                if isinstance(source, str)
-                else stack.enter_context(serving(open_casebook(source, None), verdicts))
-            )
+            is_link = isinstance(source, str)
+            link = source if is_link else stack.enter_context(served(open_casebook(source, None), tmp_path))
             page = stack.enter_context(browser.new_context(**options)).new_page()
             page.set_default_timeout(60_000)
             page.on("pageerror", faults.append)
@@ -155,7 +149,42 @@ def test_two_reviewers_tick_findings_on_tablets_and_disagree(visit, tmp_path):
     page.locator("#title").tap()
     page.get_by_text("Reviewers disagree: 1").first.tap()
     page.locator(".card").tap()
-    expect(page.locator(".history li")).to_contain_text(["by first", "by second"])
+    expect(page.locator(".history li")).to_contain_text(["by first", "by you"])
+
+
+def test_two_blind_readers_and_a_third_who_settles_a_whole_lesion(visit, tmp_path):
+    table, laptop = write_audit(tmp_path, groups="pqrpst"), {"viewport": {"width": 1366, "height": 650}}
+    for name, key in (("first", "3"), ("second", "1")):
+        page = visit(table, **laptop)
+        page.get_by_label("and the label").check()
+        page.get_by_text("Enter your name", exact=True).click()
+        sign(page, name)
+        expect(page.locator(".pile").first).to_contain_text("0 of 4 cases reviewed by you")
+        page.get_by_text("See all").first.click()
+        expect(page.locator(".card")).to_have_text([re.compile(f"Case {place}$") for place in range(1, 5)])
+        page.locator(".card:has(img[src*='images/0/'])").click()
+        at_case(page, "Case")
+        assert not re.search("007|first|Labelled|is right", page.locator("main").inner_text())
+        assert "Apple" not in page.locator(".others").inner_text()
+        page.keyboard.press(key)
+        expect(page.get_by_role("status")).to_contain_text("The label was Apple spot")
+
+    page = visit(table, **laptop)
+    page.get_by_text("Reviewers disagree: 1").first.click()
+    page.locator(".card").click()
+    sign(page, "third")
+    expect(page.locator(".standing")).to_contain_text("Your verdict settles it")
+    press(page, 1, "3")
+    page.get_by_text("Add a note to that case").click()
+    expect(page.locator(".standing")).to_have_text("Changed to Cherry spot by you, which settles it.")
+    expect(page.locator(".standing")).to_be_in_viewport(ratio=1)
+    press(page, 1, "n", *"why")
+    page.locator(".others a").click()
+    expect(page.locator(".standing")).to_contain_text("which settles it")
+    page.get_by_text("Back to case").click()
+    expect(page.get_by_label("Note")).to_have_value("why")
+    last = read_corrections(tmp_path / "corrections.csv")[["id", "label", "settles", "note"]][-3:]
+    assert last.to_numpy().tolist() == [["007", "C", "yes", ""], ["d", "C", "yes", ""], ["007", "", "", "why"]]
 
 
 def test_found_images_are_labelled_and_trained_on(visit, tmp_path, demo_run):
@@ -168,6 +197,10 @@ def test_found_images_are_labelled_and_trained_on(visit, tmp_path, demo_run):
     press(page, 1, "5")
     press(page, 2, "x")
     at_case(page, "Case 3 of")
+    page.get_by_label("Another disease").fill("Plain spott (synthetic)")
+    page.keyboard.press("Enter")
+    page.get_by_text("as a new disease").click()
+    expect(page.get_by_role("status")).to_contain_text("Did you mean 'Plain spot (synthetic)'")
     assert stored(tmp_path) == [[found[0], "relabel", "CORE"], [found[1], "exclude", ""]]
     settings = {"data.corrections": str(tmp_path / "corrections.csv"), "epochs": 0}
     book = open_casebook(train_tiny("demo", tmp_path / "again", settings, method="probe"), None)

@@ -1,5 +1,6 @@
 import io
 import json
+import logging
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -11,18 +12,19 @@ from urllib.parse import urlsplit
 import numpy as np
 import pandas as pd
 import pytest
+from fastapi import FastAPI
 from PIL import Image
 from sklearn.metrics import confusion_matrix
 
 import medlt
-from medlt.data.corrections import read_corrections
-from medlt.jobs.review import _usual_file
-from medlt.reviewing.server import serving
+from medlt.data.verdicts import Subjects, read_corrections
+from medlt.jobs.review import _open_verdicts, _usual_file
 from medlt.reviewing.sources import open_casebook
 from medlt.reviewing.verdicts import Verdicts
 from medlt.run.folder import Run
+from tests.data.splits.support import ids_in, split_of, table_of
 from tests.multi_label_data import make_multi_label_data
-from tests.reviewing.support import write_audit
+from tests.reviewing.support import served, write_audit
 from tests.support import train_tiny
 
 
@@ -43,8 +45,8 @@ class Client:
     def __call__(self, path, body=None):
         return json.loads(self.raw(path, body)[1])
 
-    def give(self, case, verdict, label="", reviewer="first"):
-        return self("verdicts", {"case": case, "verdict": verdict, "label": label, "reviewer": reviewer})
+    def give(self, case, verdict, label="", reviewer="first", **more):
+        return self("verdicts", {"case": case, "verdict": verdict, "label": label, "reviewer": reviewer} | more)
 
     def pixels(self, path):
         return np.array(Image.open(io.BytesIO(self.raw(f"images/{path}")[1])))
@@ -52,7 +54,7 @@ class Client:
 
 @contextmanager
 def client_of(source, folder, data=None):
-    with serving(open_casebook(source, data), Verdicts(folder / "corrections.csv")) as link:
+    with served(open_casebook(source, data), folder) as link:
         yield Client(link)
 
 
@@ -99,7 +101,7 @@ def test_verdicts_are_on_disk_as_training_reads_them(client, tmp_path):
         ["c ~ d", "confirm", "", "first"],
     ]
     text = (tmp_path / "corrections.csv").read_text()
-    assert text.startswith("id,verdict,label,reviewer,time,note\n007,relabel,'-B,'=1+1,")
+    assert text.startswith("id,verdict,label,reviewer,time,note,settles,checksum\n007,relabel,'-B,'=1+1,")
     assert client("list?kind=label&state=open") == [2, 3]
 
 
@@ -116,7 +118,120 @@ def test_disagreements_are_between_each_reviewers_last_word(client):
         (4, "exclude", "", "second"),
     ]:
         client.give(case, verdict, label, reviewer)
-    assert client("list?state=disputed") == [0, 4, 5]  # the last is the first image again
+    assert client("list?state=disputed") == [0, 5, 4]  # case 5 is the first image again
+
+
+def test_the_token_reaches_no_log_and_nothing_that_traces_the_app(tmp_path, monkeypatch, caplog):
+    traced, call = [], FastAPI.__call__
+    monkeypatch.setattr(FastAPI, "__call__", lambda app, scope, *rest: traced.append(scope) or call(app, scope, *rest))
+    logging.getLogger("uvicorn.error").setLevel(logging.NOTSET)
+    logging.getLogger("uvicorn.asgi").setLevel(logging.NOTSET)
+    with caplog.at_level(1), client_of(write_audit(tmp_path), tmp_path) as client:
+        statuses = [client.raw(path)[0] for path in ("about", "cases/x", "nothing", client.link.path.rstrip("/"))]
+    assert (statuses, len(traced)) == ([200, 400, 404, 307], 3)
+    assert (
+        client.link.path.strip("/") not in repr(traced) + repr([scope["app"].routes for scope in traced]) + caplog.text
+    )
+
+
+def test_each_reader_has_their_own_progress_and_a_third_settles(client):
+    client.give(0, "relabel", "C", "first")
+    client.give(1, "note", note="only a note")
+    assert client("list?kind=label&state=open&reviewer=FIRST") == [1, 2, 3]
+    assert client("counts?reviewer=second")["kinds"]["label"]["done"] == 0
+    client.give(0, "confirm", "", "second")
+    client.give(0, "confirm", "", "second", settles=True)  # a party to the dispute
+    client.give(0, "confirm", "", "blind")
+    assert client("list?kind=label&state=disputed") == [0]
+    client.give(0, "relabel", "-B", "third", settles=True)
+    changed = client.give(0, "relabel", "C", "third")
+    assert [(row["reviewer"], row["label"]) for row in client("cases/0")["verdicts"] if row["in_force"]] == [
+        ("third", "C")
+    ]
+    client("undo", changed)
+    assert client("list?state=disputed") == []
+
+
+def test_a_note_outlives_an_undo_and_joins_the_next_verdict(client, tmp_path):
+    client("undo", client.give(0, "exclude", note="blurred"))
+    assert client("list?state=done") == []
+    client.give(0, "unsure")
+    assert read_corrections(tmp_path / "corrections.csv")[["verdict", "note"]].to_numpy().tolist() == [
+        ["unsure", "blurred"]
+    ]
+
+
+def test_a_label_for_a_whole_group_spares_other_labels_and_exclusions(tmp_path):
+    with client_of(write_audit(tmp_path, groups="pppppt"), tmp_path) as client:
+        client.give(2, "exclude")
+        given = client.give(0, "relabel", "-B", whole_group=True)
+        assert read_corrections(tmp_path / "corrections.csv")["id"].tolist() == ["volume", "007", "d"]
+        client("undo", given)
+    assert read_corrections(tmp_path / "corrections.csv")["id"].tolist() == ["volume"]
+
+
+def test_rows_that_a_spreadsheet_saves_over_come_back_and_deleted_ones_do_not(tmp_path):
+    table, file = table_of(tmp_path / "data"), tmp_path / "corrections.csv"
+    before, manifest = split_of(table)
+    names = ids_in(before, "train")[:4]
+    subjects = Subjects([(name, "a", [str(tmp_path / f"data/{name}.png")]) for name in names], manifest.card)
+    for name in names:
+        Verdicts(file, subjects).add(name, "exclude", "", "first")
+    pd.read_csv(file).iloc[[1]].assign(time="1/3/26", ward=3).to_csv(file, sep=";", index=False)
+    notices = split_of(table, {"corrections": str(file)})[1].notices
+    assert [notice.examples for notice in notices if notice.kind == "erased_verdicts"] == [tuple(names[2:])]
+    assert sorted(Verdicts(file, subjects).rows()["id"]) == names[1:] == read_corrections(file)["id"].tolist()
+
+
+def test_ids_without_their_zeros_and_rows_in_any_order_mean_the_same(client, tmp_path):
+    for verdict in ("exclude", "unsure", "confirm"):
+        client.give(0, verdict)
+    pd.read_csv(file := tmp_path / "corrections.csv")[::-1].to_csv(file, index=False)
+    with client_of(tmp_path / "audit.csv", tmp_path) as again:
+        assert [(row["id"], row["verdict"]) for row in again("cases/0")["verdicts"] if row["in_force"]] == [
+            ("7", "confirm")
+        ]
+    assert len(read_corrections(file)) == 3
+
+
+def test_verdicts_on_other_pictures_with_the_same_ids_are_refused(client, tmp_path):
+    client.give(0, "exclude")
+    file, other = tmp_path / "corrections.csv", table_of(tmp_path / "other", image=lambda n: f"{n:03}.png")
+    with pytest.raises(medlt.MedltError, match="another dataset: line 2"):
+        split_of(other, {"corrections": str(file)})
+    with pytest.raises(medlt.MedltError, match="another dataset: line 2"):
+        _open_verdicts(file, open_casebook(tmp_path / "audit.csv", other.parent))
+    shutil.copy(tmp_path / "data/007.png", other.parent)
+    assert split_of(other, {"corrections": str(file)})[1].corrections.excluded == {"007"}
+
+
+def test_a_linked_file_stays_linked_and_private(tmp_path):
+    (shared := tmp_path / "shared.csv").write_text("id,verdict\n")
+    shared.chmod(0o600)
+    (tmp_path / "corrections.csv").symlink_to(shared)
+    with client_of(write_audit(tmp_path), tmp_path) as client:
+        client.give(0, "exclude")
+    assert (tmp_path / "corrections.csv").is_symlink() and len(read_corrections(shared)) == 1
+    assert {file.stat().st_mode & 0o777 for file in (shared, tmp_path / ".shared.csv.backup")} == {0o600}
+
+
+def test_a_runs_copy_of_its_corrections_is_never_added_to(demo_run, tmp_path):
+    run = shutil.copytree(demo_run, tmp_path / "run")
+    (run / "corrections.csv").write_text(text := "id,verdict\nsynthetic-0001,exclude\n")
+    assert _usual_file(run) == _usual_file(run / "found.csv") == run / "review/corrections.csv"
+    assert _usual_file(run).read_text() == text
+    with pytest.raises(medlt.MedltError, match="records what it was trained with"):
+        medlt.review(run, corrections=run / "corrections.csv")
+
+
+def test_a_run_shows_its_worst_mistakes_with_their_maps(demo_run, tmp_path):
+    stored = {mistake.id: mistake for mistake in Run(demo_run).read_mistakes()}
+    with client_of(demo_run, tmp_path) as client:
+        cases = [client(f"cases/{number}") for number in client("list?kind=test&worst=1")]
+        assert [case["id"] for case in cases] == list(stored) != []
+        for case in cases:
+            assert client.raw(f"images/{case['number']}/saliency")[1] == (stored[case["id"]].saliency or b"")
+            assert [code for code, _ in case["probabilities"][:2]] == [case["answer"], case["label"]]
 
 
 def test_a_run_opens_after_its_data_has_moved(tmp_path):
@@ -134,10 +249,12 @@ def test_a_run_opens_after_its_data_has_moved(tmp_path):
 
 
 def test_writers_side_by_side_lose_nothing(tmp_path):
+    subjects = open_casebook(write_audit(tmp_path), None).subjects
+
     def write(name):
-        verdicts = Verdicts(tmp_path / "corrections.csv")
-        rows = [verdicts.add(f"{name}{number}", "unsure", "", name, "") for number in range(6)]
-        verdicts.remove(rows[2])
+        verdicts = Verdicts(tmp_path / "corrections.csv", subjects)
+        rows = [verdicts.add(f"{name}{number}", "unsure", "", name)[0] for number in range(6)]
+        verdicts.remove(name, rows[2]["time"])
 
     with ThreadPoolExecutor() as pool:
         list(pool.map(write, "abc"))
@@ -189,14 +306,15 @@ def test_a_runs_counts_are_those_of_its_predictions(name, request, tmp_path):
     assert counts["false_alarms"] == (expected.sum(0) - expected.diagonal()).tolist()
     choice |= {"is": "PLAIN", "uncalled": "PLAIN"}
     missed = tested.query("label == 'PLAIN' and predicted != 'PLAIN'").sort_values(["p_PLAIN", "id"])
-    assert book.rows["id"][book.ordered(book.chosen(choice), choice)].tolist() == missed["id"].tolist()
+    by_patient = missed.merge(split[["id", "group"]]).groupby("group", sort=False)["id"].agg(list)
+    assert book.rows["id"][book.ordered(book.chosen(choice), choice)].tolist() == by_patient.sum()
 
 
 def test_the_nearest_cases_are_training_images_of_other_patients(demo_run, tmp_path):
     split = pd.read_csv(demo_run / "split.csv").set_index("id")
     book = open_casebook(demo_run, None)
     book.training = book.training[:40]
-    with serving(book, Verdicts(tmp_path / "corrections.csv")) as link:
+    with served(book, tmp_path) as link:
         while (found := Client(link)(f"cases/{book.training[0]}/nearest"))["done"] < found["total"]:
             time.sleep(0.05)
     nearest = split.loc[[book.rows["id"][book.training[0]], *(case["id"] for case in found["cases"])]]
@@ -206,7 +324,9 @@ def test_the_nearest_cases_are_training_images_of_other_patients(demo_run, tmp_p
 def test_bad_input_gets_a_clear_message(client, tmp_path):
     table, other = tmp_path / "audit.csv", tmp_path / "other.csv"
     other.write_text("id,verdict,label,reviewer,time,note\nelsewhere,exclude,,,,\n")
+    (latin := tmp_path / "latin.csv").write_text("id,verdict,reviewer\nb,exclude,Médecin\n", encoding="cp1252")
     refused = {
+        "save it as 'CSV UTF-8'": (table, {"corrections": latin}),
         "is in use": (table, {"port": client.link.port}),
         "inside the data folder": (table, {"corrections": tmp_path / "data/corrections.csv"}),
         "another dataset": (table, {"corrections": other}),
@@ -225,7 +345,7 @@ def test_a_second_round_keeps_the_first_rounds_corrections(tmp_path):
     table = make_multi_label_data(tmp_path / "data", images=60)
     before = Run(train_tiny(table, tmp_path / "before")).read_split()
     name = before.query("split == 'train' and label != ''")["id"].iloc[0]
-    Verdicts(file := tmp_path / "corrections.csv").add(name, "relabel", "", "first", "")
+    (file := tmp_path / "corrections.csv").write_text(f"id,verdict,label,reviewer\n{name},relabel,,first\n")
     after = train_tiny(table, tmp_path / "after", corrections=file)
     assert _usual_file(after) == file
     with client_of(after, tmp_path) as client:

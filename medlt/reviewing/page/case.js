@@ -2,15 +2,18 @@
 
 import { choices } from "./choices.js";
 import { PER_PAGE, numbersOf, titleOf } from "./list.js";
-import { about, address, ask, counted, el, fill, isHidden, labelWords, link, nameOf, number, percent, tab, thumbnail, verdictWords } from "./shared.js";
-import { askName, save } from "./verdicts.js";
+import {
+  about, address, ask, askAsReviewer, counted, el, fill, isDisputed, isHidden, isLabelHidden, labelWords, link, nameOf,
+  nameOfReviewer, number, ownVerdict, percent, say, tab, thumbnail, verdictTag, verdictWords,
+} from "./shared.js";
+import { askName, save, saveNote } from "./verdicts.js";
 import { viewer } from "./viewer.js";
 
 const SECONDS_BETWEEN_ASKING = 3;
-const typed = new Set();
 
 // `at` is a place in the list that `choice` gives. `aside` is another case that was opened from there.
 export async function oneCase({ at: asked, aside: opened, ...choice }, go) {
+  if (!tab.reviewer) await askName();
   const numbers = await numbersOf(choice, asked === undefined);
   const at = Math.max(Math.floor(asked) || 0, 0);
   const aside = +opened === numbers[at] ? undefined : opened;
@@ -21,24 +24,29 @@ export async function oneCase({ at: asked, aside: opened, ...choice }, go) {
     const end = el("section.pile", {}, el("h1", {}, "That was the last case"), el("p", {}, `Your verdicts are in ${about.file}.`), link("", {}, "Back to the overview"));
     return { view: [el("nav.crumbs", {}, toList), end], keys: { ArrowLeft: () => go(place(Math.max(numbers.length - 1, 0))) } };
   }
-  if (!tab.reviewer) await askName();
-  const item = await ask(`cases/${aside ?? numbers[at]}`);
-  item.verdicts.forEach((row) => { row.mine = row.reviewer === tab.reviewer; });
+  const item = await askAsReviewer(`cases/${aside ?? numbers[at]}`);
   const open = (other, ...children) => link("case", { ...choice, at, aside: other.number }, ...children);
   const viewers = item.twin
-    ? [item, item.twin].map((one) => viewer(one, [el("b", {}, labelWords(one.label)), " · ", open({ number: one.alone }, one.id)]))
+    ? [item, item.twin].map((one) => viewer(one, !isLabelHidden(item) && [el("b", {}, labelWords(one.label)), " · ", open({ number: one.alone }, one.id)]))
     : [viewer(item)];
 
+  const note = noteField(item);
+  const whole = el("input", { type: "checkbox", checked: about.by_group && item.label !== null });
+  // A blind reader is told of a dispute only in the list of disputes.
+  const showsDispute = isDisputed(item) && (!isHidden(item) || choice.state === "disputed");
   let isSeen = false; // a key pressed twice must not judge an image that was never shown
-  const note = el("input", { ariaLabel: "Note", placeholder: "Note (optional; write it before the verdict)", maxLength: 2000 });
-  note.onkeydown = ({ key }) => { if (key === "Enter" || key === "Escape") note.blur(); };
-  async function give(verdict, label = "") {
-    if (!isSeen) return;
+  async function give(verdict, label = "", extras = {}) {
+    if (!isSeen) return false;
     isSeen = false;
-    if (await save(item, { verdict, label, note: note.value })) go(place(aside === undefined ? at + 1 : at));
-    else isSeen = true;
+    const done = await save(item, { verdict, label, note: note.value, whole_group: whole.checked, settles: showsDispute, ...extras });
+    isSeen = !done;
+    if (!done) return false;
+    let next = at;
+    while (aside === undefined && (next === at || done.includes(numbers[next]))) next += 1;
+    go(place(next));
+    return true;
   }
-  const buttons = choices(item, give, typed);
+  const buttons = choices(item, give);
   buttons.element.ariaBusy = "true";
   Promise.all(viewers.map((one) => one.shown)).then(() => { isSeen = true; buttons.element.ariaBusy = "false"; });
 
@@ -47,14 +55,15 @@ export async function oneCase({ at: asked, aside: opened, ...choice }, go) {
     ? [toList, el("span.push", {}, `Case ${number(at + 1)} of ${number(numbers.length)}`),
       el("button", { disabled: at === 0, onclick: () => move(-1) }, "Previous"), el("button", { onclick: () => move(1) }, "Skip")]
     : el("a", { href: place(at) }, `‹ Back to case ${number(at + 1)}`);
-  const small = (other) => open(other, thumbnail(other), el("b", {}, labelWords(other.label)));
+  const small = (other) => open(other, thumbnail(other), !isLabelHidden(item) && el("b", {}, labelWords(other.label)), other.verdicts && !isHidden(item) && verdictTag(other));
+  const wholeGroup = item.alike_count > 0 && el("label.whole", {}, whole, el("kbd", {}, "A"), `Same label for this ${about.noun}’s ${counted(item.alike_count, "other image")}`);
   const all = (act) => () => viewers.forEach(act);
   return {
     view: [
       el("nav.crumbs", {}, steps),
       el("div.case", {},
-        el("div.viewers", {}, viewers.map((one) => one.element)),
-        el("aside", {}, el("div.heading", {}, heading(item)), buttons.element, note, history(item), facts(item)),
+        el("div.viewers", {}, viewers.map((one) => one.element), saliency(item)),
+        el("aside", {}, standing(item, showsDispute), el("div.heading", {}, heading(item)), wholeGroup, buttons.element, note, history(item), facts(item)),
         el("div.beside", {}, others(item, small), !item.twin && !isHidden(item) && nearest(item, small))),
     ],
     keys: {
@@ -62,9 +71,41 @@ export async function oneCase({ at: asked, aside: opened, ...choice }, go) {
       ArrowLeft: () => move(-1), ArrowRight: () => move(1),
       ",": all((one) => one.step(-1)), ".": all((one) => one.step(1)),
       "+": all((one) => one.zoom(1.5)), "=": all((one) => one.zoom(1.5)), "-": all((one) => one.zoom(1 / 1.5)),
-      n: () => note.focus(),
+      n: () => note.focus(), a: () => whole.click(),
     },
   };
+}
+
+// A note is saved when its field is left, with a verdict or without.
+function noteField(item) {
+  const value = item.verdicts.findLast((row) => row.mine && (row.note || row.verdict === "note"))?.note ?? "";
+  const note = el("input.note", { ariaLabel: "Note", placeholder: "Note on this case (N)", maxLength: 2000, value });
+  note.onkeydown = ({ key }) => { if (key === "Enter" || key === "Escape") note.blur(); };
+  note.oninput = () => {
+    note.classList.add("unsaved");
+    say("Press Enter to save the note on the case that is on the screen.");
+  };
+  note.onblur = async () => {
+    if (note.matches(".unsaved") && await saveNote(item, note.value)) note.classList.remove("unsaved");
+  };
+  return note;
+}
+
+// At the top of the case, so that a reviewed case looks reviewed on any screen.
+function standing(item, showsDispute) {
+  const own = ownVerdict(item);
+  const words = (row) => `${verdictWords(row, item)} by ${nameOfReviewer(row)}${row.settles ? ", which settles it" : ""}.`;
+  const rows = isHidden(item) ? [] : item.verdicts.filter((row) => row === own || row.in_force);
+  const lines = rows.map((row) => el(row.in_force || row.verdict === "unsure" ? "div" : "del", {}, words(row)));
+  if (!showsDispute) return lines.length > 0 && el(own ? "div.standing.done" : "div.standing", {}, lines);
+  const isParty = own?.in_force && !own.settles;
+  return el("div.standing.disputed", {}, el("b", {}, "Reviewers disagree. ", isParty ? "A third reader can settle it." : "Your verdict settles it."), lines);
+}
+
+function saliency(item) {
+  return item.saliency && !isHidden(item) && el("figure.viewer.map", {},
+    el("div.stage", {}, el("img", { src: `api/images/${item.number}/saliency`, alt: "Saliency map" })),
+    el("figcaption.soft", {}, `Brighter is more evidence for ${nameOf(item.saliency)}. The map is a rough guide.`));
 }
 
 function heading(item) {
@@ -72,7 +113,7 @@ function heading(item) {
   return [
     item.twin
       ? el("h1", {}, `Do these show the same ${about.noun}?`)
-      : el("h1", {}, item.label !== null && el("small", {}, "Labelled as"), labelWords(item.label)),
+      : el("h1", {}, isLabelHidden(item) ? "What does this image show?" : [item.label !== null && el("small", {}, "Labelled as "), labelWords(item.label)]),
     hasAnswer && el("div.answer", {}, isHidden(item) ? "The model’s answer is hidden until your verdict." : answer(item)),
   ];
 }
@@ -83,7 +124,8 @@ function answer(item) {
   if (item.kind === "found") {
     return about.wanted ? `The model’s probability of ${nameOf(about.wanted)}: ${percent(item.score)}` : `Likeness to your examples: ${item.score.toFixed(2)} of 1`;
   }
-  const bar = ([code, share]) => el("div.bar", {}, el("span", {}, nameOf(code)), el("progress", { value: share }), percent(share));
+  const isLabel = (code) => code === item.label || item.label.split("|").includes(code);
+  const bar = ([code, share]) => el("div.bar", {}, el("span", {}, nameOf(code), isLabel(code) && el("b", {}, " (label)")), el("progress", { value: share }), percent(share));
   return [
     item.kind === "label" ? "The model suggests " : "The model says ",
     el("b", {}, labelWords(item.answer)),
@@ -93,14 +135,15 @@ function answer(item) {
 
 function history(item) {
   if (isHidden(item) || !item.verdicts.length) return false;
-  const entry = (row) => el("li", {}, el("b", {}, verdictWords(row, item)), ` by ${row.reviewer || "an unnamed reviewer"}`, row.note && el("q", {}, row.note));
-  return el("section.history", {}, el("h3", {}, "Verdicts so far; the last one stands"), el("ol", {}, item.verdicts.map(entry)));
+  const entry = (row) => el("li", {}, el("b", {}, verdictWords(row, item)), ` by ${nameOfReviewer(row)}`, row.note && el("q", {}, row.note));
+  return el("section.history", {}, el("h3", {}, "Verdicts and notes, oldest first"), el("ol", {}, item.verdicts.map(entry)));
 }
 
 function facts(item) {
+  if (isLabelHidden(item)) return false; // an id or a column of the table may name the disease
   if (item.twin) return el("p.soft", {}, "Choose an image’s name to check its label.");
   const isForRarity = !isHidden(item) && item.probabilities.some(([, share]) => share > item.probabilities[0][1]);
-  const group = item.group ? [[about.noun[0].toUpperCase() + about.noun.slice(1), item.group]] : [];
+  const group = item.group !== item.id && item.kind !== "found" ? [[about.noun[0].toUpperCase() + about.noun.slice(1), item.group]] : [];
   return [
     isForRarity && el("p.soft", {}, "The model’s answer allows for rarity, so it need not be the likeliest disease."),
     el("dl", {}, [["Image", item.id], ...group, ...item.metadata].map(([name, value]) => [el("dt", {}, name), el("dd", {}, value)])),
@@ -110,7 +153,7 @@ function facts(item) {
 
 function others(item, small) {
   const count = item.other_count > item.others.length ? `${item.others.length} of ${counted(item.other_count, "other image")}` : "Other images";
-  return !item.twin && item.others.length > 0 && el("section.others", {}, el("h3", {}, `${count} of this ${about.noun}`), el("div.strip", {}, item.others.map(small)));
+  return item.others.length > 0 && el("section.others", {}, el("h3", {}, `${count} of this ${about.noun}`), el("div.strip", {}, item.others.map(small)));
 }
 
 function nearest(item, small) {

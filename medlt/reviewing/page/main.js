@@ -3,8 +3,8 @@
 import { oneCase } from "./case.js";
 import { list } from "./list.js";
 import { overview } from "./overview.js";
-import { $, about, el, fill, link, say, tab } from "./shared.js";
-import { askName, showName, undo } from "./verdicts.js";
+import { $, about, el, fill, link, tab } from "./shared.js";
+import { allSaved, askName, showName, undo } from "./verdicts.js";
 
 const SCREENS = new Map([["list", list], ["case", oneCase]]);
 let keys = {};
@@ -14,7 +14,9 @@ async function draw() {
   const turn = ++latest;
   const [, name = "", choice = ""] = location.hash.match(/^#([^?]*)\??(.*)/) ?? [];
   keys = {};
+  document.activeElement.blur(); // saves a note that is being typed
   $("main").inert = true; // the old screen's buttons belong to another case
+  await allSaved();
   const screen = await (SCREENS.get(name) ?? overview)(Object.fromEntries(new URLSearchParams(choice)), go)
     .catch((error) => ({ view: [el("p.failed", { role: "alert" }, error.message), link("", {}, "Back to the overview")] }));
   if (turn !== latest) return;
@@ -46,14 +48,19 @@ addEventListener("keydown", (event) => {
   act();
 });
 addEventListener("hashchange", draw);
+addEventListener("beforeunload", (event) => { if ($(".note.unsaved")) event.preventDefault(); });
 
 document.title = `Review: ${about.title}`;
 $("#title").textContent = about.title;
 $("#synthetic").hidden = !about.synthetic;
-$("#blind").checked = tab.blind;
-$("#blind").onchange = ({ target }) => { tab.blind = target.checked; draw(); };
-$("#reviewer").onclick = () => askName().then(draw);
+function setBlind(toModel, toLabel) {
+  tab.blind = $("#blind").checked = toModel;
+  tab.blindToLabel = $("#blind-to-label").checked = toLabel;
+  draw();
+}
+$("#blind").onchange = ({ target }) => setBlind(target.checked, false);
+$("#blind-to-label").onchange = ({ target }) => setBlind(tab.blind || target.checked, target.checked);
+$("#reviewer").onclick = () => askName().then(() => go("#")); // a place in one reviewer's list means nothing in another's
 $("#undo").onclick = takeBack;
 showName();
-say(`Each verdict is saved at once in ${about.file}`);
-draw();
+setBlind(tab.blind, tab.blindToLabel);

@@ -1,6 +1,6 @@
 // The first screen: every count on it leads to its cases.
 
-import { KINDS, about, ask, counted, el, filter, link, number, percent, query, subgroupFilters, tab } from "./shared.js";
+import { KINDS, about, askAsReviewer, counted, el, filter, link, number, percent, query, subgroupFilters, tab } from "./shared.js";
 
 const HINTS = {
   label: "A model that never saw these images disagrees with their labels. Many will be hard cases, and rightly labelled.",
@@ -12,12 +12,16 @@ const HINTS = {
 export async function overview(chosen) {
   const isRun = about.source === "run";
   const choice = isRun ? { kind: about.kinds[0], ...chosen } : chosen;
-  const counts = await ask(`counts?${query(choice)}`);
+  const counts = await askAsReviewer("counts", query(choice));
   const parts = isRun && about.kinds.length > 1 && about.kinds.map((kind) => [kind, KINDS[kind]]);
   const filters = el("div.filters", {}, parts && filter("", choice, "kind", "Part", parts), subgroupFilters("", choice));
   const piles = (isRun ? [choice.kind] : about.kinds).map((kind) => pile({ ...choice, kind }, counts.kinds[kind]));
   const hasMatrix = isRun && counts.confusion && !tab.blind;
-  return { view: [filters, el("div.piles", {}, piles), isRun && diseases(choice, counts), hasMatrix && matrix(choice, counts)] };
+  const worst = counts.worst > 0 && !tab.blind && el("section.pile", {},
+    el("h2", {}, "The worst mistakes"),
+    el("p.soft", {}, "For each disease, the wrong answers that the model was surest of, with a map of where it looked."),
+    el("p.actions", {}, link("list", { ...choice, worst: 1 }, `See ${counted(counts.worst, "mistake")}`)));
+  return { view: [filters, el("div.piles", {}, piles, worst), isRun && !tab.blindToLabel && diseases(choice, counts), hasMatrix && matrix(choice, counts)] };
 }
 
 function pile(choice, counts) {
@@ -28,8 +32,10 @@ function pile(choice, counts) {
     el("h2", {}, KINDS[choice.kind]),
     HINTS[choice.kind] && el("p.soft", {}, HINTS[choice.kind]),
     el("progress", { max: counts.all || 1, value: counts.done }),
-    el("p", {}, `${number(counts.done)} of ${counted(counts.all, "case")} reviewed`),
-    el("p.actions", {}, counts.open > 0 && start, link("list", choice, "See all"), some("unsure", "Unsure"), some("disputed", "Reviewers disagree")));
+    el("p", {}, tab.reviewer
+      ? `${number(counts.done)} of ${counted(counts.all, "case")} reviewed by you`
+      : `${counted(counts.all, "case")}. Enter your name to see your progress.`),
+    el("p.actions", {}, counts.open > 0 && start, link("list", choice, "See all"), !tab.blind && some("unsure", "Unsure"), some("disputed", "Reviewers disagree")));
 }
 
 const cell = (count, choice) => el("td", {}, count ? link("list", choice, number(count)) : el("span.soft", {}, "0"));

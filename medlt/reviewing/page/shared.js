@@ -34,10 +34,15 @@ export const tab = {
   set reviewer(name) { sessionStorage.setItem("reviewer", name); },
   get blind() { return sessionStorage.getItem("blind") === "true"; },
   set blind(hidden) { sessionStorage.setItem("blind", hidden); },
+  get blindToLabel() { return sessionStorage.getItem("blindToLabel") === "true"; },
+  set blindToLabel(hidden) { sessionStorage.setItem("blindToLabel", hidden); },
 };
 
-export function say(text, isError = false) {
-  $("#status").textContent = text;
+// Progress and one's own verdicts depend on who asks.
+export const askAsReviewer = (path, choice = "") => ask(`${path}?${choice}&${new URLSearchParams({ reviewer: tab.reviewer })}`);
+
+export function say(words, isError = false) {
+  fill($("#status"), words);
   $("footer").classList.toggle("failed", isError);
 }
 
@@ -60,6 +65,7 @@ export function labelWords(cell) {
 }
 
 export function verdictWords({ verdict, label }, item) {
+  if (verdict === "note") return "Note";
   if (verdict === "unsure") return "Unsure";
   if (item.twin) return verdict === "confirm" ? `The same ${about.noun}` : `Different ${about.noun}s`;
   if (verdict === "exclude") return "Left out";
@@ -67,7 +73,20 @@ export function verdictWords({ verdict, label }, item) {
   return `${item.label === null ? "Labelled" : "Changed to"} ${labelWords(label)}`;
 }
 
-export const isHidden = (item) => tab.blind && !item.verdicts.some((row) => row.reviewer === tab.reviewer);
+export const ownVerdict = (item) => item.verdicts.findLast((row) => row.mine && row.verdict !== "note");
+export const isHidden = (item) => tab.blind && !ownVerdict(item);
+export const isLabelHidden = (item) => tab.blindToLabel && !ownVerdict(item);
+export const isDisputed = (item) => item.verdicts.some((row) => row.disputed);
+
+// Where a case stands, for its tile. Another reader's verdict carries their name.
+export function verdictTag(item) {
+  if (isHidden(item)) return false;
+  if (isDisputed(item)) return el("span.tag.disputed", {}, "Reviewers disagree");
+  const row = item.verdicts.findLast((one) => one.in_force) ?? item.verdicts.findLast((one) => one.verdict === "unsure");
+  return row && el(`span.tag.${row.verdict}`, {}, verdictWords(row, item), !ownVerdict(item) && ` by ${nameOfReviewer(row)}`);
+}
+
+export const nameOfReviewer = (row) => (row.mine ? "you" : row.reviewer || "an unnamed reviewer");
 
 export const KINDS = {
   test: "Test cases",

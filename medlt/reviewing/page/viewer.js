@@ -6,7 +6,7 @@ const MOST_ZOOM = 32;
 
 // `shown` settles once the image, or the reason why there is none, is on the screen.
 export function viewer(item, caption) {
-  const picture = el("img", { alt: `Image ${item.id}`, draggable: false });
+  const picture = el("img", { alt: "The image of this case", draggable: false });
   const stage = el("div.stage", {}, picture);
   const zoom = zoomable(stage, picture);
   const adjustments = el("span.adjustments");

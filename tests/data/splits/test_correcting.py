@@ -1,8 +1,10 @@
 import pandas as pd
 import pytest
 
-from medlt.data.corrections import COLUMNS, PAIR, read_corrections
+from medlt.data.corrections import copy_corrections
+from medlt.data.verdicts import COLUMNS, PAIR, read_corrections
 from medlt.errors import MedltError
+from medlt.recipe.data_settings import DataSettings
 from medlt.run.folder import Run
 from medlt.run.provenance import SOURCE_LABEL, Corrected
 from tests.data.layouts_on_disk import findings_of, save_picture
@@ -19,8 +21,59 @@ def table(tmp_path):
 
 
 def verdicts(folder, *rows, **data):
-    pd.DataFrame([[*row, "", "", "", ""][:6] for row in rows], columns=COLUMNS).to_csv(folder / "c.csv", index=False)
+    pd.DataFrame([[*row, *[""] * 6][:8] for row in rows], columns=COLUMNS).to_csv(folder / "c.csv", index=False)
     return {"corrections": str(folder / "c.csv"), **data}
+
+
+def warnings_of(manifest):
+    return {notice.kind for notice in manifest.notices if notice.level == "warning"}
+
+
+EARLY, LATE = "2026-03-01T12:00:00+05:00", "2026-03-01 08:00:00+00:00"
+
+
+@pytest.mark.parametrize(
+    ("rows", "label", "is_disputed"),
+    [
+        ([("relabel", "b", "R1"), ("unsure", "", "R2"), ("note", "", "R1")], "b", False),
+        ([("exclude", "", "R1"), ("unsure", "", "R2")], None, False),
+        ([("relabel", "b", "R1"), ("unsure", "", "r1")], "a", False),
+        ([("relabel", "b", "R1"), ("confirm", "B", "R2")], "b", False),
+        ([("confirm", "", "R1"), ("relabel", "a", "R2")], "a", False),
+        ([("confirm", "a", "R1"), ("confirm", "a", "R2"), ("relabel", "b", "R3")], "a", True),
+        ([("relabel", "b", "R1"), ("exclude", "", "R2")], "a", True),
+        ([("confirm", "", "R1"), ("relabel", "b", "R2"), ("relabel", "b", "R1")], "b", False),
+        ([("confirm", "", "R1"), ("exclude", "", "R2"), ("relabel", "b", "R3", "", "", "Yes")], "b", False),
+        ([("relabel", "b", "R3", "", "", "yes"), ("exclude", "", "R4")], "a", True),
+        ([("relabel", "b", "R3", LATE, "", "yes"), ("exclude", "", "R2", EARLY)], "b", False),
+        ([("confirm", "a", "R1", LATE), ("relabel", "b", "R1", EARLY)], "a", False),
+        ([("confirm", "a", "R1", LATE), ("relabel", "b", "R1")], "b", False),
+        ([("relabel", "b", "R1", "1/3/26"), ("relabel", "b", "R2", "yesterday")], "b", False),
+    ],
+)
+def test_what_the_reviewers_verdicts_come_to(tmp_path, table, rows, label, is_disputed):
+    name = split_of(table)[0].query("split == 'train' and label == 'a'").index[0]
+    after, manifest = split_of(table, verdicts(tmp_path, *((name, *row) for row in rows)))
+    assert (after["label"].get(name), "disputed_verdicts" in warnings_of(manifest)) == (label, is_disputed)
+
+
+def test_a_time_that_decides_must_be_readable(tmp_path, table):
+    rows = [("f00", "confirm", "", "R1", "3/8/2026"), ("f00", "exclude", "", "R1", "4/3/2026")]
+    with pytest.raises(MedltError, match="line 2: expected a time such as"):
+        split_of(table, verdicts(tmp_path, *rows))
+
+
+@pytest.mark.parametrize("saved_as", ["cp1252", "utf-8"])
+def test_a_runs_copy_means_the_same_in_another_folder(tmp_path, table, saved_as):
+    name = ids_in(split_of(table)[0], "train")[0]
+    (tmp_path / "néw.png").touch()
+    rows = f"id;verdict;label;reviewer\nnéw.png;relabel;b;Médecin\ndata/{name}.png;exclude;;Médecin\n"
+    (tmp_path / "c.csv").write_text(rows, encoding=saved_as)
+    settings = {"corrections": str(tmp_path / "c.csv"), "encoding": "cp1252"}
+    first, manifest = split_of(table, settings)
+    assert manifest.provenance.corrected == Corrected(added=1, excluded=1)
+    copy_corrections(manifest, DataSettings(**settings), copy := tmp_path / "run/corrections.csv")
+    assert split_of(table, settings | {"corrections": str(copy)})[0].equals(first)
 
 
 def test_the_last_verdict_stands_and_the_test_split_is_left_alone(tmp_path, table):
