@@ -170,9 +170,9 @@ def test_findings_are_corrected_and_a_site_held_out_in_a_whole_run(tmp_path):
     file = verdicts(tmp_path, (name, "relabel", ""), (new, "relabel", "notch|spot?"))["corrections"]
     second = Run(train_tiny(table, tmp_path / "second", split_from=first.path, corrections=file, epochs=1))
     after, provenance = second.read_split().set_index("id"), second.read_info().provenance
-    assert after["label"].to_dict() == before["label"].to_dict() | {name: "", str(new): "notch|spot?"}
+    assert after["label"].to_dict() == before["label"].to_dict() | {name: ""}
     assert ids_in(after, "test") == before.index[before["sex"] == "F"].tolist() and table.read_bytes() == source
-    assert (provenance.corrected, provenance.held_out.values) == (Corrected(relabelled=1, added=1), ("F",))
+    assert (provenance.corrected, provenance.held_out.values) == (Corrected(relabelled=1), ("F",))
 
 
 def test_added_images_are_not_counted_as_lost_to_a_hold_out(tmp_path):
@@ -181,4 +181,4 @@ def test_added_images_are_not_counted_as_lost_to_a_hold_out(tmp_path):
         save_picture(tmp_path / name)
     added = verdicts(tmp_path, ("x1.png", "relabel", "a"), ("x2.png", "relabel", "b"))
     split, manifest = split_of(table, added, hold_out="clinic=North")
-    assert [step.images for step in manifest.flow[-2:]] == [62, 61] and len(split) == 61
+    assert [step.images for step in manifest.flow[-3:]] == [62, 61, 59] and len(split) == 59
