@@ -13,6 +13,8 @@ _UNITS = (
 )
 _FORMATS = "html, xlsx, json, md, tex, docx, figures or checklist. Repeat it for several."
 Unit = Annotated[str, typer.Option(metavar="image|group|worst", help=_UNITS)]
+_ORDER = "For --unit: the classes from mildest to worst, where the run has no grades."
+Order = Annotated[str | None, typer.Option(metavar="CODE,CODE,...", help=_ORDER)]
 
 
 def report(
@@ -24,7 +26,8 @@ def report(
         typer.Option(metavar="CODE=P", help="How common a disease or question is in your clinic, such as MEL=0.02."),
     ] = None,
     unit: Unit = "image",
-    no_images: Annotated[bool, typer.Option("--no-images", help="Leave out all images, ids and paths.")] = False,
+    order: Order = None,
+    images: Annotated[bool, typer.Option(help="Add pictures of mistakes, ids and paths to the HTML page.")] = False,
 ) -> None:
     """Report how well each disease is caught."""
     stated = _parse_prevalence(prevalence or [])
@@ -32,7 +35,13 @@ def report(
     import medlt
 
     medlt.report(
-        run, formats=formats or ["html"], sensitivity=sensitivity, prevalence=stated, unit=unit, images=not no_images
+        run,
+        formats=formats or ["html"],
+        sensitivity=sensitivity,
+        prevalence=stated,
+        unit=unit,
+        order=order,
+        images=images,
     )
 
 

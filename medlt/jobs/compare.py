@@ -15,6 +15,7 @@ from medlt.reporting.formats.latex import to_latex
 from medlt.reporting.formats.terminal import show
 from medlt.reporting.manuscript import stamp_for
 from medlt.reporting.pairing import pair_per
+from medlt.reporting.privacy import shareable
 from medlt.reporting.results import read_results
 from medlt.run.folder import Run
 
@@ -32,13 +33,14 @@ class Comparison:
 def compare(
     *runs: str | Path,
     unit: str = "image",
+    order: str | Iterable[str] | None = None,
     sensitivity: float = 0.95,
     out: str | Path | Iterable[str | Path] | None = None,
 ) -> Comparison:
     """Print each run against the first, per clinical question and disease. The runs must have scored the same cases.
 
-    `unit` and `sensitivity` are as for `medlt.report`. `out` names one new file or several: .csv for all the figures,
-    .docx or .tex for the tables of a paper, and .pdf, .svg or .png for the overlaid ROC curves.
+    `unit`, `order` and `sensitivity` are as for `medlt.report`. `out` names one new file or several: .csv for all the
+    figures, .docx or .tex for the tables of a paper, and .pdf, .svg or .png for the overlaid ROC curves.
     """
     if len(runs) < 2:
         raise MedltError(f"Expected two runs or more to compare, found {len(runs)}.")
@@ -46,7 +48,7 @@ def compare(
     for path in paths:
         if path.exists() or path.suffix.lower() not in _ENDINGS:
             raise MedltError(f"--out {path}: expected a new file ending in one of {listing(_ENDINGS)}.")
-    paired = PairedRuns(pair_per([read_results(Run.open(run)) for run in runs], unit), sensitivity)
+    paired = PairedRuns(pair_per([shareable(read_results(Run.open(run))) for run in runs], unit, order), sensitivity)
     show(list(comparison_blocks(paired)))
     table = pd.DataFrame(paired.rows())
     for path in paths:

@@ -10,10 +10,6 @@ import pandas as pd
 from medlt.metrics.intervals import count_groups
 
 
-def _summed(probabilities: np.ndarray, positive: Sequence[int]) -> np.ndarray:
-    return probabilities[:, list(positive)].sum(axis=1)
-
-
 @dataclass(frozen=True)
 class Cases:
     """Arrays with one entry per case. Truths, calls and probabilities also have a column per class."""
@@ -27,7 +23,7 @@ class Cases:
     folds: np.ndarray  # 0 without cross-validation
     images: np.ndarray  # how many each case pools
     metadata: pd.DataFrame
-    risk: Callable[[np.ndarray, Sequence[int]], np.ndarray] = _summed  # of having any of some classes
+    risk: Callable[["Cases", tuple[int, ...]], np.ndarray] | None = None  # of any of some classes; else their sum
     reader: np.ndarray | None = None  # a person's answers, as truths
     source_truths: np.ndarray | None = None  # before corrections
 
@@ -70,7 +66,9 @@ class Cases:
         return np.asarray(self.calls[:, list(positive)].any(axis=1))
 
     def scores(self, positive: Sequence[int]) -> np.ndarray:
-        return self.risk(self.probabilities, positive)
+        if self.risk and len(positive) > 1:
+            return self.risk(self, tuple(positive))
+        return self.probabilities[:, list(positive)].sum(axis=1)
 
     def mixed_groups(self) -> int:
         """How many groups hold more than one diagnosis."""

@@ -14,6 +14,17 @@ _LEAST_SERIAL_NUMBER = 10_000
 _OLDEST_AGE = 130
 _IDENTIFYING_WORDS = {"id", "uid", "mrn", "accession", "path", "filename", "dob", "birth", "birthdate", "surname"}
 _IDENTIFYING_NAME = re.compile(r"(patient|subject|lesion|case|first|last|full|file)?(id|name|number|no)?")
+_NAME = re.compile(
+    r"names?|(pre|pré|vor|nach|voor|achter|cog)?(nom|nome|nombre|naam|namn|navn|name)|apellidos?|nimi|имя"
+)
+_NAME_IN_CJK = re.compile("姓名|氏名|名前|이름|성명")
+_PEOPLE = "patient paciente paziente person subject doctor physician surgeon radiologist operator grader annotator"
+_CHARACTERISTICS = (
+    "sex gender race ethnicity skin fitzpatrick smoker smoking status stage grade type site localization localisation "
+    "location anatomy body organ side laterality eye view position projection modality sequence stain contrast quality "
+    "device scanner camera manufacturer vendor model machine clinic hospital centre center institution department "
+    "region country source dataset cohort arm"
+)
 
 
 def singles_out(values: pd.Series, groups: ArrayLike | None, labels: ArrayLike | None = None) -> bool:
@@ -46,6 +57,22 @@ def named_like_an_id(column: str) -> bool:
     words = words_in(column)
     is_usual = bool(_IDENTIFYING_WORDS & set(words) or (words and _IDENTIFYING_NAME.fullmatch("".join(words))))
     return is_usual or words[-1:] in (["no"], ["nr"], ["number"])
+
+
+def may_name_people(column: str, values: pd.Series, has_patient_ids: bool) -> bool:
+    """Whether a column of a few words could hold names, which `singles_out` cannot tell from categories.
+
+    Patient ids show that many patients share a value. Without them, the heading or the values must rule names out.
+    """
+    words = {*words_in(column), *re.findall(r"[^\W_]+", column.lower())}
+    distinct = values.drop_duplicates()
+    if as_numbers(distinct) is not None or distinct.str.fullmatch("[A-Za-z]?").all():  # such as F and M
+        return False
+    if not words.isdisjoint(_CHARACTERISTICS.split()):
+        return False
+    if any(map(_NAME.fullmatch, words)) or _NAME_IN_CJK.search(column) or words <= set(_PEOPLE.split()):
+        return True
+    return not has_patient_ids and not distinct.str.fullmatch("[a-z]*|Yes|No|True|False|TRUE|FALSE").all()
 
 
 def _are_serial(numbers: pd.Series) -> bool:

@@ -5,15 +5,16 @@ from dataclasses import dataclass
 from itertools import groupby, permutations
 
 import numpy as np
+import pandas as pd
 
-from medlt.metrics.banding import REST, UNKNOWN, banded
-from medlt.metrics.cases import Cases
+from medlt.metrics.banding import REST, UNKNOWN
 from medlt.metrics.detection import auroc
 from medlt.metrics.identifying import LEAST_GROUPS
 from medlt.metrics.intervals import count_groups, proportion
 from medlt.metrics.overall import Figures
 
 _CLEAR_GAP = 0.1  # between two intervals: among hundreds of pairs, some fail to overlap by chance
+_SLACK = 3  # five hidden counts that add up to five would each be 1
 
 
 @dataclass(frozen=True)
@@ -45,14 +46,27 @@ class Gap:
         return self.higher[1][self.metric].low - self.lower[1][self.metric].high
 
 
-def subgroups(cases: Cases, column: str) -> list[Subgroup]:
-    """Levels of so few groups that a reader could know the people join the rest, which is left out if still as few."""
-    levels = banded(cases.metadata[column])
-    for level in levels.categories:
-        if count_groups(cases.groups[levels == level]) < LEAST_GROUPS:
-            levels[levels == level] = REST
+def hidden_levels(levels: pd.Categorical, groups: np.ndarray) -> list[str]:
+    """Those whose count must not be shown: of so few groups that a reader could know the people.
+
+    The total is known, so the next smallest join them until their sum no longer tells what any of them is.
+    """
+    holders = pd.Series(groups).groupby(levels, observed=False).nunique()
+    hidden = [level for level in holders.index[holders.between(1, LEAST_GROUPS - 1)] if level != UNKNOWN]
+    others = list(holders[holders > 0].drop(hidden).sort_values(kind="stable").index)
+    while hidden and len(np.unique(groups[levels.isin(hidden)])) < max(LEAST_GROUPS, len(hidden) + _SLACK):
+        if not others:
+            return list(holders.index)  # or the zeros would tell what these few are
+        hidden.append(others.pop(0))
+    return hidden
+
+
+def subgroups(column: str, levels: pd.Categorical, groups: np.ndarray, hidden: Iterable[str] = ()) -> list[Subgroup]:
+    """Levels that are `hidden` elsewhere, or must be here, join the rest. No subgroup has too few groups."""
+    levels = levels.copy()
+    levels[levels.isin([*hidden, *hidden_levels(levels, groups)])] = REST
     found = (Subgroup(column, level, np.flatnonzero(levels == level)) for level in levels.categories)
-    return [own for own in found if count_groups(cases.groups[own.members]) >= LEAST_GROUPS]
+    return [own for own in found if count_groups(groups[own.members]) >= LEAST_GROUPS]
 
 
 def clear_gaps(measured: Sequence[Measured], least_groups: int) -> Iterator[Gap]:

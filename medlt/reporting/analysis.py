@@ -6,6 +6,7 @@ from functools import cached_property
 from numbers import Real
 
 import numpy as np
+import pandas as pd
 
 from medlt.errors import MedltError, nearest
 from medlt.metrics.detection import Detection, auroc, average_precision, detection
@@ -13,7 +14,8 @@ from medlt.metrics.intervals import Estimate, proportion
 from medlt.metrics.long_tail import Band, attribute_bands, class_bands
 from medlt.metrics.operating import OperatingPoint
 from medlt.metrics.overall import Figures
-from medlt.metrics.subgroups import Gap, Measured, Subgroup, clear_gaps, subgroups
+from medlt.metrics.subgroups import Gap, Measured, Subgroup, clear_gaps
+from medlt.reporting.characteristics import Characteristic, characteristic, study_parts
 from medlt.reporting.origin import held_out
 from medlt.reporting.privacy import identifying_columns
 from medlt.reporting.results import FEW_GROUPS, Results
@@ -22,7 +24,7 @@ MOST_BROKEN_DOWN = 30  # diseases, by subgroup
 
 
 @dataclass(frozen=True, eq=False)
-class Setting:
+class Decision:
     """One way of turning probabilities into yes or no, and what it did."""
 
     calls: np.ndarray
@@ -39,18 +41,26 @@ class Condition:
     positive: list[int]
     is_question: bool
     truth: np.ndarray
+    # Unknown unless all of its classes are known. One known finding settles a yes but never a no, so among the rest
+    # only sick cases count, which would raise every figure that depends on prevalence.
+    complete_truth: np.ndarray
     scores: np.ndarray
-    share: float  # of the scored cases for which it is known
+    share: float  # by `complete_truth`
     stated_prevalence: float | None
-    as_is: Setting  # by the `predicted` column
+    as_is: Decision  # by the `predicted` column
     operating_point: OperatingPoint
-    at_target: Setting | None  # none without a threshold, or without test cases to try it on
+    at_target: Decision | None  # none without a threshold, or without test cases to try it on
     auroc: Estimate
     average_precision: Estimate
 
     @property
     def too_few(self) -> bool:
         return self.as_is.detection.sensitivity.groups < FEW_GROUPS
+
+    @property
+    def figures(self) -> Figures:
+        """Of the model's answer."""
+        return vars(self.as_is.detection) | {"auroc": self.auroc}
 
     @property
     def title(self) -> str:
@@ -61,11 +71,11 @@ class Condition:
         return {"kind": "question" if self.is_question else "disease", "code": self.code}
 
     @property
-    def settings(self) -> dict[str, Setting]:
+    def settings(self) -> dict[str, Decision]:
         """By their names in the report's tables of figures."""
         return {"predicted": self.as_is} | ({"target_sensitivity": self.at_target} if self.at_target else {})
 
-    def at_prevalence(self, setting: Setting) -> Figures:
+    def at_prevalence(self, setting: Decision) -> Figures:
         if not (stated := self.stated_prevalence):
             return {}
         return {
@@ -118,29 +128,33 @@ class Analysis:
 
     @cached_property
     def featured(self) -> list[Condition]:
-        """Those that can be measured, for where few fit: the questions, their diseases, and the rest by size.
-
-        The commonest of classes that exclude each other is what the others are told from, so it comes last.
-        """
-        diseases = sorted((each for each in self.diseases if each.auroc.known), key=lambda each: -each.share)
-        if self.results.exclusive and diseases:
-            diseases = diseases[1:] + diseases[:1] if diseases[2:] else diseases[-1:]
+        """Those that can be measured, for where few fit: the questions, their diseases, and then the rest."""
+        by_size = sorted((each for each in self.diseases if each.auroc.known), key=lambda each: -each.share)
+        diseases = [self.diseases[i] for i in self.results.view.by_interest([each.positive[0] for each in by_size])]
         asked = {index for question in self.questions for index in question.positive}
         diseases.sort(key=lambda each: each.positive[0] not in asked)
         return [each for each in self.questions if each.auroc.known] + diseases
 
     @cached_property
     def identifying_columns(self) -> list[str]:
-        return identifying_columns(self.results, self._columns)
+        return identifying_columns(self.results)
 
     @cached_property
     def metadata_columns(self) -> list[str]:
         """Those that may be shown."""
-        return [name for name in self._columns if name not in self.identifying_columns]
+        return [name for name in self.results.metadata_columns if name not in self.identifying_columns]
+
+    @cached_property
+    def parts(self) -> dict[str, pd.DataFrame]:
+        return study_parts(self.results)
+
+    @cached_property
+    def characteristics(self) -> list[Characteristic]:
+        return [characteristic(self.parts, name, self.results.info.has_groups) for name in self.metadata_columns]
 
     @cached_property
     def subgroups(self) -> list[Subgroup]:
-        by_column = (subgroups(self.results.cases, name) for name in self.metadata_columns)
+        by_column = (own.subgroups(self.results) for own in self.characteristics)
         return [level for levels in by_column if len(levels) > 1 for level in levels]
 
     @cached_property
@@ -180,32 +194,29 @@ class Analysis:
             class_bands(cases, self.results.training_counts) + attribute_bands(cases) if self.results.protocol else []
         )
 
-    @property
-    def _columns(self) -> list[str]:
-        own = ("attribute", "attribute_band") if self.results.protocol else ()
-        return [name for name in self.results.cases.metadata if name not in own]
-
     def _condition(self, code: str, name: str, positive: list[int], is_question: bool) -> Condition:
         results, cases = self.results, self.results.cases
-        truth, scores = cases.truth(positive), cases.scores(positive)
-        if is_question and np.isnan(cases.truths[:, positive]).all(axis=0).any():
-            truth = np.full(len(truth), np.nan)  # only a yes could be known, so every alarm would seem right
+        complete, scores = cases.truths[:, positive].max(axis=1), cases.scores(positive)
+        truth = complete if np.isnan(complete).all() else cases.truth(positive)
 
-        def setting(calls: np.ndarray) -> Setting:
-            found = {i: proportion(calls, cases.groups, cases.truths[:, i] == 1) for i in positive if is_question}
-            return Setting(calls, detection(truth, calls, cases.groups), found)
+        def setting(calls: np.ndarray) -> Decision:
+            found = detection(complete, calls, cases.groups)
+            if not is_question:
+                return Decision(calls, found, {})
+            by_class = {i: proportion(calls, cases.groups, cases.truths[:, i] == 1) for i in positive}
+            return Decision(calls, replace(found, sensitivity=proportion(calls, cases.groups, truth == 1)), by_class)
 
         point, alarms = results.alarms(positive, self.sensitivity)
         own = {} if is_question else results.scores.classes[positive[0]]
         return Condition(
-            *(code, name, positive, is_question, truth, scores),
-            share=int((truth == 1).sum()) / max(int((~np.isnan(truth)).sum()), 1),
+            *(code, name, positive, is_question, truth, complete, scores),
+            share=int((complete == 1).sum()) / max(int((~np.isnan(complete)).sum()), 1),
             stated_prevalence=float(self.prevalence[code]) if code in self.prevalence else None,
             as_is=setting(cases.called(positive)),
             operating_point=point,
             at_target=None if alarms is None else setting(alarms),
             auroc=own.get("auroc") or auroc(truth, scores, cases.groups),
-            average_precision=own.get("average_precision") or average_precision(truth, scores, cases.groups),
+            average_precision=own.get("average_precision") or average_precision(complete, scores, cases.groups),
         )
 
 

@@ -45,8 +45,9 @@ class Charts(Block):
 
 
 @dataclass(frozen=True)
-class Pictures(Block):
-    files: dict[str, bytes]  # PNG, by description
+class Picture(Block):
+    png: bytes
+    description: str
     caption: str
 
 
@@ -83,8 +84,22 @@ def styled(text: str, escape: Callable[[str], str], tags: Callable[[str], tuple[
     return escape(first) + "".join(tags(look)[bool(closes)] + escape(after) for closes, look, after in marks)
 
 
-def plain(text: str, escape: Callable[[str], str] = str) -> str:
-    return styled(text, escape, lambda look: ("(", ")") if look == "small" else ("", ""))
+def plain(text: str) -> str:
+    return styled(text, str, _brackets)
+
+
+def pieces(text: str) -> Iterator[tuple[str, list[str]]]:
+    """The plain text, cut where a look begins or ends, with the looks that each piece has."""
+    first, *rest = _MARK.split(printable(text))
+    looks: list[str] = []
+    yield first, looks
+    for closes, look, after in zip(rest[::3], rest[1::3], rest[2::3], strict=True):
+        looks = looks[:-1] if closes else [*looks, look]
+        yield _brackets(look)[bool(closes)] + after, looks
+
+
+def _brackets(look: str) -> tuple[str, str]:
+    return ("(", ")") if look == "small" else ("", "")
 
 
 def without_private(blocks: Iterable[Block]) -> list[Block]:

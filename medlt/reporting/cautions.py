@@ -4,30 +4,14 @@ from collections.abc import Iterator
 
 from medlt.errors import listing
 from medlt.reporting.results import Results
-from medlt.reporting.wording import LABELS, counted, decimal, figure, in_words, inline, natural
+from medlt.reporting.wording import LABELS, counted, figure, inline
 from medlt.run.notices import Notice
 
-_RULES = {
-    ("disease", "balanced"): "the class with the largest probability divided by its training prevalence",
-    ("disease", "accuracy"): "the class with the largest probability",
-    ("finding", "balanced"): "each finding that reaches its threshold, which makes as many calls on validation data "
-    "as there are cases",
-    ("finding", "accuracy"): "each finding whose probability reaches 50%",
-}
 MINED_LABELS = "The labels were mined from reports by software, so some are wrong."
 
 
-def rule_in_words(results: Results) -> str:
-    rule = _RULES[results.noun, results.rule]
-    return rule.replace("training prevalence", "local prevalence") if is_recalibrated(results) else rule
-
-
-def is_recalibrated(results: Results) -> bool:
-    return results.info.kind == "calibration" or bool(results.info.source and results.info.source.calibrated)
-
-
 def plain_notices(results: Results) -> Iterator[Notice]:
-    """The checks quote columns as the label table names them, and a report as the card does."""
+    """With the card's plain names in place of the label table's column names."""
     names = {column: results.info.card.plain_name(column) for column in results.cases.metadata}
     for notice in results.info.notices:
         message = notice.message
@@ -81,7 +65,7 @@ def about_the_model(results: Results) -> Iterator[tuple[str, str]]:
     if (cases.calls == cases.calls[0]).all() and (cases.truths == ~cases.calls).any():
         answer = listing(name for name, called in zip(results.names, cases.calls[0], strict=True) if called)
         text = f"The model calls every {results.part} {results.unit_noun} “{answer or 'no finding'}”"
-        yield "one_class", f"{text}, so {'it is' if results.exclusive else 'its answers are'} no better than guessing."
+        yield "one_class", f"{text}, so its answers are no better than guessing."
     elif text := _guessing(results):
         yield "guessing", text
     if results.recipe and results.probes_in_place:
@@ -92,16 +76,10 @@ def about_the_model(results: Results) -> Iterator[tuple[str, str]]:
 
 
 def _guessing(results: Results) -> str:
-    cases, lead = results.cases, results.scores.overall[results.headline[0]]
-    present = (cases.truths == 1).any(axis=0)
-    if not lead.known or (results.exclusive and present.sum() < 2):
+    lead = results.scores.overall[results.headline[0]]
+    if not lead.known or not (against := results.view.against_chance(lead)):
         return ""
-    if results.exclusive:
-        chance = float(cases.calls.mean(axis=0)[present].mean())  # of the same answers, dealt out at random
-        figures = f"averaged over the diseases, it finds {inline(natural(lead, is_count=False))}"
-        figures += f", and guessing would find {in_words(chance)} of 100"
-    else:
-        chance, figures = 0.5, f"its mean AUROC is {inline(decimal(lead))}, and guessing would give 0.50"
+    chance, figures = against
     if lead.value > (1 + chance) / 2 and lead.low <= chance:
         return f"These cases are too few to show that the model is better than guessing: {figures}."
     return f"The model is no better than guessing, as far as these cases show: {figures}." if lead.low <= chance else ""
@@ -136,7 +114,12 @@ def caveats(results: Results) -> list[str]:
             "The probabilities stand at the training prevalence, so they can look miscalibrated here, which also moves "
             "the Brier score and the decision curves."
         )
-    if results.folds > 1:
+    if results.is_cross_fitted:
+        notes.append(
+            f"The calibration was cross-fitted in {results.folds} folds: each case was scored with probabilities and "
+            "thresholds fitted on the other folds. The network is the same in all."
+        )
+    elif results.folds > 1:
         notes.append(
             f"The figures pool {results.folds} folds, each with its own model; each image counts once. Intervals "
             "reflect the cases, not how much the model changes with its training set."
@@ -152,16 +135,8 @@ def caveats(results: Results) -> list[str]:
 
 
 def pooling_in_words(results: Results) -> str:
-    group = results.group_noun
-    if results.unit == "group":
-        text = f"Each {group}'s probabilities are averaged over its images; the answer is {rule_in_words(results)}."
-    elif results.exclusive:
-        text = f"Each {group} gets the worst answer of any of its images, and an alarm if any of them raises one."
-    else:
-        text = f"Each {group} gets every finding that is called in any of its images, with its highest probability."
-    if results.worst_first is None:
-        return f"{text} A {group} has a finding if any of its images has."
-    if results.unit == "group" and not results.mixed_groups:
-        return text
-    order = listing((results.names[index] for index in results.worst_first), 8)
-    return f"{text} Its label is the worst of its images' labels. From worst to mildest, they are {order}."
+    group, view = results.group_noun, results.view
+    if results.unit == "worst":
+        return f"Each {group} gets {view.worst_answer}. {view.pooled_truth()}"
+    text = f"Each {group}'s probabilities are averaged over its images; the answer is {results.rule_in_words}."
+    return f"{text} {view.pooled_truth()}" if results.mixed_groups else text

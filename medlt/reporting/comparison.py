@@ -46,7 +46,7 @@ class PairedRuns:
 
     @cached_property
     def scores(self) -> dict[str, list[Performance]]:
-        score = self.runs[0].score
+        score = self.runs[0].view.score
         return {RULE: list(map(score, self.cases)), OWN: [score(replace(c, calls=c.own_calls)) for c in self.cases]}
 
     @cached_property
@@ -85,7 +85,7 @@ class PairedRuns:
         for by_run in zip(*self.questions, strict=True):
             first = by_run[0]
             figures: dict[str, list[Figures]] = {
-                RULE: [{"auroc": own.auroc} | vars(own.as_is.detection) for own in by_run],
+                RULE: [{"auroc": own.auroc} | own.figures for own in by_run],
                 ALARM: [vars(own.at_target.detection) if own.at_target else {} for own in by_run],
             }
             for decision, found in figures.items():
@@ -96,7 +96,7 @@ class PairedRuns:
     def _about_diseases(self, decision: str) -> Iterator[Line]:
         first, by_run = self.runs[0], self.scores[decision]
         for index, (code, name) in enumerate(zip(first.codes, first.names, strict=True)):
-            for metric in dict.fromkeys([*MAIN_FIGURES, *first.class_figures]):
+            for metric in dict.fromkeys([*MAIN_FIGURES, *first.view.class_figures]):
                 estimates = [own.classes[index][metric] for own in by_run]
                 yield self._line((decision, "disease", code, name), metric, estimates, [index])
         for stretch in stretches(first) if first.too_many_to_list else ():

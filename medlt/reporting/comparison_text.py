@@ -3,20 +3,17 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from medlt.metrics.curves import roc
 from medlt.metrics.intervals import Estimate
 from medlt.metrics.paired import LOG_LOSS
 from medlt.reporting.blocks import Heading, Paragraph, Table, note, stacked
 from medlt.reporting.cautions import warnings
-from medlt.reporting.charts import Axis, Chart
+from medlt.reporting.charts import Axis, Chart, Panels
 from medlt.reporting.comparison import ALARM, OWN, RULE, Line, PairedRuns
-from medlt.reporting.diagrams import Panels
 from medlt.reporting.manuscript import Manuscript, stamp_for
 from medlt.reporting.wording import DISCLAIMER, LABELS, NOT_COMPUTABLE, decimal, figure, inline, level, signed, verdict
 
-_HEADINGS = {RULE: "By the decision rule (predicted)", OWN: "By each method's own decision (method_predicted)"}
+_DECISIONS = {RULE: "the decision rule", OWN: "each method's own decision"}
 _PER_DISEASE = ("sensitivity", "ppv", "auroc", "average_precision")
 _PER_QUESTION = ("auroc", "sensitivity", "specificity")
 _UNAFFECTED_BY_DECISION = ("auroc", "average_precision", "macro_auroc", "mean_average_precision")
@@ -53,12 +50,12 @@ def comparison_blocks(paired: PairedRuns, for_paper: bool = False) -> Iterator[H
     for number, (code, title) in enumerate({line.code: line.title for line in asked}.items()):
         yield from [] if number else [Heading("Clinical questions")]
         yield table(title, title, [line for line in asked if line.code == code], in_question)
-    for decision, heading in _HEADINGS.items():
-        yield Heading(heading)
+    for decision, words in _DECISIONS.items():
+        yield Heading(f"By {words} ({decision})")
         lines = [line for line in paired.lines if line.decision == decision]
         lines = [line for line in lines if decision == RULE or line.metric not in _UNAFFECTED_BY_DECISION]
-        kind, by = "stretch" if first.too_many_to_list else "disease", heading.split(" (")[0].lower()
-        for metric in (name for name in _PER_DISEASE if name in first.class_figures):
+        kind, by = "stretch" if first.too_many_to_list else "disease", f"by {words}"
+        for metric in (name for name in _PER_DISEASE if name in first.view.class_figures):
             if own := [line for line in lines if (line.kind, line.metric) == (kind, metric)]:
                 title = f"Mean {metric}".replace("auroc", "AUROC") if first.too_many_to_list else LABELS[metric]
                 caption = title if metric in _UNAFFECTED_BY_DECISION else f"{title}, {by}"
@@ -83,8 +80,8 @@ def comparison_manuscript(paired: PairedRuns) -> Manuscript:
 def overlaid_roc(paired: PairedRuns) -> Panels:
     """A panel for each question, and then for the diseases with most cases."""
     first = paired.runs[0]
-    classes = {("question", own.code): own.positive for own in paired.questions[0]}
-    classes |= {("disease", code): [index] for index, code in enumerate(first.codes)}
+    classes = {("question", own.code): [first.codes[i] for i in own.positive] for own in paired.questions[0]}
+    classes |= {("disease", code): [code] for code in first.codes}
     areas = [own for own in paired.lines if (own.decision, own.metric) == (RULE, "auroc") and own.kind != "stretch"]
     areas = [line for line in areas if line.estimates[0].known]
     is_cut = len(areas) > _MOST_PANELS
@@ -95,10 +92,9 @@ def overlaid_roc(paired: PairedRuns) -> Panels:
     for line in areas:
         chart = Chart(line.title, Axis("1 − specificity", (0, 0.5, 1)), Axis("Sensitivity", (0, 0.5, 1)))
         chart.line([0, 1], [0, 1], "reference")
-        for number, (cases, area) in enumerate(zip(paired.cases, line.estimates, strict=True), 1):
-            truth, scores = cases.truth(classes[line.kind, line.code]), cases.scores(classes[line.kind, line.code])
-            known = ~np.isnan(truth)
-            chart.line(*roc(truth[known] == 1, scores[known]), label=f"#{number}: {inline(decimal(area))}")
+        for number, (results, area) in enumerate(zip(paired.runs, line.estimates, strict=True), 1):
+            cases, positive = results.cases, sorted(map(results.codes.index, classes[line.kind, line.code]))
+            chart.line(*roc(cases.truth(positive), cases.scores(positive)), label=f"#{number}: {inline(decimal(area))}")
         charts.append(chart)
     models = "; ".join(f"#{number}, {results.method}" for number, results in enumerate(paired.runs, 1))
     which = ", for the diseases with most cases" if is_cut else ""

@@ -20,7 +20,7 @@ from medlt.reporting.wording import DISCLAIMER
 class Document:
     def __init__(self, analysis: Analysis) -> None:
         self.analysis, self.results = analysis, analysis.results
-        self.sections = [kind(analysis) for kind in section_kinds()]
+        self.sections = [kind(analysis) for kind in section_kinds() if kind.task in (None, self.results.info.card.task)]
 
     @cached_property
     def contents(self) -> dict[Section, list[Block]]:

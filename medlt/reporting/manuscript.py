@@ -1,7 +1,7 @@
 """A document for a journal: headings, paragraphs, and numbered tables and figures, which Word and LaTeX render."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from medlt.reporting.blocks import Block, Charts, Heading, Paragraph, Table, marked, unboxed, without_private
 from medlt.reporting.cautions import warning_lines
@@ -10,9 +10,20 @@ from medlt.reporting.document import Document
 from medlt.reporting.results import Results
 from medlt.reporting.sections._paragraph import OPEN_POINTS, methods_paragraph
 
-Part = Heading | Paragraph | Table | Figure
 _FIRST, _LAST = "participants", "methods"  # so that Table 1 is the one that journals call so
 _ON_THE_PAGE_ONLY = ("summary", "errors")  # a digest of the other sections, and pictures of patients
+
+
+@dataclass(frozen=True)
+class Numbered:
+    kind: str  # "Table" or "Figure"
+    number: int
+    caption: str
+    content: Table | Figure
+    source: str  # the name of a table's section, or a figure's own
+
+
+Part = Heading | Paragraph | Table | Numbered
 
 
 @dataclass
@@ -20,27 +31,30 @@ class Manuscript:
     title: str
     stamp: str = ""  # on each figure
     parts: list[Part] = field(default_factory=list)
-    cited: dict[str, list[str]] = field(default_factory=dict)  # such as "Table 2", by section and by figure's name
 
-    def add(self, title: str, parts: Iterable[Part], name: str = "") -> None:
+    @property
+    def numbered(self) -> list[Numbered]:
+        return [part for part in self.parts if isinstance(part, Numbered)]
+
+    def add(self, title: str, parts: Iterable[Heading | Paragraph | Table | Figure], name: str = "") -> None:
         """A section. A table without a caption takes the heading above it, and one without a header is a list."""
         self.parts += [Heading(title, look="section")] if title else []
         for part in parts:
-            if isinstance(part, Heading):
-                title = part.text
+            if isinstance(part, Figure):
+                self._add_numbered("Figure", part.caption, part, part.name)
             elif isinstance(part, Table) and any(part.header):
                 if part.caption in ("", title) and self.parts[-1:] == [Heading(title)]:
                     self.parts.pop()
-                part = replace(part, caption=f"{self._number('Table', name)}. {(part.caption or title).rstrip('.')}")
-                part = replace(part, caption=part.caption + ("" if part.caption.endswith("?") else "."))
-            elif isinstance(part, Figure):
-                part = replace(part, caption=f"{self._number('Figure', part.name)}. {part.caption}")
-            self.parts.append(part)
+                self._add_numbered("Table", part.caption or title, part, name)
+            else:
+                title = part.text if isinstance(part, Heading) else title
+                self.parts.append(part)
 
-    def _number(self, kind: str, name: str) -> str:
-        label = f"{kind} {1 + sum(each.startswith(kind) for own in self.cited.values() for each in own)}"
-        self.cited.setdefault(name, []).append(label)
-        return label
+    def _add_numbered(self, kind: str, caption: str, content: Table | Figure, source: str) -> None:
+        number = 1 + sum(part.kind == kind for part in self.numbered)
+        self.parts.append(
+            Numbered(kind, number, caption + ("" if caption.endswith((".", "?")) else "."), content, source)
+        )
 
 
 def of_report(document: Document) -> Manuscript:

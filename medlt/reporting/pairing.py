@@ -1,5 +1,6 @@
 """Runs lined up case by case, so that their differences can be paired."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -27,11 +28,12 @@ def pair(runs: list[Results]) -> list[Results]:
     return [replace(results, cases=replace(results.cases, groups=groups)) for results in runs]
 
 
-def pair_per(runs: list[Results], unit: str) -> list[Results]:
-    """As `pair`, for a report's `--unit`. Each run is asked every run's questions, so a table needs no card."""
+def pair_per(runs: list[Results], unit: str, order: str | Iterable[str] | None = None) -> list[Results]:
+    """As `pair`, for a report's `--unit`. Each run gets every run's questions, so a table needs no card."""
     asked = {own.code: own for results in runs[::-1] for own in results.info.card.questions}
     images = pair([_asking(results, tuple(asked.values())) for results in runs])
-    pooled = [results.per(unit) for results in images]
+    order = order if order is None or isinstance(order, str) else list(order)
+    pooled = [results.per(unit, order) for results in images]
     try:
         return images if unit == "image" else pair(pooled)
     except MedltError as error:

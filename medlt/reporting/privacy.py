@@ -1,55 +1,88 @@
-"""What a report must hide, and what it must own up to holding."""
+"""What a report must not say: who the patients are, and where their files lie."""
 
-from pathlib import Path
+import re
+from dataclasses import replace
+from pathlib import PureWindowsPath
 
-from medlt.metrics.identifying import named_like_an_id, singles_out
+import pandas as pd
+
+from medlt.metrics.identifying import may_name_people, named_like_an_id, singles_out
 from medlt.reporting.results import Results
 from medlt.reporting.wording import counted
 
 _PARTS_OF_A_PATIENT = ("lesion", "study", "case")
-_SOME_IDS_MISSING = ("no_groups", "some_groups_missing", "test_groups_missing")  # kinds of notice
+SOME_IDS_MISSING = ("no_groups", "some_groups_missing", "test_groups_missing")  # kinds of notice
+_WITHHELD = "[withheld]"
+_IN_A_PATH = r"""[^\s'"“”(),;]"""
+_PATHS = (
+    rf"(?<![\w.:/])(?:~|\.\.?|[A-Za-z]:|\\)?[/\\]{_IN_A_PATH}*\w",
+    rf"{_IN_A_PATH}+\.(?i:[ct]sv|txt|xlsx?|jsonl?|ya?ml|png|jpe?g|tiff?|bmp|webp|dcm|nii|gz|np[yz]|zip)\b",
+)
 
 
-def identifying_columns(results: Results, columns: list[str]) -> list[str]:
-    """Judged anew for each report, since an older run may have stored any column."""
+def identifying_columns(results: Results) -> list[str]:
+    """Judged anew for each report, since a run may have stored any column on request."""
     info, rows = results.info, results.split.drop_duplicates(["id", "group"])
     if info.kind == "evaluation":  # its validation rows come from another dataset
         rows = results.split[results.split["split"] == "test"]
     groups_are_people = (
         info.has_groups
         and info.card.group_noun not in _PARTS_OF_A_PATIENT
-        and not any(notice.kind in _SOME_IDS_MISSING for notice in info.notices)
+        and not any(notice.kind in SOME_IDS_MISSING for notice in info.notices)
     )
     return [
         name
-        for name in columns
+        for name in results.metadata_columns
         if named_like_an_id(name)
         or singles_out(rows[name], rows["group"])
         or (not groups_are_people and singles_out(rows[name], None, rows["label"]))
+        or may_name_people(name, rows[name], groups_are_people or info.card.plain_name(name) != name)
     ]
 
 
-def picture_noun(results: Results) -> str:
-    """An evaluation is marked synthetic when only the model's training data was."""
-    return "synthetic image" if results.info.card.synthetic and results.info.kind == "training" else "patient image"
+def shareable(results: Results) -> Results:
+    """Without ids, names, file names and paths in the run's own sentences, which were written for its owner."""
+    info, recipe = results.info, results.recipe
+    said = " ".join(notice.message for notice in info.notices)
+    places = sorted((place for place in _places(results) if place in said), key=len, reverse=True)
+    names = sorted((name for name in _names(results) if name in said), key=len, reverse=True)
+    patterns = [rf"{re.escape(place)}(?:{_IN_A_PATH}*\w)?" for place in places]
+    patterns += [rf"(?<!\w){re.escape(name)}(?!\w)(?:\.\w+)*" for name in names]
+    private = re.compile("|".join([*patterns, *_PATHS]))
+    notices = [notice.model_copy(update={"message": private.sub(_WITHHELD, notice.message)}) for notice in info.notices]
+    if recipe:
+        named = {key: PureWindowsPath(getattr(recipe, key)).name for key in ("name", "method")}
+        recipe = recipe.model_copy(update=named)
+    return replace(results, info=info.model_copy(update={"notices": notices}), recipe=recipe)
+
+
+def _places(results: Results) -> set[str]:
+    """The paths that the run records. A pattern would miss those that are relative or hold spaces."""
+    settings = pd.json_normalize(results.recipe.model_dump(mode="json")).iloc[0] if results.recipe else ()
+    texts = map(str, [results.info.dataset, results.info.data_folder, results.run.path, *settings])
+    return {text for text in texts if re.search(r"\w[/\\]\w", text)}
+
+
+def _names(results: Results) -> set[str]:
+    """Ids and identifying values, but for those that cannot be told from a count or a class."""
+    hidden, held_out = identifying_columns(results), results.info.provenance.held_out
+    names = set(results.split[["id", "group", *hidden]].to_numpy().ravel())
+    if held_out and (held_out.column in hidden or held_out.column not in results.metadata_columns):
+        names |= set(held_out.values)
+    return {
+        name for name in names - {*results.codes, *results.names} if not re.fullmatch(r"\d{0,4}|[A-Za-z]{,2}", name)
+    }
 
 
 def page_contents(results: Results) -> str:
-    """What the page holds unless --no-images is given, to follow "holds"."""
+    """What the page holds with --images, to follow "holds"."""
     if not results.mistakes:
         return "no pictures, but it may name files, folders and patient ids."
-    noun = picture_noun(results)
-    held = f"{counted(len(results.mistakes), noun)}, with ids, file names and folder paths."
-    if noun != "patient image":
-        return held
-    if len(results.cases.metadata.columns):
+    if results.info.card.synthetic and results.info.kind == "training":  # an evaluation's own images may be real
+        return f"{counted(len(results.mistakes), 'synthetic image')}, with ids, file names and folder paths."
+    held = f"{counted(len(results.mistakes), 'patient image')}, with ids, file names and folder paths."
+    if results.metadata_columns:
         held += " Their captions give each patient's details."
     if results.info.pictures_screened:
         return f"{held} DICOM images marked as having burned-in text were left out, but others can still show a name."
     return f"{held} The pictures were not checked for burned-in text, such as a name."
-
-
-def older_page_contents(page: Path) -> str:
-    """What a page that was written earlier, by any version, holds that --no-images leaves out."""
-    source = page.read_bytes() if page.is_file() else b""
-    return "pictures, ids and paths" if b"<img " in source else "ids or paths" if b"<dt>Run</dt>" in source else ""

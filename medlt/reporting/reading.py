@@ -10,21 +10,16 @@ from medlt.run.provenance import READER, SOURCE_LABEL, SPLIT_COLUMNS
 from medlt.run.schema import RunInfo
 
 
-def read_tables(run: Run) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The split and the predictions, with fold 0 where there are no folds."""
-    split, predictions = run.read_split(), run.read_predictions()
-    return _with_fold(split), _with_fold(predictions)
-
-
 def read_internal(run: Run, info: RunInfo) -> Cases | None:
     if (rows := run.read_internal()) is None:
         return None
-    rows = _with_fold(rows).assign(split="test")
+    rows = with_fold(rows).assign(split="test")
     stated = info.task.label_columns(rows["label"])["label"].to_numpy()
     return read_cases(run, info, rows[["id", "label", "group", "split", "fold"]], rows.assign(label=stated), "test")
 
 
-def _with_fold(table: pd.DataFrame) -> pd.DataFrame:
+def with_fold(table: pd.DataFrame) -> pd.DataFrame:
+    """With fold 0 where there are no folds."""
     return table if "fold" in table else table.copy().assign(fold=0)
 
 
@@ -67,7 +62,6 @@ def read_cases(run: Run, info: RunInfo, split: pd.DataFrame, predictions: pd.Dat
         folds=known["fold"].to_numpy(int),
         images=np.ones(len(rows), int),
         metadata=known.drop(columns=list(SPLIT_COLUMNS), errors="ignore").reset_index(drop=True),
-        risk=task.risk,
         reader=task.truths(known[READER]) if READER in known else None,
         source_truths=task.truths(known[SOURCE_LABEL]) if SOURCE_LABEL in known else None,
     )

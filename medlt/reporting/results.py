@@ -1,26 +1,31 @@
 """A run's files, read and checked: what every report and comparison starts from."""
 
+import csv
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from medlt.errors import MedltError, nearest
-from medlt.metrics import one_label, several_labels
+from medlt.errors import MedltError, listing, nearest
 from medlt.metrics.cases import Cases, first_of_each
 from medlt.metrics.operating import OperatingPoint, choose_operating_point
 from medlt.metrics.overall import Performance
-from medlt.metrics.pooling import Pooling
 from medlt.recipe.card import Question
 from medlt.recipe.schema import PROBE, Recipe
-from medlt.reporting.reading import read_cases, read_internal, read_tables
-from medlt.reporting.wording import FINDING_FIGURES, HEADLINE_FIGURES, MAIN_FIGURES, counted
+from medlt.reporting.reading import read_cases, read_internal, with_fold
+from medlt.reporting.risks import Risks
+from medlt.reporting.views import TaskView
+from medlt.reporting.views.multi_label import MultiLabelView
+from medlt.reporting.views.single_label import SingleLabelView
+from medlt.reporting.wording import NOT_COMPUTABLE, counted
 from medlt.run.folder import Run
 from medlt.run.schema import Mistake, RunInfo
 
 UNITS = ("image", "group", "worst")
 FEW_GROUPS = 20  # below this, the interval of a sensitivity can be 45 points wide
+_VIEWS: dict[str, type[TaskView]] = {"single-label": SingleLabelView, "multi-label": MultiLabelView}
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,7 @@ class Results:
     cases: Cases  # what the figures are measured on
     tested: bool  # when false, `cases` are validation cases
     unit: str = "image"
+    order: tuple[str, ...] = ()  # the classes from mildest to worst, where the user gave them
     unpooled: "Results | None" = None  # where the cases are groups
 
     @cached_property
@@ -44,33 +50,30 @@ class Results:
         return [disease.name for disease in self.info.card.classes]
 
     @cached_property
-    def exclusive(self) -> bool:
-        """Whether an image has one disease, and not any number of findings."""
-        return self.info.task.exclusive
+    def view(self) -> TaskView:
+        return _VIEWS[self.info.card.task](self)
 
     @property
     def noun(self) -> str:
-        return "disease" if self.exclusive else "finding"
+        return self.view.noun
 
     @cached_property
     def questions(self) -> list[Question]:
         return self.info.questions
 
-    def score(self, cases: Cases) -> Performance:
-        return one_label.score(cases, grades=self.info.card.grades) if self.exclusive else several_labels.score(cases)
-
     @cached_property
     def scores(self) -> Performance:
-        return self.score(self.cases)
-
-    @property
-    def class_figures(self) -> tuple[str, ...]:
-        return MAIN_FIGURES if self.exclusive else FINDING_FIGURES
+        return self.view.score(self.cases)
 
     @property
     def headline(self) -> list[str]:
-        """The overall figures that a summary gives, the lead first."""
-        return [name for name in self.scores.overall if name in HEADLINE_FIGURES or not self.exclusive]
+        return [name for name in self.view.headline if name in self.scores.overall]
+
+    def chance_level(self, classes: Iterable[int] | None = None) -> str:
+        """The mean average precision of guessing, which is the mean share of the classes; by default of all."""
+        classes = range(len(self.codes)) if classes is None else classes
+        shares = [self.shares[index] for index in classes if self.scores.classes[index]["average_precision"].known]
+        return f"{np.mean(shares):.{2 if np.mean(shares) >= 0.01 else 3}f}" if shares else NOT_COMPUTABLE
 
     @cached_property
     def with_source_labels(self) -> "Results | None":
@@ -128,8 +131,22 @@ class Results:
         return self.split["fold"].nunique()
 
     @property
+    def is_cross_fitted(self) -> bool:
+        """Whether the folds share one model, and differ only in its calibration."""
+        return self.info.kind == "calibration" and self.folds > 1
+
+    @property
+    def is_recalibrated(self) -> bool:
+        return self.info.kind == "calibration" or bool(self.info.source and self.info.source.calibrated)
+
+    @property
     def protocol(self) -> str | None:
         return self.recipe.split.protocol if self.recipe and self.info.kind == "training" else None
+
+    @property
+    def metadata_columns(self) -> list[str]:
+        added = ("attribute", "attribute_band") if self.protocol else ()
+        return [name for name in self.cases.metadata if name not in added]
 
     @property
     def balanced_by_protocol(self) -> bool:
@@ -178,28 +195,25 @@ class Results:
         found = self.info.task.thresholds(1 if cutoffs is None else cutoffs, self.rule)
         return None if found is None else np.atleast_2d(found)
 
-    @cached_property
-    def worst_first(self) -> np.ndarray | None:
-        """The classes by grade or, without grades, by the questions that they answer with yes, and then by rarity."""
-        if not self.exclusive:
-            return None
-        if grades := self.info.card.grades:
-            return np.argsort(grades)[::-1]
-        alarming = [sum(code in question.positive for question in self.questions) for code in self.codes]
-        sizes = np.asarray(self.training_counts if self.info.models else self.class_images)
-        return np.lexsort((sizes, np.negative(alarming)))
-
-    def per(self, unit: str) -> "Results":
+    def per(self, unit: str, order: str | Iterable[str] | None = None) -> "Results":
+        """With one case for each `unit`. `order` is a list of the classes, or a text with commas between them."""
+        given = next(csv.reader([order], skipinitialspace=True)) if isinstance(order, str) else order or ()
+        ordered = replace(self, order=tuple(str(code).strip() for code in given))
         if unit not in UNITS:
             raise MedltError(f"Unknown unit '{unit}'. {nearest(str(unit), UNITS)}")
+        if ordered.order and sorted(ordered.order) != sorted(self.codes):
+            raise MedltError(
+                f"--order: expected each of {listing(self.codes, 40)} once, found {listing(ordered.order)}."
+            )
         if unit == "image":
             return self
 
         def pooled(cases: Cases) -> Cases:
-            pooling = Pooling(cases, self.worst_first)
-            return cases if not cases else pooling.by_worst() if unit == "worst" else pooling.by_mean(self.decide)
+            pooling = ordered.view.pooling(cases, unit)
+            return pooling.by_worst() if unit == "worst" else pooling.by_mean(self.decide)
 
-        return replace(self, validation=pooled(self.validation), cases=pooled(self.cases), unit=unit, unpooled=self)
+        validation = pooled(self.validation) if self.validation else self.validation
+        return replace(ordered, validation=validation, cases=pooled(self.cases), unit=unit, unpooled=self)
 
     @cached_property
     def mixed_groups(self) -> int:
@@ -227,13 +241,19 @@ class Results:
         if source and (cases := read_internal(self.run, self.info)):
             # Folds validate on each other's test cases, so their pooled thresholds cannot be tried on those.
             validation = images.validation[np.full(len(images.validation), source.folds == 1)]
-            return replace(images, validation=validation, cases=cases).per(self.unit)
+            return replace(images, validation=validation, cases=replace(cases, risk=self.cases.risk)).per(
+                self.unit, self.order
+            )
         cases = images.validation[first_of_each(images.validation.ids)]
-        return replace(images, cases=cases, tested=False).per(self.unit) if self.has_both_parts else None
+        return replace(images, cases=cases, tested=False).per(self.unit, self.order) if self.has_both_parts else None
 
     @property
     def rule(self) -> str:
         return self.recipe.decision_rule if self.recipe else "balanced" if self.info.table_thresholds else "accuracy"
+
+    @property
+    def rule_in_words(self) -> str:
+        return self.view.rules[self.rule].format(where="local" if self.is_recalibrated else "training")
 
     def decide(self, cases: Cases, rule: str = "") -> np.ndarray:
         """The calls under a decision rule; by default the run's."""
@@ -244,10 +264,12 @@ class Results:
 
 def read_results(run: Run) -> Results:
     info = run.read_info()
-    split, predictions = read_tables(run)
+    split, predictions = with_fold(run.read_split()), with_fold(run.read_predictions())
     validation, test = (read_cases(run, info, split, predictions, part) for part in ("val", "test"))
     if not len(validation) and not len(test):
         raise MedltError(f"The predictions.csv of {run.path} has no rows: expected 'val' or 'test' rows.")
+    risk = Risks(info, validation)
+    validation, test = replace(validation, risk=risk), replace(test, risk=risk)
     cases = test if len(test) else validation[first_of_each(validation.ids)]  # folds can validate on the same image
     recipe = None if info.kind == "table" else run.read_recipe()
     return Results(run, info, recipe, split, validation, cases, bool(len(test)))

@@ -3,22 +3,19 @@
 import io
 import re
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
 
 import docx
 from docx.enum.style import WD_STYLE_TYPE
 from docx.enum.text import WD_ALIGN_PARAGRAPH as Align
 from docx.enum.text import WD_COLOR_INDEX
-from docx.opc.exceptions import OpcError
 from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls, qn
 
-from medlt.reporting.blocks import Heading, Paragraph, Table, styled
+from medlt.reporting.blocks import Heading, Paragraph, Table, pieces
 from medlt.reporting.charts import Figure
 from medlt.reporting.drawing import draw
-from medlt.reporting.manuscript import Manuscript
+from medlt.reporting.manuscript import Manuscript, Numbered
 from medlt.reporting.table_layout import FittedTable, laid_out
 
 _MM, _POINT = 36_000, 12_700  # in Word's own unit
@@ -44,31 +41,20 @@ def to_docx(manuscript: Manuscript) -> bytes:
     file = _blank(manuscript.title)
     after_table = False
     for part in manuscript.parts:
-        if isinstance(part, Table):
+        if isinstance(part, Numbered):
+            _add_numbered(file, part, manuscript.stamp)
+        elif isinstance(part, Table):
             _add_table(file, part)
-        elif isinstance(part, Figure):
-            _add_figure(file, part, manuscript.stamp)
         elif isinstance(part, Heading):
             _write(file.add_heading(level=1 if part.look == "section" else 2), part.text)
         else:
             _add_paragraph(file, part, after_table)
-        after_table = isinstance(part, Table)
+        after_table = isinstance(part.content if isinstance(part, Numbered) else part, Table)
     file.save(content := io.BytesIO())
     return content.getvalue()
 
 
-def was_edited(path: Path) -> bool:
-    """A word processor stamps the time at which it saves."""
-
-    try:
-        properties = docx.Document(str(path)).core_properties
-    except (BadZipFile, KeyError, OpcError, ValueError):
-        return True
-    return properties.modified != properties.created or properties.last_modified_by != "medlt"
-
-
 def _blank(title: str) -> Any:
-
     file: Any = docx.Document()
     page, about = file.sections[0], file.core_properties
     page.page_width, page.page_height = _PAGE
@@ -97,15 +83,18 @@ def _add_paragraph(file: Any, block: Paragraph, after_table: bool) -> None:
     _write(paragraph, block.text, bold=block.look == "warning")
 
 
-def _add_caption(file: Any, caption: str) -> Any:
-    """The number is a field, which Word renumbers when the table or figure moves into a paper."""
-    kind, number, text = caption.split(" ", 2)
+def _add_numbered(file: Any, part: Numbered, stamp: str) -> None:
+    """The caption lies beneath a figure and above a table. Its number is a field, which Word renumbers."""
+    if isinstance(part.content, Figure):
+        _add_figure(file, part.content, stamp)
     paragraph = file.add_paragraph(style="Caption")
-    _write(paragraph, f"{kind} ", bold=True)
-    _add_field(paragraph, f"SEQ {kind} \\* ARABIC", number.rstrip("."), bold=True)
+    _write(paragraph, f"{part.kind} ", bold=True)
+    _add_field(paragraph, f"SEQ {part.kind} \\* ARABIC", str(part.number), bold=True)
     _write(paragraph, ". ", bold=True)
-    _write(paragraph, text)
-    return paragraph
+    _write(paragraph, part.caption)
+    if isinstance(part.content, Table):
+        paragraph.paragraph_format.keep_with_next = True
+        _add_table(file, part.content)
 
 
 def _add_figure(file: Any, figure: Figure, stamp: str) -> None:
@@ -115,12 +104,9 @@ def _add_figure(file: Any, figure: Figure, stamp: str) -> None:
     picture._inline.attrib.update({"distL": "0", "distR": "0"})  # or LibreOffice indents it
     scale = min(_WIDTH / picture.width, _TALLEST_FIGURE / picture.height, 1)
     picture.width, picture.height = int(scale * picture.width), int(scale * picture.height)
-    _add_caption(file, figure.caption)
 
 
 def _add_table(file: Any, block: Table) -> None:
-    if block.caption:
-        _add_caption(file, block.caption).paragraph_format.keep_with_next = True
     for number, layout in enumerate(laid_out(block, _CHARACTERS_IN_A_ROW)):
         if number:
             file.add_paragraph("Continued", style="Note").paragraph_format.keep_with_next = True
@@ -160,27 +146,19 @@ def _add_grid(file: Any, block: Table, layout: FittedTable) -> None:
 
 
 def _write(paragraph: Any, text: str, bold: bool = False) -> None:
-    pieces = styled(_NOT_IN_XML.sub("", text), str, lambda look: (f"\0{look}\0", "\0\0")).split("\0")
-    looks: list[str] = []
-    for look, piece in zip([None, *pieces[1::2]], pieces[::2], strict=True):
-        if look:
-            looks.append(look)
-        edge = "(" if look == "small" else ")" if look == "" and looks.pop() == "small" else ""
-        if edge or piece:
-            run = paragraph.add_run(edge + piece)
-            if bold or "b" in looks:
-                run.bold = True
-            if "mark" in looks:
-                run.font.highlight_color = WD_COLOR_INDEX.YELLOW
+    for piece, looks in pieces(_NOT_IN_XML.sub("", text)):
+        run = paragraph.add_run(piece)
+        if bold or "b" in looks:
+            run.bold = True
+        if "mark" in looks:
+            run.font.highlight_color = WD_COLOR_INDEX.YELLOW
 
 
 def _add_field(paragraph: Any, instruction: str, shown: str, bold: bool = False) -> None:
-
     field = _xml("fldSimple", f"<w:r>{'<w:rPr><w:b/></w:rPr>' if bold else ''}<w:t>{shown}</w:t></w:r>")
     field.set(qn("w:instr"), instruction)
     paragraph._p.append(field)
 
 
 def _xml(tag: str, content: str = "") -> Any:
-
     return parse_xml(f"<w:{tag} {nsdecls('w')}>{content}</w:{tag}>")

@@ -1,5 +1,6 @@
 """Figures as text, the same in every format. Rounding never turns "nearly all" into "all"."""
 
+from collections.abc import Callable
 from math import isinf
 
 import numpy as np
@@ -9,6 +10,7 @@ from medlt.metrics.intervals import Estimate
 NOT_COMPUTABLE = "n/a"
 DISCLAIMER = "This is research software, not a medical device. It must not be used to diagnose or treat anyone."
 
+PARTS = {"train": "Training", "val": "Validation", "test": "Test"}
 LABELS = {
     "sensitivity": "Sensitivity",
     "specificity": "Specificity",
@@ -31,8 +33,6 @@ LABELS = {
     "balanced_log_loss": "Balanced log loss",
 }
 MAIN_FIGURES = ("sensitivity", "specificity", "ppv", "npv", "f1", "auroc")
-FINDING_FIGURES = ("sensitivity", "specificity", "ppv", "auroc", "average_precision")
-HEADLINE_FIGURES = ("balanced_accuracy", "accuracy", "macro_f1", "macro_auroc", "quadratic_kappa")
 PERCENTAGES = {"sensitivity", "specificity", "ppv", "npv", "balanced_accuracy", "accuracy", "calibration_error"}
 PERCENTAGES |= {"mean_sensitivity", "mean_specificity"}
 
@@ -126,17 +126,17 @@ def plausibly(estimate: Estimate) -> str:
     return "plausibly {} to {}".format(*limits_of_100(estimate))
 
 
-def out_of(estimate: Estimate) -> str:
+def out_of(estimate: Estimate, emphasis: Callable[[str], str] = str) -> str:
     """The counts behind a proportion."""
-    return f"{round(estimate.value * estimate.n):,} of {estimate.n:,}"
+    return f"{emphasis(format(round(estimate.value * estimate.n), ','))} of {estimate.n:,}"
 
 
-def natural(estimate: Estimate, is_count: bool = True) -> tuple[str, str]:
+def natural(estimate: Estimate, is_count: bool = True, emphasis: Callable[[str], str] = str) -> tuple[str, str]:
     """A frequency and its range. Fewer than 100 cases are counted, so that none seem to be made up."""
     if estimate.n >= 100:
-        return f"{in_words(estimate.value)} of 100", plausibly(estimate)
+        return f"{emphasis(in_words(estimate.value))} of 100", plausibly(estimate)
     share, interval = f"{in_words(estimate.value)}%", f"{plausibly(estimate)}%"
-    return (out_of(estimate), f"{share}, {interval}") if is_count else (share, interval)
+    return (out_of(estimate, emphasis), f"{share}, {interval}") if is_count else (emphasis(share), interval)
 
 
 def span(shares: np.ndarray) -> str:

@@ -10,7 +10,6 @@ from typer.testing import CliRunner
 
 import medlt
 from medlt.cli import app
-from medlt.run.notices import Notice
 from tests.reporting.synthetic_runs import GROUPS, make_run
 
 SMALL = {"NV": 60, "MEL": 40, "BCC": 20}
@@ -79,14 +78,15 @@ def test_unit_group_decides_on_mean_probabilities(tmp_path, kind):
     called = (pooled / prevalence).idxmax(axis=1).str[2:]
     expected = metrics.accuracy_score(pooled.index.get_level_values("label"), called)
     assert written(run).loc[("overall", "accuracy"), ["value", "n"]].tolist() == pytest.approx([expected, len(pooled)])
-    assert ("overall", "per_group_figures") in written(run).index
 
 
 def test_patients_with_several_labels_are_named_in_a_warning(tmp_path):
     run = make_run(tmp_path, SMALL)
     run.write_split(run.read_split().assign(group=lambda rows: rows["group"].str[-4:]))
-    content, _ = report(run, unit="group")
-    assert [warning["kind"] for warning in content["warnings"]] == ["mixed_groups"]
+    with pytest.raises(medlt.MedltError, match=r"differ in their labels.*--order"):
+        report(run, unit="group")
+    content, _ = report(run, unit="group", order=["NV", "BCC", "MEL"])
+    assert "mixed_groups" in [warning["kind"] for warning in content["warnings"]]
 
 
 @pytest.mark.parametrize("folds", [1, 3])
@@ -95,7 +95,7 @@ def test_without_a_test_split_figures_are_marked_and_nothing_is_scored_where_it_
     content, page = report(run)
     assert content["split"] == "validation" and "These are validation figures" in page
     assert "conformal" not in content and {row["decision"] for row in content["decisions"]} == {"predicted"}
-    assert written(run)["n"]["overall", "validation_figures"] == run.read_predictions()["id"].nunique()
+    assert written(run)["n"]["overall", "accuracy"] == run.read_predictions()["id"].nunique()
 
 
 def test_an_evaluation_may_reuse_ids_and_lack_a_class(tmp_path):
@@ -125,14 +125,22 @@ def test_a_protocol_adds_bands_and_figures(tmp_path):
     assert page.count('aria-label="t-SNE') == page.count('aria-label="Logit against cosine"') == len(SMALL)
 
 
-def test_no_images_leaves_out_pictures_ids_and_paths(tmp_path):
-    finding = Notice(kind="conflicting_labels", level="warning", message="Two labels.", examples=("secret.png",))
-    run = make_run(tmp_path / "secret", SMALL, skill=1, notices=[finding])
-    run.write_split(run.read_split().assign(chart=lambda rows: rows["group"]))
-    assert all(text in report(run)[1] for text in ("<img", "secret.png", "image-0"))
-    content, page = report(run, images=False)
-    assert "Two labels." in page
-    assert not any(text in page + json.dumps(content) for text in ("<img", "secret", "image-0", "lesion-0"))
+@pytest.mark.parametrize(("card", "order"), [({"ordinal": True}, None), ({}, "0, 1,2,3")])
+def test_the_worst_grade_is_the_highest_however_rare_the_others_are(tmp_path, card, order):
+    run = make_run(tmp_path, {"0": 100, "1": 20, "2": 80, "3": 50}, card=card)
+    run.write_split(split := run.read_split().assign(group=lambda rows: rows["group"].str[-4:]))
+    medlt.report(tmp_path, formats=[], unit="worst", order=order)
+    rows = run.read_predictions().query("split == 'test'").merge(split[["id", "group"]])
+    worst = rows.groupby("group")[["label", "predicted"]].max()
+    assert written(run)["value"]["overall", "accuracy"] == pytest.approx((worst["label"] == worst["predicted"]).mean())
+    assert written(run)["n"]["3", "sensitivity"] == (worst["label"] == "3").sum()
+    assert len(medlt.compare(tmp_path, tmp_path, unit="worst", order=order).table)
+
+
+def test_a_question_orders_two_classes(tmp_path):
+    card = {"questions": [{"code": "q", "name": "Referable", "positive": ["NV"]}]}
+    run = make_run(tmp_path, {"NV": 40, "MEL": 20}, card=card)
+    assert "worst to mildest, they are Melanocytic nevus, Melanoma" in report(run, unit="worst")[1]
 
 
 @pytest.mark.parametrize(
@@ -148,6 +156,9 @@ def test_no_images_leaves_out_pictures_ids_and_paths(tmp_path):
         ("--prevalence MEL=2%", "expected CODE=P"),
         ("--prevalence MEL=0.1 --prevalence MEL=0.2", "found two"),
         ("--unit lesion", "image, group"),
+        ("--unit worst", "Add --order with all of these .*: NV, MEL, BCC"),
+        ("--unit worst --order NV,MEL", "expected each of NV, MEL, BCC once"),
+        ("--unit worst --order NV,MEL,MEL,BCC", "expected each of"),
     ],
 )
 def test_bad_options_are_refused_before_anything_is_written(tmp_path, arguments, message):

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from medlt.metrics.identifying import singles_out
+from medlt.metrics.identifying import may_name_people, singles_out
 
 WAYS_TO_NAME = {
     "name": lambda person: f"Person {chr(0x4E00 + person)}",
@@ -54,3 +54,26 @@ def test_thirty_hospitals_are_told_from_thirty_people_only_by_patient_ids():
     hospitals = column(f"Hospital {n % 30}" for n in range(600))
     assert not singles_out(hospitals, np.arange(600))
     assert singles_out(hospitals, None)
+
+
+@pytest.mark.parametrize(
+    ("heading", "values", "without_ids", "with_ids"),
+    [
+        ("Nom", ["Ana Silva", "Bo Chen"], True, True),
+        ("prénom", ["ana", "bo"], True, True),
+        ("患者姓名", ["张三", "李四"], True, True),
+        ("doctor_name", ["Silva", "Chen"], True, True),
+        ("wer", ["Silva", "Chen"], True, False),
+        ("code", ["p1", "p2"], True, False),
+        ("hospital_name", ["North", "South"], False, False),
+        ("patient_sex", ["Female", "Male"], False, False),
+        ("Geschlecht", ["W", "M", ""], False, False),
+        ("hiv", ["negative", "declined"], False, False),
+        ("weight", ["70.5", "81"], False, False),
+    ],
+)
+def test_a_few_words_are_shown_only_where_they_cannot_be_names(heading, values, without_ids, with_ids):
+    assert [may_name_people(heading, column(values * 30), has_ids) for has_ids in (False, True)] == [
+        without_ids,
+        with_ids,
+    ]

@@ -2,8 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from medlt.metrics.banding import banded
 from medlt.metrics.identifying import named_like_an_id, singles_out
-from medlt.metrics.subgroups import banded, subgroups
+from medlt.metrics.subgroups import hidden_levels, subgroups
 from tests.metrics.synthetic_cases import make_cases
 
 
@@ -25,16 +26,36 @@ def test_bands(name, values, expected):
 def test_rare_levels_are_merged_and_no_case_is_lost():
     sites = [f"site {n}" for n in range(30) for _ in range(40 - n)]
     cases = make_cases(np.zeros(len(sites), int), [[1, 0]] * len(sites), site=sites)
-    found = subgroups(cases, "site")
+    found = subgroups("site", banded(cases.metadata["site"]), cases.groups)
     assert len(found) == 21 and found[-1].level == "(all others)"
     assert sum(len(subgroup.members) for subgroup in found) == len(sites)
 
 
-@pytest.mark.parametrize(("lips", "expected"), [(1, [("back", 5)]), (2, [("back", 5), ("(all others)", 5)])])
+@pytest.mark.parametrize(("lips", "expected"), [(1, [("(all others)", 9)]), (3, [("back", 5), ("(all others)", 5)])])
 def test_no_level_of_under_five_groups_is_shown_however_many_images_it_has(lips, expected):
     sites = np.repeat(["back"] * 5 + ["ear"] * 2 + [""] + ["lip"] * lips, 4)
     cases = make_cases([0] * len(sites), [[1, 0]] * len(sites), groups=np.arange(len(sites)) // 4, site=sites)
-    assert [(own.level, len(own.members) // 4) for own in subgroups(cases, "site")] == expected
+    assert [
+        (own.level, len(own.members) // 4) for own in subgroups("site", banded(cases.metadata["site"]), cases.groups)
+    ] == expected
+
+
+def test_no_small_count_is_shown_and_no_hidden_one_follows_from_the_total():
+    rng = np.random.default_rng(0)
+    for _ in range(200):
+        sizes = rng.choice([0, 1, 1, 1, 2, 4, 5, 9, 30], rng.integers(2, 8))
+        sizes[0] += 1
+        names = list("abcdefg")[: len(sizes)]
+        levels = pd.Categorical.from_codes(np.repeat(np.arange(len(sizes)), sizes), names)
+        hidden, few = np.isin(names, hidden_levels(levels, np.arange(sizes.sum()))), (sizes > 0) & (sizes < 5)
+        assert hidden[few].all() and hidden.any() == few.any()
+        if hidden.any() and not hidden.all():  # each hidden count is at least 1, and could take up all that is spare
+            assert hidden.sum() > 1 and sizes[hidden].sum() >= max(5, hidden.sum() + 3)
+
+
+def test_missing_values_are_hidden_where_they_would_give_a_few_people_away():
+    levels = pd.Categorical(["rare"] * 2 + ["(unknown)"] * 3 + ["common"] * 30, ["common", "rare", "(unknown)"])
+    assert hidden_levels(levels, np.arange(35)) == ["rare", "(unknown)"]
 
 
 def identifies_people(cases, name):

@@ -6,6 +6,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import expit, logit
 from sklearn import metrics
 
 import medlt
@@ -70,6 +71,44 @@ def test_any_finding_is_a_question_and_is_measured_by_view(content, rows):
     assert found["value"].tolist() == pytest.approx(expected)
 
 
+def test_the_share_and_ppv_of_any_finding_count_only_images_with_no_unknown_finding(content, rows):
+    whole = rows[rows.filter(regex="^y_").notna().all(axis=1)]
+    truth = whole.filter(regex="^y_").max(axis=1) == 1
+    found = pd.DataFrame(content["decisions"]).query("code == 'any_finding' and decision == 'predicted'")
+    assert found.set_index("metric")["value"]["ppv"] == pytest.approx(truth[whole["predicted"] != ""].mean())
+    assert content["conditions"][0]["share"] == pytest.approx(truth.mean())
+
+
+@pytest.mark.parametrize("has_folds", [True, False])
+def test_any_finding_is_scaled_by_each_fold_s_fit_and_a_row_of_no_fold_by_their_mean(tmp_path, has_folds):
+    run = make_findings_run(tmp_path, patients=300, folds=3)
+    info = run.read_info()
+    for model in info.models:
+        model.risks = {"any_finding": (model.fold, -0.5 * model.fold)}
+    run.write_info(info)
+    if not has_folds:
+        run.write_split(run.read_split().query("fold == 1").drop(columns="fold"))
+        run.write_predictions(run.read_predictions().query("fold == 1").drop(columns="fold"))
+    analysis = Analysis(read_results(run), sensitivity=0.8)
+    (question,), cases = analysis.questions, analysis.results.cases
+    fold = cases.folds if has_folds else 2
+    assert question.scores == pytest.approx(expit(logit(1 - (1 - cases.probabilities).prod(1)) / fold - 0.5 * fold))
+    assert 0.65 < question.at_target.detection.sensitivity.value < 1
+
+
+def test_another_tool_s_risk_of_any_finding_is_fitted_on_its_validation_rows(tmp_path):
+    run = make_findings_run(tmp_path, {"Effusion": 0.3, "Mass": 0.3}, patients=3000, unknown=0)
+    rows, info = run.read_predictions(), run.read_info()
+    rows = rows.assign(label=np.where(rows["label"].str.contains("Effusion"), "Effusion|Mass", ""))
+    run.write_predictions(rows.assign(p_Mass=rows["p_Effusion"]))  # the two always come together
+    run.write_split(run.read_split().drop(columns="label").merge(rows[["id", "label"]]))
+    run.write_info(info.model_copy(update={"kind": "table", "models": []}))
+    analysis = Analysis(read_results(run))
+    (question,), single = analysis.questions, analysis.results.cases.probabilities[:, 0]
+    assert (1 - (1 - single) ** 2).mean() > question.share + 0.08
+    assert question.scores.mean() == pytest.approx(question.share, abs=0.04)
+
+
 def test_the_thresholds_shown_are_those_that_made_the_calls(content, rows):
     assert len(content["called_from"]) == 3 * len(FINDINGS)
     for shown in content["called_from"]:
@@ -87,7 +126,8 @@ def test_the_first_page_and_the_terminal_give_each_finding_beside_chance(run, ro
     page, terminal = first_page(run), capsys.readouterr().out
     assert f"chance {rows['y_Effusion'].mean():.2f}" in page and "Any finding?" in page and "Called from" in page
     assert all("mined from reports by software" in said for said in (page, terminal))
-    assert all(word in terminal for word in ("Threshold", "By chance", "Head", "Medium"))
+    assert all(word in terminal for word in ("Threshold", "By chance"))
+    assert "Head, medium and tail" in run.report_file("html").read_text("utf-8")
     assert not re.search(
         r"\b(nan|None|diseases)\b",
         re.sub("<[^>]*>", " ", run.report_file("html").read_text("utf-8").split("<body>")[1]),

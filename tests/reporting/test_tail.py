@@ -22,7 +22,7 @@ def test_head_medium_and_tail_match_scikit_learn(run):
     for own in stretches(results):
         tested = [results.codes[index] for index in own.classes if results.codes[index] in set(rows["label"])]
         expected = recall_score(rows["label"], rows["predicted"], labels=tested, average="macro")
-        assert own.sensitivity(results.scores, results.cases.groups).value == pytest.approx(expected)
+        assert own.mean(results.scores, results.cases.groups, "sensitivity").value == pytest.approx(expected)
 
 
 def test_the_top_counts_what_was_not_tested_or_never_found_in_a_few_lines(run, capsys):

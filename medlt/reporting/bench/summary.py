@@ -158,8 +158,8 @@ def _balanced(results: Results) -> Cases:
 
 def _figures(results: Results, columns: BenchColumns, rare: list[int]) -> dict[Key, Estimate]:
     cases = results.cases
-    scores = dict.fromkeys(["", "balanced"], results.score(_balanced(results)))
-    scores["method_predicted"] = results.score(replace(cases, calls=cases.own_calls))
+    scores = dict.fromkeys(["", "balanced"], results.view.score(_balanced(results)))
+    scores["method_predicted"] = results.view.score(replace(cases, calls=cases.own_calls))
     figures: dict[Key, Estimate] = {}
     for key in [*columns.compared.values(), *columns.beside.values()]:
         own, metric = scores[key[0]], key[2]

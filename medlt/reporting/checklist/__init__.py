@@ -7,7 +7,7 @@ from typing import Any
 from medlt.files import read_yaml
 from medlt.reporting.blocks import Heading, Paragraph, Table, marked, note
 from medlt.reporting.cautions import warning_lines
-from medlt.reporting.checklist.facts import Facts
+from medlt.reporting.checklist.facts import Facts, facts_of
 from medlt.reporting.document import Document
 from medlt.reporting.manuscript import Manuscript
 
@@ -19,24 +19,28 @@ _INTRODUCTION = (
 
 
 def checklists(document: Document) -> Manuscript:
-    results, facts = document.results, Facts(document)
+    results, facts = document.results, facts_of(document)
+    developed = results.info.kind == "training"
     manuscript = Manuscript(f"Reporting checklists. {results.title}: {results.method}")
     manuscript.parts += [Paragraph(line, look="warning") for line in warning_lines(results)]
     manuscript.parts.append(Paragraph(_INTRODUCTION))
     for name in GUIDELINES:
         guideline, rows = read_yaml(Path(__file__).with_name(f"{name}.yaml")), []
         for section, items in guideline["sections"].items():
-            rows += [[section], *([number, item["text"], _answer(item, facts), ""] for number, item in items.items())]
+            rows += [
+                [section],
+                *([number, item["text"], _answer(item, facts, developed), ""] for number, item in items.items()),
+            ]
         table = Table(["Item", "What to report", "Answer", "Page"], rows, text_columns=4, look="ruled")
         manuscript.parts += [Heading(guideline["title"], look="section"), note(guideline["source"]), table]
     return manuscript
 
 
-def _answer(item: Mapping[str, Any], facts: Facts) -> str:
-    if item.get("only") == "development" and not facts.developed_here:
+def _answer(item: Mapping[str, Any], facts: Facts, developed: bool) -> str:
+    if item.get("only") == "development" and not developed:
         return marked("mark", "[Authors: this run developed no model. Answer from the run or the study that did.]")
-    found = [getattr(facts, name) for name in item.get("facts", ())]
-    known = " ".join(dict.fromkeys(filter(None, found)))
+    found = [facts.get(name) for name in item.get("facts", ())]
+    known = " ".join(dict.fromkeys(fact.strip() for fact in found if fact))
     left = item.get("authors") or ("complete this" if None in found else "")
     if not known:
         return marked("mark", "[Authors to answer.]")

@@ -1,5 +1,5 @@
 # The items are those of table 2 in the source below, under CC BY 4.0, without its footnote marks.
-# `facts` names the properties of `Facts` that answer an item, and `authors` what a run cannot know of it.
+# `facts` names the entries of `facts_of` that answer an item, and `authors` what a run cannot know of it.
 # An item with no `facts` is wholly the authors'. One with `only: development` does not apply to an evaluation alone.
 title: TRIPOD+AI
 source: >-

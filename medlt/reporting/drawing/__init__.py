@@ -11,8 +11,7 @@ from matplotlib.font_manager import fontManager
 from matplotlib.transforms import Bbox
 
 from medlt import console
-from medlt.reporting.charts import Chart, Figure, Forest, Matrix
-from medlt.reporting.diagrams import Flow, Panels
+from medlt.reporting.charts import Chart, Figure, Flow, Forest, Matrix, Panels
 from medlt.reporting.drawing.curves import draw_chart, draw_panels
 from medlt.reporting.drawing.flow import draw_flow
 from medlt.reporting.drawing.grids import draw_forest, draw_matrix

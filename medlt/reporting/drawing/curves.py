@@ -6,8 +6,7 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Canvas
 
-from medlt.reporting.charts import Chart, Series
-from medlt.reporting.diagrams import Panels
+from medlt.reporting.charts import Chart, Panels, Series
 from medlt.reporting.drawing.paper import COLOURS, GREY, INK, LINE, filled_canvas, wrapped
 
 _SIDE, _PANEL_SIDE, _PANELS_ACROSS = 2.75, 1.7, 3

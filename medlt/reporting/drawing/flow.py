@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Canvas
 from matplotlib.patches import Rectangle
 
-from medlt.reporting.diagrams import Flow, Stage
+from medlt.reporting.charts import Flow, Stage
 from medlt.reporting.drawing.paper import INK, LINE, filled_canvas, wrapped
 from medlt.reporting.wording import counted
 

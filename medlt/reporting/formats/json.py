@@ -29,7 +29,6 @@ def render(document: Document) -> bytes:
         "for_the_authors": FOR_THE_AUTHORS,
         "citations": citations(results),
         "versions": results.info.versions,
-        "subgroups": [],  # programs look for it even where every subgroup is too small to be shown
         **document.data,
         "sections": {section.name: list(map(_shown, blocks)) for section, blocks in document.text.items()},
     }

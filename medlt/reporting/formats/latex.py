@@ -5,9 +5,8 @@ from collections.abc import Iterable, Iterator
 from itertools import zip_longest
 
 from medlt.reporting.blocks import Heading, Paragraph, Table, plain
-from medlt.reporting.charts import Figure
 from medlt.reporting.document import Document
-from medlt.reporting.manuscript import Manuscript, Part, of_report
+from medlt.reporting.manuscript import Manuscript, Numbered, Part, of_report
 from medlt.reporting.table_layout import FittedTable, laid_out
 
 NAMES, POSITION = ("tex", "latex"), 5
@@ -74,7 +73,7 @@ def to_latex(manuscript: Manuscript, opening: Iterable[str] = ()) -> bytes:
 
 def _without_figures(parts: list[Part]) -> Iterator[Part]:
     """And without the title of a section that held nothing else."""
-    text = [part for part in parts if not isinstance(part, Figure)]
+    text = [part for part in parts if not (isinstance(part, Numbered) and part.kind == "Figure")]
     for part, after in zip_longest(text, text[1:]):
         ends_section = after is None or (isinstance(after, Heading) and after.look == "section")
         if not (isinstance(part, Heading) and ends_section):
@@ -87,9 +86,11 @@ def _lines(part: Part) -> Iterator[str]:
     elif isinstance(part, Paragraph):
         face = r"\footnotesize " if "note" in part.look.split() else r"\bfseries " if part.look == "warning" else ""
         yield rf"{{{face}{_text(part.text)}\par}}"
-    elif isinstance(part, Table):
-        for number, layout in enumerate(laid_out(part, _CHARACTERS_IN_A_ROW)):
-            yield from _table(part, layout, "" if number else part.caption)
+    else:
+        table, caption = (part.content, part.caption) if isinstance(part, Numbered) else (part, "")
+        assert isinstance(table, Table)
+        for number, layout in enumerate(laid_out(table, _CHARACTERS_IN_A_ROW)):
+            yield from _table(table, layout, "" if number else caption)
 
 
 def _table(table: Table, layout: FittedTable, caption: str) -> Iterator[str]:
@@ -110,7 +111,7 @@ def _table(table: Table, layout: FittedTable, caption: str) -> Iterator[str]:
     yield "{\\" + size + r"\setlength{\tabcolsep}{3pt}\setlength{\LTcapwidth}{\linewidth}"
     yield rf"\renewcommand{{\arraystretch}}{{1.2}}\begin{{longtable}}{{{columns}}}"
     if caption:
-        yield rf"\caption{{{_text(caption.split(' ', 2)[2])}}}\\"  # LaTeX gives it its number
+        yield rf"\caption{{{_text(caption)}}}\\"
     header = [r"\toprule", *([row(titles), r"\midrule"] if any(titles) else [])]
     yield from (*header, r"\endfirsthead", *header, r"\endhead")
     yield from (row(own, len(rows) > _ROWS_KEPT_TOGETHER) for own in rows)

@@ -43,17 +43,19 @@ def show(blocks: Iterable[Block]) -> None:
             paragraph(block.text, style="bold")
         elif isinstance(block, Paragraph):
             paragraph(block.text, style="yellow" if block.look == "warning" else "")
-        elif (
-            isinstance(block, Table)
-            and block.look == "main"
-            and block.header[6:]
-            and not fits([block.header, *block.rows])
-        ):
-            show_table(Table(block.header[:-4], [row[:-4] for row in block.rows]))
-            rest = [[code, *row[-4:]] for code, row in zip(block.drawn, block.rows, strict=True)]
-            show_table(Table(["", *block.header[-4:]], rest))
+        elif isinstance(block, Table) and block.look == "main" and block.header[6:]:
+            _show_in_two(block)
         elif isinstance(block, Table):
             show_table(block)
+
+
+def _show_in_two(table: Table) -> None:
+    """Where the terminal is too narrow, the last columns form a second table, with the short names in `drawn`."""
+    if fits([table.header, *table.rows]):
+        return show_table(table)
+    show_table(Table(table.header[:-4], [row[:-4] for row in table.rows]))
+    rest = [[name, *row[-4:]] for name, row in zip(table.drawn, table.rows, strict=True)]
+    show_table(Table(["", *table.header[-4:]], rest))
 
 
 def paragraph(text: str, style: str = "") -> None:

@@ -9,7 +9,6 @@ from medlt.reporting.document import Document
 from medlt.reporting.sections._paragraph import OPEN_POINTS, citations, methods_paragraph
 
 NAMES, POSITION = ("xlsx",), 2
-_FIRST_SHEETS = ("metrics", "conditions", "decisions", "thresholds", "confusion", "subgroups")
 _WIDEST_COLUMN = 50
 
 
@@ -41,9 +40,8 @@ def render(document: Document) -> bytes:
     results, (top, table, overall, notes) = document.results, document.abstract()
     summary = [*([line] for line in top), [], table.header, *table.rows, [], *overall.rows, [], *([n] for n in notes)]
     add_sheet("summary", summary, header=len(top) + 1)
-    for name, records in ({name: document.data.get(name) for name in _FIRST_SHEETS} | document.data).items():
-        if records:
-            add_sheet(name, [list(records[0]), *(list(record.values()) for record in records)])
+    for name, records in document.data.items():
+        add_sheet(name, [list(records[0]), *(list(record.values()) for record in records)])
     methods = ["Methods", methods_paragraph(document.analysis), *OPEN_POINTS, *citations(results)]
     add_sheet("methods", [[line] for line in [*methods, *map(" ".join, results.info.versions.items())]])
     shown: list[Sequence[str]] = []

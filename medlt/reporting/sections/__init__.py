@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar
 
 from medlt.metrics.intervals import Estimate
+from medlt.recipe.card import TaskName
 from medlt.reporting.analysis import Analysis
 from medlt.reporting.blocks import Block
 from medlt.reporting.charts import Figure
@@ -18,6 +19,7 @@ class Section:
     name: ClassVar[str]
     title: str  # {noun} stands for "disease" or "finding"
     position: ClassVar[int]
+    task: ClassVar[TaskName | None] = None  # the only task whose reports have it
 
     def __init__(self, analysis: Analysis) -> None:
         self.analysis, self.results = analysis, analysis.results

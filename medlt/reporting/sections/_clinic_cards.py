@@ -11,7 +11,8 @@ from medlt.reporting.sections.reader import matches
 from medlt.reporting.sections.sites import internal_and_external, own_source
 from medlt.reporting.wording import decimal, in_words, inline, level, percent, plural, signed, verdict
 
-_SEEN = ("seen_images", "seen_groups", "init_saw_test")
+# Earlier releases scored cases that the model had seen, under these warnings.
+_SEEN = ("seen_images", "seen_names", "seen_groups", "init_saw_test")
 NOT_NEW = "The model may have learned from some of these cases, so this is no external validation."
 _ELSEWHERE = {
     "seen": NOT_NEW,
@@ -32,10 +33,10 @@ def spoken(estimate: Estimate, is_count: bool = True) -> str:
 def origin(analysis: Analysis) -> str:
     """`held_out`, or a key of `_ELSEWHERE`."""
     info = analysis.results.info
+    if any(notice.kind in _SEEN for notice in info.notices):
+        return "seen"
     if analysis.held_out:
         return "held_out"
-    if info.kind == "evaluation" and any(notice.kind in _SEEN for notice in info.notices):
-        return "seen"
     return "given" if info.kind == "training" and info.provenance.given_test and analysis.results.tested else info.kind
 
 
@@ -75,7 +76,9 @@ def elsewhere_card(analysis: Analysis) -> Iterator[Block]:
     yield Paragraph(text)
     usable = [condition for condition in analysis.conditions if condition.auroc.known]
     stated = [condition for condition in usable if condition.stated_prevalence]
-    questions = [condition for condition in usable if condition.is_question and results.exclusive]
+    questions = [
+        condition for condition in usable if condition.is_question and len(condition.positive) < len(results.codes)
+    ]
     rarest = sorted(usable, key=lambda each: (results.many_classes and each.too_few, each.share))
     for condition in stated[:3] or questions[:1] or rarest[:1]:
         prevalence = condition.stated_prevalence or 0.02

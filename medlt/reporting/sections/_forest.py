@@ -11,7 +11,6 @@ from medlt.reporting.results import FEW_GROUPS
 from medlt.reporting.wording import LABELS, NOT_COMPUTABLE, figure, out_of
 
 PANELS = ("sensitivity", "specificity", "auroc")
-MEAN = "Mean over the"  # begins the heading of rows that are no counts
 
 
 def forest(rows: Iterable[tuple[str, str, Figures]], title: str, name: str, caption: str) -> Forest:
@@ -25,10 +24,11 @@ def forest(rows: Iterable[tuple[str, str, Figures]], title: str, name: str, capt
     return Forest(title, [LABELS[each] for each in PANELS], drawn, FEW_GROUPS, name=name, caption=caption)
 
 
-def forest_table(plot: Forest) -> Table:
+def forest_table(plot: Forest, means: int = 0) -> Table:
+    """The first `means` rows are means, which have no counts."""
     rows, above = [], None
     for heading, label, estimates in plot.rows:
-        is_mean = heading.startswith(MEAN)
+        is_mean = len(rows) < means
         size = "" if is_mean else f"{estimates[0].n:,} / {estimates[1].n:,}"
         cells = (_cell(name, own, not is_mean) for name, own in zip(PANELS, estimates, strict=True))
         rows.append(["" if heading == above else heading, label, size, *cells])

@@ -6,11 +6,12 @@ import numpy as np
 
 from medlt.metrics.conformal import groups_needed
 from medlt.reporting.analysis import Analysis
-from medlt.reporting.cautions import MINED_LABELS, pooling_in_words, rule_in_words
+from medlt.reporting.cautions import MINED_LABELS, pooling_in_words
+from medlt.reporting.privacy import SOME_IDS_MISSING
 from medlt.reporting.results import Results
-from medlt.reporting.sections._counts import PARTS
 from medlt.reporting.sections._training import training_sentences
-from medlt.reporting.wording import counted, level, plural
+from medlt.reporting.sections.deferral import Deferral
+from medlt.reporting.wording import PARTS, counted, level, plural
 
 FOR_THE_AUTHORS = (
     "the intended use, setting and patients",
@@ -19,7 +20,6 @@ FOR_THE_AUTHORS = (
     "ethical approval and consent",
 )
 OPEN_POINTS = [f"[Authors: state {point}.]" for point in FOR_THE_AUTHORS]
-_UNKNOWN_GROUPS = ("test_groups_missing", "some_groups_missing", "no_groups")  # kinds of notice
 _STATISTICS = (
     "Korn EL, Graubard BI. Confidence intervals for proportions with small expected number of positive counts "
     "estimated from survey data. Survey Methodology, 1998",
@@ -33,6 +33,7 @@ _CONFORMAL = (
     "Sadinle M, Lei J, Wasserman L. Least ambiguous set-valued classifiers with bounded error levels. Journal of the "
     "American Statistical Association, 2019"
 )
+_CROSS_FITTED = "They were cross-fitted in {} folds, so that no case was scored by a fit that had seen it."
 _MONAI = "Cardoso MJ, et al. MONAI: an open-source framework for deep learning in healthcare. arXiv:2211.02701, 2022"
 _IFL = "Tang K, et al. Invariant feature learning for generalized long-tailed classification. ECCV, 2022"
 
@@ -45,7 +46,7 @@ def citations(results: Results) -> list[str]:
         _IFL if recipe and (recipe.ifl or results.protocol) else "",
         _MONAI if recipe else "",
         *_STATISTICS,
-        _CONFORMAL if results.has_both_parts and results.exclusive else "",
+        _CONFORMAL if _has_conformal_sets(results) else "",
     ]
     return [text.rstrip(".") + "." for text in cited if text]
 
@@ -56,17 +57,14 @@ def methods_paragraph(analysis: Analysis) -> str:
     sentences += _label_sentences(analysis)
     if results.recipe:
         sentences += training_sentences(results, results.recipe)
-        fitted = (
-            "a temperature and per-class offsets" if results.exclusive else "a temperature and an offset per finding"
-        )
         sentences.append(
-            f"Probabilities were calibrated on validation data with {fitted}, and the prediction was "
-            f"{rule_in_words(results)}."
+            f"Probabilities were calibrated on validation data with {results.view.calibration}, and the prediction was "
+            f"{results.rule_in_words}."
         )
     else:
         sentences += [notice.message for notice in results.info.notices if notice.kind == "decision_rule"]
     if results.has_both_parts:
-        sets = " and class-conditional conformal sets" if results.exclusive else ""
+        sets = " and class-conditional conformal sets" if _has_conformal_sets(results) else ""
         sentences.append(
             f"Thresholds for {level(analysis.sensitivity)} sensitivity{sets} were "
             f"fitted on {'the validation data of each fold' if results.folds > 1 else 'validation data'}, for "
@@ -90,6 +88,10 @@ def methods_paragraph(analysis: Analysis) -> str:
     return " ".join(sentences)
 
 
+def _has_conformal_sets(results: Results) -> bool:
+    return results.has_both_parts and results.info.card.task == Deferral.task
+
+
 def _label_sentences(analysis: Analysis) -> Iterator[str]:
     results, corrected = analysis.results, analysis.results.info.provenance.corrected
     if analysis.held_out:
@@ -97,7 +99,7 @@ def _label_sentences(analysis: Analysis) -> Iterator[str]:
     if results.info.card.mined_labels:
         yield MINED_LABELS
     if np.isnan(results.cases.truths).any():
-        yield "A case for which a finding was unknown was left out of that finding's figures."
+        yield results.view.missing_labels
     if corrected:
         yield (
             f"After a review, {counted(corrected.relabelled, 'image')} for training or validation got a new label, "
@@ -107,7 +109,7 @@ def _label_sentences(analysis: Analysis) -> Iterator[str]:
 
 
 def _data_sentences(results: Results) -> list[str]:
-    info, split = results.info, results.split
+    info = results.info
     source = results.title + (f" ({info.card.modality})" if info.card.modality else "")
     software = f"medlt {info.versions.get('medlt', '')}".strip()
     if info.kind == "table":
@@ -117,32 +119,40 @@ def _data_sentences(results: Results) -> list[str]:
     if info.kind == "calibration":
         return [
             f"A model trained earlier was recalibrated with {software} on {source}: its weights were kept, and its "
-            "temperature, offsets and thresholds refitted."
+            "temperature, offsets and thresholds refitted.",
+            *([_CROSS_FITTED.format(results.folds)] if results.is_cross_fitted else []),
         ]
-    images = split.drop_duplicates("id")
+    images = results.split.drop_duplicates("id")
     size = counted(len(images), "image")
-    unknown = [found.message for found in info.notices if found.kind in _UNKNOWN_GROUPS]
-    if info.has_groups and not unknown:
+    if info.has_groups and not _missing_ids(results):
         size += f" of {counted(images['group'].nunique(), results.group_noun)}"
-    counts = split["split"].value_counts()
-    if results.folds > 1:
-        parts = f"{results.folds} cross-validation folds, each with its own validation part"
-        parts += ", after a test split was set aside" if results.recipe and results.recipe.split.keep_test else ""
-    else:
-        parts = "{:,} training, {:,} validation and {:,} test images".format(*(counts.get(part, 0) for part in PARTS))
-    shared = int((split.groupby(["fold", "group"])["split"].nunique() > 1).sum())
-    if shared:
-        leak = f"{counted(shared, results.group_noun)} had images in more than one part."
-    elif info.has_groups:
-        leak = f"No {'known ' if unknown else ''}{results.group_noun} had images in more than one part."
-    else:
-        leak = "Patient identifiers were not available, so one patient may be in more than one part."
+    size += f" from {source}, labelled for {counted(len(results.codes), results.noun)},"
     protocol = f" by the {results.protocol.upper()} long-tail protocol" if results.protocol else ""
-    size += (
-        f" in {len(results.codes)} classes" if results.exclusive else f" with {counted(len(results.codes), 'finding')}"
-    )
     return [
-        f"With {software}, {size} from {source} were divided{protocol} into {parts}.",
-        leak,
-        *(unknown if info.has_groups else []),
+        f"With {software}, {size} were divided{protocol} into {parts_in_words(results)}.",
+        overlap_in_words(results),
     ]
+
+
+def parts_in_words(results: Results) -> str:
+    if results.folds > 1:
+        kept = ", after a test split was set aside" if results.recipe and results.recipe.split.keep_test else ""
+        return f"{results.folds} cross-validation folds, each with its own validation part{kept}"
+    counts = results.split["split"].value_counts()
+    return "{:,} training, {:,} validation and {:,} test images".format(*(counts.get(part, 0) for part in PARTS))
+
+
+def overlap_in_words(results: Results) -> str:
+    """Whether a patient or lesion is on both sides of the split."""
+    shared, unknown = (
+        int((results.split.groupby(["fold", "group"])["split"].nunique() > 1).sum()),
+        _missing_ids(results),
+    )
+    if not shared and not results.info.has_groups:
+        return "Patient identifiers were not available, so one patient may be in more than one part."
+    who = counted(shared, results.group_noun) if shared else f"No {'known ' if unknown else ''}{results.group_noun}"
+    return " ".join([f"{who} had images in more than one part.", *unknown])
+
+
+def _missing_ids(results: Results) -> list[str]:
+    return [notice.message for notice in results.info.notices if notice.kind in SOME_IDS_MISSING]

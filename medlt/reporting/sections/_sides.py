@@ -4,8 +4,9 @@ from collections.abc import Iterator, Mapping
 
 from medlt.metrics.overall import Figures, mean_figure
 from medlt.reporting.analysis import Analysis
+from medlt.reporting.charts import Forest
 from medlt.reporting.sections import Row, figure_row
-from medlt.reporting.sections._forest import MEAN, PANELS
+from medlt.reporting.sections._forest import PANELS, forest
 from medlt.reporting.wording import counted, level
 
 Sides = Mapping[str, Analysis]
@@ -22,18 +23,18 @@ def shared_means(sides: Sides) -> tuple[int, dict[str, Figures]]:
     return len(shared), means
 
 
-def side_rows(sides: Sides) -> Iterator[tuple[str, str, Figures]]:
-    """For a forest plot: the means, each question, and each disease unless there are too many."""
+def side_forest(sides: Sides, title: str, name: str, caption: str) -> Forest:
+    """The means, each question, and each disease unless there are too many."""
     (shared, means), first = shared_means(sides), next(iter(sides.values()))
-    yield from ((f"{MEAN} {counted(shared, first.results.noun)} in both", *each) for each in means.items())
+    rows = [(f"Mean over the {counted(shared, first.results.noun)} in both", *each) for each in means.items()]
     for index in range(len(first.questions if first.results.too_many_to_list else first.conditions)):
         both = {label: side.conditions[index] for label, side in sides.items()}
-        for label, own in both.items():
-            yield own.title, label, vars(own.as_is.detection) | {"auroc": own.auroc}
+        rows += [(own.title, label, own.figures) for label, own in both.items()]
         for label, own in both.items():
             if own.is_question and own.at_target:
-                title = f"{own.title} At the threshold for {level(first.sensitivity)} sensitivity"
-                yield title, label, vars(own.at_target.detection) | {"auroc": own.auroc}
+                heading = f"{own.title} At the threshold for {level(first.sensitivity)} sensitivity"
+                rows.append((heading, label, own.figures | vars(own.at_target.detection)))
+    return forest(rows, title, name, caption)
 
 
 def side_data(sides: Sides, key: str) -> Iterator[Row]:

@@ -20,7 +20,9 @@ _CHOICES = {
 
 def training_sentences(results: Results, recipe: Recipe) -> list[str]:
     if recipe.method == PROBE:
-        return [f"{_backbone(recipe)} was frozen at {_start(recipe)}, and {_PROBE} was fitted to its features."]
+        return [
+            f"{_backbone(recipe)} was frozen at {starting_weights(recipe)}, and {_PROBE} was fitted to its features."
+        ]
     sentences = [_network(results, recipe), _optimiser(recipe), *_savings(recipe), _augmentation(recipe)]
     sentences += _probe(results, recipe)
     for way, sentence in _CHOICES.items():
@@ -37,7 +39,7 @@ def _backbone(recipe: Recipe) -> str:
     return f"A {name} network with {'×'.join(map(str, recipe.image.spatial_shape))} input"
 
 
-def _start(recipe: Recipe) -> str:
+def starting_weights(recipe: Recipe) -> str:
     if recipe.init:
         return "the weights of an earlier run"
     return "weights from a file" if recipe.weights else "pretrained weights" if recipe.pretrained else "random weights"
@@ -52,7 +54,7 @@ def _network(results: Results, recipe: Recipe) -> str:
         ", its centre loss divided by the variance of the batch's features," if recipe.ifl_options.relative else ""
     )
     return (
-        f"{_backbone(recipe)} was trained from {_start(recipe)} with the {recipe.method} method{paper}"
+        f"{_backbone(recipe)} was trained from {starting_weights(recipe)} with the {recipe.method} method{paper}"
         + (f" and invariant feature learning{relative}" if recipe.ifl else "")
         + (f" (its second environment evened out {column} in each class)" if recipe.ifl and column else "")
         + f" for {counted(recipe.epochs, 'epoch')}"

@@ -1,20 +1,19 @@
 """Whether the probabilities can be believed, for each question and disease."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from medlt.metrics.curves import Bin, calibration_error, reliability
 from medlt.metrics.intervals import Estimate, proportion
-from medlt.metrics.one_label import likeliest
 from medlt.metrics.overall import Figures
 from medlt.reporting.analysis import Condition
 from medlt.reporting.blocks import Block, Box, Charts, Paragraph, Table, note, stacked, strong
-from medlt.reporting.cautions import is_recalibrated
 from medlt.reporting.charts import Axis, Chart
 from medlt.reporting.sections import Row, Section, figure_row
-from medlt.reporting.wording import decimal, fine_percent, inline, percent
+from medlt.reporting.wording import fine_percent
 
 _RELIABILITY = (
     "Of the cases that are given a probability of 80%, 80 in 100 should have the condition. Dots on the dashed line "
@@ -31,8 +30,8 @@ _COLUMNS = {
 
 
 def bins_of(condition: Condition, groups: np.ndarray) -> list[Bin]:
-    known = ~np.isnan(condition.truth)
-    return reliability(condition.truth[known] == 1, condition.scores[known], groups[known])
+    known = ~np.isnan(condition.complete_truth)
+    return reliability(condition.complete_truth[known] == 1, condition.scores[known], groups[known])
 
 
 def reliability_chart(title: str, outcome: str, bins: Mapping[str, list[Bin]]) -> Chart:
@@ -50,26 +49,16 @@ class Calibration(Section):
     def _figures(self) -> dict[Condition, Figures]:
         return {each: _measure(each, self.results.cases.groups) for each in self.analysis.conditions if each.share}
 
-    @cached_property
-    def _likeliest(self) -> list[Bin]:
-        return reliability(*likeliest(self.results.cases), self.results.cases.groups) if self.results.exclusive else []
-
     def blocks(self) -> Iterator[Block]:
-        results, overall, texts = self.results, self.results.scores.overall, []
+        results, texts = self.results, []
         if results.recipe:
             shifted = f" {strong(_SHIFTED)}" if results.prevalence_shifted else ""
-            where = "in the cases that recalibrated them" if is_recalibrated(results) else "in training"
+            where = "in the cases that recalibrated them" if results.is_recalibrated else "in training"
             texts.append(f"The probabilities assume that each {self.noun} is as common as it was {where}.{shifted}")
         charts = [
             reliability_chart(each.title, "Share that had it", {"": bins_of(each, results.cases.groups)})
             for each in self.analysis.featured[:1]
         ]
-        if results.exclusive:
-            gap, brier = inline(percent(overall["calibration_error"])), inline(decimal(overall["brier"]))
-            texts.append(
-                f"For the likeliest disease, which need not be the model's answer, the calibration error is {gap}. The "
-                f"Brier score is {brier}."
-            )
         yield Box([Charts(charts), Box([Paragraph(_RELIABILITY, look="page"), *map(Paragraph, texts)])], look="beside")
         rows = [
             [f"{each.title} *" if each.too_few else each.title, *(_cell(name, own[name]) for name in _COLUMNS)]
@@ -86,25 +75,26 @@ class Calibration(Section):
         bins = {each.name: bins_of(each, self.results.cases.groups) for each in self.analysis.featured[:3]}
         if bins:
             chart = reliability_chart("Calibration", "Observed share", bins)
-            chart.name, chart.caption = (
-                "calibration",
-                f"Calibration in ten bins, on {self.results.size}. {_RELIABILITY}",
-            )
-            yield chart
+            caption = f"Calibration in ten bins, on {self.results.size}. {_RELIABILITY}"
+            yield replace(chart, name="calibration", caption=caption)
 
     def data(self) -> Mapping[str, Iterable[Row]]:
         return {
             "calibration": (
                 each.key | figure_row(*own) for each, found in self._figures.items() for own in found.items()
             ),
-            "reliability": ({"stated": stated} | figure_row("observed", seen) for stated, seen in self._likeliest),
+            "reliability": (
+                each.key | {"stated": stated} | figure_row("observed", seen)
+                for each in self._figures
+                for stated, seen in bins_of(each, self.results.cases.groups)
+            ),
         }
 
 
 def _measure(condition: Condition, groups: np.ndarray) -> Figures:
-    known = ~np.isnan(condition.truth)
+    known = ~np.isnan(condition.complete_truth)
     truth, scores, groups, called = (
-        own[known] for own in (condition.truth == 1, condition.scores, groups, condition.as_is.calls)
+        own[known] for own in (condition.complete_truth == 1, condition.scores, groups, condition.as_is.calls)
     )
 
     def stated(own: np.ndarray) -> Estimate:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from medlt.reporting.analysis import Condition, Setting
+from medlt.reporting.analysis import Condition, Decision
 from medlt.reporting.blocks import Block, Heading, Paragraph, Table, marked, note, stacked
 from medlt.reporting.sections import Section
 from medlt.reporting.wording import factor, fine_percent, level, of_100, percent
@@ -48,6 +48,6 @@ class Clinic(Section):
         )
 
 
-def _at_stated(condition: Condition, setting: Setting) -> list[str]:
+def _at_stated(condition: Condition, setting: Decision) -> list[str]:
     prevalence, *values = condition.at_prevalence(setting).values()
     return [level(prevalence.value), *(stacked(*fine_percent(value)) for value in values)]

@@ -7,8 +7,8 @@ from functools import cached_property
 from medlt.reporting.blocks import Block, Heading, Paragraph, Table, stacked
 from medlt.reporting.charts import Forest
 from medlt.reporting.sections import Row, Section
-from medlt.reporting.sections._forest import forest, forest_note, forest_table
-from medlt.reporting.sections._sides import Sides, side_data, side_rows
+from medlt.reporting.sections._forest import forest_note, forest_table
+from medlt.reporting.sections._sides import Sides, side_data, side_forest
 from medlt.reporting.wording import LABELS, figure
 
 _CHANGES = {
@@ -56,12 +56,12 @@ class Corrections(Section):
             yield Paragraph("This run applied a table of corrections. The source's label table was not changed.")
         yield from self.brief()
         for plot in self.figures():
-            yield from (Heading("The figures both ways"), Paragraph(_BOTH_WAYS), forest_table(plot))
+            yield from (Heading("The figures both ways"), Paragraph(_BOTH_WAYS), forest_table(plot, means=2))
             yield forest_note(self.units, self.groups)
 
     def figures(self) -> Iterator[Forest]:
         if self._sides:
-            yield forest(side_rows(self._sides), "With and without corrected labels", "corrected_labels", _BOTH_WAYS)
+            yield side_forest(self._sides, "With and without corrected labels", "corrected_labels", _BOTH_WAYS)
 
     def data(self) -> Mapping[str, Iterable[Row]]:
         counts = ({"change": name, "count": count} for name, count in self._counts.items())

@@ -13,7 +13,7 @@ from medlt.reporting.sections import Row, Section
 from medlt.reporting.sections.calibration import bins_of, reliability_chart
 from medlt.reporting.wording import decimal, inline, level
 
-_MOST_CURVES = 100
+_MOST_CURVES, _MOST_IN_A_FIGURE = 100, 15
 _NET_BENEFIT = (
     "counts cases found, less false alarms weighted by the risk at which you would act. The model helps where its "
     "solid line lies above both acting on everyone (dashed) and on no one (dotted)."
@@ -41,7 +41,7 @@ class Curves(Section):
 
     def figures(self) -> Iterator[Chart]:
         featured, size = self.analysis.featured, self.results.size
-        if not (drawn := featured[: 9 if self.results.exclusive else 15]):
+        if not (drawn := featured[:_MOST_IN_A_FIGURE]):
             return
         which = f" Of {len(featured)} questions and {self.noun}s, {len(drawn)} are drawn." if featured != drawn else ""
         marks = f"on {size}. A dot is the model's answer, and a diamond the threshold for {self.target} sensitivity."
@@ -69,12 +69,11 @@ class Curves(Section):
 
     def _benefit(self, condition: Condition) -> curves.DecisionCurve:
         results, known = self.results, ~np.isnan(condition.truth)
-        risks, old = condition.scores[known], np.array(condition.share)
+        risks = condition.scores[known]
         if condition.stated_prevalence:
             training = results.info.prevalences(results.cases.folds[known])
-            if training is not None and (results.exclusive or not condition.positive[1:]):  # findings overlap
-                old = training[:, condition.positive].sum(axis=1)
-            risks = curves.shift_risks(risks, old, condition.stated_prevalence)
+            old = None if training is None else results.view.prevalence_of(training, condition.positive)
+            risks = curves.shift_risks(risks, condition.share if old is None else old, condition.stated_prevalence)
         return curves.decision_curve(condition.truth[known] == 1, risks, condition.stated_prevalence or condition.share)
 
     def data(self) -> Mapping[str, Iterable[Row]]:
@@ -101,7 +100,8 @@ def _roc(by_label: Mapping[str, Condition]) -> Chart:
 def _precision(by_label: Mapping[str, Condition]) -> Chart:
     chart = Chart("Precision and recall", Axis("Sensitivity"), Axis("PPV"))
     for label, each in by_label.items():
-        chart.line(*curves.precision_recall(each.truth, each.scores), label=label)
+        if each.share:
+            chart.line(*curves.precision_recall(each.complete_truth, each.scores), label=label)
         for found, marker, style in _operating_points(each, alone=len(by_label) == 1):
             chart.marks([found.sensitivity.value], [found.ppv.value], marker, style, label)
     return chart

@@ -24,7 +24,7 @@ _NO_SETS = (
 
 
 class Deferral(Section):
-    name, title, position = "deferral", "When to defer", 40
+    name, title, position, task = "deferral", "When to defer", 40, "single-label"
 
     @cached_property
     def _kept(self) -> dict[float, Cases]:
@@ -53,8 +53,6 @@ class Deferral(Section):
         return conformal_figures(results.validation, results.cases, target) if results.has_both_parts else None
 
     def blocks(self) -> Iterator[Block]:
-        if not self.results.exclusive:
-            return
         results, errors, text = self.results, self._errors, "Two ways to leave doubtful cases to a person."
         pooled = results.unit == "image" and results.info.has_groups
         yield Paragraph(f"{text} Both count one image per {results.group_noun}." if pooled else text)
@@ -123,8 +121,6 @@ class Deferral(Section):
         )
 
     def data(self) -> Mapping[str, Iterable[Row]]:
-        if not self.results.exclusive:
-            return {}
         referral = ({"referred": share} | figure_row("error", error) for share, error in self._errors.items())
         missed = (
             {"referred": share} | key | figure_row("missed", _missed(kept, having, answers))

@@ -4,16 +4,15 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
-from medlt.metrics.intervals import Estimate
 from medlt.reporting.analysis import Analysis
 from medlt.reporting.blocks import Block, Heading, Paragraph, Table, note, stacked, strong
-from medlt.reporting.cautions import caveats, rule_in_words
+from medlt.reporting.cautions import caveats
 from medlt.reporting.charts import Forest
 from medlt.reporting.results import FEW_GROUPS, Results
 from medlt.reporting.sections import Row, Section
-from medlt.reporting.sections._diseases import disease_table, rows_on_first_page
+from medlt.reporting.sections._diseases import disease_table
 from medlt.reporting.sections._forest import forest
-from medlt.reporting.tail import chance_level, never_found, stretch_table
+from medlt.reporting.tail import never_found, stretch_table, stretches
 from medlt.reporting.wording import LABELS, NOT_COMPUTABLE, counted, figure, plural, span
 
 _GLOSSARY = {
@@ -47,7 +46,7 @@ class FiguresPerDisease(Section):
         results = self.results
         if not results.too_many_to_list:
             yield from (main_table(results), *map(Paragraph, footnotes(results)))
-        if results.too_many_to_list or not results.exclusive:
+        if results.many_classes:
             yield stretch_table(results)
         if results.too_many_to_list:
             yield Paragraph(f"{never_found(results)} The report's files have a row for every {self.noun}.")
@@ -57,32 +56,26 @@ class FiguresPerDisease(Section):
         results = self.results
         yield Paragraph(f"Each {self.noun} against all other {self.units}, with 95% intervals.")
         yield from map(Paragraph, caveats(results))
-        if results.exclusive and len(results.codes) > rows_on_first_page(results):
+        if len(results.codes) > results.view.first_page_rows:
             yield disease_table(self.analysis, range(len(results.codes)))
         yield main_table(results)
-        glossary = (f"{strong(f'{LABELS[name]}:')} {_GLOSSARY[name]}" for name in results.class_figures)
+        glossary = (f"{strong(f'{LABELS[name]}:')} {_GLOSSARY[name]}" for name in results.view.class_figures)
         yield note(" ".join([*footnotes(results), *glossary]))
         yield Heading("Overall")
-        chance = chance_level(results, range(len(results.codes)))
-        words = {"worst": 2 if results.codes[2:] else 1, "noun": self.noun, "chance": chance}
+        words = {"worst": 2 if results.codes[2:] else 1, "noun": self.noun, "chance": results.chance_level()}
         rows = [
             [LABELS[name], stacked(*figure(name, own)), _MEANINGS[name].format(**words)]
             for name, own in results.scores.overall.items()
         ]
         yield Table(["Figure", "Value", "Meaning"], rows, text_columns=3, caption="Overall figures", look="tiles")
-        if not results.exclusive and not results.too_many_to_list:  # or else it is on the first page
+        if len(stretches(results)) > 1 and not results.too_many_to_list:  # with more, it is on the first page
             yield from (Heading("Head, medium and tail"), stretch_table(results))
 
     def figures(self) -> Iterator[Forest]:
         analysis = self.analysis
         shown = analysis.featured[:30] if self.results.too_many_to_list else analysis.conditions
         rows = (
-            (
-                "Questions" if own.is_question else plural(self.noun).capitalize(),
-                own.name,
-                vars(own.as_is.detection) | {"auroc": own.auroc},
-            )
-            for own in shown
+            ("Questions" if own.is_question else plural(self.noun).capitalize(), own.name, own.figures) for own in shown
         )
         yield forest(rows, self.title, "sensitivity", f"The model's answers on {self.results.size}.")
 
@@ -113,10 +106,10 @@ def main_table(results: Results) -> Table:
     if results.thresholds is not None:
         columns.append(("Threshold", [span(own) for own in results.thresholds.T]))
     columns += [
-        (LABELS[name], [stacked(*figure(name, own[name])) for own in classes]) for name in results.class_figures
+        (LABELS[name], [stacked(*figure(name, own[name])) for own in classes]) for name in results.view.class_figures
     ]
-    if not results.exclusive:
-        columns.append(("By chance", [chance_level(results, [index]) for index in everyone]))
+    if "average_precision" in results.view.class_figures:
+        columns.append(("By chance", [results.chance_level([index]) for index in everyone]))
     header, cells = zip(*columns, strict=True)
     caption = f"Figures for each {results.noun}, with 95% intervals"
     return Table(header, list(zip(*cells, strict=True)), caption=caption, look="main", drawn=results.codes)
@@ -126,7 +119,7 @@ def headline_table(results: Results) -> Table:
     overall = results.scores.overall
     rows = {name: [LABELS[name], stacked(*figure(name, overall[name]))] for name in results.headline}
     if mean := rows.get("mean_average_precision"):
-        mean[0] += f" (by chance {chance_level(results, range(len(results.codes)))})"
+        mean[0] += f" (by chance {results.chance_level()})"
     return Table(["Overall", ""], list(rows.values()))
 
 
@@ -134,27 +127,21 @@ def footnotes(results: Results) -> Iterator[str]:
     """Those that the main table needs."""
     if any(figures["sensitivity"].groups < FEW_GROUPS for figures in results.scores.classes):
         yield f"* Fewer than {FEW_GROUPS} {plural(results.group_noun)}: too few to judge."
-    if not all(figures[name].known for figures in results.scores.classes for name in results.class_figures):
+    if not all(figures[name].known for figures in results.scores.classes for name in results.view.class_figures):
         yield f"{NOT_COMPUTABLE}: cannot be computed from these cases, and left out of the overall means."
     if results.thresholds is not None:
-        yield f"The model calls {rule_in_words(results)}."
+        yield f"The model calls {results.rule_in_words}."
     if unknown := int(np.isnan(results.cases.truths).any(axis=1).sum()):
         yield f"For {counted(unknown, results.unit_noun)} some finding is unknown; its figures leave them out."
 
 
 def metric_rows(analysis: Analysis) -> Iterator[Row]:
-    """Those of metrics.csv. No metric of a class shares its name with an overall one."""
+    """The rows of metrics.csv. No metric of a class shares its name with an overall one."""
     results, overall = analysis.results, dict(analysis.results.scores.overall)
     for band in analysis.bands:
         overall |= {f"{name}_{band.name.lower()}_{band.of}": getattr(band, name) for name in ("accuracy", "precision")}
     if source := results.with_source_labels:
         overall |= {f"{name}_source_labels": source.scores.overall[name] for name in results.headline}
-    marks = {
-        "synthetic_data": results.info.card.synthetic,
-        "validation_figures": not results.tested,
-        "per_group_figures": results.unit != "image",
-    }
-    overall |= {name: Estimate(1, 1, 1, len(results.cases)) for name, applies in marks.items() if applies}
     classes = zip(analysis.diseases, results.scores.classes, strict=True)
     for code, figures in [*((d.code, own | d.at_prevalence(d.as_is)) for d, own in classes), ("overall", overall)]:
         for metric, own in figures.items():

@@ -1,6 +1,6 @@
 """Under a protocol: Many, Medium and Few, and what the model makes of the attributes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import pandas as pd
 
@@ -10,8 +10,7 @@ from medlt.metrics.long_tail import BANDS, Band
 from medlt.reporting.blocks import Block, Box, Charts, Heading, Paragraph, Table, note, stacked
 from medlt.reporting.charts import MARKERS, Axis, Chart
 from medlt.reporting.sections import Section
-from medlt.reporting.sections._counts import class_distribution, count_images, distribution
-from medlt.reporting.wording import percent, plural
+from medlt.reporting.wording import PARTS, percent, plural
 
 
 class LongTail(Section):
@@ -22,7 +21,7 @@ class LongTail(Section):
             yield Table(["Long tail", "Accuracy", "Precision"], rows)
 
     def blocks(self) -> Iterator[Block]:
-        results, split, rows = self.results, self.results.split, []
+        results, rows = self.results, []
         if not results.protocol:
             return
         text = "Diseases can be rare, and so can presentations (attributes) of one disease. Under the "
@@ -42,24 +41,26 @@ class LongTail(Section):
             "Accuracy is the share of a band's cases named rightly. Precision is the mean PPV of its classes, without "
             "any that was never predicted."
         )
+        split = results.split[results.split["fold"] == results.split["fold"].min()]
         yield Heading("Images in each split")
-        yield class_distribution("Class", results)
-        yield distribution("Attributes", BANDS, count_images(split, "attribute_band").reindex(BANDS, fill_value=0))
-        yield from self._attributes(split.assign(attribute=self._shown_attributes(split)))
-
-    def _shown_attributes(self, split: pd.DataFrame) -> pd.Series:
-        """Attributes from metadata describe people, and are held to the same rules as subgroups."""
-        named = set(self.results.recipe.split.attributes if self.results.recipe else ())
-        groups = split.groupby(["label", "attribute"])["group"].transform("nunique")
-        identifies = not named.isdisjoint(self.analysis.identifying_columns)
-        return split["attribute"].mask((groups < LEAST_GROUPS) | identifies, REST) if named else split["attribute"]
+        yield _distribution("Class", results.names, _images(split, "label").reindex(results.codes, fill_value=0))
+        # Attributes from metadata describe people, so their counts must not give away what Table 1 withholds.
+        if named := set(results.recipe.split.attributes if results.recipe else ()):
+            shown = {own.column for own in self.analysis.characteristics if not any(own.hidden.values())}
+            if not named <= shown:
+                yield note("The attributes' counts are left out, since they could single people out.")
+                return
+            groups = split.groupby(["label", "attribute"])["group"].transform("nunique")
+            split = split.assign(attribute=split["attribute"].mask(groups < LEAST_GROUPS, REST))
+        yield _distribution("Attributes", BANDS, _images(split, "attribute_band").reindex(BANDS, fill_value=0))
+        yield from self._attributes(split)
 
     def _attributes(self, split: pd.DataFrame) -> Iterator[Block]:
         names = dict(zip(self.results.codes, self.results.names, strict=True))
-        cells = count_images(split, "label", "attribute_band", "attribute")
+        cells = _images(split, "label", "attribute_band", "attribute")
         by_class = dict(iter(cells.sort_values(cells.columns[0], ascending=False, kind="stable").groupby("label")))
         listed = ((names[code], by_class[code].droplevel(0)) for code in names if code in by_class)
-        tables = [distribution(name, map(": ".join, own.index), own) for name, own in listed]
+        tables = [_distribution(name, map(": ".join, own.index), own) for name, own in listed]
         yield Box(tables, "Show each class and attribute")
         if (features := self.results.run.read_feature_map()) is None:
             return
@@ -73,6 +74,18 @@ class LongTail(Section):
         by_class = dict(iter(features.groupby("label")))
         pairs = [Box([Heading(names[code]), _feature_charts(by_class[code])]) for code in names if code in by_class]
         yield Box(pairs, f"Show all {len(names)} diseases" if self.results.many_classes else "", look="pairs")
+
+
+def _images(split: pd.DataFrame, *columns: str) -> pd.DataFrame:
+    """Their number in each part of the split."""
+    counts = split.groupby([*columns, "split"]).size().unstack(fill_value=0)
+    return counts[[part for part in PARTS if part in counts]]
+
+
+def _distribution(heading: str, names: Iterable[str], counts: pd.DataFrame) -> Table:
+    rows = [[name, *(f"{count:,}" for count in row)] for name, row in zip(names, counts.to_numpy(), strict=True)]
+    widths = (100 * counts / counts.max().clip(1)).round(1).to_numpy().tolist()
+    return Table([heading, *(PARTS[part] for part in counts)], rows, caption=heading, look="bars", drawn=widths)
 
 
 def _figures(band: Band) -> list[str]:

@@ -8,9 +8,8 @@ from medlt.reporting.blocks import Block, Box, Charts, Heading, Paragraph, Table
 from medlt.reporting.cautions import plain_notices
 from medlt.reporting.charts import Axis, Chart
 from medlt.reporting.sections import Row, Section
-from medlt.reporting.sections._counts import PARTS, class_distribution
 from medlt.reporting.sections._paragraph import OPEN_POINTS, citations, methods_paragraph
-from medlt.reporting.wording import DISCLAIMER
+from medlt.reporting.wording import DISCLAIMER, PARTS
 
 _CURVES = {
     "loss": "Training loss",
@@ -29,9 +28,6 @@ class Methods(Section):
         yield Paragraph(" ".join(marked("mark", point) for point in OPEN_POINTS))
         yield Heading("From the data to these figures")
         yield Table(["Step", "Images"], [[step, f"{images:,}"] for step, images in self._flow()], look="narrow light")
-        if results.too_many_to_list and not results.protocol:  # or else they are in the table of patients
-            where = ", in the first fold" if results.folds > 1 else ""
-            yield class_distribution(f"Images by {self.noun}{where}", results)
         if results.info.notices:
             yield from (Heading("What the checks on the data found"), Box(list(self._notices()), look="bullets"))
         if charts := list(self._training_charts(results.run.read_history())):
@@ -61,11 +57,11 @@ class Methods(Section):
 
     def _notices(self) -> Iterator[Block]:
         for notice in plain_notices(self.results):
-            text = f"{notice.message} {notice.advice}".strip()
-            yield Paragraph(text if notice.level == "note" else f"{strong('Warning.')} {text}")
+            yield Paragraph(notice.message if notice.level == "note" else f"{strong('Warning.')} {notice.message}")
             # The examples of a tell-tale column quote its values, which may be names, or be held by very few.
-            if notice.examples and notice.kind != "telltale_metadata":
-                yield Paragraph(f"Such as: {'; '.join(notice.examples[:5])}", look="note examples", private=True)
+            examples = () if notice.kind == "telltale_metadata" else notice.examples[:5]
+            if details := f"{notice.advice} {'Such as: ' if examples else ''}{'; '.join(examples)}".strip():
+                yield Paragraph(details, look="note examples", private=True)
 
     def _training_charts(self, history: pd.DataFrame) -> Iterator[Chart]:
         """A line per fold, with the kept epoch marked."""

@@ -6,8 +6,7 @@ from math import inf
 
 from medlt.metrics.banding import as_numbers
 from medlt.metrics.identifying import LEAST_GROUPS
-from medlt.reporting.blocks import Block, Box, Paragraph, Pictures, marked, note, strong
-from medlt.reporting.privacy import picture_noun
+from medlt.reporting.blocks import Block, Box, Paragraph, Picture, marked, note, strong
 from medlt.reporting.sections import Section
 from medlt.reporting.wording import of_100
 from medlt.run.schema import Mistake
@@ -19,23 +18,24 @@ class Mistakes(Section):
     name, title, position = "errors", "Mistakes", 60
 
     def blocks(self) -> Iterator[Block]:
-        if not self.analysis.images:
-            yield Paragraph("Pictures and ids were left out of this report on request.")
-        elif mistakes := self.results.mistakes:
-            yield Box(list(self._gallery(mistakes)), private=True)
-        else:
-            yield Paragraph("No pictures of mistakes are stored with this run.")
+        if self.analysis.images and self.results.mistakes:
+            yield Box(list(self._gallery(self.results.mistakes)), private=True)
+        elif self.results.mistakes:
+            review, images = marked("code", "medlt review"), marked("code", "medlt report --images")
+            yield Paragraph(
+                f"This report holds no pictures. To see the mistakes, run {review}, or add them with {images}.",
+                look="page",
+            )
 
     def _gallery(self, mistakes: list[Mistake]) -> Iterator[Block]:
-        noun, command = picture_noun(self.results), marked("code", "medlt report --no-images")
         yield Paragraph(
             "The single images that the model got wrong with most confidence. Look for wrong labels, poor images and "
-            f"shortcuts such as rulers or ink. For a report without {noun}s and ids, run {command}."
+            "shortcuts such as rulers or ink."
         )
         places = {each.code: place for place, each in enumerate(self.analysis.featured) if not each.is_question}
         mistakes = sorted(mistakes, key=lambda own: (places.get(own.label, inf), own.label, -own.probability))
-        yield Box([Pictures({f"Image {own.id}": own.image}, self._caption(own)) for own in mistakes], look="mistakes")
-        if maps := [Pictures({"Saliency map": own.saliency}, self._caption(own)) for own in mistakes if own.saliency]:
+        yield Box([Picture(own.image, f"Image {own.id}", self._caption(own)) for own in mistakes], look="mistakes")
+        if maps := [Picture(own.saliency, "Saliency map", self._caption(own)) for own in mistakes if own.saliency]:
             hint = note("A map is brightest in the areas that moved the answer: a hint, not an explanation.")
             yield Box([hint, Box(maps, look="mistakes")], "Show their saliency maps")
 

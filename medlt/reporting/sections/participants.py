@@ -6,15 +6,15 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from medlt.metrics.banding import REST, UNKNOWN, as_numbers, banded
+from medlt.metrics.banding import REST, UNKNOWN, as_numbers
 from medlt.metrics.identifying import LEAST_GROUPS
-from medlt.reporting.blocks import Block, Table, note
-from medlt.reporting.diagrams import Flow, Stage
+from medlt.reporting.blocks import Block, Heading, Table, note
+from medlt.reporting.characteristics import Characteristic
+from medlt.reporting.charts import Flow, Stage
 from medlt.reporting.sections import Section
-from medlt.reporting.sections._counts import PARTS
-from medlt.reporting.wording import counted, of_100
+from medlt.reporting.wording import PARTS, counted, of_100
 
-HIDDEN = "hidden"
+HIDDEN, FEW = "hidden", "few"
 _FEWEST_FOR_QUARTILES = 20  # groups. Of fewer, a quartile comes close to being one person's value
 _MANY_NUMBERS = 8
 
@@ -23,36 +23,34 @@ class Participants(Section):
     name, title, position = "participants", "Patients and images", 85
 
     @cached_property
-    def _parts(self) -> dict[str, pd.DataFrame]:
-        """The rows of each part, with each image once."""
-        results, split = self.results, self.results.split
-        if results.info.kind == "evaluation":  # its validation rows come from another dataset
-            split = split[split["split"] == "test"]
-        if split["fold"].nunique() > 1:
-            return {f"All {results.folds} folds": split.sort_values("split").drop_duplicates("id")}
-        return {title: own for part, title in PARTS.items() if len(own := split[split["split"] == part])}
-
-    @cached_property
     def _class_images(self) -> list[np.ndarray]:
-        return [(self.results.info.task.truths(rows["label"]) == 1).sum(axis=0) for rows in self._parts.values()]
+        return [
+            (self.results.info.task.truths(rows["label"]) == 1).sum(axis=0) for rows in self.analysis.parts.values()
+        ]
 
     def blocks(self) -> Iterator[Block]:
-        results, parts = self.results, self._parts.values()
+        results, parts = self.results, self.analysis.parts.values()
         rows = [["Images", *(f"{len(own):,}" for own in parts)]]
         if results.info.has_groups:
             rows.append([self.groups.capitalize(), *(f"{own['group'].nunique():,}" for own in parts)])
-        if not results.too_many_to_list:
-            rows.append(["Label (images)"])
-            for name, *counts in zip(results.names, *self._class_images, strict=True):
-                rows.append([name, *(_count(count, len(own)) for count, own in zip(counts, parts, strict=True))])
-        rows += [row for column in self.analysis.metadata_columns for row in self._characteristic(column)]
-        caption = "Characteristics of the cases in each part of the data, as number (%)"
-        yield Table(["", *self._parts], rows, look="narrow light", caption=caption)
-        if any(HIDDEN in row[1:] for row in rows):
+        rows += [row for own in self.analysis.characteristics for row in self._rows(own)]
+        header, what = ["", *self.analysis.parts], "in each part of the data, as number (%)"
+        yield Table(header, rows, look="narrow light", caption=f"Characteristics of the cases {what}")
+        cells = {cell for row in rows for cell in row[1:]}
+        if HIDDEN in cells:
             yield note(
-                f"So that nobody can be recognised, a count of fewer than {LEAST_GROUPS} {self.groups} is hidden, with "
-                f"enough others that it cannot be worked out. A value that fewer share in all joins {REST}."
+                f"So that nobody can be recognised, a value that fewer than {LEAST_GROUPS} {self.groups} of a part "
+                "share has its count hidden, with enough others that it cannot be worked out. One that fewer share "
+                f"in all joins {REST}."
             )
+        if FEW in cells:
+            yield note(f"“Few” means that the value is missing for fewer than {LEAST_GROUPS} {self.groups}.")
+        labels = [
+            [name, *(_count(count, len(own)) for count, own in zip(counts, parts, strict=True))]
+            for name, *counts in zip(results.names, *self._class_images, strict=True)
+        ]
+        yield Heading("Labels")
+        yield Table(header, labels, look="narrow light", caption=f"Images with each label {what}")
 
     def figures(self) -> Iterator[Flow]:
         results, stages = self.results, list[Stage]()
@@ -60,14 +58,14 @@ class Participants(Section):
             lost = stages[-1].images - step.images if stages else 0
             if lost or not stages:
                 stages.append(Stage(step.step, step.images, (), max(lost, 0), step.left_out if lost > 0 else ""))
-        rows = pd.concat(self._parts.values())
+        rows = pd.concat(self.analysis.parts.values())
         lost = max(stages[-1].images - len(rows), 0) if stages else 0
         included = Stage("Included", len(rows), self._groups_in(rows), lost)
         if stages[1:] and stages[-1].images == len(rows):
             included = stages.pop()._replace(title=included.title, details=included.details)
         stages.append(included)
         parts, listed = [], results.names if len(results.codes) <= 15 else []
-        for (title, own), counts in zip(self._parts.items(), self._class_images, strict=True):
+        for (title, own), counts in zip(self.analysis.parts.items(), self._class_images, strict=True):
             classes = (f"{name}: {count:,}" for name, count in zip(listed, counts, strict=False))
             parts.append(Stage(self._title(title), len(own), [*self._groups_in(own), *classes]))
         caption = "Flow of images through the study, with the images of each label in each part."
@@ -86,46 +84,29 @@ class Participants(Section):
         has_groups, noun = self.results.info.has_groups, self.results.group_noun
         return [f"of {counted(rows['group'].nunique(), noun)}"] if has_groups else []
 
-    def _characteristic(self, column: str) -> Iterator[list[str]]:
-        """What a group's images agree on, such as sex, counts groups. Anything else counts images."""
-        card, rows = self.results.info.card, pd.concat(self._parts, names=["part", None]).reset_index("part")
-        rows = rows[["part", "group"]].assign(value=rows[column]).reset_index(drop=True)
-        one_each = rows.drop_duplicates()
-        by_group = self.results.info.has_groups and not one_each.duplicated(["part", "group"]).any()
-        rows = one_each if by_group else rows
-        levels = banded(rows["value"].rename(column))
-        holders = rows["group"].groupby(levels, observed=True).nunique()
-        levels[levels.isin(holders.index[holders < LEAST_GROUPS].difference([UNKNOWN]))] = REST
-        shown = levels.remove_unused_categories()
-        if list(shown.categories) == [UNKNOWN]:
+    def _rows(self, found: Characteristic) -> Iterator[list[str]]:
+        card, rows = self.results.info.card, found.rows
+        levels = list(rows["level"].cat.remove_unused_categories().cat.categories)
+        if levels == [UNKNOWN]:
             return
-        yield [f"{card.plain_name(column)} ({self.groups if by_group else 'images'})"]
-        parts = [(rows["part"] == part).to_numpy() for part in self._parts]
+        yield [f"{card.plain_name(found.column)} ({self.groups if found.by_group else 'images'})"]
+        parts = {title: rows[rows["part"] == title] for title in self.analysis.parts}
         numbers = as_numbers(rows["value"])
         if numbers is not None and numbers.nunique() > _MANY_NUMBERS:
-            yield ["Median (quartiles)", *(_quartiles(numbers[own], rows["group"][own]) for own in parts)]
-        cells = [_counts(shown[own], rows["group"][own]) for own in parts]
-        yield from (
-            [card.plain_value(column, level), *own] for level, *own in zip(shown.categories, *cells, strict=True)
-        )
+            yield ["Median (quartiles)", *(_quartiles(numbers[own.index], own["group"]) for own in parts.values())]
+        for level in levels:
+            cells = (HIDDEN if level in found.hidden[title] else _cell(own, level) for title, own in parts.items())
+            yield [card.plain_value(found.column, level), *cells]
 
 
 def _count(count: int, total: int) -> str:
     return f"{count:,} ({of_100(count / total)}%)" if count else "0"
 
 
-def _counts(levels: pd.Categorical, groups: pd.Series) -> list[str]:
-    """The total is known, so the smallest cells are hidden until they hold enough groups between them."""
-    by_level = groups.groupby(levels, observed=False)
-    sizes, holders = by_level.size(), by_level.nunique()
-    # That a value is missing says nothing about a person.
-    hidden = [level for level in holders.index[holders.between(1, LEAST_GROUPS - 1)] if level != UNKNOWN]
-    for level in holders[holders > 0].drop(hidden).sort_values(kind="stable").index:
-        if hidden and groups[levels.isin(hidden)].nunique() < LEAST_GROUPS:
-            hidden.append(level)
-    if groups.nunique() < LEAST_GROUPS:  # or the zeros would tell what these few are
-        hidden = list(sizes.index)
-    return [HIDDEN if level in hidden else _count(size, len(groups)) for level, size in sizes.items()]
+def _cell(rows: pd.DataFrame, level: str) -> str:
+    """Only missing values can still be few. They say nothing about a person, so no other count is hidden for them."""
+    groups = rows["group"][rows["level"] == level]
+    return FEW if 0 < groups.nunique() < LEAST_GROUPS else _count(len(groups), len(rows))
 
 
 def _quartiles(numbers: pd.Series, groups: pd.Series) -> str:

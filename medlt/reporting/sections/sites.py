@@ -8,8 +8,8 @@ from medlt.reporting.analysis import Analysis
 from medlt.reporting.blocks import Block, Paragraph, Table, stacked
 from medlt.reporting.charts import Forest
 from medlt.reporting.sections import Row, Section
-from medlt.reporting.sections._forest import PANELS, forest, forest_note, forest_table
-from medlt.reporting.sections._sides import Sides, shared_means, side_data, side_rows
+from medlt.reporting.sections._forest import PANELS, forest_note, forest_table
+from medlt.reporting.sections._sides import Sides, shared_means, side_data, side_forest
 from medlt.reporting.wording import LABELS, counted, figure, inline, signed, verdict
 
 
@@ -35,12 +35,12 @@ class Sites(Section):
 
     def blocks(self) -> Iterator[Block]:
         for plot in self.figures():
-            yield from (Paragraph(self._introduction()), self._means(), forest_table(plot))
+            yield from (Paragraph(self._introduction()), self._means(), forest_table(plot, means=2))
             yield forest_note(self.units, self.groups)
 
     def figures(self) -> Iterator[Forest]:
         if self._sides:
-            yield forest(side_rows(self._sides), self.title, "internal_external", self._introduction())
+            yield side_forest(self._sides, self.title, "internal_external", self._introduction())
 
     def data(self) -> Mapping[str, Iterable[Row]]:
         return {"internal_external": side_data(self._sides, "cases")}

@@ -5,6 +5,7 @@ from math import ceil
 
 import numpy as np
 
+from medlt.metrics.overall import mean_figure
 from medlt.reporting.blocks import Block, Box, Heading, Paragraph, Table, marked, note, plain, strong, unboxed
 from medlt.reporting.cautions import about_the_model, warning_lines, warnings
 from medlt.reporting.privacy import page_contents
@@ -19,9 +20,9 @@ from medlt.reporting.sections._clinic_cards import (
     spoken,
     widest_gap,
 )
-from medlt.reporting.sections._diseases import disease_table, frequency, rows_on_first_page
-from medlt.reporting.tail import chance_level, never_found, stretch_table
-from medlt.reporting.wording import DISCLAIMER, counted, decimal, inline
+from medlt.reporting.sections._diseases import disease_table, frequency
+from medlt.reporting.tail import never_found, stretch_table
+from medlt.reporting.wording import DISCLAIMER, counted
 
 _LINES_ON_A_PAGE = 66
 _TESTED_WHERE = {
@@ -47,7 +48,9 @@ class Summary(Section):
         cards = [list(own) for own in (*(question_card(analysis, q) for q in questions[:2]), elsewhere_card(analysis))]
         top, bottom = list(self._top()), [*against_the_reader(analysis), *widest_gap(analysis)]
         if analysis.images:
-            advice = f"For a page without them, run {marked('code', 'medlt report --no-images')}."
+            advice = (
+                f"For a page without them, run {marked('code', 'medlt report')} without {marked('code', '--images')}."
+            )
             held = f"{strong('Before you share it.')} This report holds {page_contents(self.results)} {advice}"
             bottom.append(Paragraph(held, look="notice", private=True))
         bottom.append(note(strong(DISCLAIMER)))
@@ -56,17 +59,16 @@ class Summary(Section):
         yield Box([*top, Box(list(map(Box, cards)), look="answers"), *bottom], look="one_page", drawn=zoom)
 
     def _top(self) -> Iterator[Block]:
-        results, diseases, most = self.results, self.analysis.diseases, rows_on_first_page(self.results)
+        results, diseases, most = self.results, self.analysis.diseases, self.results.view.first_page_rows
         external = {"evaluation": "external validation", "held_out": "held-out test"}.get(origin(self.analysis))
         yield Paragraph(" · ".join(filter(None, [results.title, results.info.card.modality, external])), look="kicker")
         yield Heading(f"How well is each {self.noun} caught?", look="title")
         yield Box([Paragraph(text) for text in self._bottom_line() if text], look="verdict")
         if lines := [Paragraph(f"{strong('Warning.')} {warning.message}") for warning in warnings(results)]:
             yield Box(lines, look="warnings")
-        does = f"names one of {len(diseases)} diagnoses"
-        does = does if results.exclusive else f"looks for {counted(len(diseases), 'finding')}"
+        does = results.view.purpose.format(len(diseases))
         text = f"For each {results.unit_noun}, the model {does}. It was checked on {results.size}"
-        text += f", pooled over {results.folds} folds." if results.folds > 1 else "."
+        text += f", pooled over {results.folds} folds." if results.folds > 1 and not results.is_cross_fitted else "."
         shown, rest = list(range(len(diseases))), marked("#figures", f"all {len(diseases)} follow")
         if results.too_many_to_list:
             text += f" Here they are by how common they were; {rest}."
@@ -86,11 +88,11 @@ class Summary(Section):
             text = f"{strong(question.title)} The model flags {frequency(found.sensitivity)[0]} such {self.units}, and "
             text += f"wrongly flags {frequency(found.specificity.complement())[0]} others."
             members = {index: own for index, own in question.as_is.found_by_class.items() if own.known}
-            if results.exclusive and len(members) > 1:
+            if len(members) > 1 and len(question.positive) < len(results.codes):
                 index = min(members, key=lambda each: members[each].value)
                 text += f" Of {results.names[index]}, it flags {frequency(members[index])[0]}."
             yield text
-        mean = results.scores.overall["balanced_accuracy" if results.exclusive else "mean_sensitivity"]
+        mean = mean_figure(results.scores.classes, "sensitivity", results.cases.groups)
         if mean.known:
             tested = np.count_nonzero(results.class_images)
             over = f"{self.noun}s" if tested == len(results.codes) else counted(int(tested), f"tested {self.noun}")
@@ -105,14 +107,14 @@ class Summary(Section):
         held_out = f"These figures are from held-out cases, {analysis.held_out}; it learned from none of those"
         corrected = results.info.provenance.corrected
         held_out += ", unless they are among its newly labelled images." if corrected and corrected.added else "."
-        yield held_out if analysis.held_out else _TESTED_WHERE.get(origin(analysis), "")
+        yield held_out if origin(analysis) == "held_out" else _TESTED_WHERE.get(origin(analysis), "")
 
     def _weakest_first(self) -> list[int]:
         found = [disease.as_is.detection.sensitivity for disease in self.analysis.diseases]
         return list(map(int, np.lexsort(([-own.groups for own in found], [own.value for own in found]))))
 
     def _legend(self) -> Iterator[str]:
-        results, overall = self.results, self.results.scores.overall
+        results = self.results
         if results.too_many_to_list:
             yield f"Sensitivity is the share of a {self.noun}'s {self.units} that were found. “Plausibly”, and the"
             yield "range beneath each mean, give the 95% interval: the range that these cases leave open."
@@ -121,17 +123,7 @@ class Summary(Section):
             yield "and the line through each dot, give the 95% interval: the range that these cases leave open."
             if any(disease.too_few for disease in self.analysis.diseases):
                 yield f"A hollow dot rests on fewer than {FEW_GROUPS} {self.groups}."
-        if not results.exclusive:
-            area, precision = (inline(decimal(overall[name])) for name in results.headline[:2])
-            yield "Specificity: of those without it, the share left unflagged. PPV: how often a call is right. AUROC"
-            yield f"and average precision rate the ranking, and 1 is perfect. Their means are {area} and {precision};"
-            yield f"guessing would give 0.50 and {chance_level(results, range(len(results.codes)))}."
-        if results.thresholds is not None and not results.too_many_to_list:
-            yield "A finding is called from the probability in the last column, its threshold."
-        if results.balanced_by_protocol and not results.too_many_to_list:
-            yield strong(
-                "Every disease was made equally common here, so the last column is not what a clinic would see."
-            )
+        yield from results.view.legend()
 
 
 def _printed_lines(blocks: Iterable[Block], width: float) -> float:

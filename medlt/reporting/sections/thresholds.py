@@ -6,7 +6,7 @@ from math import nan
 import numpy as np
 
 from medlt.metrics.conformal import groups_needed
-from medlt.reporting.analysis import Condition, Setting
+from medlt.reporting.analysis import Condition, Decision
 from medlt.reporting.blocks import Block, Heading, Paragraph, Table, marked, note, stacked, strong
 from medlt.reporting.results import FEW_GROUPS
 from medlt.reporting.sections import Row, Section, figure_row
@@ -113,6 +113,6 @@ class Thresholds(Section):
                 }
 
 
-def _outcome(setting: Setting) -> list[str]:
+def _outcome(setting: Decision) -> list[str]:
     found = setting.detection
     return [stacked(*percent(own)) for own in (found.sensitivity, found.specificity, found.ppv, found.npv)]

@@ -33,7 +33,6 @@ def test_synthetic_data_is_marked_in_every_format(run):
     for extension in ("html", "json", "md", "tex"):
         assert "The data is synthetic" in run.report_file(extension).read_text("utf-8")
     assert "The data is synthetic" in load_workbook(run.report_file("xlsx")).active["A2"].value
-    assert "overall,synthetic_data,1" in run.report_file("csv").read_text("utf-8")
 
 
 def test_names_stay_text_in_spreadsheets(run):

@@ -1,4 +1,4 @@
-"""The HTML report, in a real browser where there is one."""
+"""The HTML report, in a real browser."""
 
 import json
 import os
@@ -14,8 +14,7 @@ from medlt.console import printable
 from medlt.run.notices import Notice
 from tests.reporting.synthetic_runs import HOSTILE, make_run
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-needs_chromium = pytest.mark.skipif(not CHROMIUM, reason="chromium is not on PATH")
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or "chromium"
 FLAGS = [
     *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"),
     *("--disable-component-update", "--disable-sync"),
@@ -41,7 +40,7 @@ def hostile_page(tmp_path_factory):
     questions = [{"code": "q", "name": HOSTILE[0], "positive": HOSTILE[:2]}]
     card = {"title": HOSTILE[0], "questions": questions}
     run = make_run(tmp_path_factory.mktemp("run"), dict.fromkeys(HOSTILE, 30), protocol="glt", skill=1, card=card)
-    return medlt.report(run.path).files[1]
+    return medlt.report(run.path, images=True).files[1]
 
 
 def test_the_page_fetches_nothing_and_holds_no_undefined_number(hostile_page):
@@ -87,7 +86,7 @@ def test_the_first_page_names_a_subgroup_gap_only_where_there_is_one(tmp_path):
     assert re.search(r"in “male”, but (0 of \d+|(\d+) of \2) \(.*\) in “female” \(sex\)", summary())
 
 
-@needs_chromium
+@pytest.mark.slow
 def test_it_fits_a_phone_and_a_desktop_and_names_stay_text(hostile_page, tmp_path):
     source = escape(hostile_page.read_text("utf-8"))
     frames = "".join(f'<iframe width="{width}" srcdoc="{source}"></iframe>' for width in (360, 800, 1280))
@@ -100,8 +99,7 @@ def test_it_fits_a_phone_and_a_desktop_and_names_stay_text(hostile_page, tmp_pat
         assert set(seen["pictures"]) == {8}
 
 
-@needs_chromium
-@pytest.mark.skipif(not shutil.which("pdftotext"), reason="pdftotext is not on PATH")
+@pytest.mark.slow
 @pytest.mark.parametrize("diseases", [8, 70])
 def test_a_crowded_summary_prints_on_one_page(tmp_path, diseases):
     groups = {f"Disease number {number} with a long name": 700 // diseases for number in range(diseases)}
@@ -110,7 +108,7 @@ def test_a_crowded_summary_prints_on_one_page(tmp_path, diseases):
     card = {"synthetic": True, "questions": questions}
     run = make_run(tmp_path / "run", groups, card=card, has_groups=False, notices=[warning])
     run.write_mistakes([])
-    page = medlt.report(run.path, prevalence=dict.fromkeys(list(groups)[:3], 0.02)).files[1]
+    page = medlt.report(run.path, prevalence=dict.fromkeys(list(groups)[:3], 0.02), images=True).files[1]
     browse(tmp_path, page, f"--print-to-pdf={tmp_path / 'report.pdf'}")
     command = ["pdftotext", "-l", "2", tmp_path / "report.pdf", "-"]
     first, second, _ = subprocess.run(command, check=True, capture_output=True, encoding="utf-8").stdout.split("\f")

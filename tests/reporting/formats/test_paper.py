@@ -1,7 +1,6 @@
 import re
 import shutil
 import subprocess
-from datetime import timedelta
 from xml.etree import ElementTree
 
 import docx
@@ -13,7 +12,7 @@ from sklearn.metrics import auc, roc_auc_score
 import medlt
 from medlt.console import printable
 from medlt.reporting.analysis import Analysis
-from medlt.reporting.blocks import Heading, Paragraph, Table, plain
+from medlt.reporting.blocks import Heading, Table, plain
 from medlt.reporting.checklist import checklists
 from medlt.reporting.document import Document
 from medlt.reporting.formats.latex import to_latex
@@ -24,7 +23,6 @@ from medlt.run.provenance import HeldOut, Provenance
 from tests.reporting.synthetic_runs import HOSTILE, make_run
 
 SMALL = {"NV": 60, "MEL": 40, "BCC": 20}
-needs_latex = pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
 
 
 def document_of(run):
@@ -50,7 +48,7 @@ def run(tmp_path_factory):
 def test_word_holds_the_methods_and_every_table_but_no_id_or_path(run, tmp_path):
     document = document_of(run)
     manuscript = of_report(document)
-    manuscript.parts = [part for part in manuscript.parts if isinstance(part, Heading | Paragraph | Table)]
+    manuscript.parts = [part for part in manuscript.parts if getattr(part, "kind", "") != "Figure"]
     (path := tmp_path / "report.docx").write_bytes(to_docx(manuscript))
     file, text = docx.Document(path), words_in(path)
     tables = [[[cell.text for cell in row.cells] for row in table.rows] for table in file.tables]
@@ -58,7 +56,7 @@ def test_word_holds_the_methods_and_every_table_but_no_id_or_path(run, tmp_path)
     assert len(tables) == sum(isinstance(block, Table) for blocks in sections for block in blocks)
     assert tables[0][0] == ["", "Training", "Validation", "Test"]
     test = run.read_predictions().query("split == 'test'")
-    melanoma = next(row for row in tables[1] if row[0].startswith("Melanoma"))
+    melanoma = next(row for row in tables[2] if row[0].startswith("Melanoma"))
     assert melanoma[-1].startswith(f"{roc_auc_score(test['label'] == 'MEL', test['p_MEL']):.2f}\n(")
     assert text.count("were divided") == 1 and "The data is synthetic" in text and "[Authors:" in text
     assert not re.search("secret|image-0|lesion-0|[\ufdd0\ufdd1]", text)
@@ -77,6 +75,7 @@ def test_names_stay_text_in_word(tmp_path):
     (path := tmp_path / "names.docx").write_bytes(to_docx(manuscript))
     cells = docx.Document(path).tables[0].columns[1].cells
     assert [cell.text for cell in cells] == ["Again", *map(printable, HOSTILE), "spans"]
+    assert "Table  1 .  Names." in " ".join(text.text for text in docx.Document(path).element.xpath("//w:t"))
 
 
 def test_a_word_file_that_was_edited_is_kept(run, tmp_path, monkeypatch):
@@ -87,7 +86,6 @@ def test_a_word_file_that_was_edited_is_kept(run, tmp_path, monkeypatch):
     assert not list(path.parent.glob("*edited*"))
     edited = docx.Document(path)
     edited.add_paragraph("Approved by our ethics committee")
-    edited.core_properties.modified += timedelta(hours=1)
     edited.save(path)
     medlt.report(copy, formats="checklist")
     assert "Approved by our" in words_in(path.with_name("checklist-edited-1.docx"))
@@ -100,13 +98,11 @@ def test_the_checklists_have_every_item_and_leave_to_the_authors_what_only_they_
     assert list(claim) == [str(number) for number in range(1, 45)]
     assert {tripod[item] for item in ("5b", "17", "18a")} == {claim["11"]} == {"[Authors to answer.]"}
     counts = run.read_split()["split"].value_counts()
-    assert f"training {counts['train']}, validation {counts['val']}, test {counts['test']}" in claim["19"]
+    assert f"{counts['train']} training, {counts['val']} validation and {counts['test']} test" in claim["19"]
     assert "No cases from elsewhere" in claim["33"] and "synthetic" in tripod["5a"]
-    numbered = {
-        part.caption.split(".")[0]: part for part in of_report(document_of(run)).parts if getattr(part, "caption", "")
-    }
-    assert numbered[re.search(r"Figure \d+", tripod["20a"])[0]].name == "flow"
-    assert "Characteristics" in numbered[re.search(r"Table \d+", claim["36"])[0]].caption
+    numbered = {f"{own.kind} {own.number}": own for own in of_report(document_of(run)).numbered}
+    assert numbered[re.search(r"Figure \d+", tripod["20a"])[0]].source == "flow"
+    assert "Characteristics" in numbered["Table 1"].caption and claim["36"].startswith("See Tables 1, 2.")
 
 
 def test_the_checklists_claim_only_what_the_run_did(tmp_path):
@@ -117,7 +113,7 @@ def test_the_checklists_claim_only_what_the_run_did(tmp_path):
     assert "developed no model" in tripod["12c"] and "another tool" in tripod["12g"]
     assert {claim[item] for item in ("19", "20", "24", "27", "33")} == {"[Authors to answer.]"}
     _, claim = answers(make_run(tmp_path / "tuning", SMALL, parts=("val",), has_groups=False))
-    assert "validation images" in claim["37"] and "by image alone" in claim["20"]
+    assert "validation images" in claim["37"] and "identifiers were not available" in claim["20"]
 
 
 @pytest.mark.slow
@@ -145,7 +141,6 @@ def test_each_figure_comes_in_three_kinds_with_its_points(run, tmp_path):
 
 
 @pytest.mark.slow
-@needs_latex
 def test_word_has_every_figure_and_latex_compiles_alone_and_in_a_paper(tmp_path):
     names = [*HOSTILE, "_β-thalassaemia ≥ 2", "Kaposi’s Ödem"]
     run = make_run(tmp_path, dict.fromkeys(names, 20), folds=3, card={"licence": "许可"})

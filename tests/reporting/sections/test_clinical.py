@@ -20,8 +20,8 @@ TELLTALE = Notice(kind="telltale_metadata", level="warning", message="The column
 PLAIN = {"site": {"name": "Body site", "values": {"back": "the trunk"}}}
 
 
-def document(run, unit="image"):
-    return Document(Analysis(read_results(run).per(unit), images=True))
+def document(run, unit="image", order=None):
+    return Document(Analysis(read_results(run).per(unit, order), images=True))
 
 
 def sheet(report, name, query):
@@ -103,7 +103,9 @@ def test_plain_names_reach_the_subgroups_and_the_mistakes(run, report):
 def test_by_the_worst_image_any_image_s_alarm_is_the_patient_s(run, report):
     threshold, rows = report.data["thresholds"][0]["threshold"], scored(run)
     patients = rows.groupby("group")[["sick", "risk"]].max()
-    found = sheet(document(run, "worst"), "decisions", "code == 'malignant' and decision == 'target_sensitivity'")
+    found = sheet(
+        document(run, "worst", "NV,DF,BCC,MEL"), "decisions", "code == 'malignant' and decision == 'target_sensitivity'"
+    )
     assert found["specificity"] == pytest.approx((patients["risk"][~patients["sick"]] < threshold).mean())
 
 
@@ -136,6 +138,19 @@ def test_an_evaluation_is_set_beside_the_test_cases_of_its_source(tmp_path):
     page = html.render(document(run)).decode()
     shared = metrics.recall_score(rows["label"], rows["predicted"], labels=["NV", "MEL"], average="macro")
     assert f"{len(rows)} test images of 20 eyes" in page and f"against <b>{shared:.0%} and" in page
+
+
+@pytest.mark.parametrize(("kind", "is_new"), [("seen", True), ("seen_images", False), ("init_saw_test", False)])
+def test_a_stored_run_that_scored_seen_cases_is_not_called_external(tmp_path, kind, is_new):
+    provenance = Provenance(held_out=HeldOut(column="site", values=("face",)))
+    notices = [Notice(kind=kind, level="note", message="Seen.")]
+    page = first_page(make_run(tmp_path, {"NV": 20, "MEL": 20}, provenance=provenance, notices=notices))
+    assert ("learned from none" in page, "no external validation" in page) == (is_new, not is_new)
+
+
+def test_a_cross_fitted_calibration_is_not_called_cross_validation(tmp_path):
+    page = html.render(document(make_run(tmp_path, {"NV": 30, "MEL": 30}, kind="calibration", folds=5))).decode()
+    assert "cross-fitted in 5 folds" in page and "its own model" not in page and "cross-validation" not in page
 
 
 def test_a_split_that_came_with_the_data_is_not_said_to_have_one_source(tmp_path):

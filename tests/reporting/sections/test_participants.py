@@ -1,10 +1,12 @@
+import re
+
 import numpy as np
-import pandas as pd
 import pytest
 
 from medlt.reporting.analysis import Analysis
+from medlt.reporting.blocks import Table
 from medlt.reporting.results import read_results
-from medlt.reporting.sections.participants import HIDDEN, Participants, _counts
+from medlt.reporting.sections.participants import FEW, HIDDEN, Participants
 from medlt.run.notices import FlowStep
 from tests.reporting.synthetic_runs import make_run
 
@@ -14,7 +16,7 @@ def section(run):
 
 
 def rows_of(run):
-    return {row[0]: row[1:] for row in next(iter(section(run).blocks())).rows}
+    return {row[0]: row[1:] for block in section(run).blocks() for row in getattr(block, "rows", ())}
 
 
 def test_table_1_counts_groups_where_their_images_agree_and_else_images(tmp_path):
@@ -32,16 +34,36 @@ def test_table_1_counts_groups_where_their_images_agree_and_else_images(tmp_path
     assert float(rows["Median (quartiles)"][2].split()[0]) == np.median(lesions["age"].astype(int))
 
 
-def test_no_count_of_a_few_people_is_shown_or_can_be_worked_out():
-    rng = np.random.default_rng(0)
-    for _ in range(60):
-        sizes = rng.choice([0, 1, 2, 4, 5, 9, 30], rng.integers(2, 6))
-        sizes[0] += 1
-        levels = pd.Categorical.from_codes(np.repeat(np.arange(len(sizes)), sizes), list("abcde")[: len(sizes)])
-        hidden = np.array(_counts(levels, pd.Series(range(sizes.sum())))) == HIDDEN
-        few = (sizes > 0) & (sizes < 5)
-        assert hidden[few].all() and hidden.any() == few.any()
-        assert not hidden.any() or hidden.all() or (sizes[hidden].sum() >= 5 and hidden.sum() > 1)
+@pytest.mark.parametrize(("unit", "folds"), [("image", 1), ("group", 1), ("image", 3)])
+def test_no_subgroup_gives_away_a_count_that_table_1_hides(tmp_path, unit, folds):
+    run = make_run(tmp_path, {"NV": 150, "MEL": 150}, folds=folds)
+    split = run.read_split()
+    tested = split.query("split == 'test'")["group"].unique()
+    trained = split["group"][~split["group"].isin(tested)].unique()
+    status = dict.fromkeys([*tested[:2], *trained[:9]], "positive") | dict.fromkeys(tested[2::5], "declined")
+    run.write_split(
+        split[split.columns.difference(["age", "site"])].assign(hiv=split["group"].map(status).fillna("no"))
+    )
+    rows = rows_of(run)
+    assert rows["positive" if folds == 1 else "(all others)"][-1] == rows["declined"][-1] == HIDDEN
+    shown = {own.level: own for own in Analysis(read_results(run).per(unit)).subgroups if own.column == "hiv"}
+    assert set(shown) == {"no", "(all others)"}
+
+
+def test_subgroups_have_the_bands_of_table_1_so_that_none_differ_by_a_few_people(tmp_path):
+    run = make_run(tmp_path)
+    run.write_split(run.read_split().rename(columns={"age": "weight"}))
+    bands = {own.level for own in section(run).analysis.subgroups if own.column == "weight"}
+    assert len(bands) == 4 and bands <= set(rows_of(run))
+
+
+def test_table_1_shows_no_small_count_and_the_labels_have_a_table_of_their_own(tmp_path):
+    run = make_run(tmp_path, {"NV": 100, "MEL": 100, "DF": 1}, most_images=1)
+    split = run.read_split()
+    run.write_split(split.assign(sex=split["sex"].mask(split.index == 0, "")))
+    first, labels = (block for block in section(run).blocks() if isinstance(block, Table))
+    assert not [cell for row in first.rows for cell in row[1:] if re.match(r"[1-4] \(", cell)]
+    assert labels.rows[-1][:2] == ["Dermatofibroma", "1 (1%)"]
 
 
 @pytest.mark.parametrize("missing", ["", "Unknown", "?"])
@@ -51,13 +73,8 @@ def test_a_few_missing_values_hide_nothing(tmp_path, missing):
     split.loc[split["group"] == split.query("split == 'test'")["group"].iloc[0], "sex"] = missing
     run.write_split(split[split.columns.difference(["age", "site"], sort=False)])
     rows, lesions = rows_of(run), split.query("split == 'test'").drop_duplicates("group")
-    assert rows["(unknown)"][2].startswith("1 (")
+    assert rows["(unknown)"][2] == FEW
     assert rows["female"][2].startswith(f"{(lesions['sex'] == 'female').sum()} (")
-
-
-def test_missing_values_are_hidden_where_they_would_give_a_few_people_away():
-    levels = pd.Categorical(["rare"] * 2 + ["(unknown)"] * 3 + ["common"] * 30, ["common", "rare", "(unknown)"])
-    assert _counts(levels, pd.Series(range(35))) == ["30 (86%)", HIDDEN, HIDDEN]
 
 
 def test_a_rare_value_and_a_column_of_names_are_never_named(tmp_path):
