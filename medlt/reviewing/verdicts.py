@@ -119,7 +119,7 @@ class Verdicts:
         self._read_at = (-1, -1, -1)  # a file's times are too coarse to show every write
         write_csv(self.path, table.fillna(""))
         with atomic(backup_of(self.path)) as partial:
-            shutil.copy(self.path, partial)
+            shutil.copy(self.path, partial)  # with its mode
 
     def _version(self) -> tuple[int, int, int]:
         state = self.path.stat() if self.path.exists() else None

@@ -1,4 +1,4 @@
-"""A reviewer's verdicts, applied to a split that was drawn without them. The test images stay the same."""
+"""Reviewers' verdicts, applied to a split that was drawn without them. The test images stay the same."""
 
 from dataclasses import replace
 
@@ -18,7 +18,7 @@ def apply_corrections(
     folds = split[["fold"]].drop_duplicates() if "fold" in split else pd.DataFrame(index=[0])
     added = added.merge(folds, how="cross").assign(split="train").reindex(columns=split.columns, fill_value="")
     keys = ["group", *folds]
-    leaked = (split.groupby(keys)["split"].transform("nunique") > 1).tolist()  # as a given split may
+    leaked = (split.groupby(keys)["split"].transform("nunique") > 1).tolist()  # only with split.keep_leaks
     split = pd.concat([split, added], ignore_index=True)
     images, is_test = split["id"].nunique(), split["split"] == "test"
 

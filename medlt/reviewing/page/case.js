@@ -56,14 +56,15 @@ export async function oneCase({ at: asked, aside: opened, ...choice }, go) {
       el("button", { disabled: at === 0, onclick: () => move(-1) }, "Previous"), el("button", { onclick: () => move(1) }, "Skip")]
     : el("a", { href: place(at) }, `‹ Back to case ${number(at + 1)}`);
   const small = (other) => open(other, thumbnail(other), !isLabelHidden(item) && el("b", {}, labelWords(other.label)), other.verdicts && !isHidden(item) && verdictTag(other));
-  const wholeGroup = item.alike_count > 0 && el("label.whole", {}, whole, el("kbd", {}, "A"), `Same label for this ${about.noun}’s ${counted(item.alike_count, "other image")}`);
+  const wholeGroup = item.alike_count > 0 && el("label.whole", {}, whole, el("kbd", {}, "A"), `Same label for ${counted(item.alike_count, "other image")} of this ${about.noun}`);
   const all = (act) => () => viewers.forEach(act);
   return {
     view: [
       el("nav.crumbs", {}, steps),
       el("div.case", {},
+        standing(item, showsDispute),
         el("div.viewers", {}, viewers.map((one) => one.element), saliency(item)),
-        el("aside", {}, standing(item, showsDispute), el("div.heading", {}, heading(item)), wholeGroup, buttons.element, note, history(item), facts(item)),
+        el("aside", {}, el("div.heading", {}, heading(item)), buttons.element, wholeGroup, note, history(item), facts(item)),
         el("div.beside", {}, others(item, small), !item.twin && !isHidden(item) && nearest(item, small))),
     ],
     keys: {
@@ -96,7 +97,7 @@ function standing(item, showsDispute) {
   const own = ownVerdict(item);
   const words = (row) => `${verdictWords(row, item)} by ${nameOfReviewer(row)}${row.settles ? ", which settles it" : ""}.`;
   const rows = isHidden(item) ? [] : item.verdicts.filter((row) => row === own || row.in_force);
-  const lines = rows.map((row) => el(row.in_force || row.verdict === "unsure" ? "div" : "del", {}, words(row)));
+  const lines = rows.map((row) => el(row.in_force || row.verdict === "unsure" ? "span" : "del", {}, words(row)));
   if (!showsDispute) return lines.length > 0 && el(own ? "div.standing.done" : "div.standing", {}, lines);
   const isParty = own?.in_force && !own.settles;
   return el("div.standing.disputed", {}, el("b", {}, "Reviewers disagree. ", isParty ? "A third reader can settle it." : "Your verdict settles it."), lines);
@@ -105,7 +106,7 @@ function standing(item, showsDispute) {
 function saliency(item) {
   return item.saliency && !isHidden(item) && el("figure.viewer.map", {},
     el("div.stage", {}, el("img", { src: `api/images/${item.number}/saliency`, alt: "Saliency map" })),
-    el("figcaption.soft", {}, `Brighter is more evidence for ${nameOf(item.saliency)}. The map is a rough guide.`));
+    el("figcaption.soft", {}, `Brighter is more evidence for ${nameOf(item.saliency)}. A rough guide.`));
 }
 
 function heading(item) {

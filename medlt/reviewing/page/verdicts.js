@@ -50,8 +50,10 @@ export function save(item, verdict) {
     const row = await post(item, verdict);
     const back = `${place}&aside=${item.number}`;
     given.push({ row, item, back });
-    const group = verdict.whole_group && row.label && item.alike_count ? `, for the whole ${about.noun}` : "";
-    say([`Saved: ${verdictWords(row, item)}${group}.${revealed(item)} `, el("a", { href: back }, "Add a note to that case")]);
+    const isWhole = verdict.whole_group && row.label && item.alike_count;
+    const group = isWhole ? `, for the whole ${about.noun}` : "";
+    const hidden = isWhole || !item.other_count ? revealed(item) : ""; // it would give away the group's other images
+    say([`Saved: ${verdictWords(row, item)}${group}.${hidden} `, el("a", { href: back }, "Add a note to that case")]);
     return location.hash === place ? row.cases : null;
   });
 }
