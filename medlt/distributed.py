@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
+import torch
 import torch.distributed as dist
 from torch import Tensor
-from torch.distributed.tensor import DeviceMesh, DTensor, Partial, Shard
 
 from medlt.errors import MedltError
 
@@ -27,14 +27,23 @@ def summed(tensor: Tensor) -> Tensor:
     return tensor
 
 
+class _Gather(torch.autograd.Function):
+    """Built on `all_reduce`, which every backend has for every device."""
+
+    @staticmethod
+    def forward(context: Any, own: Tensor) -> Tensor:
+        parts = own.new_zeros(world_size(), *own.shape)
+        parts[rank()] = own
+        return summed(parts.flatten(0, 1))
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Tensor:
+        return summed(gradient).chunk(world_size())[rank()]
+
+
 def gathered(tensor: Tensor) -> Tensor:
     """Every process's rows, in rank order. Gradients flow back to the process that made each row."""
-    if world_size() == 1:
-        return tensor
-    assert dist.group.WORLD is not None
-    # `Partial` sums the processes' gradients. torch.distributed.nn's all_gather, which does the same, is deprecated.
-    mesh = DeviceMesh.from_group(dist.group.WORLD, tensor.device.type)
-    return DTensor.from_local(tensor.contiguous(), mesh, [Shard(0)]).full_tensor(grad_placements=[Partial()])
+    return _Gather.apply(tensor) if world_size() > 1 else tensor
 
 
 def copy_from_main(tensors: Iterable[Tensor]) -> None:

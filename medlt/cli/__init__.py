@@ -3,6 +3,9 @@
 Command modules import the library inside the command, so that `--help` answers at once.
 """
 
+import ctypes
+import os
+import platform
 import sys
 from typing import Annotated
 
@@ -28,6 +31,8 @@ from medlt.cli import (
     train,
 )
 from medlt.errors import MedltError
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(train.train)
@@ -65,10 +70,34 @@ def _options(
 
 
 def main() -> None:
+    _reuse_freed_memory()
     try:
         app(prog_name="medlt")
     except (MedltError, OSError) as error:
         from medlt.console import printable
 
         print(f"Error: {printable(error)}", file=sys.stderr)
-        sys.exit(2)
+        _end_failed_process(2)
+    except Exception:
+        sys.excepthook(*sys.exc_info())
+        _end_failed_process(1)
+
+
+def _reuse_freed_memory() -> None:
+    """glibc gives every large tensor fresh pages, and faulting them in can take a third of a step on a CPU.
+
+    The change cannot be undone, so the library never makes it in a program that calls it.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+
+
+def _end_failed_process(code: int) -> None:
+    """One of several processes skips Python's shutdown, which can wait for the others. Its launcher then ends them."""
+    if int(os.environ.get("WORLD_SIZE", 1)) > 1:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(code)
+    sys.exit(code)

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -31,6 +32,32 @@ def test_two_processes_agree_exactly_and_match_one_on_the_joined_batch(saved, ca
     first, second = (load_file(saved / f"{case}-{rank}.safetensors") for rank in (0, 1))
     torch.testing.assert_close(first, second, rtol=0, atol=0)
     torch.testing.assert_close(first, distributed_worker.two_steps(case, accumulate=1), rtol=1e-3, atol=2e-5)
+
+
+FAILING_METHOD = """
+import os, threading, medlt, torch
+
+def wait_for_ever():
+    threading.Event().wait()
+
+class Failing(medlt.Method):
+    def loss(self, features, batch):
+        if os.environ["RANK"] == "0":
+            torch.distributed.barrier()
+        # As NCCL does while another process is in a collective, and as any thread that Python joins on its way out.
+        torch.distributed.destroy_process_group = wait_for_ever
+        threading.Thread(target=wait_for_ever).start()
+        raise ValueError("planted in the second process")
+"""
+
+
+def test_a_failure_in_one_process_ends_the_job(class_folder, tmp_path, monkeypatch):
+    (tmp_path / "failing.py").write_text(FAILING_METHOD)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    flags = ["--method=failing:Failing", *tiny_flags(), f"--out={tmp_path / 'run'}"]
+    command = [*TORCHRUN, "-m", "medlt", "train", str(class_folder), *flags]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    assert done.returncode and "ValueError: planted in the second process" in done.stderr
 
 
 @pytest.mark.slow
