@@ -44,6 +44,10 @@ def image_names(feed: Feed) -> Callable[[int], str]:
     return cache(lambda position: digest(feed.images.shape[1:], feed.images[[position]]))
 
 
+def frozen_batch_size(device: torch.device) -> int:
+    return 8 if device.type == "cpu" else 64
+
+
 class FeatureCache:
     """Numbered rows of `shape`. `name` gives a row's file name, and `compute` a batch of rows."""
 
@@ -58,11 +62,13 @@ class FeatureCache:
     ) -> None:
         self.folder = cache_folder() / "features" / digest(key, shape, dtype)
         self.shape, self.dtype, self.device, self.name, self.compute = shape, dtype, device, name, compute
-        self.batch_size = 8 if device.type == "cpu" else 64
+        self.batch_size = frozen_batch_size(device)
         self._row_bytes = math.prod(shape) * dtype.itemsize
+        self._mark_used()
 
     def __call__(self, rows: Tensor) -> Tensor:
         """In float32, on the device."""
+        self._mark_used()
         contents = [self._read(row) for row in rows.tolist()]
         if None in contents:
             self.write(rows[torch.tensor([content is None for content in contents])].unique())
@@ -74,8 +80,7 @@ class FeatureCache:
 
     def fill(self, rows: Tensor) -> None:
         """Compute ahead, in whole batches, those of `rows` that the cache lacks."""
-        with suppress(FileNotFoundError):
-            os.utime(self.folder)
+        self._mark_used()
         if missing := [row for row in rows.unique().tolist() if not (self.folder / self.name(row)).exists()]:
             self.write(torch.tensor(missing))
 
@@ -85,18 +90,23 @@ class FeatureCache:
         with (
             phase("frozen_blocks"),
             console.progress("Running the frozen blocks", len(rows)) as advance,
-            ThreadPoolExecutor(1) as writer,  # it waits for one batch and stores it, while the next is computed
+            ThreadPoolExecutor(1) as writer,  # it never touches the device, since MPS takes calls from one thread only
         ):
             storing = writer.submit(lambda: None)
             for batch in rows.split(self.batch_size):
-                values, names = self.compute(batch).to(self.dtype), [*map(self.name, batch.tolist())]
+                values, names = self.compute(batch).to(self.dtype).cpu(), [*map(self.name, batch.tolist())]
                 storing.result()
                 storing = writer.submit(self._store, names, values)
                 advance(len(batch))
             storing.result()
 
+    def _mark_used(self) -> None:
+        """Every read and write counts, so that no job removes a folder which another is using."""
+        with suppress(OSError):
+            os.utime(self.folder)
+
     def _store(self, names: list[str], values: Tensor) -> None:
-        for name, value in zip(names, values.cpu().contiguous().view(torch.uint8).numpy(), strict=True):
+        for name, value in zip(names, values.contiguous().view(torch.uint8).numpy(), strict=True):
             self._write(self.folder / name, value.tobytes())
 
     def _write(self, path: Path, content: bytes) -> None:
@@ -136,7 +146,7 @@ def _checksum(content: bytes) -> bytes:
 
 def _make_room(folder: Path, needed: int) -> None:
     folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    _remove_unused(folder.parent.iterdir())
+    _remove_unused(entry for entry in folder.parent.iterdir() if entry != folder)
     if needed > (free := shutil.disk_usage(folder.parent).free):
         raise MedltError(
             f"The cached views need {needed / 1e9:.1f} GB in {folder.parent}, which has {free / 1e9:.1f} GB free. Set "
