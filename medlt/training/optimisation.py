@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from itertools import chain
 
 import torch
 
@@ -23,9 +24,13 @@ def build_optimizer(method: Method, recipe: Recipe, stage: int = 0) -> torch.opt
         if parameter.requires_grad:
             members[shares.get(parameter, 1.0), recipe.weight_decay if parameter.ndim > 1 else 0.0].append(parameter)
     groups = [{"params": group, "share": share, "weight_decay": decay} for (share, decay), group in members.items()]
-    if recipe.optimizer == "sgd":
-        return torch.optim.SGD(groups, recipe.learning_rate, momentum=recipe.momentum, fused=True)
-    return torch.optim.AdamW(groups, recipe.learning_rate, fused=True)
+    if recipe.optimizer == "adamw":
+        return torch.optim.AdamW(groups, recipe.learning_rate, fused=True)
+    sgd = torch.optim.SGD(groups, recipe.learning_rate, momentum=recipe.momentum, fused=True)
+    # Left to itself, fused SGD takes uninitialised memory as its momentum if float16 overflows in the first step.
+    for parameter in chain(*members.values()):
+        sgd.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+    return sgd
 
 
 def rate_factor(step: int, steps: int, schedule: str, warmup: float) -> float:

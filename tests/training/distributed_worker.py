@@ -14,6 +14,7 @@ from medlt.methods.registry import build_method
 from medlt.methods.sampling import Pool
 from medlt.recipe.schema import Recipe
 from medlt.training.inputs import Pixels
+from medlt.training.precision import checked_precision
 from medlt.training.steps import Stepper
 
 CASES = {
@@ -35,11 +36,11 @@ class FixedFeed:
 
 
 def two_steps(name, **changes):
-    settings = {"batch_size": 8, "freeze_batch_norm": True, "optimizer": "sgd", "learning_rate": 0.01}
+    settings = {"batch_size": 8, "optimizer": "sgd", "learning_rate": 0.01}
     recipe, feed = Recipe(method=name, **settings | CASES[name] | changes), FixedFeed()
     torch.manual_seed(0)
     pool, positions = Pool(torch.tensor([0] * 8 + [1] * 5 + [2] * 2), 3), torch.arange(15)
-    method = build_method(recipe, build_backbone("test_resnet", (3, 32, 32)), pool.counts)
+    method = build_method(recipe, build_backbone("test_vit", (3, 32, 32)), pool.counts)
     method.spare_head = torch.nn.Linear(2, 2)  # it gets no gradient
     objective = Ifl(method, recipe.ifl_options, 15) if recipe.ifl else method
 
@@ -55,7 +56,16 @@ def two_steps(name, **changes):
     return {key: value.contiguous() for key, value in (gradients | objective.state_dict()).items()}
 
 
+def precision_with_a_fault_in_the_second_process():
+    recipe = Recipe(method="ce", batch_size=4, precision="bfloat16")
+    method = build_method(recipe, build_backbone("test_resnet", (3, 32, 32)), torch.ones(2))
+    if distributed.rank() == 1:
+        method.backbone.network.conv1[0].register_forward_hook(lambda _, __, out: -out if out.itemsize == 2 else out)
+    return checked_precision(method, recipe, FixedFeed.device)
+
+
 if __name__ == "__main__":
     with training_on(torch.device("cpu")):
+        assert precision_with_a_fault_in_the_second_process() is None
         for case in CASES:
             save_file(two_steps(case), f"{sys.argv[1]}/{case}-{distributed.rank()}.safetensors")

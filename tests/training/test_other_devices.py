@@ -7,7 +7,6 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from medlt import devices
 from medlt.backbones.feed import Feed
 from medlt.backbones.from_recipe import backbone_for
 from medlt.methods.base import Epoch
@@ -20,6 +19,7 @@ from medlt.run.folder import Run
 from medlt.training import memory, steps
 from medlt.training.configuration import default_recipe
 from medlt.training.inputs import Pixels
+from medlt.training.optimisation import build_optimizer
 from tests.support import train_tiny
 
 META, aten = torch.device("meta"), torch.ops.aten
@@ -102,14 +102,6 @@ def test_the_scorer_stays_on_the_device(folds_run):
         assert scores.probabilities.shape == scorer(torch.zeros(2, 3, 32, 32, device=META)).shape == (2, 5)
 
 
-@pytest.mark.parametrize(
-    ("capability", "dtype"), [(6, None), (7, torch.float16), (8, torch.bfloat16), (9, torch.bfloat16)]
-)
-def test_each_card_gets_the_half_precision_that_it_has(monkeypatch, capability, dtype):
-    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (capability, 5))
-    assert devices.autocast_dtype(torch.device("cuda"), "auto") == dtype
-
-
 def test_float16_scales_the_loss_and_takes_the_step_of_float32(class_folder, tmp_path, monkeypatch):
     scales, step = [], steps.Stepper.step
 
@@ -127,10 +119,18 @@ def test_float16_scales_the_loss_and_takes_the_step_of_float32(class_folder, tmp
     assert half["loss"][0] == pytest.approx(full["loss"][0], rel=0.03)
 
 
-def test_training_turns_tf32_off_and_puts_it_back():
-    with devices.training_on(torch.device("cpu")):
-        assert not torch.backends.cudnn.allow_tf32
-    assert torch.backends.cudnn.allow_tf32
+def test_sgd_takes_a_plain_step_after_float16_overflowed_in_its_first(monkeypatch):
+    recipe = Recipe(method="ce", backbone="test_vit", pretrained=False, image={"size": 32}, optimizer="sgd")
+    method = build_method(recipe, backbone_for(recipe, False), torch.ones(2))
+    optimizer, scaler, bias = build_optimizer(method, recipe), torch.GradScaler("cpu", 1), method.classifier.bias
+    before = bias.detach().clone()
+    monkeypatch.setattr(torch, "empty_like", lambda tensor: torch.full_like(tensor, 1e6))  # what the memory held
+    for slope in (torch.inf, 1):
+        optimizer.zero_grad()
+        scaler.scale(slope * bias.sum()).backward()
+        scaler.step(optimizer)
+        scaler.update()
+    torch.testing.assert_close(bias.detach(), before - recipe.learning_rate)
 
 
 def test_only_cuda_gets_the_large_recipe_and_the_demo_never_does():

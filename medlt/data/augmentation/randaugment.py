@@ -84,7 +84,7 @@ OPERATIONS: list[Operation] = [
 ]
 
 
-def randaugment(images: Tensor, operations: int, magnitude: int, stacked: bool | None = False) -> Tensor:
+def randaugment(images: Tensor, operations: int = 2, magnitude: int = 10, stacked: bool | None = False) -> Tensor:
     """The host draws how many images get each operation and the device draws which, so neither waits."""
     usable = [operation for operation in OPERATIONS if not (stacked and operation is _saturation)]
     for _ in range(operations):

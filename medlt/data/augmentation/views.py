@@ -38,7 +38,7 @@ class RandViews(Transform, RandomizableTrait):
             saturation, hue = torch.ones_like(saturation), torch.full_like(hue, 0.5)
         images = recolour(images, brightness, contrast, saturation, 2 * math.pi * settings.hue * _signed(hue))
         if settings.randaugment or view == "randaugment":
-            images = randaugment(images, settings.randaugment_operations, settings.randaugment_magnitude, self.stacked)
+            images = randaugment(images, stacked=self.stacked)
         if view == "second" and settings.second_view_blur:
             scale = images.shape[-1] / 224  # the usual σ of 0.1 to 2 is for 224 px
             smooth = blur(images, (0.1 + 1.9 * sigma) * scale, radius=math.ceil(5 * scale))

@@ -1,0 +1,150 @@
+"""A check of half precision against float32, since some processors' libraries give garbage for some shapes.
+
+Each layer is run alone, on the shape and memory layout that it meets in the real network, with the same numbers in
+both precisions. Rounding then cannot build up from layer to layer, as it does through batch norm on a small batch,
+and no gradient overflows or is hidden by a layer that starts at zero.
+"""
+
+import copy
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from functools import cache
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from medlt import console, distributed
+from medlt.backbones.backbone import Backbone
+from medlt.devices import autocast_dtype, forked_random_state, seed_generators
+from medlt.methods.base import Method
+from medlt.recipe.schema import Recipe
+from medlt.training.feature_cache import frozen_batch_size
+from medlt.training.inputs import micro_batch
+from medlt.training.steps import set_training_mode
+
+_TOLERANCE = 0.25  # of a tensor's norm
+_FEWEST_VALUES_FOR_BATCH_NORM = 8  # with fewer in a channel, the input gradient cancels to little but rounding
+_NEGLIGIBLE = 1e-4  # as a root mean square, where inputs and gradients have one of about 1
+
+
+def checked_precision(
+    method: Method, recipe: Recipe, device: torch.device, passes: Iterable[int] = ()
+) -> torch.dtype | None:
+    """The half precision to train in, or None for float32. Every process must call it, and all get the same answer.
+
+    `passes` has the size of each set of images that is scored during training, such as the validation images.
+    """
+    if not (dtype := autocast_dtype(device, recipe.precision)):
+        return None
+    backbone, size = method.backbone, micro_batch(recipe)
+    training = size * len(method.views) * (backbone.branches if backbone.splits_training_batch else 1)
+    shares = [-(-images // distributed.world_size()) for images in passes]
+    scoring = {min(share, size) for share in shares} | {share % size for share in shares}
+    if recipe.cached_views:
+        scoring |= {frozen_batch_size(device), *range(1, 8)}
+    fault = first_fault(backbone, dtype, training, scoring - {0})
+    if not distributed.summed(torch.tensor(float(bool(fault)), device=device)):
+        return dtype
+    console.warn(
+        f"Training in float32, which is slower: in {str(dtype).removeprefix('torch.')}, this machine computes "
+        f"{fault or 'a layer in another process'} wrongly."
+    )
+    return None
+
+
+def first_fault(backbone: Backbone, dtype: torch.dtype, training_batch: int, scoring_batches: set[int]) -> str | None:
+    """What `dtype` gets wrong, if anything. The backbone and the random state stay as they are."""
+    with forked_random_state():
+        seed_generators(0)
+        backbone = copy.deepcopy(backbone)
+        fill_vanishing_weights(backbone)
+        for size, training in [(training_batch, True), *((size, False) for size in sorted(scoring_batches))]:
+            backbone.eval()
+            if training:
+                set_training_mode(backbone)
+            with torch.set_grad_enabled(training):
+                if fault := next(_faults(backbone, dtype, size), None):
+                    return fault
+    return None
+
+
+@torch.no_grad()
+def fill_vanishing_weights(network: nn.Module) -> None:
+    """Adapters, LayerScale and a block's last batch norm start at or near zero, which hides what lies behind them."""
+    for weight in network.parameters():
+        if weight.numel() and weight.abs().max() < 1e-3:
+            weight.copy_(torch.rand(weight.shape) - 0.5).div_(weight[0].numel() ** 0.5 if weight.ndim > 1 else 1)
+
+
+class _Call(NamedTuple):
+    name: str
+    layer: nn.Module
+    training: bool
+    images: Tensor  # on the meta device: the first argument's shape, layout and type, without its memory
+    others: tuple[Any, ...]
+    named: dict[str, Any]
+
+
+def _faults(backbone: Backbone, dtype: torch.dtype, size: int) -> Iterator[str]:
+    device = backbone.mean.device
+
+    @cache
+    def numbers(purpose: str, shape: torch.Size) -> Tensor:
+        return torch.empty(shape, dtype=dtype, device=device).uniform_(-1, 1)  # exact in both precisions
+
+    def results(call: _Call, precision: torch.dtype | None) -> dict[str, Tensor]:
+        backbone.set_precision(precision)
+        images = torch.empty_like(call.images, device=device, dtype=call.images.dtype if precision else torch.float32)
+        images.copy_(numbers("input", images.shape)).requires_grad_(call.images.requires_grad)
+        with torch.autocast(device.type, dtype, enabled=bool(precision)):
+            output = tree_leaves(call.layer(images.clone(), *call.others, **call.named))[0]
+        if not output.requires_grad:
+            return {"output": output}
+        sources = {"input": images, **dict(call.layer.named_parameters(recurse=False))}
+        sources = {f"{name} gradient": source for name, source in sources.items() if source.requires_grad}
+        onward = torch.empty_like(output).copy_(numbers("gradient", output.shape))
+        gradients = torch.autograd.grad(output, [*sources.values()], onward, materialize_grads=True) if sources else ()
+        return {"output": output.detach(), **dict(zip(sources, gradients, strict=True))}
+
+    for call in _calls(backbone, dtype, size):
+        # Attention may drop out at random. The weighted layers inside it have calls of their own.
+        call.layer.train(call.training and not _is_mixing_layer(call.layer))
+        half, exact = results(call, dtype), results(call, None)
+        if isinstance(call.layer, _BatchNorm) and call.images[:, 0].numel() < _FEWEST_VALUES_FOR_BATCH_NORM:
+            exact.pop("input gradient", None)
+        for what, expected in exact.items():
+            allowed = _TOLERANCE * expected.norm() + _NEGLIGIBLE * expected.numel() ** 0.5
+            if not (half[what] - expected).norm() <= allowed:  # NaN fails too
+                yield f"the {what} of {call.name} ({type(call.layer).__name__}, input {list(call.images.shape)})"
+
+
+def _calls(backbone: Backbone, dtype: torch.dtype, size: int) -> list[_Call]:
+    """Of every layer in one forward pass, in order."""
+    calls: list[_Call] = []
+    names = {layer: name for name, layer in backbone.network.named_modules() if _is_layer(layer)}
+
+    def note(layer: nn.Module, arguments: tuple[Any, ...], named: dict[str, Any]) -> None:
+        if arguments and isinstance(first := arguments[0], Tensor) and first.is_floating_point():
+            images = torch.empty_like(first, device="meta", requires_grad=first.requires_grad)
+            others, named = tree_map_only(Tensor, Tensor.detach, (arguments[1:], named))
+            calls.append(_Call(names[layer], layer, layer.training, images, others, named))
+
+    backbone.set_precision(dtype)
+    with ExitStack() as hooks, torch.autograd.graph.saved_tensors_hooks(lambda _: None, lambda nothing: nothing):
+        for layer in names:
+            hooks.enter_context(layer.register_forward_pre_hook(note, with_kwargs=True))
+        backbone(torch.rand(size, *backbone.input_shape, device=backbone.mean.device))
+    return calls
+
+
+def _is_layer(module: nn.Module) -> bool:
+    """One that has weights and no weighted parts, or that mixes positions by attention or pooling."""
+    own, every = (len(list(module.parameters(recurse))) for recurse in (False, True))
+    return 0 < own == every or _is_mixing_layer(module)
+
+
+def _is_mixing_layer(module: nn.Module) -> bool:
+    return any(word in type(module).__name__ for word in ("Attention", "Pool"))
