@@ -54,7 +54,7 @@ def count_groups(groups: np.ndarray) -> int:
 
 
 def kish_size(groups: np.ndarray) -> float:
-    """What the cases are worth if those of one group always agree."""
+    """The effective sample size if the cases of one group always agree."""
     return len(groups) ** 2 / float(np.square(np.bincount(groups)).sum())
 
 

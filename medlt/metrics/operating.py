@@ -14,7 +14,7 @@ from medlt.metrics.conformal import groups_needed
 
 
 class KnownCases(NamedTuple):
-    """What the validation cases of one condition scored: enough to set its alarm at any sensitivity."""
+    """The scores of one condition's validation cases, from which its alarm can be set at any sensitivity."""
 
     scores: list[float]  # from low to high
     groups: int
@@ -26,7 +26,7 @@ class KnownCases(NamedTuple):
         return cls(np.sort(scores).tolist(), len(sizes), float(sizes @ sizes / max(sizes.sum(), 1)))
 
     def threshold(self, sensitivity: float) -> float | None:
-        """The highest that still finds this share of the images, were one more group to be missed whole.
+        """The highest threshold that still finds this share of the images if one more whole group is missed.
 
         A group's images are missed together, so allowing for one more image would fall short of the target on average.
         None when the groups are too few.

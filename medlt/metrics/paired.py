@@ -20,7 +20,7 @@ _PER_SQUARED_RANK = 12  # so that the full allowance is for two models whose ran
 
 @dataclass(frozen=True)
 class Distance:
-    """How far apart two models' outputs lie over all cases, and so how far they could on cases of a rare class.
+    """The distance between two models' outputs over all cases, which bounds how they may differ on a rare class.
 
     Each array has an entry per class.
     """

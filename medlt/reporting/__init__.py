@@ -1,1 +1,1 @@
-"""Those figures as terminal, HTML and spreadsheet output. Imports neither torch nor MONAI."""
+"""A run's figures as terminal, HTML, spreadsheet and paper output. Imports neither torch nor MONAI."""

@@ -128,7 +128,7 @@ class Analysis:
 
     @cached_property
     def featured(self) -> list[Condition]:
-        """Those that can be measured, for where few fit: the questions, their diseases, and then the rest."""
+        """The measurable conditions in order of interest: the questions, their diseases, and then the rest."""
         by_size = sorted((each for each in self.diseases if each.auroc.known), key=lambda each: -each.share)
         diseases = [self.diseases[i] for i in self.results.view.by_interest([each.positive[0] for each in by_size])]
         asked = {index for question in self.questions for index in question.positive}
@@ -141,7 +141,7 @@ class Analysis:
 
     @cached_property
     def metadata_columns(self) -> list[str]:
-        """Those that may be shown."""
+        """The columns that identify nobody."""
         return [name for name in self.results.metadata_columns if name not in self.identifying_columns]
 
     @cached_property
@@ -159,7 +159,7 @@ class Analysis:
 
     @cached_property
     def breakdowns(self) -> list[Breakdown]:
-        """A question's threshold comes before the model's answer to it."""
+        """For a question, the breakdown at its threshold is listed before that of the model's answer."""
         decisions = [(each, name) for each in self.questions if each.auroc.known for name in reversed(each.settings)]
         diseases = dict.fromkeys(each for each in [*self.featured, *self.diseases] if not each.is_question)
         decisions += [(each, "predicted") for each in diseases if each.auroc.known][:MOST_BROKEN_DOWN]
@@ -172,7 +172,7 @@ class Analysis:
 
     @cached_property
     def most_uneven(self) -> Breakdown | None:
-        """The one whose subgroups lie furthest apart; a question, if any lie clearly apart."""
+        """The breakdown with the widest clear gap between subgroups, preferring a question's to a disease's."""
         gaps = {each: (each.condition.is_question, gap.width) for each in self.breakdowns if (gap := each.widest_gap)}
         return max(gaps, key=gaps.__getitem__, default=None)
 

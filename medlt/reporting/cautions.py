@@ -1,4 +1,4 @@
-"""What the reader of any format must be told about a run."""
+"""The warnings and notes that every format of a report gives."""
 
 from collections.abc import Iterator
 
@@ -21,7 +21,7 @@ def plain_notices(results: Results) -> Iterator[Notice]:
 
 
 def warnings(results: Results) -> list[Notice]:
-    """The run's own warnings, and those that no report may lack."""
+    """The warnings that the run stored, and those that follow from its figures and its split."""
     found = [notice for notice in plain_notices(results) if notice.level != "note"]
     needed = {}
     if results.info.card.synthetic:
@@ -102,7 +102,7 @@ def warning_lines(results: Results) -> list[str]:
 
 
 def caveats(results: Results) -> list[str]:
-    """What a reader of any format needs besides the warnings."""
+    """Notes on how to read the figures."""
     notes = []
     if results.balanced_by_protocol:
         notes.append(

@@ -21,11 +21,13 @@ class Characteristic:
     rows: pd.DataFrame  # the `part`, `group`, `value` and `level` of each
     hidden: dict[str, list[str]]  # levels, by part
 
+    def levels_of(self, values: pd.Series) -> pd.Categorical:
+        return self.rows.drop_duplicates("value").set_index("value")["level"].reindex(values).fillna(UNKNOWN).array
+
     def subgroups(self, results: Results) -> list[Subgroup]:
-        level_of = self.rows.drop_duplicates("value").set_index("value")["level"]
-        levels = level_of.reindex(results.cases.metadata[self.column]).fillna(UNKNOWN)
         part = PARTS["test" if results.tested else "val"] if results.folds == 1 else next(iter(self.hidden))
-        return subgroups(self.column, levels.array, results.cases.groups, self.hidden[part])
+        levels = self.levels_of(results.cases.metadata[self.column])
+        return subgroups(self.column, levels, results.cases.groups, self.hidden[part])
 
 
 def study_parts(results: Results) -> dict[str, pd.DataFrame]:

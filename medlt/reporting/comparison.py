@@ -54,7 +54,7 @@ class PairedRuns:
         return [*self._about_questions(), *self._about_diseases(RULE), *self._about_diseases(OWN)]
 
     def rows(self) -> Iterator[dict[str, object]]:
-        """Those of the CSV file."""
+        """The rows of the CSV file."""
         for number, results in enumerate(self.runs):
             for line in (each for each in self.lines if each.kind != "stretch"):
                 own, change = line.estimates[number], line.differences[number]
@@ -74,7 +74,7 @@ class PairedRuns:
         self, about: tuple[str, str, str, str], metric: str, estimates: list[Estimate], classes: Sequence[int] | None
     ) -> Line:
         first, *others = estimates
-        if about[0] == ALARM:  # like probabilities can still have unlike thresholds
+        if about[0] == ALARM:  # similar probabilities can still have different thresholds
             changes = [paired_difference(first, own) for own in others]
         else:
             pairs = zip(others, self._distances, strict=True)

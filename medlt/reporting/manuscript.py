@@ -75,13 +75,13 @@ def of_report(document: Document) -> Manuscript:
 
 
 def stamp_for(results: Results) -> str:
-    """What a figure must say of itself, wherever it is pasted."""
+    """The caveat that is drawn on each figure, so that it survives being pasted elsewhere."""
     marks = {"Synthetic data.": results.info.card.synthetic, "Validation cases, not a test.": not results.tested}
     return " ".join(text for text, applies in marks.items() if applies)
 
 
 def _text(blocks: Iterable[Block]) -> Iterator[Heading | Paragraph | Table]:
-    """Without what is true only on the page, such as the passages that explain its small charts."""
+    """A section's text and tables, without the passages that only explain the HTML page's small charts."""
     passages: list[list[Block]] = [[]]
     blocks = [block for block in blocks if "page" not in block.look.split()]
     if {type(block) for block in blocks} & {Table, Charts} == {Charts}:

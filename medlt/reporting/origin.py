@@ -10,11 +10,13 @@ _MOST_SITES = 5
 
 
 def held_out(results: Results, shown_columns: list[str]) -> str:
-    """Words to follow "cases", or none. A split that came with the data is recognised by its metadata."""
+    """Such as `where clinic is “B”`, or empty. In a split that came with the data, the metadata may show a site."""
     info, card = results.info, results.info.card
     if info.kind != "training" or not results.tested:
         return ""
     stated = info.provenance.held_out
+    if stated and results.split.query("split != 'test'").get(stated.column, pd.Series()).isin(stated.values).any():
+        return ""  # an earlier release could train on the site that it held out
     if stated and stated.since:
         return f"where {card.plain_name(stated.column)} is {stated.since} or later"
     if stated and stated.column not in shown_columns:

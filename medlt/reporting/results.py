@@ -106,12 +106,12 @@ class Results:
 
     @property
     def many_classes(self) -> bool:
-        """Long lists then start folded."""
+        """Whether long lists start folded."""
         return len(self.codes) > 12
 
     @property
     def too_many_to_list(self) -> bool:
-        """The terminal and the first page then give head, medium and tail."""
+        """Whether the terminal and the first page give head, medium and tail in place of each class."""
         return len(self.codes) > 30
 
     @cached_property
@@ -165,7 +165,7 @@ class Results:
 
     @property
     def method(self) -> str:
-        """What made the predictions."""
+        """The name of what made the predictions, which may be the linear probe."""
         if not self.recipe:
             return "another tool's model"
         named = f"{self.recipe.method} with IFL" if self.recipe.ifl else self.recipe.method

@@ -58,7 +58,7 @@ def stretch_table(results: Results) -> Table:
 
 
 def never_found(results: Results) -> str:
-    """A sentence that names those with most cases."""
+    """A sentence on the classes that were never found, naming those with most cases."""
     found = [figures["sensitivity"] for figures in results.scores.classes]
     missed = sorted((index for index, own in enumerate(found) if own.value == 0), key=lambda index: -found[index].n)
     tested = counted(sum(own.known for own in found), f"tested {results.noun}")

@@ -35,13 +35,13 @@ class Task(ABC):
 
     @property
     def questions(self) -> tuple[Question, ...]:
-        """Those that every dataset of this kind raises, whatever its card asks."""
+        """The clinical questions that every dataset of this task has, besides its card's."""
         return ()
 
     @property
     @abstractmethod
     def neutral_prior(self) -> np.ndarray:
-        """The prior of logits that carry none."""
+        """The uniform prior: that of logits from which the class frequencies were removed."""
 
     @abstractmethod
     def truths(self, cells: Iterable[str]) -> np.ndarray:
@@ -58,7 +58,7 @@ class Task(ABC):
     def prediction_rows(
         self, rows: pd.DataFrame, predicted: np.ndarray, own: np.ndarray, probabilities: np.ndarray
     ) -> pd.DataFrame:
-        """Those of `predictions.csv`, for `rows` of a split and the cells of the run's and the method's own answers."""
+        """The rows of `predictions.csv`. `predicted` and `own` are the run's and the method's answers, as cells."""
         rows, labels = rows.reset_index(drop=True), self.label_columns(rows["label"])
         table = rows[["id", "split"]].assign(label=labels.pop("label"), predicted=predicted, method_predicted=own)
         scores = pd.DataFrame(probabilities, columns=self.probability_columns)
@@ -87,7 +87,7 @@ class Task(ABC):
     ) -> tuple[Temperature, np.ndarray]:
         """The temperature and offsets for `probabilities`, fitted on validation images.
 
-        A class that they lack is taken to be rare only if they are `consecutive` cases.
+        A class with no validation image is taken to be rare only if the images are `consecutive` cases.
         """
 
     @abstractmethod
@@ -138,7 +138,7 @@ class Task(ABC):
 
     @abstractmethod
     def errors(self, truths: np.ndarray, calls: np.ndarray, probabilities: np.ndarray) -> pd.DataFrame:
-        """A row for each wrong answer, the most telling first.
+        """A row for each wrong answer, the most confident first.
 
         It has the image's `row`, the `label` and `predicted` that differ, the class that it counts `against`, and the
         index of the class whose probability is `at_fault`.
@@ -146,7 +146,7 @@ class Task(ABC):
 
     @abstractmethod
     def evidence(self, logits: Any) -> Any:
-        """What speaks for each class in a torch tensor of logits, for a saliency map to explain."""
+        """The score of each class that a saliency map explains, from a torch tensor of logits."""
 
     @abstractmethod
     def class_losses(self, probabilities: np.ndarray, truths: np.ndarray, prevalence: np.ndarray) -> np.ndarray:

@@ -63,7 +63,7 @@ class MultiLabel(Task):
         return repeated.assign(label=np.array([code for own in present for code in own], object))
 
     def majority(self, cells: Iterable[str]) -> str | None:
-        """Finding by finding, among the cells that know it."""
+        """A vote on each finding, among the cells in which it is known."""
         truths = self.truths(cells)
         lead, known = (truths == 1).sum(0) - (truths == 0).sum(0), ~np.isnan(truths).all(0)
         return None if (known & (lead == 0)).any() else str(self.cells(np.where(known, lead > 0, np.nan)[None])[0])
@@ -130,7 +130,7 @@ class MultiLabel(Task):
         return logits > 0
 
     def errors(self, truths: np.ndarray, calls: np.ndarray, probabilities: np.ndarray) -> pd.DataFrame:
-        """Each is one finding. Its surest miss comes first, then its surest false call, and so on by turns."""
+        """One row per wrong finding. Each finding's misses and false calls alternate, the most confident first."""
         rows, findings = np.nonzero(truths == ~calls)
         codes, called = np.array(self.codes, object)[findings], calls[rows, findings]
         table = pd.DataFrame(

@@ -27,10 +27,10 @@ def checklists(document: Document) -> Manuscript:
     for name in GUIDELINES:
         guideline, rows = read_yaml(Path(__file__).with_name(f"{name}.yaml")), []
         for section, items in guideline["sections"].items():
-            rows += [
-                [section],
-                *([number, item["text"], _answer(item, facts, developed), ""] for number, item in items.items()),
-            ]
+            rows.append([section])
+            for number, entry in items.items():
+                item = {"text": entry} if isinstance(entry, str) else entry
+                rows.append([number, item["text"], _answer(item, facts, developed), ""])
         table = Table(["Item", "What to report", "Answer", "Page"], rows, text_columns=4, look="ruled")
         manuscript.parts += [Heading(guideline["title"], look="section"), note(guideline["source"]), table]
     return manuscript

@@ -10,16 +10,12 @@ sections:
       text: Does the paper say at once that it studies AI, and of what kind?
       facts: [study]
       authors: say so in the title or abstract
-    "2":
-      text: Does the abstract sum up what was done, found and concluded?
+    "2": Does the abstract sum up what was done, found and concluded?
   Introduction:
-    "3":
-      text: What is the background, and what part is the model meant to play?
-    "4":
-      text: What did the study set out to show?
+    "3": What is the background, and what part is the model meant to play?
+    "4": What did the study set out to show?
   Methods:
-    "5":
-      text: Were the cases gathered after the study was planned, or before?
+    "5": Were the cases gathered after the study was planned, or before?
     "6":
       text: What kind of goal did the study have?
       facts: [study]
@@ -40,27 +36,22 @@ sections:
       text: Was only a part of the data used, and how was it picked?
       facts: [exclusions]
       authors: state any choice of images, slices or regions before medlt read them
-    "11":
-      text: How was the patients' identity removed?
+    "11": How was the patients' identity removed?
     "12":
       text: What was done where data was missing?
       facts: [missing]
-    "13":
-      text: With what devices and settings were the images taken?
+    "13": With what devices and settings were the images taken?
     "14":
       text: How was the true diagnosis established?
       facts: [outcome, labelling]
       authors: describe the reference standard
-    "15":
-      text: Why was that reference standard chosen?
+    "15": Why was that reference standard chosen?
     "16":
       text: Who or what supplied the labels?
       facts: [labelling]
       authors: name the source, and the labellers' training
-    "17":
-      text: How were the test cases labelled?
-    "18":
-      text: How well do the labellers agree with each other, and with themselves?
+    "17": How were the test cases labelled?
+    "18": How well do the labellers agree with each other, and with themselves?
     "19":
       text: How were the cases divided for training, tuning and testing?
       facts: [partition, held_out]
@@ -113,8 +104,7 @@ sections:
       text: Was it tested on cases from elsewhere?
       facts: [external]
       authors: say how far the sources differ, or why there was no such test
-    "34":
-      text: If this is a clinical trial, where is it registered?
+    "34": If this is a clinical trial, where is it registered?
   Results:
     "35":
       text: How many cases came in, and how many were left out?
@@ -139,8 +129,7 @@ sections:
       text: Where does the study fall short?
       facts: [limitations, few_cases]
       authors: discuss these and all other limitations
-    "41":
-      text: What does it mean for patients' care?
+    "41": What does it mean for patients' care?
   Other information:
     "42":
       text: Where are the full protocol and the technical details?
@@ -150,5 +139,4 @@ sections:
       text: Can others get the software, the model and the data?
       facts: [stored_model, licence]
       authors: say where each can be had
-    "44":
-      text: Who paid for the study, and what say did they have?
+    "44": Who paid for the study, and what say did they have?

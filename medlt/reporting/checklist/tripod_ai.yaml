@@ -1,6 +1,6 @@
 # The items are those of table 2 in the source below, under CC BY 4.0, without its footnote marks.
 # `facts` names the entries of `facts_of` that answer an item, and `authors` what a run cannot know of it.
-# An item with no `facts` is wholly the authors'. One with `only: development` does not apply to an evaluation alone.
+# An item that is only a text is wholly the authors'. One with `only: development` does not apply to an evaluation alone.
 title: TRIPOD+AI
 source: >-
   Collins GS, Moons KGM, Dhiman P, et al. TRIPOD+AI statement: updated guidance for reporting clinical prediction
@@ -12,8 +12,7 @@ sections:
       text: Identify the study as developing or evaluating the performance of a multivariable prediction model, the target population, and the outcome to be predicted
       facts: [study]
       authors: say so in the title, with the population and the outcome
-    "2":
-      text: See TRIPOD+AI for Abstracts checklist
+    "2": See TRIPOD+AI for Abstracts checklist
   Introduction:
     3a:
       text: Explain the healthcare context (including whether diagnostic or prognostic) and rationale for developing or evaluating the prediction model, including references to existing models
@@ -111,8 +110,7 @@ sections:
       text: Identify any differences between the development and evaluation data in healthcare setting, eligibility criteria, outcome, and predictors
       facts: [external, characteristics]
       authors: state any difference in setting, eligibility, reference standard or devices
-    "17":
-      text: Name the institutional research board or ethics committee that approved the study and describe the participant informed consent or the ethics committee waiver of informed consent
+    "17": Name the institutional research board or ethics committee that approved the study and describe the participant informed consent or the ethics committee waiver of informed consent
   Open science:
     18a:
       text: Give the source of funding and the role of the funders for the present study
@@ -131,8 +129,7 @@ sections:
       facts: [software, settings]
       authors: say where these, and any code of your own, can be had
   Patient and public involvement:
-    "19":
-      text: Provide details of any patient and public involvement during the design, conduct, reporting, interpretation, or dissemination of the study or state no involvement
+    "19": Provide details of any patient and public involvement during the design, conduct, reporting, interpretation, or dissemination of the study or state no involvement
   Results:
     20a:
       text: Describe the flow of participants through the study, including the number of participants with and without the outcome and, if applicable, a summary of the follow-up time. A diagram may be helpful
@@ -164,8 +161,7 @@ sections:
       text: Report the results from any model updating, including the updated model and subsequent performance
       facts: [updating]
   Discussion:
-    "25":
-      text: Give an overall interpretation of the main results, including issues of fairness in the context of the objectives and previous studies
+    "25": Give an overall interpretation of the main results, including issues of fairness in the context of the objectives and previous studies
     "26":
       text: Discuss any limitations of the study (such as a non-representative sample, sample size, overfitting, missing data) and their effects on any biases, statistical uncertainty, and generalisability
       facts: [limitations, few_cases]

@@ -43,7 +43,7 @@ _DOTS_PER_INCH = 300
 
 
 def draw(figure: Figure, extensions: Iterable[str], stamp: str = "") -> dict[str, bytes]:
-    """The figure as each kind of file. `stamp` is what must stay with it if it is parted from its caption."""
+    """The figure as each kind of file. `stamp` is a caveat that is drawn above it."""
     fonts = [name for name in _FONTS if name in fontManager.get_font_names()]
     with matplotlib.rc_context(), warnings.catch_warnings(record=True) as caught:
         matplotlib.rcdefaults()

@@ -72,7 +72,7 @@ def to_latex(manuscript: Manuscript, opening: Iterable[str] = ()) -> bytes:
 
 
 def _without_figures(parts: list[Part]) -> Iterator[Part]:
-    """And without the title of a section that held nothing else."""
+    """The parts without figures, and without the title of a section that held only figures."""
     text = [part for part in parts if not (isinstance(part, Numbered) and part.kind == "Figure")]
     for part, after in zip_longest(text, text[1:]):
         ends_section = after is None or (isinstance(after, Heading) and after.look == "section")

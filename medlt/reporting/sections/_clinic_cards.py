@@ -14,8 +14,10 @@ from medlt.reporting.wording import decimal, in_words, inline, level, percent, p
 # Earlier releases scored cases that the model had seen, under these warnings.
 _SEEN = ("seen_images", "seen_names", "seen_groups", "init_saw_test")
 NOT_NEW = "The model may have learned from some of these cases, so this is no external validation."
+OVERLAP = "The cases that the model had seen were left out, but the rest may have the same source as those."
 _ELSEWHERE = {
     "seen": NOT_NEW,
+    "overlap": OVERLAP,
     "evaluation": "These cases come from another dataset than the one the model learned from. Yours may differ again.",
     "training": "That is untested. As far as medlt can tell, these cases and those it learned from have one source; "
     "other devices and patients often do worse.",
@@ -37,6 +39,8 @@ def origin(analysis: Analysis) -> str:
         return "seen"
     if analysis.held_out:
         return "held_out"
+    if info.kind == "evaluation" and any(notice.kind == "seen" for notice in info.notices):
+        return "overlap"
     return "given" if info.kind == "training" and info.provenance.given_test and analysis.results.tested else info.kind
 
 

@@ -17,7 +17,7 @@ def forest(rows: Iterable[tuple[str, str, Figures]], title: str, name: str, capt
     """Each row has a heading, a label and figures."""
     drawn = []
     for heading, label, figures in rows:
-        fewest = min(figures["sensitivity"].groups, figures["specificity"].groups)  # an AUROC is as sure as this side
+        fewest = min(figures["sensitivity"].groups, figures["specificity"].groups)  # the smaller side limits an AUROC
         estimates = [figures["sensitivity"], figures["specificity"], replace(figures["auroc"], groups=fewest)]
         drawn.append(ForestRow(heading, label, estimates))
     caption += f" Lines are 95% intervals; a hollow dot rests on fewer than {FEW_GROUPS} independent cases."

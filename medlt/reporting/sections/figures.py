@@ -124,7 +124,7 @@ def headline_table(results: Results) -> Table:
 
 
 def footnotes(results: Results) -> Iterator[str]:
-    """Those that the main table needs."""
+    """The main table's footnotes."""
     if any(figures["sensitivity"].groups < FEW_GROUPS for figures in results.scores.classes):
         yield f"* Fewer than {FEW_GROUPS} {plural(results.group_noun)}: too few to judge."
     if not all(figures[name].known for figures in results.scores.classes for name in results.view.class_figures):

@@ -1,6 +1,7 @@
 """Under a protocol: Many, Medium and Few, and what the model makes of the attributes."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 import pandas as pd
 
@@ -44,16 +45,18 @@ class LongTail(Section):
         split = results.split[results.split["fold"] == results.split["fold"].min()]
         yield Heading("Images in each split")
         yield _distribution("Class", results.names, _images(split, "label").reindex(results.codes, fill_value=0))
-        # Attributes from metadata describe people, so their counts must not give away what Table 1 withholds.
-        if named := set(results.recipe.split.attributes if results.recipe else ()):
-            shown = {own.column for own in self.analysis.characteristics if not any(own.hidden.values())}
-            if not named <= shown:
-                yield note("The attributes' counts are left out, since they could single people out.")
-                return
-            groups = split.groupby(["label", "attribute"])["group"].transform("nunique")
-            split = split.assign(attribute=split["attribute"].mask(groups < LEAST_GROUPS, REST))
-        yield _distribution("Attributes", BANDS, _images(split, "attribute_band").reindex(BANDS, fill_value=0))
-        yield from self._attributes(split)
+        if not (withheld := self._withheld(split)).any():
+            yield _distribution("Attributes", BANDS, _images(split, "attribute_band").reindex(BANDS, fill_value=0))
+        merged = {"attribute": REST, "attribute_band": "Any band"}
+        yield from self._attributes(split.assign(**{name: split[name].mask(withheld, merged[name]) for name in merged}))
+
+    def _withheld(self, split: pd.DataFrame) -> pd.Series:
+        """Attributes from metadata describe people, so their counts must not give away what Table 1 hides."""
+        named = set(self.results.recipe.split.attributes if self.results.recipe else ())
+        withheld = split.groupby(["label", "attribute"])["group"].transform("nunique") < (LEAST_GROUPS if named else 0)
+        for own in (each for each in self.analysis.characteristics if each.column in named):
+            withheld |= own.levels_of(split[own.column]).isin([*chain(*own.hidden.values())])
+        return withheld | (not named <= set(self.analysis.metadata_columns))
 
     def _attributes(self, split: pd.DataFrame) -> Iterator[Block]:
         names = dict(zip(self.results.codes, self.results.names, strict=True))

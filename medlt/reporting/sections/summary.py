@@ -13,6 +13,7 @@ from medlt.reporting.results import FEW_GROUPS
 from medlt.reporting.sections import Section
 from medlt.reporting.sections._clinic_cards import (
     NOT_NEW,
+    OVERLAP,
     against_the_reader,
     elsewhere_card,
     origin,
@@ -27,6 +28,7 @@ from medlt.reporting.wording import DISCLAIMER, counted
 _LINES_ON_A_PAGE = 66
 _TESTED_WHERE = {
     "seen": NOT_NEW,
+    "overlap": OVERLAP,
     "training": "It has not been tested at another clinic.",
     "evaluation": "These cases are from another dataset than it learned from.",
 }
@@ -127,7 +129,7 @@ class Summary(Section):
 
 
 def _printed_lines(blocks: Iterable[Block], width: float) -> float:
-    """A generous guess at their height. CSS cannot shrink to fit, and the page has no scripts."""
+    """An upper estimate of the blocks' printed height, since CSS cannot shrink to fit and the page has no scripts."""
     lines = 0.0
     for block in unboxed(blocks):
         if isinstance(block, Table):

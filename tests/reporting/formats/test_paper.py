@@ -107,7 +107,11 @@ def test_the_checklists_have_every_item_and_leave_to_the_authors_what_only_they_
 
 def test_the_checklists_claim_only_what_the_run_did(tmp_path):
     held_out = Provenance(held_out=HeldOut(column="site", values=("face",)))
-    _, claim = answers(make_run(tmp_path / "held", SMALL, provenance=held_out))
+    run = make_run(tmp_path / "held", SMALL, provenance=held_out)
+    run.write_split(
+        run.read_split().assign(site=lambda rows: rows["split"].eq("test").map({True: "face", False: "back"}))
+    )
+    _, claim = answers(run)
     assert "site is “face”" in claim["33"]
     tripod, claim = answers(make_run(tmp_path / "table", SMALL, kind="table"))
     assert "developed no model" in tripod["12c"] and "another tool" in tripod["12g"]

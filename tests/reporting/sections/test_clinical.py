@@ -142,10 +142,21 @@ def test_an_evaluation_is_set_beside_the_test_cases_of_its_source(tmp_path):
 
 @pytest.mark.parametrize(("kind", "is_new"), [("seen", True), ("seen_images", False), ("init_saw_test", False)])
 def test_a_stored_run_that_scored_seen_cases_is_not_called_external(tmp_path, kind, is_new):
-    provenance = Provenance(held_out=HeldOut(column="site", values=("face",)))
+    provenance = Provenance(held_out=HeldOut(column="clinic", values=("B",)))
     notices = [Notice(kind=kind, level="note", message="Seen.")]
     page = first_page(make_run(tmp_path, {"NV": 20, "MEL": 20}, provenance=provenance, notices=notices))
     assert ("learned from none" in page, "no external validation" in page) == (is_new, not is_new)
+
+
+def test_a_stored_run_that_trained_on_its_held_out_site_does_not_deny_it(tmp_path):
+    provenance = Provenance(held_out=HeldOut(column="site", values=("face",)))
+    assert "learned from none" not in first_page(make_run(tmp_path, {"NV": 20, "MEL": 20}, provenance=provenance))
+
+
+def test_data_that_overlapped_the_training_data_is_not_called_another_dataset(tmp_path):
+    notices = [Notice(kind="seen", level="note", message="Left out.")]
+    page = first_page(make_run(tmp_path, {"NV": 20, "MEL": 20}, kind="evaluation", notices=notices))
+    assert "may have the same source" in page and "external validation" not in page
 
 
 def test_a_cross_fitted_calibration_is_not_called_cross_validation(tmp_path):

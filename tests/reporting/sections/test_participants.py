@@ -3,9 +3,11 @@ import re
 import numpy as np
 import pytest
 
+from medlt.recipe.schema import Recipe
 from medlt.reporting.analysis import Analysis
 from medlt.reporting.blocks import Table
 from medlt.reporting.results import read_results
+from medlt.reporting.sections.long_tail import LongTail
 from medlt.reporting.sections.participants import FEW, HIDDEN, Participants
 from medlt.run.notices import FlowStep
 from tests.reporting.synthetic_runs import make_run
@@ -48,6 +50,17 @@ def test_no_subgroup_gives_away_a_count_that_table_1_hides(tmp_path, unit, folds
     assert rows["positive" if folds == 1 else "(all others)"][-1] == rows["declined"][-1] == HIDDEN
     shown = {own.level: own for own in Analysis(read_results(run).per(unit)).subgroups if own.column == "hiv"}
     assert set(shown) == {"no", "(all others)"}
+
+
+def test_a_protocol_s_attributes_give_away_no_hidden_count(tmp_path):
+    run = make_run(tmp_path, {"NV": 150, "MEL": 150}, protocol="glt", most_images=1)
+    split = run.read_split()
+    rank = split.groupby("split").cumcount()
+    status = np.select([rank < np.where(split["split"] == "test", 2, 9), rank % 4 == 0], ["positive", "declined"], "no")
+    run.write_split(split.assign(hiv=status, attribute=status))
+    run.write_recipe(Recipe(split={"protocol": "glt", "attributes": ["hiv"]}))
+    shown = str(list(LongTail(section(run).analysis).blocks()))
+    assert "Many: no" in shown and "positive" not in shown and "declined" not in shown
 
 
 def test_subgroups_have_the_bands_of_table_1_so_that_none_differ_by_a_few_people(tmp_path):
