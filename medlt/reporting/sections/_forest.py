@@ -26,7 +26,7 @@ def forest(rows: Iterable[tuple[str, str, Figures]], title: str, name: str, capt
 
 def forest_table(plot: Forest, means: int = 0) -> Table:
     """The first `means` rows are means, which have no counts."""
-    rows, above = [], None
+    rows, above = list[list[str]](), None
     for heading, label, estimates in plot.rows:
         is_mean = len(rows) < means
         size = "" if is_mean else f"{estimates[0].n:,} / {estimates[1].n:,}"

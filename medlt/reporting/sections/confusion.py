@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
 from medlt.metrics.one_label import confusion_matrix
 from medlt.metrics.several_labels import co_occurrence
+from medlt.recipe.card import TaskName
 from medlt.reporting.blocks import Block, Paragraph, Table, stacked
 from medlt.reporting.charts import Matrix
 from medlt.reporting.sections import Row, Section
@@ -17,7 +19,8 @@ _MOST_COLUMNS, _MOST_DRAWN = 15, 30
 
 
 class Confusion(Section):
-    name, title, position, task = "confusion", "What each disease was called", 12, "single-label"
+    name, title, position = "confusion", "What each disease was called", 12
+    task: ClassVar[TaskName] = "single-label"
     figure_name, sheet, keys = "confusion_matrix", "confusion", ("label", "predicted")
     down, across, column, as_list = "True disease", "The model's answer", "called {}", ("Right", "Wrong")
     meaning = (

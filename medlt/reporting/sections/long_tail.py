@@ -1,5 +1,6 @@
 """Under a protocol: Many, Medium and Few, and what the model makes of the attributes."""
 
+import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
@@ -52,7 +53,8 @@ class LongTail(Section):
 
     def _withheld(self, split: pd.DataFrame) -> pd.Series:
         """Attributes from metadata describe people, so their counts must not give away what Table 1 hides."""
-        named = set(self.results.recipe.split.attributes if self.results.recipe else ())
+        typed = self.results.recipe.split.attributes if self.results.recipe else ()
+        named = {name if name in split else re.sub(r"\W+", "_", name.lower()).strip("_") for name in typed}
         withheld = split.groupby(["label", "attribute"])["group"].transform("nunique") < (LEAST_GROUPS if named else 0)
         for own in (each for each in self.analysis.characteristics if each.column in named):
             withheld |= own.levels_of(split[own.column]).isin([*chain(*own.hidden.values())])
