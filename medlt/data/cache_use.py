@@ -23,7 +23,7 @@ class Claim:
 
 @contextmanager
 def claimed() -> Iterator[set[str]]:
-    """The names in use. Meanwhile a job that starts waits."""
+    """Yield the names of the caches in use. No job can claim one until the block ends."""
     with _gate() as folder:
         names = set()
         for path in folder.glob("*.claim"):

@@ -28,7 +28,7 @@ def prepared(root, paths, conflicts="keep", image=IMAGE, **columns):
 
 
 def found(result):
-    return {finding.kind: finding for finding in result.manifest.notices}
+    return {notice.kind: notice for notice in result.manifest.notices}
 
 
 def scans(folder, patients):
@@ -148,10 +148,10 @@ def test_clean_data_has_no_notices(tmp_path):
 def test_messages_hold_no_ids_or_paths(tmp_path):
     paths = [*noise_pictures(tmp_path, [0, 0, 1, 2]), write_picture(tmp_path / "flat.png", noise(9, 9, high=1))]
     manifest = manifest_of(tmp_path, [*paths, tmp_path / "gone.png"], "ABAAAA", synthetic=True)
-    findings = found(examine(manifest, IMAGE, DataSettings()))
-    assert {"synthetic", "no_groups", "blank_images", "imbalance", "missing_files"} <= set(findings)
-    assert findings["blank_images"].examples == ("image004",)
-    text = " ".join(finding.message + finding.advice for finding in findings.values())
+    notices = found(examine(manifest, IMAGE, DataSettings()))
+    assert {"synthetic", "no_groups", "blank_images", "imbalance", "missing_files"} <= set(notices)
+    assert notices["blank_images"].examples == ("image004",)
+    text = " ".join(notice.message + notice.advice for notice in notices.values())
     assert "image00" not in text and ".png" not in text
 
 

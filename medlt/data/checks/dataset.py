@@ -1,4 +1,4 @@
-"""Notices about a manifest: leaks in a given split, blank images, tell-tale metadata and what was taken."""
+"""Notices about a manifest: leaks in a given split, tell-tale metadata and what was taken."""
 
 from collections.abc import Iterator
 
@@ -80,17 +80,6 @@ def fold_leaks(split: pd.DataFrame, noun: str) -> Iterator[Notice]:
             f"share a {noun} with another fold or split. Results may look better, and surer, than they are.",
             advice=f"Cross-validate again, with each {noun} in one fold.",
             examples=tuple(leaking),
-        )
-
-
-def blank_images(manifest: Manifest, blank: list[bool]) -> Iterator[Notice]:
-    if any(blank):
-        yield Notice(
-            kind="blank_images",
-            level="warning",
-            message=f"The model sees {sum(blank):,} of the {len(blank):,} images as one flat colour.",
-            advice="Open the files. If they do show something, choose another window with --set image.window=minmax.",
-            examples=tuple(manifest.rows["id"][blank]),
         )
 
 

@@ -21,8 +21,8 @@ _CONFLICT_OUTCOMES = {
 _BEFORE_CORRECTIONS = " This comes before the corrections, which then apply to the images that are kept."
 
 
-def merge_groups(manifest: Manifest, patients: pd.Series, digests: pd.Series) -> Manifest:
-    """Join groups that share a DICOM PatientID or an identical image. The series are aligned with the rows."""
+def merge_groups(manifest: Manifest, patients: pd.Series) -> Manifest:
+    """Join groups that share a DICOM PatientID or an identical image. `patients` is aligned with the rows."""
     rows, card, reading, notices = manifest.rows, manifest.card, manifest.reading, []
     named = patients.mask(patients.str.fullmatch(PLACEHOLDER), "")
     if named.nunique() == 1 and rows["label"].nunique() > 1:  # one id for everybody is an anonymiser's
@@ -33,7 +33,7 @@ def merge_groups(manifest: Manifest, patients: pd.Series, digests: pd.Series) ->
         notices.append(Notice(kind="placeholder_patients", level="note", message=message, examples=examples))
 
     known = named != ""
-    component = linked_sets([rows["group"].mask(rows["group"] == ""), named.where(known), digests])
+    component = linked_sets([rows["group"].mask(rows["group"] == ""), named.where(known), rows["digest"]])
     names = rows["group"].mask(rows["group"] == "", rows["id"])
     # A patient's own id names the group where the table gave none, so that it can be recognised in other data.
     preferred = known & (names == rows["id"])
@@ -69,34 +69,18 @@ def joined_names(names: pd.Series, ids: pd.Series, sets: np.ndarray) -> pd.Serie
     return ordered.groupby("set")["name"].transform("first").reindex(names.index)
 
 
-def identical_sets(rows: pd.DataFrame, digests: pd.Series) -> list[list[tuple[str, str]]]:
-    """The `(id, label)` pairs of each set of two or more identical images."""
-    sets: dict[str, list[tuple[str, str]]] = {}
-    repeated = digests.duplicated(keep=False)
-    for digest, name, label in zip(digests[repeated], rows["id"][repeated], rows["label"][repeated], strict=True):
-        sets.setdefault(digest, []).append((name, label))
-    return list(sets.values())
-
-
-def is_conflicting(copies: list[tuple[str, str]]) -> bool:
-    return len({label for _, label in copies}) > 1
-
-
-def settle_duplicates(manifest: Manifest, digests: pd.Series, data: DataSettings) -> Manifest:
-    """Report identical images and apply the conflict policy. The rows that stay keep their index."""
+def settle_duplicates(manifest: Manifest, data: DataSettings) -> Manifest:
+    """Report identical images and apply `data.conflicts`. The rows that stay keep their index."""
     rows, notices, flow = manifest.rows, [], []
-    sets = identical_sets(rows, digests)
-    if sets:
-        notices.append(
-            Notice(
-                kind="duplicates",
-                level="note",
-                message=f"{_count(sets)} have identical pixels. Each set is treated as one group.",
-                advice="Remove the copies if they were not meant to count twice.",
-                examples=tuple(" = ".join(name for name, _ in copies) for copies in sets),
-            )
-        )
-    if conflicts := [copies for copies in sets if is_conflicting(copies)]:
+    copies = rows[rows["digest"].duplicated(keep=False)]
+    conflicts = copies[copies.groupby("digest")["label"].transform("nunique") > 1]
+    if len(copies):
+        message = f"{_count(copies)} have identical pixels. Each set is treated as one group."
+        advice = "Remove the copies if they were not meant to count twice."
+        examples = tuple(copies.groupby("digest", sort=False)["id"].agg(" = ".join))
+        notices.append(Notice(kind="duplicates", level="note", message=message, advice=advice, examples=examples))
+    if len(conflicts):
+        names = conflicts["id"] + " (" + conflicts["label"] + ")"
         notices.append(
             Notice(
                 kind="conflicting_labels",
@@ -105,26 +89,21 @@ def settle_duplicates(manifest: Manifest, digests: pd.Series, data: DataSettings
                 + _CONFLICT_OUTCOMES[data.conflicts]
                 + (_BEFORE_CORRECTIONS if manifest.corrections else ""),
                 advice="Correct the labels, or choose keep, drop, majority or refuse, as in --set data.conflicts=drop",
-                examples=tuple(" = ".join(f"{name} ({label})" for name, label in copies) for copies in conflicts),
+                examples=tuple(names.groupby(conflicts["digest"], sort=False).agg(" = ".join)),
             )
         )
-    if conflicts and data.conflicts in ("drop", "majority"):
-        verdicts: dict[str, str | None] = dict(zip(rows["id"], rows["label"], strict=True))
-        for names, labels in (zip(*copies, strict=True) for copies in conflicts):
-            verdicts |= dict.fromkeys(names, manifest.task.majority(labels) if data.conflicts == "majority" else None)
-        rows = rows.assign(label=rows["id"].map(verdicts)).dropna(subset="label")
-        flow.append(
-            FlowStep(
-                step=f"After settling conflicting labels ({data.conflicts})",
-                images=len(rows),
-                left_out="conflicting labels",
-            )
-        )
+    if len(conflicts) and data.conflicts in ("drop", "majority"):
+        sets = conflicts.groupby("digest")["label"] if data.conflicts == "majority" else ()
+        settled = rows["digest"].map({digest: manifest.task.majority(labels) for digest, labels in sets}).astype(object)
+        rows = rows.assign(label=rows["label"].mask(rows.index.isin(conflicts.index), settled)).dropna(subset="label")
+        step = f"After settling conflicting labels ({data.conflicts})"
+        flow.append(FlowStep(step=step, images=len(rows), left_out="conflicting labels"))
     return replace(manifest, rows=rows, notices=[*manifest.notices, *notices], flow=[*manifest.flow, *flow])
 
 
-def _count(sets: list[list[tuple[str, str]]]) -> str:
-    return f"{sum(map(len, sets)):,} images in {len(sets):,} {'set' if len(sets) == 1 else 'sets'}"
+def _count(copies: pd.DataFrame) -> str:
+    sets = copies["digest"].nunique()
+    return f"{len(copies):,} images in {sets:,} {'set' if sets == 1 else 'sets'}"
 
 
 def _no_groups(noun: str, ungrouped: int, images: int, reading: DatasetReading) -> Notice:

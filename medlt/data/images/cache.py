@@ -87,8 +87,8 @@ class ImageCache:
                 advance(1)
             journal.add(fresh)
 
-    def decode(self, settings: ImageSettings) -> tuple[CachedImages, list[Entry], Path]:
-        """The pixels and entries of the images left in `headers`, and the folder that holds them."""
+    def decode(self, settings: ImageSettings) -> tuple[CachedImages, list[Entry]]:
+        """The pixels and entries of the images left in `headers`."""
         assert settings.channels and settings.spatial_dims, "the settings must be resolved"
         for position, header in list(self.headers.items()):
             try:
@@ -111,7 +111,7 @@ class ImageCache:
                 self._fill(store, wanted, settings)
             entries = [store.entries[self._keys[position]] for position in self.headers]
             slots = np.array([entry.slot for entry in entries], dtype=np.intp)
-            return CachedImages(store.memory_map(), slots, self._claim), entries, folder
+            return CachedImages(store.memory_map(), slots, self._claim), entries
 
     def _fill(self, store: PixelStore, wanted: list[int], settings: ImageSettings) -> None:
         def decode_one(position: int) -> HashedImage | UnreadableImage:
@@ -144,7 +144,7 @@ class ImageCache:
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
-        """One process at a time works on a folder's cache; the next finds the work done."""
+        """Lock this folder's cache, so that two processes never decode the same images."""
         try:
             with ExitStack() as stack:
                 self.folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # these are patients' images

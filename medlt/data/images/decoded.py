@@ -18,7 +18,7 @@ Mapping = Callable[[np.ndarray], np.ndarray]
 
 
 class UnreadableImage(MedltError):
-    """Its message gives the cause and leaves the file to the caller."""
+    """The message gives the cause only. The caller adds the name of the file."""
 
     kind = "unreadable_files"
 
@@ -45,6 +45,12 @@ class ImageHeader(NamedTuple):
     @property
     def stacked(self) -> bool:
         return self.channels > 1 and not self.colour
+
+    @property
+    def kind(self) -> str:
+        """Images of one kind can share a model. Grey and colour are one kind."""
+        kind = "3D volumes" if len(self.shape) == 3 else "2D pictures"
+        return f"{kind} of {self.channels} channels" if self.stacked else kind
 
     @property
     def values(self) -> int:
@@ -88,6 +94,10 @@ def causes_explained() -> Iterator[None]:
     except Exception as error:
         cause = " ".join(str(getattr(error, "strerror", None) or error).split()).rstrip(".")
         raise UnreadableImage(cause or type(error).__name__) from error
+
+
+def size_of(header: ImageHeader) -> str:
+    return " x ".join(map(str, reversed(header.shape)))
 
 
 def within_limits(header: ImageHeader) -> ImageHeader:

@@ -10,7 +10,7 @@ from pydicom import Dataset, FileMetaDataset, dcmread, uid
 from pydicom.pixels import get_decoder, iter_pixels, pixel_array
 
 from medlt.data.images.decoded import Decoded, ImageHeader, UnreadableImage, within_limits
-from medlt.data.images.dicom_stacks import Frame, Layout, are_slices, instance_number, lay_out, without_scouts
+from medlt.data.images.dicom_stacks import Frame, SliceGeometry, are_slices, instance_number, lay_out, without_scouts
 from medlt.data.images.dicom_values import Scale, own_window, palette_colours, presentation
 from medlt.data.images.orientation import to_axial
 from medlt.errors import missing_extra
@@ -35,7 +35,7 @@ def decode(*files: Path | Dataset) -> Decoded:
     file_of = {id(dataset): file for dataset, file in zip(found, files, strict=True)}
     datasets = sorted(without_scouts(found), key=instance_number)
     frames = [Frame(dataset, number) for dataset in datasets for number in range(_frame_count(dataset))]
-    layout = lay_out(frames) if len(frames) > 1 else Layout(np.zeros(1, int))
+    layout = lay_out(frames) if len(frames) > 1 else SliceGeometry(np.zeros(1, int))
     scales = [Scale.of(frame) for frame in frames]
     shared = scales[0] if len(set(scales)) == 1 else None  # then a volume stays in its stored type, at half the size
 
@@ -135,7 +135,7 @@ def _stored_frames(file: Path | Dataset, dataset: Dataset) -> Iterator[np.ndarra
 
 
 def _colours(stored: np.ndarray, dataset: Dataset, bits: int) -> np.ndarray:
-    """A depth that only repeats the size of the word says nothing of the range, and is left to the window."""
+    """8-bit RGB. Colours declared as 16 or 32 bits may use fewer, so they stay as stored and get a window."""
     if dataset.PhotometricInterpretation == "PALETTE COLOR":
         return palette_colours(stored, dataset)
     return stored[..., :3] if bits in (16, 32) else (stored[..., :3] >> max(bits - 8, 0)).astype(np.uint8)

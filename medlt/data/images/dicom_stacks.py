@@ -54,7 +54,7 @@ class Frame(NamedTuple):
         return self.numbers("PlaneOrientationSequence", "ImageOrientationPatient", 6)
 
 
-class Layout(NamedTuple):
+class SliceGeometry(NamedTuple):
     order: np.ndarray  # which frame each slice shows
     affine: np.ndarray | None = None  # from the slices' indices to RAS millimetres
     spacing: tuple[float, ...] | None = None
@@ -94,7 +94,7 @@ def holds_slices(paths: Sequence[str]) -> bool:
         return True
 
 
-def lay_out(frames: Sequence[Frame]) -> Layout:
+def lay_out(frames: Sequence[Frame]) -> SliceGeometry:
     """Slices in their order in space. Frames with no position, or all at one, stay in their stored order."""
     first, is_series = frames[0], frames[0].dataset is not frames[-1].dataset
     in_plane = first.numbers("PixelMeasuresSequence", "PixelSpacing", 2)
@@ -114,7 +114,7 @@ def lay_out(frames: Sequence[Frame]) -> Layout:
             steps = np.array([gap, *((1, 1) if in_plane is None else in_plane)])
             affine = np.eye(4)
             affine[:3, :3] = np.diag([-1, -1, 1]) @ np.column_stack([np.cross(across, down), down, across]) * steps
-            return Layout(order, affine, None if in_plane is None else tuple(steps))
+            return SliceGeometry(order, affine, None if in_plane is None else tuple(steps))
         if np.ptp(heights) > _SAME_POSITION:  # one position throughout is a cine
             raise _not_one_volume("several lie at one position")
     elif len(positions) == len(frames) and 1 < len(np.unique(positions, axis=0)) < len(frames):
@@ -128,7 +128,7 @@ def lay_out(frames: Sequence[Frame]) -> Layout:
     gap = abs(gaps[0] or gaps[1] or 0)
     is_cine = "FrameTime" in first.dataset or (is_series and is_placed)
     spacing = None if in_plane is None or not gap or is_cine else (gap, *in_plane.tolist())
-    return Layout(np.arange(len(frames)), spacing=spacing)
+    return SliceGeometry(np.arange(len(frames)), spacing=spacing)
 
 
 def _not_one_volume(cause: str) -> UnreadableImage:

@@ -14,7 +14,7 @@ from medlt.data.images.dicom_stacks import Frame
 
 @dataclass(frozen=True)
 class _Table:
-    """A lookup table. pydicom takes a table's descriptor at its word, and many devices' descriptors are wrong."""
+    """A lookup table. pydicom trusts the table's descriptor, which many devices write wrongly."""
 
     content: bytes  # little-endian words, so that tables can be compared
     first: int

@@ -48,7 +48,7 @@ def _from_pillow(picture: Image.Image, settings: ImageSettings) -> Decoded:
 
 
 def _from_array(array: np.ndarray, settings: ImageSettings) -> Decoded:
-    """An array says nothing of its axes or its scale, so only what has one reading is taken."""
+    """An array has no header, so one whose axes or scale are ambiguous is refused."""
     if array.dtype.kind not in "buif":
         raise UnreadableImage("expected real numbers")
     dimensions = settings.spatial_dims or 2

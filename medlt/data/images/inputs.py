@@ -60,7 +60,7 @@ def find_inputs(items: Items, settings: ImageSettings) -> Inputs:
 
 
 def _listed(item: Any, several: bool = False) -> Iterable[Any]:
-    """Many single things can be iterated over. Of those, only an array of paths is a list."""
+    """Wrap one image or path in a list. Text and pixel arrays are iterable too, but are single items."""
     several = several or (isinstance(item, np.ndarray) and item.dtype.kind in "OUT" and item.ndim > 0)
     is_one = isinstance(item, str | bytes | io.IOBase | Tensor | InMemory) or not isinstance(item, Iterable)
     return [item] if is_one and not several else item

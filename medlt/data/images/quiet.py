@@ -10,7 +10,7 @@ _silenced = ContextVar("silenced", default=False)
 
 
 class _WhileSilenced:
-    """Stands where a filter has the pattern of the messages that it concerns."""
+    """Takes the place of a warning filter's regular expression, and matches only in a silenced thread."""
 
     def match(self, _message: str) -> bool:
         return _silenced.get()

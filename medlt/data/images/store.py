@@ -1,4 +1,4 @@
-"""The cache's files. They only grow or are replaced whole, so neither a reader nor a crash sees them half changed."""
+"""The cache's files. They are only appended to or replaced whole, so a crash never leaves them half changed."""
 
 import json
 import os

@@ -40,7 +40,7 @@ def _own_window(image: Decoded) -> Mapping | None:
 
 
 def _slices(image: Decoded) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Each slice's values, and which of them belong to the image. Padding and what is no number do not."""
+    """Each slice's values, and which of them belong to the image. Padding and NaN do not."""
     for stored, values in zip(image.stored_slices, image.slices(), strict=True):
         valid = ~np.isnan(values)
         if image.padding:

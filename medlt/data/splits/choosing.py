@@ -1,4 +1,4 @@
-"""The split that a recipe asks for, with what is to be said about it."""
+"""The split that a recipe asks for: drawn, given, held out, kept from a run, or by a protocol."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -81,7 +81,7 @@ def _drawn(manifest: Manifest, settings: SplitSettings) -> tuple[pd.DataFrame, M
 def _without_unsafe_additions(
     manifest: Manifest, split: pd.DataFrame, corrections: Corrections, settings: SplitSettings
 ) -> Manifest:
-    """The split's rows and the newly labelled ones, less those that may belong with test images that it cannot show."""
+    """The rows in use, less newly labelled images that may be of a held-out site or of a patient set aside."""
     rows = manifest.rows
     is_added = rows["id"].isin(corrections.added)
     is_used = is_added | rows["id"].isin(split["id"])

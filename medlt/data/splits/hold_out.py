@@ -29,15 +29,15 @@ class HeldRows(NamedTuple):
     held_out: HeldOut
 
 
-def with_held_out(manifest: Manifest, wish: str) -> Manifest:
+def with_held_out(manifest: Manifest, condition: str) -> Manifest:
     """The manifest with those images as its given test split, and without any that might belong with them."""
     refuse_given_split(manifest, "--hold-out")
-    is_held, is_unclear, held_out = held_out_rows(manifest, wish)
+    is_held, is_unclear, held_out = held_out_rows(manifest, condition)
     card, rows = manifest.card, manifest.rows.assign(given_split=is_held.map({True: "test", False: "train"}))
     name, noun = card.plain_name(held_out.column), card.group_noun
     if (is_held | is_unclear).all():
         unclear = f" with a known {name}" if is_unclear.any() else ""
-        raise MedltError(f"--hold-out {wish} takes every image{unclear}, and leaves none to train on.")
+        raise MedltError(f"--hold-out {condition} takes every image{unclear}, and leaves none to train on.")
     values = " or ".join(card.plain_value(held_out.column, value) for value in held_out.values)
     which = f"is {held_out.since} or later" if held_out.since else f"is {values}"
     message = f"The test images are the {is_held.sum():,} whose {name} {which}."
@@ -57,9 +57,11 @@ def with_held_out(manifest: Manifest, wish: str) -> Manifest:
     return leaving_out(manifest, is_unclear, f"With a known {name}", "may belong with the test images", notice)
 
 
-def held_out_rows(manifest: Manifest, wish: str) -> HeldRows:
-    if not (found := re.fullmatch(r"\s*(.+?)\s*(>=|≥|==?)\s*(\S.*?)\s*", wish)):
-        raise MedltError(f"--hold-out: expected COLUMN=VALUE, such as clinic=North or date=2024-01-01, found '{wish}'.")
+def held_out_rows(manifest: Manifest, condition: str) -> HeldRows:
+    if not (found := re.fullmatch(r"\s*(.+?)\s*(>=|≥|==?)\s*(\S.*?)\s*", condition)):
+        raise MedltError(
+            f"--hold-out: expected COLUMN=VALUE, such as clinic=North or date=2024-01-01, found '{condition}'."
+        )
     column, cells = _column(manifest, found[1])
     value, is_from = found[3].removeprefix(">="), "=" not in found[2][0] or found[3].startswith(">=")
     texts = {text for text in set(cells) if not _is_missing(text)}
@@ -73,9 +75,9 @@ def held_out_rows(manifest: Manifest, wish: str) -> HeldRows:
     elif all(map(NUMBER.fullmatch, (*texts, value))):
         values = {text for text in texts if float(text.replace(",", ".")) >= float(value.replace(",", "."))}
     else:
-        raise MedltError(f"--hold-out {wish}: expected dates or numbers under '{column}'. For a site, write '='.")
+        raise MedltError(f"--hold-out {condition}: expected dates or numbers under '{column}'. For a site, write '='.")
     if not values:
-        raise MedltError(f"--hold-out {wish}: no image has that much under '{column}'.")
+        raise MedltError(f"--hold-out {condition}: no image has that much under '{column}'.")
     is_held, plain = cells.isin(values), cells.map({text: _unaccented(text) for text in set(cells)})
     held = set(plain[is_held])
     # A slip keeps its first letter, so that West is not taken for East.
@@ -87,7 +89,7 @@ def held_out_rows(manifest: Manifest, wish: str) -> HeldRows:
 
 
 def _column(manifest: Manifest, name: str) -> tuple[str, pd.Series]:
-    """Any column of the tables serves, also one that is not stored, as dates are not."""
+    """The column's name and cells. It need not be stored as metadata: a column of dates never is."""
     rows, others, key = manifest.rows, manifest.other_columns, name_key(name)
     for stored, heading in manifest.reading.kept.items():
         if key in map(name_key, (stored, heading, manifest.card.plain_name(stored))):

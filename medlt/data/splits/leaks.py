@@ -22,12 +22,13 @@ def without_given_leaks(manifest: Manifest) -> Manifest:
     rank = rows["given_split"].map({"train": 0, "val": 1, "test": 2}).astype(float)
     is_leaking = rank < rank.groupby(rows["group"]).transform("max")
     counts = rows["given_split"][is_leaking].replace({"train": "training", "val": "validation"}).value_counts()
+    lost = " and ".join(f"{count:,} {part} image{'s' * (count > 1)}" for part, count in counts.items())
     link = f"a {noun} or a picture" if manifest.has_groups else "a picture"
     notice = Notice(
         kind="split_leak_removed",
         level="warning",
-        message=f"The given split leaks, so {' and '.join(f'{count:,} {part}' for part, count in counts.items())} "
-        f"images are left out: they share {link} with a test or validation image. The test images are unchanged.",
+        message=f"The given split leaks. Left out for sharing {link} with a test or validation image: {lost}. "
+        "The test images are unchanged.",
         advice="To reproduce a published split exactly, leaks and all, add --set split.keep_leaks=true",
     )
     return leaving_out(manifest, is_leaking, "Without the given split's leaks", "would leak", notice)

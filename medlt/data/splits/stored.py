@@ -20,7 +20,8 @@ from medlt.run.notices import FlowStep, Notice
 
 def inherited_split_settings(source: str | Path, overrides: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that drew the split are those of the run that it comes from."""
-    stored = _run(source).read_recipe().split.model_dump(mode="json", exclude={"from_run"})
+    split = _run(source).read_recipe().split
+    stored = split.model_dump(mode="json", exclude={"from_run"} if split.keep_leaks else {"from_run", "keep_leaks"})
     inherited = dict(flatten_values(stored, "split."))
     for name, value in flatten_values(overrides):
         if name in inherited and value != inherited[name]:
@@ -82,9 +83,9 @@ def _new_images(rows: pd.DataFrame, read: pd.Series, used: pd.Series, keep_test:
     return rows[~is_read & ~rows["group"].isin(left_out_groups) & (rows["given_split"] != "test")]
 
 
-def _without_held_out(split: pd.DataFrame, manifest: Manifest, wish: str, keep_test: bool) -> pd.DataFrame:
+def _without_held_out(split: pd.DataFrame, manifest: Manifest, condition: str, keep_test: bool) -> pd.DataFrame:
     """Today's table decides which images belong to the held-out site, as its cells may have been corrected."""
-    is_held, is_unclear, _ = held_out_rows(manifest, wish)
+    is_held, is_unclear, _ = held_out_rows(manifest, condition)
     is_barred = is_unclear | manifest.rows["group"].isin(manifest.rows["group"][is_held])
     is_tested = (split["split"] == "test") & (not keep_test)  # with keep_test, the folds test only other sites
     if len(strays := split["id"][is_tested & split["id"].isin(manifest.rows["id"][~is_held & ~is_unclear])]):

@@ -17,7 +17,7 @@ _LEAVING_OUT = ("split_leak_removed", "held_out_groups", "held_out_unknown", "ad
 def make_split(manifest: Manifest, settings: SplitSettings) -> pd.DataFrame:
     """`id, label, group, split`, `fold` when cross-validating (then a row per image and fold), and metadata.
 
-    A class with too few groups to reach every part stays in training, and so does all else that its groups hold.
+    The groups of a class that is too rare to reach every part stay in training, with all their images.
     """
     rows, folds = manifest.rows, settings.folds
     require_two_classes(manifest)
@@ -44,7 +44,7 @@ def make_split(manifest: Manifest, settings: SplitSettings) -> pd.DataFrame:
         ]
         if not (lost := {code for part in parts for code in _untrained(manifest, part)}):
             break
-        # Groups that also hold rarer classes can carry all of one class away.
+        # A group is placed by its rarest class, which can leave a commoner class with no training image.
         held |= set(classes[classes["label"].isin(lost)].sort_values("id").drop_duplicates("label")["group"])
     if not all({"val", "test"} <= set(part["split"]) for part in parts):
         _refuse_too_few(manifest, pool, needed, folds)
@@ -57,10 +57,10 @@ def require_two_classes(manifest: Manifest) -> None:
         raise MedltError(f"{manifest.card.name}: expected two classes or more, found only {manifest.card.codes[0]}.")
 
 
-def refuse_given_split(manifest: Manifest, wish: str) -> None:
+def refuse_given_split(manifest: Manifest, option: str) -> None:
     if manifest.rows["given_split"].isin(["val", "test"]).any():
         raise MedltError(
-            f"{manifest.card.name} comes with its own split, which {wish} would replace. "
+            f"{manifest.card.name} comes with its own split, which {option} would replace. "
             "To pool all the images and split them afresh, add --set data.use_given_split=false"
         )
 
@@ -120,7 +120,7 @@ def require_training_images(manifest: Manifest, trained: pd.DataFrame) -> None:
 
 
 def shuffled_groups(rows: pd.DataFrame, seed: int) -> pd.DataFrame:
-    """The strata of `class_rows`: each group's size and rarest class, in an order that no library can alter."""
+    """Each group's size and rarest class. The order comes from a hash, so no library's version can change it."""
     rarest_first = rows.assign(count=rows["label"].map(rows["label"].value_counts())).sort_values(["count", "label"])
     groups = rarest_first.groupby("group").agg(label=("label", "first"), images=("id", "nunique"))
     return groups.loc[_shuffled(rows, seed)]

@@ -20,8 +20,8 @@ def test_classes_with_one_or_two_patients_only_train_and_move_no_other_image(fol
     is_rare = split["label"].isin(["C", "D"])
     assert set(split["split"][is_rare]) == {"train"}
     assert split[~is_rare].reset_index(drop=True).equals(make_split(manifest_with({"A": 30, "B": 10}), settings))
-    (finding,) = split_gaps(manifest, split)
-    assert finding.message.startswith("2 of the 4 classes cannot be validated or tested")
+    (notice,) = split_gaps(manifest, split)
+    assert notice.message.startswith("2 of the 4 classes cannot be validated or tested")
 
 
 @pytest.mark.parametrize("folds", [1, 3])

@@ -22,9 +22,9 @@ def test_association_is_cramers_v_in_a_large_table():
 def test_octa500s_field_of_view_gives_the_label_away(tmp_path):
     labels = np.repeat(["NORMAL", "OTHERS", "DR", "AMD", "CNV", "CSC", "RVO"], [251, 96, 64, 49, 16, 14, 10])
     counts = [91, 160, 96, 0, 35, 29, 43, 6, 11, 5, 14, 0, 10, 0]
-    (finding,) = telltales(tmp_path, labels, field=np.repeat(["6mm", "3mm"] * 7, counts))
-    assert finding.level == "warning" and "'field'" in finding.message
-    assert finding.examples == ("no CSC, OTHERS where it is 3mm",)
+    (notice,) = telltales(tmp_path, labels, field=np.repeat(["6mm", "3mm"] * 7, counts))
+    assert notice.level == "warning" and "'field'" in notice.message
+    assert notice.examples == ("no CSC, OTHERS where it is 3mm",)
 
 
 def by_patient(tmp_path, patients, labels, **metadata):

@@ -21,7 +21,7 @@ def test_a_given_split_keeps_its_test_side_and_loses_what_leaks(tmp_path):
     assert ids_in(split, "test") == TESTED and ids_in(split, "val") == [f"f{n}" for n in range(41, 48)]
     assert len(ids_in(split, "train")) == 40 and manifest.flow[-1].images == len(split) == 58
     notice = notices(manifest)["split_leak_removed"]
-    assert notice.examples == ("f40", "f48") and "1 training and 1 validation" in notice.message
+    assert notice.examples == ("f40", "f48") and "1 training image and 1 validation image" in notice.message
 
 
 def test_validation_that_is_carved_from_training_shares_no_patient_with_the_test(tmp_path):
@@ -36,7 +36,7 @@ def test_a_published_split_can_be_kept_exactly(tmp_path):
 
 
 def test_a_split_that_leaks_throughout_is_refused_by_its_cause(tmp_path):
-    with pytest.raises(MedltError, match=r"(?s)use_given_split=false.*leaks, so 30 training.*keep_leaks"):
+    with pytest.raises(MedltError, match=r"(?s)use_given_split=false.*leaks.*30 training.*keep_leaks"):
         split_of(table_of(tmp_path, split=lambda n: ["train", "test"][n % 2]))
 
 

@@ -121,5 +121,5 @@ def test_a_patient_seen_at_two_sites_never_trains(tmp_path):
 
 def test_held_out_patients_are_not_named(tmp_path):
     manifest = split_of(table_of(tmp_path), hold_out="patient=p11,p12")[1]
-    (message,) = (finding.message for finding in manifest.notices if finding.kind == "held_out")
+    (message,) = (notice.message for notice in manifest.notices if notice.kind == "held_out")
     assert message == "The test images are 4 that were chosen by their patient."

@@ -87,5 +87,6 @@ def test_missing_test_images_other_data_and_other_settings_are_named(tmp_path):
     with pytest.raises(MedltError, match="none of its test images"):
         split_of(table_of(tmp_path / "c", image=lambda n: f"g{n:02}.png"), folds=3, from_run=str(run))
     assert inherited_split_settings(run, {})["split.folds"] == 3
+    assert inherited_split_settings(run, {"split.keep_leaks": True})["split.keep_leaks"]
     with pytest.raises(MedltError, match="folds to 3, found 2"):
         inherited_split_settings(run, {"split.folds": 2})

@@ -19,7 +19,7 @@ UNKNOWN = "unknown"
 def cluster_ranks(rows: pd.DataFrame, features: np.ndarray, seed: int) -> pd.Series:
     """Each image's k-means cluster within its class, numbered from 0 for the largest.
 
-    A group's images are clustered as one point, so that a group can go to a split without tearing a cluster's quota.
+    A group's images are clustered as one point, so that each group lies in one cluster.
     """
     from sklearn.cluster import KMeans
     from sklearn.exceptions import ConvergenceWarning

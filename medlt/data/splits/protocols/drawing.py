@@ -48,7 +48,7 @@ def apply_protocol(
         rows["attribute"] = ranks.map(lambda rank: f"cluster {rank + 1}")
         rows["attribute_band"] = ranks.map(lambda rank: BANDS[rank // 2])
 
-    # From here on, to take the first rows is to take random whole groups.
+    # Rows are sorted by their shuffled groups, so that the first rows are a random sample of whole groups.
     order = shuffled_groups(rows, settings.seed).index.get_indexer(rows["group"])
     rows = rows.iloc[np.argsort(order, kind="stable")]
     test = _test_by_metadata(rows, values, settings) if settings.attributes else _test_by_clusters(rows, settings)
@@ -106,7 +106,7 @@ def _offered(rows: pd.DataFrame, cell: list[str], share: float) -> pd.DataFrame:
 
 def _offered_in_balance(rows: pd.DataFrame, values: pd.DataFrame, share: float) -> pd.DataFrame:
     """Each class's groups in the order of Algorithm 2. An image with an unknown value is never a test image."""
-    # Were the smallest class to give all it can spare, no choice would be left and its test set would stay uneven.
+    # Only half of what the smallest class can spare is taken, so that there are groups to choose between.
     wanted = int(share * rows["label"].value_counts().min() / 2)
     known = rows[(values.loc[rows.index] != UNKNOWN).all(axis="columns")]
     offered = [known[:0]]
