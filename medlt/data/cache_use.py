@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import BaseFileLock, FileLock, Timeout
+from filelock import BaseFileLock, Timeout
 
 from medlt.data.cache_folder import cache_folder
+from medlt.files import file_lock
 
 
 class Claim:
@@ -16,7 +17,7 @@ class Claim:
 
     def __init__(self, name: str) -> None:
         with _gate() as folder:
-            lock = FileLock(folder / f"{name}-{uuid.uuid4().hex}.claim", thread_local=False)
+            lock = file_lock(folder / f"{name}-{uuid.uuid4().hex}.claim", thread_local=False)
             lock.acquire()
         weakref.finalize(self, _give_up, lock)
 
@@ -27,7 +28,7 @@ def claimed() -> Iterator[set[str]]:
     with _gate() as folder:
         names = set()
         for path in folder.glob("*.claim"):
-            lock = FileLock(path)
+            lock = file_lock(path)
             try:
                 lock.acquire(blocking=False)
             except Timeout:
@@ -41,7 +42,7 @@ def claimed() -> Iterator[set[str]]:
 def _gate() -> Iterator[Path]:
     folder = cache_folder() / ".medlt-in-use"
     folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / "gate.lock"):
+    with file_lock(folder / "gate.lock"):
         yield folder
 
 

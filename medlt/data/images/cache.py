@@ -16,7 +16,7 @@ import PIL
 import pydicom
 import tifffile
 import torch
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, Timeout
 from monai.data import Dataset
 
 from medlt import console
@@ -28,6 +28,7 @@ from medlt.data.images.store import Entry, Journal, PixelStore
 from medlt.data.images.threads import in_threads, usable_cores
 from medlt.data.manifest import Source
 from medlt.errors import MedltError
+from medlt.files import file_lock
 from medlt.recipe.image_settings import ImageSettings
 
 _VERSION = 6  # raise it whenever the same file and settings come to give other pixels, digests or headers
@@ -175,8 +176,8 @@ class ImageCache:
                     shutil.rmtree(journal.parent, ignore_errors=True)
 
 
-def _lock_of(folder: Path) -> FileLock:
-    return FileLock(folder.with_suffix(".lock"))
+def _lock_of(folder: Path) -> BaseFileLock:
+    return file_lock(folder.with_suffix(".lock"))
 
 
 def _short_hash(value: object) -> str:
