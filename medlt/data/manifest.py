@@ -41,6 +41,12 @@ class DatasetReading:
     group_advice: list[str] = field(default_factory=list)  # how data without groups could be given some
     group_examples: list[str] = field(default_factory=list)
 
+    def take(self, columns: dict[str, str]) -> None:
+        """Record the heading that gives each of the image, label and split."""
+        self.columns |= columns
+        for role, heading in columns.items():
+            setattr(self, role, f"the column '{heading}'")
+
 
 @dataclass(frozen=True)
 class Corrections:

@@ -10,10 +10,10 @@ import pandas as pd
 from medlt.data.checks import dataset as checks
 from medlt.data.manifest import DatasetReading
 from medlt.data.sources.assembly import assemble
-from medlt.data.sources.columns import choose_columns, group_noun, header_score, usual_names
+from medlt.data.sources.columns import choose_columns, header_score, id_columns, usual_names
 from medlt.data.sources.draft import Draft
+from medlt.data.sources.groups import add_groups
 from medlt.data.sources.loading import load_card
-from medlt.data.sources.locating import refuse_rounded_ids
 from medlt.data.sources.metadata import add_metadata
 from medlt.data.sources.parts import given_splits
 from medlt.data.sources.tables import name_key, read_table, whole_number
@@ -141,7 +141,7 @@ def _read(path: Path, settings: DataSettings) -> tuple[pd.DataFrame, dict[str, s
             raise MedltError(f"{path}: expected one {role} column, found {listing(map(repr, matches))}. Rename one.")
         if matches:
             found[role] = matches[0]
-    named["label"] = found.pop("label", named["label"])
+    named |= {"label": found.pop("label", named["label"]), "group": named["group"] or "none"}
     return table, choose_columns(table.drop(columns=list(found.values())), named, path) | found
 
 
@@ -150,7 +150,7 @@ def _with_its_run(
 ) -> tuple[pd.DataFrame, dict[str, str], Card | None]:
     """A run's own predictions have their card, groups and metadata beside them."""
     run = Run(path.parent)
-    if not (run.exists() and {"id", "method_predicted"} <= set(table)) or "group" in columns:
+    if not (run.exists() and {"id", "method_predicted"} <= set(table)) or "group" in columns or id_columns(table):
         return table, columns, card
     info, known = run.read_info(), run.read_split().drop_duplicates("id").set_index("id")
     if not table["id"].isin(known.index).all():
@@ -166,17 +166,12 @@ def _draft(
 ) -> Draft:
     rows = pd.DataFrame({"label": labels})
     rows["id"] = table[columns["image"]] if "image" in columns else [f"row {n:07}" for n in range(1, len(table) + 1)]
-    if "group" in columns:
-        rows["group"] = table[columns["group"]]
-        refuse_rounded_ids(rows["group"], path)
     if "split" in columns and settings.use_given_split:
         rows["given_split"] = given_splits(table[columns["split"]], path)
-    words = {role: f"the column '{column}'" for role, column in columns.items()}
-    image, label, group, split = (words.get(role, "") for role in ("image", "label", "group", "split"))
-    draft = Draft(
-        rows, path, DatasetReading(image, label, group, split, columns=columns), group_noun(columns.get("group"))
-    )
-    add_metadata(draft, table, columns.values(), settings.metadata_columns, path)
+    draft = Draft(rows, path, DatasetReading())
+    draft.reading.take({role: column for role, column in columns.items() if role != "group"})
+    add_groups(draft, table, columns.get("group", settings.group_column))
+    add_metadata(draft, table, settings.metadata_columns)
     return draft
 
 

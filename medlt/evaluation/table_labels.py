@@ -10,8 +10,8 @@ from medlt.data.manifest import DatasetReading, recoded
 from medlt.data.sources.draft import Draft
 from medlt.data.sources.label_table import asked_task
 from medlt.data.sources.labels import card_spellings, match_labels, means_no_finding, one_spelling, spelling_key
-from medlt.data.sources.marked_columns import are_one_hot, marks_in, one_hot_labels, read_finding_columns
-from medlt.data.sources.multi_label import joined_cells
+from medlt.data.sources.marked_columns import OR_FINDINGS, are_one_hot, marks_in, one_hot_labels, read_finding_columns
+from medlt.data.sources.multi_label import joined_cells, unpacked
 from medlt.data.sources.tables import whole_number
 from medlt.errors import MedltError, listing
 from medlt.evaluation.probability_columns import class_columns, refuse_cells
@@ -42,17 +42,14 @@ def read_labels(
     """`table` has the `label` column and those with no other part. Without a card, they order the classes."""
     texts = set(table[label]) if label else set()
     pieces = {*texts, *_names_in(joined_cells(pd.Series(sorted(texts), dtype=object), card, DataSettings()))}
-    names = class_columns([name for name in table if name != label], [*pieces, *(card_spellings(card) if card else ())])
+    names = class_columns([name for name in table if name != label], [*pieces, *card_spellings(card)])
     truths = _truth_columns(table[[name for name in table if name != label and name not in names]], names)
     if not names or not (label or truths):
         raise MedltError(f"{path}: found the columns {listing(map(repr, table), 30)}. Expected {EXPECTED}.")
     task, marks = asked_task(card, settings), table[list(truths)].rename(columns=truths)
     if task == "multi-label" or (task is None and _are_findings(texts, list(names.values()), marks)):
         return _findings(marks if truths else table[label], names, list(truths), card, settings, path)
-    try:
-        cells = table[label] if label else one_hot_labels(marks, path)
-    except MedltError as error:
-        raise MedltError(f"{error}\nIf an image can have several of these, or none, add --task multi-label") from None
+    cells = unpacked(table[label]) if label else one_hot_labels(marks, path, OR_FINDINGS)
     _require_labels(cells == "", path)
     if card is None:
         as_labelled = {spelling_key(text): text for text in sorted(set(one_spelling(cells)))}

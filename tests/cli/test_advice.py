@@ -21,11 +21,11 @@ def two(n):
     return "ab"[n // 12]
 
 
-def parts_of_an_archive(folder, names=("batch 1", "batch 2")):
+def parts_of_an_archive(folder, names=("batch 1", "batch 2"), header="image,label"):
     listed = rows(lambda n: "xyz"[n % 3])
     for n, row in enumerate(listed):
         disk.save_picture(folder / names[n // 12] / row[0])
-    disk.write_table(folder / "all tables" / "labels.csv", [["image,label"], *listed])
+    disk.write_table(folder / "all tables" / "labels.csv", [[header], *listed])
     return folder
 
 
@@ -99,14 +99,27 @@ CASES = {
     ),
     "an empty cell": (
         table("image,label", lambda n: ["a", "b", "a|b", "No Finding", ""][n % 5]),
-        [(20, 2, 20), (24, 2, 24)],
+        [(24, 2, 24)],
     ),
     "a word for none": (table("image,label", lambda n: ["a", "b", "a|b", "ok"][n % 4]), [(24, 2, 24)]),
     "uncertain": (table("path,a,b", lambda n: n % 3 - 1, lambda n: n % 2), [(24, 2, 24)]),
     "two labels": (table("image,dx,class", two, lambda n: n % 3), [(24, 2, 24), (24, 3, 24)]),
     "two rows": (table("image,label", two, more=[["f0.png", "b"]]), [(23, 2, 23), (24, 2, 24)]),
-    "no label": (table("image,label", two, more=[["g.png", ""]]), [(24, 2, 24)]),
-    "unknown": (table("image,label", lambda n: ["a", "b", "?", "null"][n % 4]), [(12, 2, 12)]),
+    "readers": (
+        table("image,reader,label", lambda n: 1, two, more=[["f0.png", 2, "b"], ["f0.png", 3, "b"]]),
+        [(23, 2, 23), (24, 2, 24)],
+    ),
+    "unusual headings": (table("Aufnahme,Befund", two), [(24, 2, 24)]),
+    "a table with unusual headings": (
+        lambda folder: parts_of_an_archive(folder, "AB", "Bild,Befund"),
+        [(24, 3, 24), (24, 2, 24)],
+    ),
+    "two kinds of marks": (
+        table(
+            "path,a,b,c,d", lambda n: n % 2, lambda n: n // 2 % 2, lambda n: "YN"[n % 3 > 0], lambda n: "YN"[n % 5 > 0]
+        ),
+        [(24, 2, 24), (24, 2, 24), (24, 4, 24)],
+    ),
     "codes": (table("image,label", lambda n: ["172", "172.0", "250.00"][n % 3]), [(24, 3, 24)]),
     "no split": (table("image,label,set", two, lambda n: n % 3), [(24, 2, 24)]),
     "only tested": (

@@ -107,14 +107,16 @@ def _once_each(draft: Draft, task: Task, policy: str) -> None:
     """One row for each image, in the order of the ids."""
     listed = draft.rows
     rows = listed.drop_duplicates(["id", "label", "group", "given_split"])
-    if len(rows) < len(listed) and not draft.row_per_finding:
+    if len(rows) < len(listed) and not draft.repeats_images:
         repeats = len(listed) - len(rows)
         draft.note("repeated_rows", f"{repeats:,} rows repeat another row's image and label. Each image is used once.")
     for column in ("group", "given_split"):
         _refuse_clashes(rows, column, draft.origin, "Keep one row for each.")
     if policy not in ("drop", "majority"):
-        advice = "Keep one row for each, or leave them out with --set data.conflicts=drop"
-        if task.exclusive and draft.reading.tables:
+        advice = "Keep one row for each, or settle them.\nTo leave them out, add --set data.conflicts=drop"
+        if (listed.groupby("id").size() > 2).any():  # two rows that differ would only tie
+            advice += "\nTo take the answer that most rows give, add --set data.conflicts=majority"
+        if task.exclusive and draft.reading.tables and not draft.repeats_images:
             advice += "\nIf each row names one of an image's findings, add --task multi-label"
         _refuse_clashes(rows, "label", draft.origin, advice)
     elif (clashing := listed["id"].isin(rows["id"][rows.duplicated("id")])).any():

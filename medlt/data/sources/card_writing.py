@@ -33,7 +33,7 @@ def write_card(path: Path, manifest: Manifest, given: Card | None, settings: Dat
     if card.task == "multi-label":
         data.pop("task", None)
     values: dict[str, Any] = {"name": card.name} | card.model_dump(mode="json", exclude_defaults=True)
-    if card.layout != "demo":
+    if card.layout != "demo" and not any(table.suffix.lower() == ".npz" for table in reading.tables):
         values["images"] = _relative(manifest.root, path)
     if reading.tables and card.layout in (None, "tables"):
         values.pop("layout", None)

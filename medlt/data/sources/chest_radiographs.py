@@ -7,6 +7,7 @@ import pandas as pd
 
 from medlt.data.sources import label_table
 from medlt.data.sources.draft import Draft
+from medlt.data.sources.metadata import in_years
 from medlt.data.sources.published import Download
 from medlt.data.sources.tables import name_key
 from medlt.data.sources.walking import without_suffix
@@ -28,7 +29,7 @@ def read_nih(root: Path, card: Card, settings: DataSettings) -> Draft:
     draft = _read([newest], root, card, settings, _NIH_COLUMNS)
     rows = draft.rows
     if "age" in rows:
-        rows["age"] = rows["age"].mask(pd.to_numeric(rows["age"], errors="coerce") > _OLDEST, "")
+        rows["age"] = rows["age"].mask(pd.to_numeric(rows["age"].map(in_years), errors="coerce") > _OLDEST, "")
     listed = [name for path in _named(download, r"test_list\.txt") for name in path.read_text("utf-8-sig").split()]
     tested = rows["id"].isin(set(map(without_suffix, listed)))
     if tested.any() and not tested.all():
@@ -42,9 +43,11 @@ def read_chexpert(root: Path, card: Card, settings: DataSettings) -> Draft:
     parts = [_named(download, rf"{part}(_labels)?\.(csv|tsv|xlsx)") for part in ("train", "val(id)?", "test")]
     if not any(parts):
         raise download.lacks("no label table")
-    if several := next((tables for tables in parts if len(tables) > 1), None):
+    if several := next((tables for tables in parts if len({path.name for path in tables}) < len(tables)), None):
         raise MedltError(f"Expected one copy of CheXpert, found {listing(several)}. Point --data at one.")
-    return _read([tables[0] for tables in parts if tables], root, card, settings, _CHEXPERT_COLUMNS)
+    # CheXlocalize's val_labels.csv repeats valid.csv.
+    chosen = [min(tables, key=lambda path: len(path.name)) for tables in parts if tables]
+    return _read(chosen, root, card, settings, _CHEXPERT_COLUMNS)
 
 
 def _named(download: Download, pattern: str) -> list[Path]:
@@ -55,8 +58,8 @@ def _named(download: Download, pattern: str) -> list[Path]:
 def _read(tables: list[Path], root: Path, card: Card, settings: DataSettings, metadata: dict[str, str]) -> Draft:
     """The releases differ in their headings, so the usual metadata is taken under whichever is there."""
     if settings.metadata_columns is not None:
-        return label_table.read(tables, root, card, settings)
-    draft = label_table.read(tables, root, card, settings.model_copy(update={"metadata_columns": ()}))
+        return label_table.read(tables, root, card, settings, is_partial=True)
+    draft = label_table.read(tables, root, card, settings.model_copy(update={"metadata_columns": ()}), is_partial=True)
     for heading, values in draft.other_columns.items():
         if name := metadata.get(name_key(heading)):
             draft.rows[name], draft.reading.kept[name] = draft.rows["id"].map(values), heading

@@ -9,23 +9,24 @@ import pandas as pd
 from medlt.data.images.dicom_stacks import holds_slices
 from medlt.data.manifest import DatasetReading, Source
 from medlt.data.sources.draft import Draft
+from medlt.data.sources.labels import means_no_label
 from medlt.data.sources.locating import shortest_ids
-from medlt.data.sources.parts import SPLIT_NAMES, part_named
+from medlt.data.sources.parts import SPLIT_NAMES, part_named, second_versions
 from medlt.data.sources.tables import name_key
 from medlt.data.sources.walking import as_text, inside, is_dicom, is_image, without_suffix
 from medlt.errors import MedltError, listing
 from medlt.recipe.data_settings import DataSettings
-from medlt.run.notices import Notice
 
 Folders = dict[tuple[str, ...], list[str]]  # the image files in each folder, by its path below the root
 
+KEEP_FOLDERS = "If the folders are the classes, add --set data.label_column=none"
 _MASKS = re.compile(r"masks?|segmentations?|groundtruth")
 _MASK_FILE = re.compile(r"(.+)[-_ .](?:mask|seg|segmentation)(?:[-_ ]?\d+)?", re.IGNORECASE)
 _NOT_A_CLASS = re.compile(
     r"(train|training|val|valid|validation|test|colored)?(images|imgs|masks|labels)(tr|ts)?"
     r"|isic2018task.*|ham10000images.*|octa[36]mm?(part\d+)?|projectionmaps"
 )
-_DOCUMENT = re.compile(r"(readme|licen[cs]e|attribution).*|.*\.(txt|md|csv|tsv|xlsx?|json|ya?ml|xml)", re.IGNORECASE)
+_DOCUMENT = re.compile(r"(readme|licen[cs]e|attribution).*|.*\.(txt|md|csv|tsv|xlsx?|jsonl?|ya?ml|xml)", re.IGNORECASE)
 _ARCHIVE_PART = re.compile(
     r".*(part|batch|chunk|shard|images|imgs|zip|archive|upload|fold|folder|subset)(\d+|\d+of\d+)"
 )
@@ -38,15 +39,20 @@ class NotClassFoldersError(MedltError):
 
 def read(root: Path, walked: list[tuple[str, list[str]]], settings: DataSettings, is_certain: bool) -> Draft:
     """With `is_certain`, the user has said that the folders are classes, however much they look like parts."""
-    notices: list[Notice] = []
     folders, others = _image_folders(root, walked)
     if not any(folders):
         found = f"{len(folders[()]):,} images and no class folders." if folders else "no images."
         raise NotClassFoldersError(root, found)
     top = _below_wrappers(folders)
-    has_splits = _has_split_folders(root, {parts[top] for parts in folders if len(parts) > top})
+    above = {parts[top] for parts in folders if len(parts) > top}
+    has_splits = _has_split_folders(root, {name for name in above if not means_no_label(name)})
     depth = top + has_splits + 1  # of a class folder
-    _require_classes(root, sorted({parts[depth - 1] for parts in folders if len(parts) >= depth}), is_certain)
+    aside = second_versions(above, root) | set(filter(means_no_label, above)) if has_splits else set()
+    repeats = [
+        inside(str(root.joinpath(*p)), name) for p in folders if aside & set(p[top : top + 1]) for name in folders[p]
+    ]
+    folders = {parts: names for parts, names in folders.items() if not aside & set(parts[top : top + 1])}
+    _require_classes(root, folders, depth, is_certain)
 
     rows, unlabelled, masks, nested = [], [], [], 0
     for parts, names in folders.items():
@@ -75,41 +81,55 @@ def read(root: Path, walked: list[tuple[str, list[str]]], settings: DataSettings
     if not rows:
         raise NotClassFoldersError(root, "images but no class folders.")
 
+    table = pd.DataFrame(rows, dtype=object)
+    table["id"] = _told_apart(shortest_ids(table["id"]))
+    reading = DatasetReading("the files in the class folders", "the class folder's name")
+    draft = Draft(table, root, reading)
+    reading.split = "the folders above the classes"
+    if settings.subfolders == "patients":
+        reading.group, draft.group_noun = "the folder inside the class folder", "patient"
     unknown = [path for path in others if not _DOCUMENT.fullmatch(Path(path).name)]
     for kind, paths, what in (
         ("unlabelled", unlabelled, "images lie outside the class folders"),
+        ("other_part", repeats, f"images lie in {listing(sorted(aside))}, beside the folders of the split"),
         ("masks", masks, "images are masks, by their name or their folder's"),
         ("not_images", unknown, "files are in no image format that medlt reads"),
     ):
         if paths:
-            message = f"{len(paths):,} {what}, and are not used."
-            notices.append(Notice(kind=kind, level="warning", message=message, examples=tuple(paths)))
+            draft.warn(kind, f"{len(paths):,} {what}, and are not used.", examples=tuple(paths))
     if nested and settings.subfolders == "auto":
-        message = f"{nested:,} images lie in folders inside their class folder, and are taken one by one."
-        advice = "If each is a patient's folder, add --set data.subfolders=patients and if each holds a volume's "
-        advice += "slices, add --set data.subfolders=volumes"
-        notices.append(Notice(kind="subfolders", level="note", message=message, advice=advice))
-
-    table = pd.DataFrame(rows, dtype=object)
-    table["id"] = _told_apart(shortest_ids(table["id"]))
-    reading = DatasetReading(
-        "the files in the class folders", "the class folder's name", split="the folders above the classes"
-    )
-    if settings.subfolders == "patients":
-        reading.group = "the folder inside the class folder"
-    return Draft(table, root, reading, "patient" if reading.group else "group", notices)
-
-
-def _require_classes(root: Path, names: list[str], is_certain: bool) -> None:
-    if wrong := [name for name in names if _NOT_A_CLASS.fullmatch(name_key(name))]:
-        raise NotClassFoldersError(root, f"{listing(wrong)}. A published dataset goes by its name, with --data.")
-    numbered = [name for name in names if _ARCHIVE_PART.fullmatch(name_key(name))]
-    if not is_certain and (len(numbered) > 1 or len(set(map(part_named, names)) - {""}) > 1):
-        raise NotClassFoldersError(
-            root,
-            f"{listing(names, 4)}, which look like the parts of a download. "
-            "If they are the classes, add --set data.label_column=none",
+        draft.note(
+            "subfolders",
+            f"{nested:,} images lie in folders inside their class folder, and are taken one by one.",
+            "If each is a patient's folder, add --set data.subfolders=patients and if each holds a volume's slices, "
+            "add --set data.subfolders=volumes",
         )
+    return draft
+
+
+def _require_classes(root: Path, folders: Folders, depth: int, is_certain: bool) -> None:
+    within: dict[str, list[str]] = {}  # the names of the files or folders in each class folder
+    for parts, files in folders.items():
+        if len(parts) >= depth:
+            within.setdefault(parts[depth - 1], []).extend(parts[depth : depth + 1] or files)
+    names = sorted(within)
+    if wrong := [name for name in names if _NOT_A_CLASS.fullmatch(name_key(name))]:
+        found = f"{'only ' * (wrong == names)}{listing(map(repr, wrong))}, which is no name for a class."
+        raise NotClassFoldersError(root, f"{found} A published dataset goes by its name, with --data.")
+    if is_certain:
+        return
+    found = listing(names, 4)
+    if names and all(_is_shard(name, within[name]) for name in names):
+        raise NotClassFoldersError(root, f"{found}, which only begin the names inside them. {KEEP_FOLDERS}")
+    numbered = [name for name in names if _ARCHIVE_PART.fullmatch(name_key(name))]
+    if len(numbered) > 1 or len(set(map(part_named, names)) - {""}) > 1:
+        raise NotClassFoldersError(root, f"{found}, which look like the parts of a download. {KEEP_FOLDERS}")
+
+
+def _is_shard(name: str, within: list[str]) -> bool:
+    """Large archives file `p10000032` under `p10`, and a hash under its first digits."""
+    is_start = len(name) > 1 and re.fullmatch(r"[a-z]*\d+|[0-9a-f]+", name, re.IGNORECASE)
+    return bool(is_start) and all(re.match(rf"{name}[0-9a-f]{{3}}", each) for each in within)
 
 
 def _told_apart(ids: pd.Series) -> pd.Series:

@@ -16,7 +16,7 @@ _USUAL = {
     "image": (
         "path filepath imagepath imgpath imagefilepath relativepath dicompath niftipath seriespath volumepath",
         "image img file filename fname imagefile imagefilename imagename imgname scan volume dicom nifti",
-        "imageid imgid idcode isicid imageindex scanid",
+        "imageid imgid idcode isicid imageindex scanid dicomid",
         "series folder",
         "id",
     ),
@@ -24,14 +24,14 @@ _USUAL = {
         "label labels",
         "class classname classlabel target diagnosis dx disease category",
         "grade level finding findings pathology condition outcome y",
-        "findinglabels retinopathygrade drgrade diagnostic",  # as published datasets have them
+        "findinglabels retinopathygrade drgrade diagnostic choice choices",  # as datasets and labelling tools have them
     ),
     "group": (
         "patient patientid patientno patientnumber pid subject subjectid participant participantid personid mrn",
         "group groupid",
         "case caseid",
         "lesion lesionid",
-        "studyid",
+        "studyid studyuid studyinstanceuid examid slideid videoid",
     ),
     "split": ("split datasplit", "set subset partition"),
 }
@@ -39,10 +39,43 @@ _NOUNS = ("lesion", "case", "study")
 _WEAK_LABELS = {name for names in _USUAL["label"][2:] for name in names.split()}  # these also name other things
 _LABEL_WORDS = {"label", "labels", "diagnosis", "diagnoses", "class", "dx"}
 _MOST_SUGGESTIONS = 4
+READER_WORDS = {
+    *("reader", "rad", "radiologist", "rater", "annotator", "labeler", "labeller", "grader", "observer", "reviewer"),
+    *("doctor", "physician", "clinician", "pathologist", "expert", "user", "worker"),
+}
+# Words for the circumstances of an image, as opposed to what is wrong in it.
+_CASE_WORDS = """
+    sex gender male female geschlecht sexe sexo sesso age race ethnicity smoker smoking weight height bmi pregnant
+    view position projection direction left right side eye laterality frontal lateral ap pa portable modality stain
+    site hospital clinic klinik standort centre center centro institution department ward country region city
+    location localization localisation anatom anatomy scanner device camera manufacturer vendor protocol magnification
+    source dataset collection cohort batch fold split set train val valid test quality gradable width size resolution
+    consent consented included excluded reviewed verified follow date year visit unnamed column
+"""
+_QUALIFIERS = "patient pt image is has id no status up type name code model body part group of given scan study"
+CASE_WORDS, _QUALIFYING_WORDS = set(_CASE_WORDS.split()), set(_QUALIFIERS.split())
 
 
 def usual_names(role: str) -> set[str]:
     return {name for names in _USUAL[role] for name in names.split()}
+
+
+def describes_the_case(heading: str) -> bool:
+    """True for `Patient sex` and `scanner_model`, and false for `Dry eye`."""
+    words = set(words_in(heading))
+    return bool(words & CASE_WORDS) and words <= CASE_WORDS | _QUALIFYING_WORDS
+
+
+def id_columns(table: pd.DataFrame) -> list[str]:
+    """The columns of patient, lesion or study ids, from the widest kind of group to the narrowest."""
+    tiers = ([name for name in table if name_key(name) in names.split()] for names in _USUAL["group"])
+    return [name for tier in tiers for name in sorted(tier, key=lambda name: table[name].nunique())]
+
+
+def reader_column(table: pd.DataFrame) -> str | None:
+    """In a table with several rows for an image, the column that says whose answer each row is."""
+    words = {name: set(words_in(name)) - {"id", "name", "no", "number", "code", "initials"} for name in table}
+    return next((name for name in table if len(words[name]) == 1 and words[name] <= READER_WORDS), None)
 
 
 def header_score(cells: list[str], named: dict[str, str | None]) -> int:
@@ -82,7 +115,7 @@ def choose_columns(rows: pd.DataFrame, named: dict[str, str | None], table: Path
             if len(matches) > 1:
                 raise MedltError(
                     f"{table}: expected one {role} column, found {listing(map(repr, matches))}. "
-                    f"Choose one with data.{role}_column:\n{_choices(role, matches)}"
+                    f"Choose one with data.{role}_column:\n{choices(role, matches)}"
                 )
             if matches:
                 chosen[role] = matches[0]
@@ -112,7 +145,7 @@ def names_a_label(column: str) -> bool:
 
 def label_candidates(table: pd.DataFrame) -> list[str]:
     """The columns with a few values that recur, those named like a label first."""
-    free = [name for name in table if name_key(name) not in usual_names("group")]
+    free = [name for name in table if name_key(name) not in usual_names("group") and not _holds_splits(table[name])]
     few = [name for name in free if 1 < table[name].nunique() <= max(2, len(table) / 2)]
     return sorted((name for name in few if not _holds_fractions(table[name])), key=lambda name: not names_a_label(name))
 
@@ -126,11 +159,10 @@ def no_label_column(rest: pd.DataFrame, marked: list[str], image: str, table: Pa
         found += f"\nIf each of {listing(map(repr, marked))} is a finding, add --task multi-label"
     if not fit:
         return MedltError(f"{found}\nAdd a column named 'label', or name one with data.label_column.")
-    skip = "" if all(rest[name].all() for name in fit[:_MOST_SUGGESTIONS]) else " --set data.unlabelled=skip"
-    return MedltError(f"{found}\nTo learn one column, name it, such as:\n{_choices('label', fit, skip)}")
+    return MedltError(f"{found}\nTo learn one column, name it, such as:\n{choices('label', fit)}")
 
 
-def _choices(role: str, columns: list[str], more: str = "") -> str:
+def choices(role: str, columns: list[str], more: str = "") -> str:
     return "\n".join(f"  {as_flag(f'{role}_column', name)}{more}" for name in columns[:_MOST_SUGGESTIONS])
 
 

@@ -4,18 +4,15 @@ A class is a pattern inside the spot, which survives flips and crops. Colour, si
 site vary within a class, and a faint pattern of another class is often mixed in, so some images stay hard.
 """
 
-import shutil
-import tempfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from PIL import Image
 
-from medlt.data.cache_folder import cache_folder
+from medlt.data.sources.made_folders import TABLE, made_folder
 from medlt.files import write_csv
 
-TABLE = "labels.csv"
 _VERSION = 1  # names the folder: raise it with any change to the pictures
 _SIZE = 48
 _IMAGES = {"PLAIN": 500, "STRIPED": 250, "RING": 130, "DOTTED": 75, "CORE": 45}
@@ -23,21 +20,8 @@ _SITES = {"north": (0.6, (1.0, 1.0, 1.0)), "south": (0.3, (1.05, 0.97, 0.88)), "
 
 
 def demo_folder() -> Path:
-    """The folder with the images and their table, made on first use. It appears whole or not at all."""
-    folder = cache_folder() / f"synthetic-demo-{_VERSION}"
-    if (folder / TABLE).is_file():
-        return folder
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial-demo-", dir=folder.parent) as scratch:
-        _generate(Path(scratch, "demo"))
-        if not (folder / TABLE).is_file():
-            shutil.rmtree(folder, ignore_errors=True)  # what a cache cleaner left
-        try:
-            Path(scratch, "demo").rename(folder)
-        except OSError:
-            if not (folder / TABLE).is_file():  # else another process was first, with the same files
-                raise
-    return folder
+    """The folder with the images and their table, made on first use."""
+    return made_folder(f"synthetic-demo-{_VERSION}", "demo", _generate)
 
 
 def _generate(folder: Path) -> None:

@@ -25,7 +25,7 @@ class Draft:
     projections: tuple[str, ...] = ()
     named_metadata: bool = False  # the user chose the columns, so they are kept whatever they hold
     task: TaskName = "single-label"
-    row_per_finding: bool = False  # so an image is meant to repeat
+    repeats_images: bool = False  # the table has a row for each finding or each reader of an image
     other_columns: pd.DataFrame = field(default_factory=pd.DataFrame)  # all that the tables say beside the label, by id
 
     def note(self, kind: str, message: str, advice: str = "", examples: tuple[str, ...] = ()) -> None:
@@ -34,11 +34,13 @@ class Draft:
     def warn(self, kind: str, message: str, advice: str = "", examples: tuple[str, ...] = ()) -> None:
         self.notices.append(Notice(kind=kind, level="warning", message=message, advice=advice, examples=examples))
 
-    def leave_out(self, which: pd.Series, kind: str, reason: str) -> None:
-        """Drop rows with a note, so that the count of images still adds up."""
+    def leave_out(self, which: pd.Series, kind: str, reason: str, advice: str = "", is_asked: bool = False) -> None:
+        """Drop rows, and count them in a notice and in the flow. It is a warning unless the user asked for it."""
         if which.any():
-            self.note(kind, f"{which.sum():,} {reason} and are not used.", examples=tuple(self.rows["id"][which]))
+            say = self.note if is_asked else self.warn
+            say(kind, f"{which.sum():,} {reason} and are not used.", advice, tuple(self.rows["id"][which]))
             if not self.flow:
-                self.flow.append(FlowStep(step="Rows in the label table", images=len(self.rows)))
+                step = "Rows in the label table" if self.reading.tables else "Images in the folders"
+                self.flow.append(FlowStep(step=step, images=len(self.rows)))
             self.rows = self.rows[~which].copy()
             self.flow.append(FlowStep(step="Rows left", images=len(self.rows), left_out=kind.replace("_", " ")))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from medlt.data.sources.walking import IMAGE_SUFFIXES
 from medlt.errors import MedltError, listing
 
 Row = tuple[int, list[str]]  # the line number and the cells
@@ -15,6 +16,17 @@ class NoHeaderError(MedltError):
     """The file has no row that the caller recognises as its header."""
 
 
+class HeaderlessError(NoHeaderError):
+    """The first row is already about an image."""
+
+    def __init__(self, path: Path, cells: list[str]) -> None:
+        self.cells = [cell for cell in cells if cell]
+        super().__init__(
+            f"{path} has no header: its first row is data ({listing(map(repr, self.cells), 4)}). Add a first line "
+            "that names the columns, with 'image' above the images and 'label' above the labels."
+        )
+
+
 class HeaderRow(NamedTuple):
     score: int
     line: int
@@ -22,15 +34,24 @@ class HeaderRow(NamedTuple):
 
 
 def best_header(rows: Iterable[Row], is_header: HeaderTest) -> HeaderRow:
-    """The first row with the best score or, when none scores, the first of the fullest."""
+    """The first row with the best score or, when none scores, the first of the widest."""
+
+    def rank(row: HeaderRow) -> tuple[int, int]:
+        return row.score, 0 if row.score else max(place for place, cell in enumerate(row.cells) if cell)
+
     headers = [HeaderRow(int(is_header(cells)), line, cells) for line, cells in rows if any(cells)]
-    return max(headers, key=lambda h: (h.score, 0 if h.score else sum(map(bool, h.cells))), default=HeaderRow(0, 0, []))
+    return max(headers, key=rank, default=HeaderRow(0, 0, []))
 
 
-def no_header(path: Path, guess: HeaderRow, expected: str) -> NoHeaderError:
-    columns = listing((f"'{cell[:40]}'" for cell in guess.cells if cell), 30)
-    found = f"the columns {columns}" if columns else "an empty table"
-    return NoHeaderError(f"{path}: found {found}. Expected {expected}.")
+def require_header(path: Path, header: HeaderRow, expected: str, any_header: bool) -> None:
+    cells = [cell for cell in header.cells if cell]
+    if not header.score and cells and cells[0].startswith(("{", "[{", "<")):
+        raise NoHeaderError(f"{path}: expected a table, found JSON or XML. Save it as CSV, with a row for each image.")
+    if any(cell.lower().endswith(IMAGE_SUFFIXES) or re.fullmatch(r".+[\\/].+[\\/]", cell) for cell in cells):
+        raise HeaderlessError(path, cells)
+    if not (header.score or (any_header and cells)):
+        found = f"the columns {listing((repr(cell[:40]) for cell in cells), 30)}" if cells else "an empty table"
+        raise NoHeaderError(f"{path}: found {found}. Expected {expected}.")
 
 
 def rejoined(headings: list[str]) -> list[str]:

@@ -6,31 +6,37 @@ from pathlib import Path
 import pandas as pd
 
 from medlt.data.manifest import DatasetReading
-from medlt.data.sources.columns import choose_columns, group_noun, header_score, no_label_column
+from medlt.data.sources.columns import choose_columns, header_score, no_label_column, reader_column
 from medlt.data.sources.draft import Draft
-from medlt.data.sources.locating import image_ids, locate_images, refuse_rounded_ids
+from medlt.data.sources.groups import add_groups
+from medlt.data.sources.labels import leave_out_unlabelled
+from medlt.data.sources.locating import Locator, image_ids, refuse_rounded_ids
 from medlt.data.sources.marked_columns import (
+    OR_FINDINGS,
     are_one_hot,
     are_plainly_findings,
+    marked_alike,
     marked_columns,
     one_hot_labels,
     read_finding_columns,
     widened,
 )
 from medlt.data.sources.metadata import add_metadata, named_metadata
-from medlt.data.sources.multi_label import is_plainly_multi_label, read_findings, settle_joined_labels
-from medlt.data.sources.other_tables import joined_with_second_table, suggest_second_table, tables_beside
+from medlt.data.sources.multi_label import is_plainly_multi_label, read_findings, settle_joined_labels, unpacked
+from medlt.data.sources.other_tables import (
+    joined_by_study,
+    joined_with_second_table,
+    suggest_second_table,
+    tables_beside,
+)
 from medlt.data.sources.parts import given_splits, part_of
+from medlt.data.sources.table_images import image_column, with_folders_opened
 from medlt.data.sources.tables import name_key, read_table
 from medlt.errors import MedltError, listing
 from medlt.recipe.card import Card, Columns, TaskName
 from medlt.recipe.data_settings import DataSettings
 
 _TOO_MANY_ALIKE = 10
-_EXPECTED = (
-    "a header with an image column and a label column. "
-    "Name them with the settings data.image_column and data.label_column, each after --set"
-)
 
 
 def named_columns(card: Card | None, settings: DataSettings) -> dict[str, str | None]:
@@ -45,41 +51,46 @@ def asked_task(card: Card | None, settings: DataSettings) -> TaskName | None:
 
 
 def read_label_table(path: Path, named: dict[str, str | None], settings: DataSettings) -> pd.DataFrame:
-    return read_table(path, settings, is_header=lambda cells: header_score(cells, named), expected=_EXPECTED)
+    expected = "a header with an image column and a label column"
+    return read_table(
+        path, settings, is_header=lambda row: header_score(row, named), expected=expected, any_header=True
+    )
 
 
-def read(paths: Sequence[Path], root: Path, card: Card | None, settings: DataSettings) -> Draft:
-    """Several tables are the parts of one dataset, each named for its part."""
-    named = named_columns(card, settings)
-    parts = [_read_part(path, root, named, card, settings, len(paths) > 1) for path in paths]
-    labels = {
-        path: reading.columns.get("label", "no such column") for path, (*_, reading) in zip(paths, parts, strict=True)
-    }
-    if len(set(map(name_key, labels.values()))) > 1:
-        found = listing(f"'{label}' in {path.name}" for path, label in labels.items())
-        raise MedltError(f"{root}: expected the same label column in every part, found {found}. Name them alike.")
-    reading = parts[0][2]
-    reading.tables = tuple(paths)
-    draft = Draft(pd.concat(rows for rows, _, _ in parts), paths[0] if len(paths) == 1 else root, reading)
-    draft.rows["id"] = image_ids(draft.rows, root)
-    draft.rows = draft.rows.drop(columns="part").fillna("")
-    if len(paths) > 1:
-        reading.split = reading.split or f"the tables {listing(repr(path.name) for path in paths)}"
+def read(
+    paths: Sequence[Path], root: Path, card: Card | None, settings: DataSettings, is_partial: bool = False
+) -> Draft:
+    """Several tables are the parts of one dataset, each named for its part.
 
-    headings: dict[str, str] = {}  # the parts may write a heading differently
-    for _, rest, _ in parts[1:]:
-        headings = {name_key(name): name for name in parts[0][1]} | headings
-        rest.columns = [headings.setdefault(name_key(name), name) for name in rest]
-    rest = pd.concat(rest for _, rest, _ in parts).fillna("")
-    rest = rest.drop(columns=_read_labels(draft, rest, card, settings))
+    `is_partial` is for a download that comes in pieces: rows whose image is not there are left out.
+    """
+    parts = [_read_part(path, root, card, settings, len(paths) > 1) for path in paths]
+    is_found = [part.rows["_exists"].any() for part, _ in parts]
+    if not (any if is_partial else all)(is_found):
+        lacking = parts[is_found.index(False)][0]
+        raise MedltError(
+            f"Looked in {root} for the images of {lacking.origin}, such as '{lacking.rows['id'].iloc[0]}', and found "
+            "none. Point --data at their folder, or name their column with the setting data.image_column."
+        )
+    draft, rest = _together(parts, root)
+    reading, group = draft.reading, named_columns(card, settings)["group"]
+    readers = _readers(draft, rest, card)
+    rest = rest.drop(columns=_read_labels(draft, rest, readers, card, settings))
     beside = tables_beside(paths, root)
-    rest = joined_with_second_table(draft, rest, named["group"], beside, settings)
-    _add_groups(draft, rest, named["group"])
-    add_metadata(draft, rest, _group_columns(reading), named_metadata(card, settings), draft.origin)
-    if not reading.group and not named["group"] and not settings.group_pattern:
+    if not reading.second_table:
+        rest = joined_with_second_table(draft, rest, group, beside, settings)
+    add_groups(draft, rest, group)
+    add_metadata(draft, rest, named_metadata(card, settings))
+    if not (reading.group or group or settings.group_pattern):
         suggest_second_table(draft, beside, settings)
 
-    _keep_labelled(draft, settings)
+    if readers is not None:  # a reader who drew several boxes still has one vote
+        draft.rows = draft.rows[~draft.rows[["id", "label"]].assign(reader=readers).duplicated()]
+    if is_partial:
+        advice = "Unpack the rest of the download to use them."
+        draft.leave_out(~draft.rows["_exists"], "images_not_downloaded", "rows have no image here", advice)
+    draft.rows = draft.rows.drop(columns=["_part", "_exists"])
+    leave_out_unlabelled(draft, card, settings)
     if draft.task == "single-label":
         settle_joined_labels(draft, card, settings)
     _check_splits(draft)
@@ -89,53 +100,83 @@ def read(paths: Sequence[Path], root: Path, card: Card | None, settings: DataSet
 def add_second_table(draft: Draft, settings: DataSettings) -> None:
     """For a layout that has no label table: groups and metadata from the table that `data.second_table` names."""
     rest = joined_with_second_table(draft, draft.rows[[]], settings.group_column, [], settings)
-    _add_groups(draft, rest, settings.group_column)
-    add_metadata(draft, rest, _group_columns(draft.reading), settings.metadata_columns, draft.origin)
+    add_groups(draft, rest, settings.group_column)
+    add_metadata(draft, rest, settings.metadata_columns)
 
 
 def _read_part(
-    path: Path,
-    root: Path,
-    named: dict[str, str | None],
-    card: Card | None,
-    settings: DataSettings,
-    is_one_of_several: bool,
-) -> tuple[pd.DataFrame, pd.DataFrame, DatasetReading]:
-    """The table's images and splits; its other columns; and what was taken."""
+    path: Path, root: Path, card: Card | None, settings: DataSettings, is_one_of_several: bool
+) -> tuple[Draft, pd.DataFrame]:
+    """The table's images, labels and splits, and its other columns."""
+    named, locator = named_columns(card, settings), Locator(root, path, is_one_of_several)
+    draft = Draft(pd.DataFrame(), path, DatasetReading(tables=(path,)))
     table = read_label_table(path, named, settings)
-    if not (image := choose_columns(table, {"image": named["image"]}, path).get("image")):
-        raise MedltError(f"{path}: found the columns {listing(map(repr, table), 30)}. Expected {_EXPECTED}.")
-    if not named["label"] and asked_task(card, settings) != "single-label":
-        table = widened(table, image)
-    named = named | {"image": image, "group": "none"} | ({"label": "none"} if settings.finding_columns else {})
+    if not header_score(list(table), {"image": named["image"]}):
+        table = joined_by_study(draft, table, tables_beside([path], root), settings)
+    image, long = image_column(table, named, locator), table
+    if asked_task(card, settings) != "single-label":
+        table = widened(table, image, named["label"], path)
+    in_columns = settings.finding_columns or table is not long
+    named |= {"image": image, "group": "none"} | ({"label": "none"} if in_columns else {})
     columns = choose_columns(_without_reader(table, card), named, path)
 
-    rows = pd.DataFrame({"id": table[columns["image"]]})
-    if not rows["id"].all():
-        lines = listing(rows.index[rows["id"] == ""])
+    if not table[image].all():
+        lines = listing(table.index[table[image] == ""])
         raise MedltError(f"{path}: expected an image on every row, found none on line {lines}.")
-    refuse_rounded_ids(rows["id"], path)
-    rows["label"] = table[columns["label"]] if "label" in columns else ""
-    rows["part"] = part_of(str(path.relative_to(root)) if is_one_of_several else path.name)
-    rows["given_split"] = rows["part"] if is_one_of_several else ""
+    refuse_rounded_ids(table[image], path)
+    part = part_of(str(path.relative_to(root)) if is_one_of_several else path.name)
+    rows = pd.DataFrame({"_part": part, "given_split": part if is_one_of_several else ""}, table.index)
+    rows["label"] = unpacked(table[columns["label"]]) if "label" in columns else ""
     if "split" in columns and settings.use_given_split:
         rows["given_split"] = given_splits(table[columns["split"]], path)
-        rows["part"] = rows["part"] if is_one_of_several else rows["given_split"]
-    rows["id"], rows["source"] = locate_images(rows, root, path, is_one_of_several)
+        rows["_part"] = part if is_one_of_several else rows["given_split"]
+    rows = rows.assign(**locator.locate(table[image], rows["_part"]))
+    draft.reading.take(columns)
+    rest = table.drop(columns=list(columns.values()))
+    draft.rows, rest = with_folders_opened(rows, rest, image, settings.subfolders, path)
+    return draft, rest
 
-    words = {role: f"the column '{column}'" for role, column in columns.items()}
-    reading = DatasetReading(words["image"], words.get("label", ""), split=words.get("split", ""), columns=columns)
-    return rows, table.drop(columns=list(columns.values())), reading
+
+def _together(parts: list[tuple[Draft, pd.DataFrame]], root: Path) -> tuple[Draft, pd.DataFrame]:
+    """One draft and one table of other columns. The parts may write a heading differently."""
+    labels = {part.origin: part.reading.columns.get("label", "no such column") for part, _ in parts}
+    if len(set(map(name_key, labels.values()))) > 1:
+        found = listing(f"'{label}' in {path.name}" for path, label in labels.items())
+        raise MedltError(f"{root}: expected the same label column in every part, found {found}. Name them alike.")
+    draft, first = parts[0]
+    draft.rows = pd.concat(part.rows for part, _ in parts).fillna("")
+    draft.rows["id"] = image_ids(draft.rows, root)
+    headings = {name_key(name): name for name in first}
+    for part, rest in parts[1:]:
+        rest.columns = [headings.setdefault(name_key(name), name) for name in rest]
+        draft.notices += part.notices
+    if len(parts) > 1:
+        draft.origin, draft.reading.tables = root, tuple(labels)
+        draft.reading.split = draft.reading.split or f"the tables {listing(repr(path.name) for path in labels)}"
+    return draft, pd.concat(rest for _, rest in parts).fillna("")
 
 
 def _without_reader(table: pd.DataFrame, card: Card | None) -> pd.DataFrame:
+    """Without the card's `reader` column, whose answers are compared with the model's and never learned."""
     return table[[name for name in table if not (card and card.reader and name_key(name) == name_key(card.reader))]]
 
 
-def _read_labels(draft: Draft, rest: pd.DataFrame, card: Card | None, settings: DataSettings) -> list[str]:
+def _readers(draft: Draft, rest: pd.DataFrame, card: Card | None) -> pd.Series | None:
+    """Whose answer each row is, in a table with a row for each reader."""
+    column = reader_column(_without_reader(rest, card))
+    if column is None or not draft.rows["id"].duplicated().any():
+        return None
+    draft.repeats_images = True
+    return rest[column]
+
+
+def _read_labels(
+    draft: Draft, rest: pd.DataFrame, readers: pd.Series | None, card: Card | None, settings: DataSettings
+) -> list[str]:
     """Settle the task and each row's label. The columns of `rest` that gave the labels are returned."""
-    reading, task, rest = draft.reading, asked_task(card, settings), _without_reader(rest, card)
-    is_plain = bool(reading.label) and task != "single-label" and is_plainly_multi_label(draft, card, settings)
+    reading, task = draft.reading, asked_task(card, settings)
+    rest = _without_reader(rest, card).drop(columns=[] if readers is None else [readers.name])
+    is_plain = bool(reading.label) and task != "single-label" and is_plainly_multi_label(draft, readers, card, settings)
     # Asked for findings, a label column that holds one class for each image is only a summary of their columns.
     may_be_summary = task == "multi-label" and not is_plain and not named_columns(card, settings)["label"]
     is_open = not reading.label or (may_be_summary and not draft.rows["id"].duplicated().any())
@@ -143,64 +184,34 @@ def _read_labels(draft: Draft, rest: pd.DataFrame, card: Card | None, settings: 
     if reading.label and len(marked) < 2:
         if is_plain or task == "multi-label":
             draft.task = "multi-label"
-            read_findings(draft, card, settings)
+            read_findings(draft, readers, card, settings)
         return []
     if marked and (task == "multi-label" or (task is None and are_plainly_findings(rest, marked))):
+        marked = marked if card or settings.finding_columns else marked_alike(draft, rest[marked])
         draft.task = "multi-label"
         reading.columns.pop("label", None)
         read_finding_columns(draft, rest[marked], settings)
     elif are_one_hot(rest[marked]):
-        try:
-            draft.rows["label"] = one_hot_labels(rest[marked], draft.origin)
-        except MedltError as error:
-            raise MedltError(
-                f"{error}\nIf an image can have several of these, or none, add --task multi-label"
-            ) from None
+        draft.rows["label"] = one_hot_labels(rest[marked], draft.origin, OR_FINDINGS)
         reading.label = f"the columns {listing(sorted(marked))}"
     else:
         raise no_label_column(rest, marked, reading.columns["image"], draft.origin)
     return marked
 
 
-def _add_groups(draft: Draft, rest: pd.DataFrame, named: str | None) -> None:
-    reading = draft.reading
-    if column := choose_columns(rest, {"group": named}, draft.origin).get("group"):
-        refuse_rounded_ids(rest[column], draft.origin)
-        draft.rows["group"], draft.group_noun = rest[column], group_noun(column)
-        reading.columns["group"], reading.group = column, f"the column '{column}'"
-
-
-def _group_columns(reading: DatasetReading) -> list[str]:
-    return [reading.columns["group"]] if "group" in reading.columns else []
-
-
-def _keep_labelled(draft: Draft, settings: DataSettings) -> None:
-    rows = draft.rows
-    empty = rows["label"].isna() if draft.task == "multi-label" else rows["label"] == ""
-    if empty.any() and (settings.unlabelled == "refuse" or empty.all()):
-        advice = "" if empty.all() else " To leave such rows out, add --set data.unlabelled=skip"
-        if draft.task == "multi-label" and settings.unmentioned != "negative":
-            advice += "\nIf an empty cell means that there is no finding, add --set data.unmentioned=negative"
-        raise MedltError(
-            f"{draft.origin}: expected a label on every row, found none on line {listing(rows.index[empty])}, which "
-            f"starts with '{rows['id'][empty].iloc[0]}'.{advice}"
-        )
-    draft.leave_out(empty, "unlabelled", "rows have no label")
-
-
 def _check_splits(draft: Draft) -> None:
     rows = draft.rows
-    tested = rows["label"][rows["given_split"] == "test"]
-    if len(tested) >= _TOO_MANY_ALIKE and tested.nunique() == 1 < rows["label"].nunique():
-        draft.warn(
-            "test_labels_alike",
-            f"All {len(tested):,} test images have one label. A contest's test table often holds such a stand-in.",
-            "If these are no real labels, remove their rows or their table.",
-        )
-    if rows["given_split"].any() and (empty := rows["given_split"] == "").any():
+    is_tested = rows["given_split"] == "test"
+    are_alike = is_tested.sum() >= _TOO_MANY_ALIKE and rows["label"][is_tested].nunique() == 1 < rows["label"].nunique()
+    if are_alike and len(draft.reading.tables) > 1:
+        advice = "A contest's test table often holds such a stand-in. If they are real, score them with medlt evaluate."
+        draft.leave_out(is_tested, "test_labels_alike", "test images all have the same label", advice)
+    elif rows["given_split"].any() and (empty := rows["given_split"] == "").any():
         draft.warn(
             "some_splits_missing",
             f"{empty.sum():,} rows name no split. Each follows its group, or else counts as training.",
             "Fill in the column, or remove the rows that are not meant to be used.",
             tuple(rows["id"][empty]),
         )
+    if len(draft.reading.tables) > 1 and draft.rows["given_split"].nunique() == 1:  # the other parts were left out
+        draft.rows["given_split"] = ""

@@ -12,15 +12,16 @@ from medlt.data.sources.draft import Draft
 from medlt.data.sources.tables import name_key, whole_number
 from medlt.errors import MedltError, listing, nearest
 from medlt.recipe.card import Card, Disease
-from medlt.recipe.data_settings import as_flag
+from medlt.recipe.data_settings import DataSettings
 from medlt.tasks.multi_label import SEPARATOR, UNKNOWN
 
 MAX_CLASSES = 1_000
 NUMBER = re.compile(r"-?\d+(?:[.,]\d+)?")
 UNKNOWN_WORDS = {"", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "?", "-", "–", "—"}
-NO_LABEL = re.compile(
-    r"unk(nown)?( .*)?|un(labell?ed|specified|determined|classified|graded|assigned)|missing|pending|tb[acd]"
-    r"|no (label|data)|not (known|available|specified|labell?ed|given|recorded|stated)|n\W?a\W?|nan|null|<na>|[?.-]+"
+_NO_LABEL = re.compile(  # as `name_key` gives them
+    r"unk(nown)?(label|class|diagnosis)?|missing(label)?|pending|tb[ad]|todo|tolabel|no(label|class|tag|data)s?|nan?|null"
+    r"|(un|not)(labell?ed|specified|determined|classified|graded|assigned|tagged|sorted|annotated|categori[sz]ed|defined)"
+    r"(images|data)?|not(known|available|given|recorded|stated)"
 )
 _NO_FINDING = re.compile(
     r"no(acute|significant|other)?(finding|abnormalit(y|ies)|disease|patholog(y|ies))s?(detected|found|seen)?"
@@ -39,12 +40,19 @@ def spelling_key(text: str) -> str:
     return (key.lstrip("0") or "0") if key.isdecimal() else key
 
 
+def means_no_label(text: str) -> bool:
+    """True for empty text, `?`, `unknown`, `no_label` and the like."""
+    return not text.strip("?.-–—_ ") or bool(_NO_LABEL.fullmatch(name_key(text)))
+
+
 def means_no_finding(text: str) -> bool:
     return bool(_NO_FINDING.fullmatch(name_key(text)))
 
 
-def card_spellings(card: Card) -> dict[str, str]:
+def card_spellings(card: Card | None) -> dict[str, str]:
     """The code for the `spelling_key` of each class's name, aliases and code."""
+    if card is None:
+        return {}
     codes = {spelling_key(disease.name): disease.code for disease in card.classes}
     codes |= {spelling_key(alias): disease.code for disease in card.classes for alias in disease.aliases}
     return codes | {spelling_key(code): code for code in card.codes}
@@ -66,9 +74,30 @@ def one_spelling(texts: pd.Series, key: Callable[[str], str] = spelling_key) -> 
     return texts.map(spelled)
 
 
+def leave_out_unlabelled(draft: Draft, card: Card | None, settings: DataSettings) -> None:
+    """A word for a missing label is a class only if the card lists it. In multi-label rows, None is no label."""
+    labels, advice = draft.rows["label"], ""
+    if draft.task == "multi-label":
+        missing = labels.isna()
+        if settings.unmentioned != "negative":
+            advice = "If an empty cell means that there is no finding, add --set data.unmentioned=negative"
+    else:
+        texts = set(labels)
+        kept = {*card_spellings(card), *map(spelling_key, settings.skip_labels)}
+        kept |= {"-"} if "+" in texts else set()
+        kept |= set() if draft.reading.tables else {"na"}  # programs write NA into tables, but not as a folder's name
+        words = sorted(text for text in texts if means_no_label(text) and spelling_key(text) not in kept)
+        missing = labels.isin(words)
+        if words := list(filter(None, words)):
+            advice = f"{listing(map(repr, words))} counts as no label. If it is a class, list it in a data card."
+    if missing.all():
+        raise MedltError(f"{draft.origin}: expected labels, found none on any image. {advice}")
+    draft.leave_out(missing, "missing_labels", "images have no label", advice)
+
+
 def skip_labels(draft: Draft, card: Card | None, names: tuple[str, ...]) -> None:
     """Leave out the images with these labels, or only these findings, in any spelling that a card gives them."""
-    labels, codes = _single(draft.rows["label"], draft.task), card_spellings(card) if card else {}
+    labels, codes = _single(draft.rows["label"], draft.task), card_spellings(card)
 
     def meaning(text: str) -> str:
         return codes.get(key := spelling_key(text), key)
@@ -81,7 +110,9 @@ def skip_labels(draft: Draft, card: Card | None, names: tuple[str, ...]) -> None
     if not kept:
         raise MedltError(f"{draft.origin}: data.skip_labels leaves no image with a label.")
     if draft.task == "single-label":
-        draft.leave_out(~labels.isin(kept), "skipped_labels", f"images have a label to skip ({listing(names)})")
+        draft.leave_out(
+            ~labels.isin(kept), "skipped_labels", f"images have a label to skip ({listing(names)})", is_asked=True
+        )
     elif len(kept) < len(meanings):
         draft.rows["label"] = _recoded(draft.rows["label"], kept, list(kept))
         draft.note("skipped_labels", f"Not learned as findings, though their images are used: {listing(names)}.")
@@ -100,23 +131,8 @@ def card_from_labels(draft: Draft, exact: bool) -> Card:
         outcome = "count as one class" if len(codes) < len(spelled) else "are written plainly"
         message = f"Labels that differ only in case, spacing or how a number is written {outcome}: {listing(changed)}."
         draft.note("label_spellings", message, "To take every label as it stands, add --set data.exact_labels=true")
-    _warn_of_missing_labels(draft, codes)
     classes = tuple(Disease(code=code, name=code) for code in codes)
     return Card(name=draft.origin.stem or "dataset", task=draft.task, classes=classes)
-
-
-def _warn_of_missing_labels(draft: Draft, codes: list[str]) -> None:
-    """`none` is a usual class among words, and nobody names a folder `NA` by accident."""
-    words = [code for code in codes if not NUMBER.fullmatch(code)]
-    suspects = [code for code in words if NO_LABEL.fullmatch(spelling_key(code))]
-    if len(words) == 1 and len(codes) > 2 and words[0].lower() in UNKNOWN_WORDS:
-        suspects = words
-    if suspects := [code for code in suspects if draft.reading.tables or code.lower() != "na"]:
-        draft.warn(
-            "label_may_be_missing",
-            f"{listing(map(repr, suspects))} is taken as a class, though it may stand for a missing label.",
-            f"To leave those images out, add {as_flag('skip_labels', suspects)}",
-        )
 
 
 def match_labels(cells: pd.Series, card: Card, where: Path) -> pd.Series:

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from medlt.data.corrections import with_corrections
 from medlt.data.manifest import Manifest
-from medlt.data.sources import aptos2019, chest_radiographs, data_folder, demo, isic2018, label_table, octa500
+from medlt.data.sources import aptos2019, chest_radiographs, data_folder, demo, isic2018, label_table, medmnist, octa500
 from medlt.data.sources.assembly import assemble
+from medlt.data.sources.made_folders import TABLE
 from medlt.data.sources.walking import IMAGE_SUFFIXES
 from medlt.errors import MedltError, listing, nearest
 from medlt.files import read_yaml, shipped
@@ -21,10 +22,10 @@ _PUBLISHED = {
     "chexpert": chest_radiographs.read_chexpert,
 }
 _TABLE, _FOLDERS = "a label table", "a folder of classes"
-_READ_ONLY_BY = {
+_SETTINGS_OF = {
     _TABLE: (
         *(f"{role}_column" for role in Columns.model_fields),
-        *("metadata_columns", "finding_columns", "unlabelled", "joined_labels", "uncertain", "unmentioned"),
+        *("metadata_columns", "finding_columns", "joined_labels", "uncertain", "unmentioned", "subfolders"),
     ),
     _FOLDERS: ("subfolders",),
     "octa500": ("subsets", "projections", "volumes"),
@@ -53,15 +54,20 @@ def load_manifest(dataset: str | Path, data: Path | None, settings: DataSettings
             raise MedltError(f"demo is generated and takes no --data, found {data}. For your own: medlt train {data}")
         _refuse_unread(settings, "demo")
         root = demo.demo_folder()
-        draft = label_table.read([root / demo.TABLE], root, card, settings)
+        draft = label_table.read([root / TABLE], root, card, settings)
     elif card and card.layout in _PUBLISHED:
         _refuse_unread(settings, _TABLE if card.layout in ("nih-cxr14", "chexpert") else card.layout)
         root = data or _absolute(path.parent / card.images if card.images else Path("data", card.layout))
         draft = _PUBLISHED[card.layout](root, card, settings)
     elif table := (card.table and _absolute(path.parent / card.table) if card else path.is_file() and path):
         _refuse_unread(settings, _TABLE)
-        root = _folder(data or _absolute(path.parent / card.images if card and card.images else table.parent), card)
-        draft = label_table.read([table], root, card, settings)
+        if table.suffix.lower() == ".npz":
+            root = medmnist.unpacked_folder(table)
+            draft = label_table.read([root / TABLE], root, card, settings)
+            draft.origin, draft.reading.tables = table, (table,)
+        else:
+            root = _folder(data or _absolute(path.parent / card.images if card and card.images else table.parent), card)
+            draft = label_table.read([table], root, card, settings)
     else:
         root = _data_folder(path, card, data)
         draft = data_folder.read(root, card, settings)
@@ -95,8 +101,8 @@ def _refuse_unread(settings: DataSettings, kind: str) -> None:
         changed -= {"image_column", "group_column", "metadata_columns"}
     if kind == _FOLDERS and (settings.label_column or "").lower() == "none":
         changed.remove("label_column")
-    for reader, names in _READ_ONLY_BY.items():
-        if reader != kind and (unread := [f"data.{name}" for name in names if name in changed]):
+    for reader, names in _SETTINGS_OF.items():
+        if unread := [f"data.{name}" for name in names if name in changed - set(_SETTINGS_OF.get(kind, ()))]:
             raise MedltError(f"Only {reader} takes {listing(unread)}, and this dataset is {kind}. Leave it out.")
 
 

@@ -1,11 +1,13 @@
 """From what a table's image cell says to the file that it means."""
 
+import filecmp
 import os
 import re
 from collections import Counter, defaultdict
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
+from urllib.parse import unquote
 
 import pandas as pd
 
@@ -16,6 +18,9 @@ from medlt.data.sources.walking import as_text, inside, is_image, walk, without_
 from medlt.errors import MedltError, listing
 
 _ROUNDED = re.compile(r"\d(?:[.,]\d+)?E\+\d+", re.IGNORECASE)
+PATIENT = re.compile(r"(?i)(?:patient|subject)[-_ ]?\d+")
+_LABEL_STUDIO_FILE = re.compile(r".*/data/local-files/\?d=(.+)")
+_LABEL_STUDIO_UPLOAD = re.compile(r".*/upload/\d+/[0-9a-f]{8}-(.+)")  # it puts a random start before the file's name
 
 
 def refuse_rounded_ids(ids: pd.Series, table: Path) -> None:
@@ -27,24 +32,19 @@ def refuse_rounded_ids(ids: pd.Series, table: Path) -> None:
             )
 
 
-def locate_images(rows: pd.DataFrame, root: Path, table: Path, by_part: bool) -> tuple[list[str], list[Source]]:
-    """Each row's name, spelled as on disk, and its source. A missing image keeps the place where it should be."""
-    locator = _Locator(root, table, by_part)
-    cells = list(rows[["id", "part"]].itertuples(name=None))
-    for has_moved in (False, True):  # a relative path is cut short only if the whole table needs it
-        found = [locator.locate(text, line, part, has_moved) for line, text, part in cells]
-        if any(exists for _, _, exists in found):
-            return [name for name, _, _ in found], [Source((path,)) for _, path, _ in found]
-    raise MedltError(
-        f"Looked in {root} for the images of {table}, such as '{rows['id'].iloc[0]}', and found none. "
-        "Point --data at their folder, or name their column with the setting data.image_column."
-    )
+def are_copies(first: str, other: str, compared: set[tuple[str, str]]) -> bool:
+    """Whether two files are the same. Of each pair of folders, one pair is read and the rest go by their sizes."""
+    folders = first.rpartition(os.sep)[0], other.rpartition(os.sep)[0]
+    same = Path(first).stat().st_size == Path(other).stat().st_size
+    if same := same and (folders in compared or filecmp.cmp(first, other, shallow=False)):
+        compared.add(folders)
+    return same
 
 
 def image_ids(rows: pd.DataFrame, root: Path) -> pd.Series:
     """One id for each file: a file may be written in two ways, and one name may reach a file in each part."""
     first: dict[Source, tuple[str, str]] = {}
-    for name, part, source in zip(rows["id"], rows["part"], rows["source"], strict=True):
+    for name, part, source in zip(rows["id"], rows["_part"], rows["source"], strict=True):
         first.setdefault(source, (name, f"{part}/{name}".lstrip("/")))
     choices = (
         {source: name for source, (name, _) in first.items()},
@@ -61,7 +61,7 @@ def shortest_ids(names: pd.Series) -> pd.Series:
     return names.map(lambda name: without_suffix(name) if uses[without_suffix(name)] == 1 else name)
 
 
-class _Locator:
+class Locator:
     """Finds a path as written and, failing that, the one file below the root whose path ends that way.
 
     With `by_part`, a part that has a folder of its own never takes its images from another part's.
@@ -71,8 +71,28 @@ class _Locator:
         self.root, self.table, self.by_part = root, table, by_part
         self._prefix = inside(str(root), "")
         self._moved_from: dict[str, str] = {}
+        self._compared: set[tuple[str, str]] = set()
 
-    def locate(self, text: str, line: int, part: str, has_moved: bool) -> tuple[str, str, bool]:
+    def locate(self, cells: pd.Series, parts: pd.Series) -> pd.DataFrame:
+        """Each cell's `id`, spelled as on disk, its `source`, and whether it `_exists` there."""
+        for has_moved in (False, True):  # a relative path is cut short only if the whole table needs it
+            rows = zip(cells, cells.index, parts, strict=True)
+            found = [self._locate(text, line, part, has_moved) for text, line, part in rows]
+            if any(exists for _, _, exists in found):
+                break
+        found = [(name, Source((path,)), exists) for name, path, exists in found]
+        return pd.DataFrame(found, cells.index, ["id", "source", "_exists"])
+
+    def finds(self, text: str) -> bool:
+        """Whether a cell names an image, or a folder by its path. A bare word that names a folder may be a class."""
+        try:
+            source, exists = self.locate(pd.Series([text]), pd.Series([""])).iloc[0][["source", "_exists"]]
+        except MedltError:  # it fits several
+            return True
+        return bool(exists) and (is_image(source.paths[0]) or bool(re.search(r"[\\/\d]", text)))
+
+    def _locate(self, text: str, line: int, part: str, has_moved: bool) -> tuple[str, str, bool]:
+        text = "/" + unquote(local[1]) if (local := _LABEL_STUDIO_FILE.fullmatch(text)) else text
         written = os.path.normpath(text.replace("\\", "/")).replace(os.sep, "/")
         is_foreign = has_moved or bool(re.match(r"/|[A-Za-z]:/", written))
         path = self._as_written(written) or (self._moved if is_foreign else self._search)(written, line, part)
@@ -103,7 +123,11 @@ class _Locator:
         """A path from another place: the longest end of it that exists below the root, or that names a folder too."""
         parts = written.split("/")
         ends = ["/".join(parts[n:]) for n in range(1, len(parts))]
-        found = chain(map(self._as_written, ends), (self._search(end, line, part) for end in ends[:-1]))
+        # Without its patient's folder, `study1/view1.jpg` would find somebody else's image.
+        sought = [end for end in ends[:-1] if PATIENT.findall(end)[-1:] == PATIENT.findall(written)[-1:]]
+        if upload := _LABEL_STUDIO_UPLOAD.fullmatch(written):
+            sought += [parts[-1], upload[1]]
+        found = chain(map(self._as_written, ends), (self._search(end, line, part) for end in sought))
         path = next(filter(None, found), None)
         if path and (other := self._moved_from.setdefault(path, written)) != written:
             raise MedltError(
@@ -120,12 +144,13 @@ class _Locator:
         if not matches or not (matches := self._of_part(matches, part)):
             return None
         exact = [path for path in matches if without_suffix(path).endswith(without_suffix(written))]
-        if len(exact or matches) > 1:
+        first, *others = exact or matches
+        if not all(is_image(first) and are_copies(first, other, self._compared) for other in others):
             raise MedltError(
                 f"{self.table}, line {line}: expected one image for '{written}', found {listing(exact or matches, 3)}. "
                 "Write the whole path with its ending in the table, or point --data at the folder of images."
             )
-        return (exact or matches)[0]
+        return first
 
     def _of_part(self, paths: list[str], part: str) -> list[str]:
         if not part or (len(paths) == 1 and not self.by_part):

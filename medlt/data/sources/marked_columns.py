@@ -6,47 +6,42 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from medlt.data.sources.columns import label_candidates, named_column, names_a_label, usual_names
+from medlt.data.sources.columns import (
+    describes_the_case,
+    label_candidates,
+    named_column,
+    names_a_label,
+    reader_column,
+    usual_names,
+)
 from medlt.data.sources.draft import Draft
 from medlt.data.sources.labels import card_spellings, means_no_finding, spelling_key
 from medlt.data.sources.multi_label import FINDING_HEADINGS, cell_of
 from medlt.data.sources.tables import name_key
 from medlt.errors import MedltError, listing
-from medlt.metrics.banding import words_in
 from medlt.recipe.card import Card
 from medlt.recipe.data_settings import DataSettings, as_flag
 from medlt.tasks.multi_label import SEPARATOR, UNKNOWN
 
 _YES, _NO, _UNCERTAIN, _EMPTY = "1", "0", "-1", ""
+_STYLES = {  # the ways of marking a finding: each one's words for yes, and for no
+    "digits": (["1"], ["0"]),
+    "true": (["true"], ["false"]),
+    "yes": (["yes", "y"], ["no", "n"]),
+    "present": (["present", "positive"], ["absent", "negative"]),
+    "ticks": (["x", "✓"], []),
+}
 _MARKS = {
-    **dict.fromkeys(["1", "true", "yes", "y", "x", "present", "positive", "✓"], _YES),
-    **dict.fromkeys(["0", "false", "no", "n", "absent", "negative"], _NO),
+    **{word: _YES for words, _ in _STYLES.values() for word in words},
+    **{word: _NO for _, words in _STYLES.values() for word in words},
     **dict.fromkeys(["-1", "(1)", "1-", "?", "uncertain"], _UNCERTAIN),
     **dict.fromkeys(["", "na", "n/a", "nan", "null"], _EMPTY),
 }
 _MEANINGS = {"positive": _YES, "negative": _NO, "unknown": _UNCERTAIN}
-_ABOUT_THE_CASE = {  # a heading made of these words alone is no finding
-    *("patient", "pt", "image", "is", "id", "sex", "gender", "male", "female", "age", "smoker", "smoking", "status"),
-    *("view", "position", "left", "right", "side", "eye", "laterality", "frontal", "lateral", "ap", "pa", "portable"),
-    *(
-        "fold",
-        "split",
-        "set",
-        "train",
-        "val",
-        "valid",
-        "test",
-        "quality",
-        "gradable",
-        "follow",
-        "up",
-        "unnamed",
-        "column",
-    ),
-}
 _SUMMARY = re.compile(r"diseaserisk|abnormal|any(finding|disease|abnormality)?")
 _VALUE_HEADINGS = {"present", "presence", "value", "status", "positive", "label", "target", "truth", "y"}
 _NEARLY_ALL = 0.9
+OR_FINDINGS = "\nIf an image can have several of these, or none, add --task multi-label"
 
 
 def marks_in(table: pd.DataFrame) -> pd.DataFrame:
@@ -68,23 +63,42 @@ def marked_columns(table: pd.DataFrame, card: Card | None = None, settings: Data
             named_column(name, list(table), "data.finding_columns", Path("The label table"))
             for name in settings.finding_columns
         ]
-    if card:
-        known = card_spellings(card)
-        listed = [name for name in table if spelling_key(_finding(name)) in known]
-        if len(listed) > 1:
-            return [name for name in table if name in listed or means_no_finding(name)]
+    known = card_spellings(card)
+    if len(listed := [name for name in table if spelling_key(_finding(name)) in known]) > 1:
+        return [name for name in table if name in listed or means_no_finding(name)]
     others = usual_names("group") | set(map(name_key, settings.metadata_columns or ()))
     marks = marks_in(table[[name for name in table if name_key(name) not in others]])
-    marked = [name for name, cells in marks.items() if cells[cells != _EMPTY].notna().mean() >= _NEARLY_ALL]
-    findings = [name for name in marked if not _describes_the_case(name)]
+    marked = [name for name, cells in marks.items() if _holds_marks(cells)]
+    findings = [name for name in marked if not describes_the_case(name)]
     return marked if are_one_hot(table[marked]) and not are_one_hot(table[findings]) else findings  # `left, right`
 
 
-def _describes_the_case(heading: str) -> bool:
-    return bool(words := set(words_in(heading))) and words <= _ABOUT_THE_CASE
+def _holds_marks(marks: pd.Series) -> bool:
+    """A column of 1 and 2 with no 0 holds codes, however rare the 2 is."""
+    are_codes = marks.isna().any() and not (marks == _NO).any() and (marks == _YES).mean() > 0.5
+    return not are_codes and bool(marks[marks != _EMPTY].notna().mean() >= _NEARLY_ALL)
 
 
-def one_hot_labels(table: pd.DataFrame, where: Path) -> pd.Series:
+def marked_alike(draft: Draft, table: pd.DataFrame) -> list[str]:
+    """The columns that share one style of marks. A yes-or-no column among findings of 0 and 1 is something else."""
+    styles: dict[str, list[str]] = {}
+    for name in table:
+        counts = table[name].value_counts().rename(spelling_key)
+        uses = {style: counts[counts.index.isin(yes + no)].sum() for style, (yes, no) in _STYLES.items()}
+        styles.setdefault(max(uses, key=uses.__getitem__), []).append(name)
+    if len(styles) < 2:
+        return list(table)
+    usual = max(styles.values(), key=len)
+    others = [name for name in table if name not in usual]
+    if len(usual) <= len(others) or (len(others) > 1 and usual != styles.get("digits")):
+        options = "\n".join(f"  {as_flag('finding_columns', names)}" for names in [*styles.values(), list(table)])
+        raise MedltError(f"{draft.origin}: the columns are marked in different ways. Name the findings:\n{options}")
+    message = f"Not taken as findings, since their marks differ from the others': {listing(map(repr, others))}."
+    draft.warn("other_marks", message, f"To learn them too, add {as_flag('finding_columns', list(table))}")
+    return usual
+
+
+def one_hot_labels(table: pd.DataFrame, where: Path, advice: str = "") -> pd.Series:
     """The name of the one column that is marked in each row."""
     marks = marks_in(table)
     ones = marks == _YES
@@ -92,7 +106,7 @@ def one_hot_labels(table: pd.DataFrame, where: Path) -> pd.Series:
     if wrong.any():
         raise MedltError(
             f"{where}, line {table.index[wrong][0]}: expected one 1 and otherwise 0 under {listing(table.columns)}, "
-            f"found {listing(map(repr, table[wrong].iloc[0]))}. Rows like this: {wrong.sum():,}."
+            f"found {listing(map(repr, table[wrong].iloc[0]))}. Rows like this: {wrong.sum():,}.{advice}"
         )
     return ones.idxmax(axis="columns")
 
@@ -110,7 +124,7 @@ def are_plainly_findings(table: pd.DataFrame, columns: list[str]) -> bool:
         return False
     others = label_candidates(table.drop(columns=columns))
     if len(findings) == 2:
-        return all(map(_describes_the_case, others))
+        return all(map(describes_the_case, others))
     return not (counts - ones == 1).all(axis=0).any() and not any(map(names_a_label, others))
 
 
@@ -150,21 +164,30 @@ def read_finding_columns(draft: Draft, table: pd.DataFrame, settings: DataSettin
             draft.note(f"{setting}_cells", message, advice)
 
 
-def widened(table: pd.DataFrame, image: str) -> pd.DataFrame:
+def widened(table: pd.DataFrame, image: str, label: str | None, where: Path) -> pd.DataFrame:
     """A table of `image, finding, present` with a column for each finding instead. Any other table is unchanged."""
     marked = [name for name in table if name_key(name) in _VALUE_HEADINGS]
     marked = [name for name in marked if marks_in(table[[name]]).notna().all(axis=None)]
-    headings = FINDING_HEADINGS | usual_names("label")
+    headings = {name_key(label)} if label else FINDING_HEADINGS | usual_names("label")
     named = [name for name in table if name not in marked and name_key(name) in headings]
     if len(marked) != 1 or len(named) != 1 or table[image].duplicated(keep=False).mean() < _NEARLY_ALL:
         return table
-    pairs = table[[image, named[0], marked[0]]].drop_duplicates()
-    if pairs.duplicated([image, named[0]]).any() or not pairs[image].duplicated().any():
+    keys = [image, *filter(None, [reader_column(table)])]
+    cells = table[[*keys, *named, *marked]].drop_duplicates()
+    if not cells.drop_duplicates([*keys, *named]).duplicated(keys).any():
         return table
-    wide = pairs.pivot(index=image, columns=named[0], values=marked[0])
-    first = table.drop(columns=[*named, *marked]).drop_duplicates(image)
-    joined = first.merge(wide, how="left", left_on=image, right_index=True, suffixes=(" (other)", ""))
-    return joined.astype(object).fillna("")
+    if (twice := cells.duplicated([*keys, *named])).any():
+        raise MedltError(
+            f"{where}, line {twice.idxmax()}: expected one answer for each image and finding, found a second. "
+            "If the rows are several readers', name their column 'reader'."
+        )
+    wide = cells.pivot(index=keys, columns=named[0], values=marked[0])
+    first = table.drop(columns=[*named, *marked]).drop_duplicates(keys)
+    return (
+        first.merge(wide, how="left", left_on=keys, right_index=True, suffixes=(" (other)", ""))
+        .astype(object)
+        .fillna("")
+    )
 
 
 def _checked_marks(table: pd.DataFrame, where: Path) -> pd.DataFrame:

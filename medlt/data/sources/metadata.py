@@ -1,12 +1,17 @@
 """The columns that are stored beside the labels. They reach reports, so what singles people out stays behind."""
 
 import re
-from collections.abc import Iterable
-from pathlib import Path
 
 import pandas as pd
 
-from medlt.data.sources.columns import named_column, usual_names
+from medlt.data.sources.columns import (
+    CASE_WORDS,
+    READER_WORDS,
+    describes_the_case,
+    named_column,
+    names_a_label,
+    usual_names,
+)
 from medlt.data.sources.draft import CORE_COLUMNS, Draft
 from medlt.data.sources.labels import NUMBER, UNKNOWN_WORDS, one_spelling, spelling_key
 from medlt.data.sources.tables import name_key, whole_number
@@ -20,8 +25,15 @@ from medlt.tasks.base import PROBABILITY_PREFIX
 _RESERVED = {*CORE_COLUMNS, *SPLIT_COLUMNS, "attribute", "attribute_band", "predicted", "method_predicted", "digest"}
 # Short numbers can pass for measurements, and a few people for a few sites, so these names count as well as the values.
 _IDENTIFIERS = usual_names("image") | usual_names("group") | {"name", "patientname", "dob", "dateofbirth"}
-_PERSONAL = {"surname", "forename", "ssn", "mrn", "email", "phone"}
+_PERSONAL = {"surname", "forename", "ssn", "mrn", "email", "phone", "initials"}
 _PEOPLE = {"pt", "pat", "patient", "subject", "person", "first", "last", "full", "given", "family"}
+_STAFF = READER_WORDS | {"operator", "surgeon", "technician", "nurse", "referrer", "contact", "by"}
+_KINDS = {"type", "subtype", "status", "model", "method", "severity", "history", "treatment", "arm", "skin", "part"}
+_NAME_HEADING = re.compile(r"name|nom|naam|navn|namn|apellido|姓名|氏名|имя|фио")
+_WORD = re.compile(r"[^\W\d_]{3}|[^\x00-\u052f\W]{2}")  # in scripts past Cyrillic, two characters make a name
+_ANSWERS = {"yes", "no", "true", "false", "other", "positive", "negative", "present", "absent", "low", "high"}
+_DICOM_AGE = re.compile(r"(\d{3})([DWMY])")
+_PER_YEAR = {"D": 365.25, "W": 52.18, "M": 12, "Y": 1}
 _SCIENTIFIC = re.compile(r"-?\d(?:[.,]\d+)?[eE][+-]\d\d")
 _VIEW = re.compile(r"view|projection|position|appa|paap")
 _NIH_HEADINGS = {"imageindex", "findinglabels"}  # ChestX-ray14's table, given without its card
@@ -40,16 +52,18 @@ def named_metadata(card: Card | None, settings: DataSettings) -> tuple[str, ...]
     return settings.metadata_columns
 
 
-def add_metadata(
-    draft: Draft, table: pd.DataFrame, used: Iterable[str], named: tuple[str, ...] | None, path: Path
-) -> None:
+def add_metadata(draft: Draft, table: pd.DataFrame, named: tuple[str, ...] | None) -> None:
     """Copy the named columns of `table`, which is aligned with the rows, or else all that play no other part."""
     draft.named_metadata = named is not None
-    draft.other_columns = table.set_axis(ids := pd.Index(draft.rows["id"]))[~ids.duplicated()]
+    by_image = table.set_axis(ids := pd.Index(draft.rows["id"]))
+    draft.other_columns = by_image[~ids.duplicated()]
     if named is None:
-        columns = [column for column in table.drop(columns=list(used)) if not _UNNAMED.fullmatch(column)]
+        used = [*draft.reading.columns.values(), *filter(_UNNAMED.fullmatch, table)]
+        if draft.repeats_images:  # a box's corner or a reader's name is not about the image
+            used += [name for name, varies in (by_image.groupby(level=0).nunique() > 1).any().items() if varies]
+        columns = [column for column in table if column not in used]
     else:
-        columns = [named_column(name, list(table), "the list of metadata", path) for name in named]
+        columns = [named_column(name, list(table), "the list of metadata", draft.origin) for name in named]
     for column in dict.fromkeys(columns):
         name = metadata_name(column)
         while name in draft.rows:
@@ -62,8 +76,8 @@ def settle_metadata(draft: Draft, has_groups: bool) -> dict[str, pd.Series]:
     """Tidy each column and drop those that must not be stored. Those are returned, by their headings."""
     rows, headings, kept, left_out = draft.rows, draft.reading.kept, {}, {}
     for name in [column for column in rows if column not in CORE_COLUMNS]:
-        rows[name] = values = _tidy_values(rows[name])
         heading = headings.get(name, name)
+        rows[name] = values = _tidy_values(rows[name], heading)
         if not values.any():
             continue
         if draft.named_metadata or not _identifies(heading, values, rows, has_groups):
@@ -98,14 +112,40 @@ def _identifies(heading: str, values: pd.Series, rows: pd.DataFrame, has_groups:
     words = set(words_in(heading))
     if name_key(heading) in _IDENTIFIERS or words & _PERSONAL or ("name" in words and words & _PEOPLE):
         return True
+    if _could_be_names(heading, set(values), has_groups):
+        return True
     if named_like_an_id(heading):  # so its numbers are no measurements
         values = values.mask(values != "", "#" + values)
     are_letters = all(len(text) <= 1 and text.isascii() for text in values.unique())  # such as F and M
     return not are_letters and singles_out(values, rows["group"] if has_groups else None, rows["label"])
 
 
-def _tidy_values(values: pd.Series) -> pd.Series:
+def _could_be_names(heading: str, values: set[str], has_groups: bool) -> bool:
+    """No rule tells `Dupont` from `Dijon`, so words are kept only under the heading of a usual category.
+
+    Single words in lower case are taken as categories too, where their patients can be counted or there are just two.
+    """
+    texts = [text for text in values if text.lower() not in UNKNOWN_WORDS | _ANSWERS and not describes_the_case(text)]
+    words, written = set(words_in(heading)), list(filter(_WORD.search, texts))
+    if 2 * len(written) <= len(texts):
+        return False
+    if words & _STAFF or any("^" in text or re.match(r"(Dr|Prof|Mrs?|Ms)\b", text) for text in written):
+        return True
+    if words & (CASE_WORDS | _KINDS) or names_a_label(heading):
+        return False
+    are_plain = 2 * sum(text[0].islower() and not re.search(r"[\s.,_]", text) for text in written) > len(written)
+    return bool(_NAME_HEADING.search(name_key(heading))) or not (are_plain and (has_groups or len(written) < 3))
+
+
+def in_years(text: str) -> str:
+    """`60` for DICOM's `060Y`, and `1.5` for `018M`. Other text is unchanged."""
+    found = _DICOM_AGE.fullmatch(text)
+    return f"{round(int(found[1]) / _PER_YEAR[found[2]], 2):g}" if found else text
+
+
+def _tidy_values(values: pd.Series, heading: str) -> pd.Series:
     """One spelling for each value. Among numbers, `NA` is unknown and a decimal comma is a point."""
+    values = values.map(in_years) if "age" in words_in(heading) else values
     known = [text for text in set(values) if text.lower() not in UNKNOWN_WORDS]
     if known and all(_SCIENTIFIC.fullmatch(text) for text in known):
         return values.map({text: f"{float(text.replace(',', '.')):.15g}" for text in known}).fillna("").astype(object)

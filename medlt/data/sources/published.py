@@ -1,6 +1,5 @@
 """What the readers of published datasets share: finding tables and images by what they are, at any depth."""
 
-import filecmp
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -10,7 +9,7 @@ import pandas as pd
 
 from medlt.data.manifest import Source
 from medlt.data.sources.headers import HeaderTest, NoHeaderError
-from medlt.data.sources.locating import refuse_rounded_ids
+from medlt.data.sources.locating import are_copies, refuse_rounded_ids
 from medlt.data.sources.tables import TABLE_SUFFIXES, name_key, read_table
 from medlt.data.sources.walking import PICTURE_SUFFIXES, inside, walk, without_suffix
 from medlt.errors import MedltError, listing
@@ -91,18 +90,13 @@ class Download:
 
 def require_same_copies(copies: Iterable[list[str]]) -> None:
     """Downloads often hold an image twice. Two different files with one id leave no right choice."""
-    compared = set()
+    compared: set[tuple[str, str]] = set()
     for first, *others in copies:
-        for other in others:
-            # Sizes settle it for most; reading every copy of a whole dataset would delay each start.
-            folders = Path(first).parent, Path(other).parent
-            same_size = Path(first).stat().st_size == Path(other).stat().st_size
-            if not same_size or (folders not in compared and not filecmp.cmp(first, other, shallow=False)):
-                raise MedltError(
-                    f"Expected one image for each id, found two that differ: {first} and {other}. "
-                    "Point --data at a folder that holds one version of the dataset."
-                )
-            compared.add(folders)
+        if other := next((path for path in others if not are_copies(first, path, compared)), None):
+            raise MedltError(
+                f"Expected one image for each id, found two that differ: {first} and {other}. "
+                "Point --data at a folder that holds one version of the dataset."
+            )
 
 
 def require_ids(ids: pd.Series, where: Path) -> pd.Series:

@@ -4,7 +4,7 @@ import pandas as pd
 
 from medlt.data.sources.columns import named_column
 from medlt.data.sources.draft import Draft
-from medlt.data.sources.labels import NO_LABEL, card_spellings, match_labels, spelling_key
+from medlt.data.sources.labels import card_spellings, match_labels, means_no_label, spelling_key
 from medlt.data.sources.multi_label import joined_cells
 from medlt.errors import MedltError
 from medlt.recipe.card import Card
@@ -17,8 +17,7 @@ def reader_answers(draft: Draft, card: Card, settings: DataSettings) -> pd.Serie
     heading = named_column(str(card.reader), list(draft.other_columns), "the card's reader", draft.origin)
     written = draft.rows["id"].map(draft.other_columns[heading]).astype(object)
     known = card_spellings(card)
-    keys = written.map(spelling_key)
-    cells = written.where(keys.map(lambda key: key in known or bool(key and not NO_LABEL.fullmatch(key))))
+    cells = written.where(written.map(lambda text: spelling_key(text) in known or not means_no_label(text)))
     if card.task == "multi-label":
         cells = joined_cells(cells.dropna(), card, settings)
     try:

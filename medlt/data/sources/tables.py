@@ -1,6 +1,7 @@
-"""The one reader of tables that people save: CSV, TSV and xlsx, with every cell kept as text."""
+"""The one reader of tables that people save: CSV, TSV, xlsx and JSON lines, with every cell kept as text."""
 
 import csv
+import json
 import re
 import unicodedata
 import warnings
@@ -14,7 +15,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from medlt.data.sources.headers import HeaderRow, HeaderTest, Row, best_header, no_header, rejoined
+from medlt.data.sources.headers import HeaderRow, HeaderTest, Row, best_header, rejoined, require_header
 from medlt.data.sources.merged_cells import fill_merged
 from medlt.errors import MedltError, listing, nearest
 from medlt.files import unguarded
@@ -23,7 +24,9 @@ from medlt.recipe.data_settings import DataSettings, as_flag
 MAX_BYTES = 256 * 2**20  # for a workbook, once unpacked
 MAX_ROWS = 2_000_000
 MAX_CELLS = 50_000_000
-TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".xlsx", ".xlsm")
+TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".xlsx", ".xlsm", ".jsonl")
+UNREAD_SUFFIXES = (".xls", ".ods", ".numbers", ".parquet", ".feather", ".sav", ".dta", ".json", ".xml", ".csv.gz")
+_BINARY_SUFFIXES = (".npy", ".npz", ".mat", ".h5", ".hdf5", ".pkl", ".pickle", ".pt", ".rds", ".arrow")
 _HEADER_WITHIN = 50  # rows
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060")) | {0xA0: " ", 0x202F: " "}
 _FAILED_FORMULAS = {"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!"}  # never a class or a patient
@@ -56,22 +59,36 @@ def has_columns(*names: str) -> HeaderTest:
 
 
 def read_table(
-    path: Path, settings: DataSettings | None = None, *, is_header: HeaderTest, expected: str, rows: int | None = None
+    path: Path,
+    settings: DataSettings | None = None,
+    *,
+    is_header: HeaderTest,
+    expected: str,
+    any_header: bool = False,
 ) -> pd.DataFrame:
     """The rows under the header, as trimmed text, indexed by their line in the file.
 
     `is_header` scores the cells of a row, with 0 or False for no header. The best of the first rows wins, and with it
-    the separator or the sheet. `expected` describes the header for the message when there is none. Empty rows and
-    columns are left out, and a column with no name is called `column N`. With `rows`, only that many are kept.
+    the separator or the sheet. If none scores, `any_header` takes the widest; otherwise the refusal says what was
+    `expected`. Empty rows and columns are left out, and a column with no name is called `column N`.
     """
-    settings = settings or DataSettings()
     try:
         _require_below(path, path.stat().st_size, MAX_BYTES, "bytes")
-        if path.suffix.lower() in (".xls", ".ods", ".numbers"):
-            raise MedltError(f"{path}: expected CSV, TSV or xlsx, found {path.suffix}. Save it in one of those forms.")
-        read = _read_workbook if path.suffix.lower() in (".xlsx", ".xlsm") else _read_text
-        with read(path, settings, is_header, expected) as (header, body):
-            return _frame(path, header, body, rows)
+        if path.name.lower().endswith(UNREAD_SUFFIXES + _BINARY_SUFFIXES):
+            raise MedltError(
+                f"{path}: expected CSV, TSV, xlsx or JSON lines, found {path.suffix[1:].upper()}, which medlt does "
+                "not read. Save it in one of those forms, with a row for each image."
+            )
+        readers = {".xlsx": _read_workbook, ".xlsm": _read_workbook, ".jsonl": _read_json_lines}
+        read = readers.get(path.suffix.lower(), _read_text)
+        with read(path, settings or DataSettings(), is_header) as (header, body):
+            require_header(path, header, expected, any_header)
+            return _frame(path, header, body)
+    except UnicodeError as error:
+        raise MedltError(
+            f"{path} is not {(settings or DataSettings()).encoding} text ({getattr(error, 'reason', error)}). Save it "
+            f"as UTF-8, or name its encoding, as in --set data.encoding={_example_encoding(path)}"
+        ) from None
     except OSError as error:
         raise MedltError(f"Cannot read {path}: {error.strerror or error}.") from error
     except MemoryError:
@@ -79,32 +96,41 @@ def read_table(
 
 
 @contextmanager
-def _read_text(path: Path, settings: DataSettings, is_header: HeaderTest, expected: str) -> Iterator[_Opened]:
-    try:
-        with path.open(encoding=settings.encoding) as file:
-            top = [line.removeprefix("\ufeff") for line in islice(file, _HEADER_WITHIN)]
-            if any("\0" in line for line in top):
-                raise UnicodeError("it holds zero bytes")
-            headers = {
-                separator: best_header(((n, _split(line, separator)) for n, line in enumerate(top, 1)), is_header)
-                for separator in ",;\t|"
+def _read_text(path: Path, settings: DataSettings, is_header: HeaderTest) -> Iterator[_Opened]:
+    with path.open(encoding=settings.encoding) as file:
+        top = [line.removeprefix("\ufeff") for line in islice(file, _HEADER_WITHIN)]
+        if any("\0" in line for line in top):
+            raise UnicodeError("it holds zero bytes")
+        headers = {
+            separator: best_header(((n, _split(line, separator)) for n, line in enumerate(top, 1)), is_header)
+            for separator in ",;\t|"
+        }
+        separator = max(headers, key=lambda separator: (headers[separator].score, len(headers[separator].cells)))
+        header = headers[separator]
+        _require_small(path, chain(top[header.line :], file), separator, len(header.cells))
+        file.seek(0)
+        yield header, _text_rows(path, islice(file, header.line, None), separator, header.line)
+
+
+@contextmanager
+def _read_json_lines(path: Path, settings: DataSettings, is_header: HeaderTest) -> Iterator[_Opened]:
+    """An object on each line, as in Hugging Face's `metadata.jsonl`. A nested value stays JSON."""
+    records = {}
+    for line, text in enumerate(path.read_text(settings.encoding).removeprefix("\ufeff").split("\n"), 1):
+        try:
+            records[line] = {
+                key: json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else value
+                for key, value in json.loads(text.strip() or "{}", parse_float=str).items()
             }
-            separator = max(headers, key=lambda separator: (headers[separator].score, len(headers[separator].cells)))
-            header = headers[separator]
-            if not header.score:
-                raise no_header(path, header, expected)
-            _require_small(path, chain(top[header.line :], file), separator, len(header.cells))
-            file.seek(0)
-            yield header, _text_rows(path, islice(file, header.line, None), separator, header.line)
-    except UnicodeError as error:
-        raise MedltError(
-            f"{path} is not {settings.encoding} text ({getattr(error, 'reason', error)}). Save it as UTF-8, or name "
-            f"its encoding, as in --set data.encoding={_example_encoding(path)}"
-        ) from None
+        except (ValueError, AttributeError, RecursionError):
+            raise MedltError(f"{path}, line {line}: expected one JSON object, found '{text[:40]}'.") from None
+    keys = list(dict.fromkeys(key for record in records.values() for key in record))
+    rows = ((line, [_clean(record.get(key)) for key in keys]) for line, record in records.items())
+    yield HeaderRow(is_header(keys), 0, keys), rows
 
 
 def _example_encoding(path: Path) -> str:
-    """Only for the advice: of the two that spreadsheets write, the one that could read this file."""
+    """The encoding to suggest: spreadsheets write cp1252 or UTF-16, and only UTF-16 holds zero bytes."""
     with path.open("rb") as file:
         return "utf-16" if b"\0" in file.read(64) else "cp1252"
 
@@ -142,7 +168,7 @@ def _text_rows(path: Path, lines: Iterable[str], separator: str, header_line: in
 
 
 @contextmanager
-def _read_workbook(path: Path, settings: DataSettings, is_header: HeaderTest, expected: str) -> Iterator[_Opened]:
+def _read_workbook(path: Path, settings: DataSettings, is_header: HeaderTest) -> Iterator[_Opened]:
     import openpyxl
 
     try:
@@ -162,8 +188,6 @@ def _read_workbook(path: Path, settings: DataSettings, is_header: HeaderTest, ex
                 found[name] = header, chain(top[header.line :], rows)
             best = max(found, key=lambda name: (found[name][0].score, len(found[name][0].cells)))
             header, body = found[best]
-            if not header.score:
-                raise no_header(path, header, expected)
             if len(rivals := [name for name in found if _is_rival(found[name][0], header)]) > 1:
                 raise MedltError(
                     f"{path}: expected one sheet with the table, found {listing(rivals)}. "
@@ -177,7 +201,7 @@ def _read_workbook(path: Path, settings: DataSettings, is_header: HeaderTest, ex
 
 def _is_rival(other: HeaderRow, best: HeaderRow) -> bool:
     shared = {name_key(cell) for cell in other.cells if cell} & {name_key(cell) for cell in best.cells}
-    return other.score == best.score or (other.score > 0 and len(shared) > 1)
+    return other.score > 0 and (other.score == best.score or len(shared) > 1)
 
 
 def _clean(cell: object) -> str:
@@ -186,7 +210,7 @@ def _clean(cell: object) -> str:
     return (text if text.isascii() else unicodedata.normalize("NFC", text.translate(_INVISIBLE))).strip()
 
 
-def _frame(path: Path, header: HeaderRow, body: Iterable[Row], most: int | None) -> pd.DataFrame:
+def _frame(path: Path, header: HeaderRow, body: Iterable[Row]) -> pd.DataFrame:
     width, lines = len(header.cells), []
     rows: list[list[str]] = []
     for line, cells in body:
@@ -201,8 +225,6 @@ def _frame(path: Path, header: HeaderRow, body: Iterable[Row], most: int | None)
         lines.append(line)
         rows.append([unguarded(cell) if cell[:1] == "'" else cell for cell in cells[:width]])  # as medlt marks `-ve`
         _require_below(path, len(rows) * width, MAX_CELLS, "cells")
-        if len(rows) == most:
-            break
     if not rows:
         raise NoRowsError(f"{path}: expected rows under the header on line {header.line}, found none.")
 

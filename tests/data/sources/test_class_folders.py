@@ -75,7 +75,7 @@ def test_a_pattern_finds_the_patient_in_the_name(tmp_path):
         (["1.png"], "1 images and no class folders"),
         (["train/a/1.png", "b/1.png"], "found both: train beside b"),
         (["train/1.png", "test/1.png"], "no class folders"),
-        (["images/1.png", "masks/1.png"], "found images, masks"),
+        (["images/1.png", "masks/1.png"], "found only 'images', 'masks'"),
         (["overall/1.png", "b/1.png"], "cannot be named 'overall'"),
     ],
 )

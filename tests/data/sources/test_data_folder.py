@@ -1,5 +1,7 @@
 """A download's root as the dataset: its tables and its folders must not be mistaken for each other."""
 
+import json
+
 import pytest
 
 from medlt.errors import MedltError
@@ -91,10 +93,62 @@ def test_a_table_that_agrees_with_the_folders_or_is_finer_changes_nothing(tmp_pa
     assert labels_of(manifest) == truth and not manifest.notices
 
 
-def test_a_table_with_unknown_headings_is_mentioned(tmp_path):
+RIVALS = {
+    "t.csv": lambda names: "Bild,Befund\n" + "".join(f"{name},{'xyz'[n % 3]}\n" for n, name in enumerate(names)),
+    "by_study.csv": lambda names: "study_id,diagnosis\n" + "".join(f"{n},{'xy'[n % 2]}\n" for n in range(9)),
+    "by_patient.csv": lambda names: "patient,abnormal\n" + "".join(f"{n},{n % 2}\n" for n in range(9)),
+    "no_header.csv": lambda names: "".join(f"{name}.png,{n % 3}\n" for n, name in enumerate(names)),
+    "export.json": lambda names: json.dumps([{"image": f"{name}.png", "choice": "x"} for name in names]),
+    "annotations.xml": lambda names: "".join(f'<image name="{name}.png"/>' for name in names),
+    "labels.parquet": lambda names: "PAR1",
+    "other_encoding.csv": lambda names: "image,label\n\0",
+}
+
+
+@pytest.mark.parametrize("name", RIVALS)
+def test_folders_are_no_classes_unasked_while_another_file_may_hold_the_labels(tmp_path, name):
     truth = make_class_folders(tmp_path)
-    write_table(tmp_path / "t.csv", [["Bild,Befund"], *([name, "xyz"[n % 3]] for n, name in enumerate(truth))])
-    assert "t.csv" in findings_of(load(tmp_path))["unused_table"].message
+    (tmp_path / name).write_text(RIVALS[name](truth))
+    with pytest.raises(MedltError, match=f"look like classes, but {name}"):
+        load(tmp_path)
+    assert labels_of(load(tmp_path, label_column="none")) == truth
+
+
+def test_files_that_hold_no_labels_leave_the_folders_alone(tmp_path):
+    truth = make_class_folders(tmp_path)
+    rows = [[name, n // 2, "FM"[n % 2], "AB"[n % 3 > 0], 30 + n % 5] for n, name in enumerate(truth)]
+    write_table(tmp_path / "details.csv", [["file,patient,Sex,Scanner model,age"], *rows])
+    write_table(tmp_path / "classes.csv", [["label,name"], [0, "benign"], [1, "malignant"]])
+    write_table(tmp_path / "all.txt", [[f"{name}.png"] for name in truth])
+    (tmp_path / "benign" / "000.json").write_text('{"file": "000.png", "exposure": 3}')
+    assert labels_of(load(tmp_path)) == truth
+
+
+@pytest.mark.parametrize("names", [["p10/p10000032/1", "p11/p11000011/1"], ["ab/ab12f0", "0c/0c99d1"]])
+def test_folders_that_only_begin_the_names_inside_them_are_no_classes(tmp_path, names):
+    for name in names:
+        save_picture(tmp_path / f"{name}.png")
+    with pytest.raises(MedltError, match="only begin the names"):
+        load(tmp_path)
+
+
+def test_a_second_version_of_a_part_and_unlabelled_folders_are_left_out(tmp_path):
+    truth = make_class_folders(tmp_path, {"a": 2, "b": 2}, ("train", "test"))
+    make_class_folders(tmp_path, {"a": 2, "b": 1}, ("auto_test", "unlabeled"))
+    make_class_folders(tmp_path, {"no_label": 1}, ("train",))
+    manifest = load(tmp_path)
+    counts = {kind: len(notice.examples) for kind, notice in findings_of(manifest).items()}
+    assert labels_of(manifest) == truth and counts == {"other_part": 6, "missing_labels": 1}
+    (tmp_path / "test").rename(tmp_path / "manual_test")
+    with pytest.raises(MedltError, match="one test part, found auto_test, manual_test"):
+        load(tmp_path)
+
+
+def test_a_second_table_for_one_part_is_refused(tmp_path):
+    for part in ("train", "test", "test_cropped"):
+        make_table(tmp_path, "image,label", [[f"{part}{n}.png", "ab"[n]] for n in range(2)], f"{part}.csv")
+    with pytest.raises(MedltError, match="Move test_cropped"):
+        load(tmp_path)
 
 
 def test_parts_with_long_names_are_a_split_and_never_classes(tmp_path):
@@ -116,7 +170,9 @@ def test_folders_whose_accents_are_stored_differently_lose_no_image(tmp_path):
         load(write_table(tmp_path / "t.csv", [["path,label"], ["Ne\u0301vus/000.png", "a"]]))
 
 
-def test_a_test_table_with_one_label_throughout_gets_a_warning(tmp_path):
+def test_a_test_table_with_one_label_throughout_is_left_out(tmp_path):
     for part, labels in (("train", "ab" * 5), ("test", "a" * 10)):
         make_table(tmp_path, "image,label", [[f"{part}{n}.png", x] for n, x in enumerate(labels)], f"{part}.csv")
-    assert findings_of(load(tmp_path))["test_labels_alike"].level == "warning"
+    manifest = load(tmp_path)
+    assert len(manifest.rows) == len(findings_of(manifest)["test_labels_alike"].examples) == 10
+    assert not manifest.rows["given_split"].any()

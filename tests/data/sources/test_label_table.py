@@ -64,7 +64,8 @@ def test_paths_from_any_computer_reach_the_files(table, folder):
 @pytest.mark.parametrize(
     ("labels", "codes"),
     [
-        ("NA|None|null", ["NA", "None", "null"]),
+        ("NA|None|null", ["None"]),
+        ("+|-|?", ["+", "-"]),
         ("Benign|benign |Benign", ["Benign"]),
         ("HER2+|HER2-|10", ["10", "HER2+", "HER2-"]),
     ],
@@ -76,7 +77,7 @@ def test_labels_are_text_and_only_spelling_is_merged(table, labels, codes):
 
 def test_unusual_columns_are_listed_and_can_be_named(table):
     text = CLEAN.replace("image,label,patient", "bild,befund,fall")
-    with pytest.raises(MedltError, match=r"'bild', 'befund', 'fall', 'age'.*data\.image_column"):
+    with pytest.raises(MedltError, match=r"(?s)'bild', 'befund', 'fall', 'age'.*data\.image_column=bild"):
         table(text)
     with pytest.raises(MedltError, match="Did you mean 'befund'"):
         table(text, image_column="bild", label_column="befnd")
@@ -97,19 +98,18 @@ def test_a_row_with_no_patient_is_a_group_of_its_own_with_a_warning(table):
     assert findings_of(manifest)["some_groups_missing"].examples == ("001", "002")
 
 
-def test_unlabelled_rows_are_left_out_only_on_request_and_counted(table):
-    text = CLEAN.replace("002.png,1", "002.png,")
-    with pytest.raises(MedltError, match=r"line 3.*data\.unlabelled=skip"):
-        table(text)
-    manifest = table(text, unlabelled="skip")
+@pytest.mark.parametrize("cell", ["", "#N/A"])
+def test_rows_with_no_label_are_left_out_and_counted(table, cell):
+    manifest = table(CLEAN.replace("002.png,1", f"002.png,{cell}"))
     assert list(labels_of(manifest)) == ["001", "010"] and [step.images for step in manifest.flow] == [3, 2]
+    assert findings_of(manifest)["missing_labels"].level == "warning"
 
 
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
         (CLEAN + "001,2,p1,30\n", r"one label for the image '001', found '1' \(line 2\), '2' \(line 5\)"),
-        (CLEAN.replace(",2,", ",#N/A,"), "a label on every row, found none on line 4"),
+        ("image,label\n001,\n002,?\n", "expected labels, found none on any image"),
         (CLEAN + ",2,p1,30\n", "an image on every row, found none on line 5"),
         (CLEAN.replace("p2", "1.2E+11"), "line 4.*turned into a number"),
         (CLEAN.replace("\n0", "\nx"), "such as 'x01.png', and found none"),
@@ -122,8 +122,10 @@ def test_an_ambiguous_table_is_refused_with_its_cause(table, text, cause):
         table(text)
 
 
-def test_a_name_that_fits_two_files_is_refused(table, tmp_path):
-    save_picture(tmp_path / "masks" / "002.png")
+def test_a_name_that_fits_two_files_is_refused_unless_they_are_copies(table, tmp_path):
+    save_picture(tmp_path / "copies" / "001.png")
+    assert len(table(CLEAN).rows) == 3
+    save_picture(tmp_path / "masks" / "002.png", seed="another picture")
     with pytest.raises(MedltError, match=r"line 3: expected one image for '002\.png'.*--data"):
         table(CLEAN)
     assert len(load(tmp_path / "labels.csv", tmp_path / "images").rows) == 3

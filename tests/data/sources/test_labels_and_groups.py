@@ -1,7 +1,11 @@
 """What people write as labels, patients and other columns, and what becomes of it."""
 
+import hashlib
+import uuid
+
 import openpyxl
 import pytest
+import yaml
 
 from medlt.errors import MedltError
 from tests.data.layouts_on_disk import (
@@ -66,14 +70,75 @@ def test_spellings_of_a_label_are_merged_with_a_note_and_can_be_kept_apart(tmp_p
     assert set(load(table, exact_labels=True).card.codes) == {*pair, "other"}
 
 
-@pytest.mark.parametrize("word", ["unknown", "Unknown", "N/A", "nan", "?", "not specified", "unlabeled"])
-def test_a_word_for_no_label_gets_a_warning_and_can_be_skipped(tmp_path, word):
-    table = labelled(tmp_path, ["mole", "none", word])
-    assert findings_of(load(table))["label_may_be_missing"].message.startswith(f"'{word}' is")
-    skipped = load(table, skip_labels=[word])
-    assert skipped.card.codes == ["mole", "none"] and [step.images for step in skipped.flow] == [3, 2]
+@pytest.mark.parametrize("word", ["Unknown", "N/A", "nan", "?", "not specified", "unlabeled", "no_label", "NOT-GRADED"])
+def test_a_word_for_no_label_is_no_class_unless_a_card_lists_it(tmp_path, word):
+    table = labelled(tmp_path, ["mole", "none", "unknown primary", word])
+    manifest = load(table)
+    assert manifest.card.codes == ["mole", "none", "unknown primary"]
+    assert [step.images for step in manifest.flow] == [4, 3] and word in findings_of(manifest)["missing_labels"].advice
+    assert labels_of(load(table, skip_labels=[word])) == labels_of(manifest)
+    for classes, images in ((manifest.card.codes, 3), ([*manifest.card.codes, word], 4)):
+        (card := tmp_path / "card.yaml").write_text(yaml.safe_dump({"table": table.name, "classes": classes}))
+        assert len(load(card).rows) == images
+
+
+def test_a_label_to_skip_that_no_image_has_is_refused(tmp_path):
     with pytest.raises(MedltError, match="Did you mean 'mole'"):
-        load(table, skip_labels=["mol"])
+        load(labelled(tmp_path, ["mole", "scar"]), skip_labels=["mol"])
+
+
+def grouped(folder, header, *columns, **settings):
+    rows = [[f"f{n:02}.png", "ab"[n % 2], *cells] for n, cells in enumerate(zip(*columns, strict=True))]
+    manifest = load(make_table(folder, f"image,label,{header}", rows), **settings)
+    return manifest.rows["group"].factorize()[0].tolist()
+
+
+@pytest.mark.parametrize("settings", [{}, {"group_column": "patient_id"}])
+def test_every_id_column_joins_images(tmp_path, settings):
+    patients = ["1", "1", "1", "", "", "n/a", "", "2", "3", ""]
+    lesions = ["7", "7", "8", "08", "1", "1", "", "9", "9", ""]
+    studies = ["", "", "", "", "", "s", "s", "", "", ""]
+    found = grouped(tmp_path, "patient_id,Lesion ID,study_id", patients, lesions, studies, **settings)
+    assert found == [0, 0, 0, 0, 1, 1, 1, 2, 2, 3]
+
+
+def test_a_number_within_each_patient_joins_nobody_and_a_whole_named_column_stands_alone(tmp_path):
+    patients = [n // 2 for n in range(8)]
+    assert grouped(tmp_path, "patient,lesion", patients, [1, 2] * 4) == patients
+    assert grouped(tmp_path, "patient,lesion", patients, range(8), group_column="lesion") == list(range(8))
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        lambda n: hashlib.sha256(bytes(n)).hexdigest()[:32],
+        lambda n: hashlib.sha256(bytes(n)).hexdigest()[:8],
+        lambda n: uuid.uuid5(uuid.NAMESPACE_OID, str(n)),
+        lambda n: f"{['train', 'val', 'test'][n % 3]}_{n // 3}",
+    ],
+)
+def test_no_pattern_is_suggested_for_names_that_hold_no_patient(tmp_path, name):
+    manifest = load(make_table(tmp_path, "image,label", [[f"{name(n)}.png", "ab"[n % 2]] for n in range(48)]))
+    assert "--set" not in " ".join(manifest.reading.group_advice)
+
+
+@pytest.mark.parametrize(
+    ("heading", "name"),
+    [
+        ("Nom", "family{0}"),
+        ("Ansprechpartner", "Given{0} Family{0}"),
+        ("x", "FAMILY{0}"),
+        ("Clinic contact", "given{0} family{0}"),
+        ("Врач", "Иванов{0}"),
+        ("医生", "张伟{0}"),
+    ],
+)
+@pytest.mark.parametrize(("people", "group"), [(2, "patient"), (5, "number")])
+def test_a_few_peoples_names_are_no_metadata_under_any_heading(tmp_path, heading, name, people, group):
+    rows = [[n, "abc"[n % 3], n, name.format("abcde"[n % people]), ["North", "South"][n % 2]] for n in range(60)]
+    save_picture(tmp_path / "0.png")
+    table = write_table(tmp_path / "t.csv", [["image", "label", group, heading, "Clinic name"], *rows])
+    assert load(table).metadata == ["clinic_name"]
 
 
 @pytest.mark.parametrize(("policy", "kept"), [("drop", {"c": "x"}), ("majority", {"b": "y", "c": "x"})])

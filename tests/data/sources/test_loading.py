@@ -83,7 +83,7 @@ def test_yes_and_no_as_classes_are_explained(tmp_path):
         load(tmp_path / "card.yaml")
 
 
-@pytest.mark.parametrize("setting", [{"group_column": "patient"}, {"unlabelled": "skip"}, {"subsets": "6mm"}])
+@pytest.mark.parametrize("setting", [{"group_column": "patient"}, {"uncertain": "positive"}, {"subsets": "6mm"}])
 @pytest.mark.parametrize("dataset", ["isic2018", "folder"])
 def test_a_setting_that_the_layout_never_reads_is_refused(class_folder, dataset, setting):
     with pytest.raises(MedltError, match=f"takes data.{next(iter(setting))}"):

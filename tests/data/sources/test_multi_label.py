@@ -103,6 +103,17 @@ def test_a_heading_describes_the_case_only_if_all_its_words_do(tmp_path):
     assert load(sides).card.codes == ["left", "right"]
 
 
+@pytest.mark.parametrize(("marks", "other"), [((1, 0), ("yes", "no")), (("Y", "N"), (1, 0)), ((1, 0), (1, 2))])
+def test_a_column_with_other_marks_than_the_findings_is_metadata(tmp_path, marks, other):
+    manifest = load(in_columns(tmp_path, *marks, insulin=lambda cell: other[cell == "spot"]))
+    assert (labels_of(manifest), manifest.metadata) == (EXPECTED, ["insulin"])
+
+
+def test_a_rare_code_of_two_among_ones_is_no_slip(tmp_path):
+    rows = [[f"f{n}.png", 1 + (n == 0), n % 2, n // 2 % 2, n // 4 % 2] for n in range(24)]
+    assert load(make_table(tmp_path, "image,vessels,a,b,c", rows)).card.codes == ["a", "b", "c"]
+
+
 def test_a_row_for_each_finding(tmp_path):
     rows = [[f"f{n}.png", name] for n, cell in enumerate(CELLS) for name in (cell or "No finding").split("|")]
     assert labels_of(load(make_table(tmp_path, "image,finding", rows))) == EXPECTED
