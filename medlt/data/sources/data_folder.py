@@ -117,8 +117,7 @@ def read(root: Path, card: Card | None, settings: DataSettings) -> Draft:
             return label_table.read(own, root, card, settings)
         raise MedltError(f"{error}{tables.advice()}") from None
     if not (card or label):
-        has_parts = len({part_named(part_name_in(str(path.relative_to(root)))) for path in tables.likeliest} - {""}) > 1
-        rivals = (rival_labels(path, draft, has_parts, settings) for path in [*tables.readable, *tables.unread])
+        rivals = (rival_labels(path, draft, settings) for path in [*tables.readable, *tables.unread])
         rival, classes = next(filter(None, rivals), ""), sorted(set(draft.rows["label"]))
         if (len(classes) == 1 or (rival and tables.hugging_face)) and (own := own_tables()):
             return label_table.read(own, root, card, settings)

@@ -39,7 +39,9 @@ def best_header(rows: Iterable[Row], is_header: HeaderTest) -> HeaderRow:
     def rank(row: HeaderRow) -> tuple[int, int]:
         return row.score, 0 if row.score else max(place for place, cell in enumerate(row.cells) if cell)
 
-    headers = [HeaderRow(int(is_header(cells)), line, cells) for line, cells in rows if any(cells)]
+    headers = [
+        HeaderRow(0 if _is_data(cells) else int(is_header(cells)), line, cells) for line, cells in rows if any(cells)
+    ]
     return max(headers, key=rank, default=HeaderRow(0, 0, []))
 
 
@@ -47,11 +49,16 @@ def require_header(path: Path, header: HeaderRow, expected: str, any_header: boo
     cells = [cell for cell in header.cells if cell]
     if not header.score and cells and cells[0].startswith(("{", "[{", "<")):
         raise NoHeaderError(f"{path}: expected a table, found JSON or XML. Save it as CSV, with a row for each image.")
-    if any(cell.lower().endswith(IMAGE_SUFFIXES) or re.fullmatch(r".+[\\/].+[\\/]", cell) for cell in cells):
+    if _is_data(cells):
         raise HeaderlessError(path, cells)
     if not (header.score or (any_header and cells)):
         found = f"the columns {listing((repr(cell[:40]) for cell in cells), 30)}" if cells else "an empty table"
         raise NoHeaderError(f"{path}: found {found}. Expected {expected}.")
+
+
+def _is_data(cells: list[str]) -> bool:
+    """No heading is the name of an image or the path of a folder."""
+    return any(cell.lower().endswith(IMAGE_SUFFIXES) or re.fullmatch(r".+[\\/].+[\\/]", cell) for cell in cells)
 
 
 def rejoined(headings: list[str]) -> list[str]:

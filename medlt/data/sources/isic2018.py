@@ -1,20 +1,22 @@
 """ISIC 2018 Task 3 (HAM10000), as the challenge, Kaggle and the Harvard Dataverse lay it out."""
 
 import re
+from collections import defaultdict
 from pathlib import Path
 
 import pandas as pd
 
-from medlt.data.manifest import DatasetReading
+from medlt.data.manifest import DatasetReading, Source
 from medlt.data.sources.draft import Draft
 from medlt.data.sources.labels import match_labels
 from medlt.data.sources.marked_columns import one_hot_labels
-from medlt.data.sources.published import Download, require_ids
+from medlt.data.sources.published import Download, require_ids, require_same_copies
 from medlt.data.sources.tables import name_key
+from medlt.data.sources.walking import PICTURE_SUFFIXES, inside, without_suffix
 from medlt.errors import MedltError, listing
 from medlt.recipe.card import Card
 from medlt.recipe.data_settings import DataSettings
-from medlt.run.notices import FlowStep, Notice
+from medlt.run.notices import FlowStep
 
 _EXPECTED = (
     "ISIC_*.jpg images with ISIC2018_Task3_Training_GroundTruth.csv (image,MEL,NV,...) "
@@ -34,6 +36,7 @@ _RENAMED = {
     "dataset": "collection",
 }
 _OFFICIAL_TABLE = re.compile(r"isic2018task3(test|validation)groundtruth")  # as `name_key` gives it
+_ID = re.compile(r"ISIC_\d+")
 _NOT_SCORED = "ISIC_0035068"  # the challenge's own scorer leaves it out, and the Dataverse copy lacks it
 
 
@@ -49,31 +52,42 @@ def read(root: Path, card: Card, settings: DataSettings) -> Draft:
     tidy = {path: _tidy(table, path, card) for path, table in tables.items()}
     if not any("label" in table for table in tidy.values()):
         raise download.lacks("no label table")
-    rows = _joined(tidy, card)
-    pictures = {name: paths for name, paths in download.pictures(str.upper).items() if re.fullmatch(r"ISIC_\d+", name)}
-
-    reading = DatasetReading(
-        "the ISIC id", "the ground truth's diagnosis", "the column 'lesion_id'", "the tables' names"
-    )
-    reading.group_advice.append(_LESION_ADVICE)
+    rows, pictures = _joined(tidy, card), _pictures(download)
+    reading = DatasetReading("the ISIC id", "the ground truth's diagnosis", "the column 'lesion_id'")
+    reading.split, reading.group_advice = "the tables' names", [_LESION_ADVICE]
     draft = Draft(rows, root, reading, flow=[FlowStep(step="Images in the label tables", images=len(rows))])
+    if unlabelled := tuple(sorted(set(pictures) - set(rows["id"]))):
+        draft.note("unlabelled", f"{len(unlabelled):,} images have no label and are not used.", examples=unlabelled)
     from_official = [table["id"] for path, table in tidy.items() if _OFFICIAL_TABLE.search(name_key(path.name))]
-    rows["official"] = rows["id"].isin(pd.concat(from_official) if from_official else [])
-    used = _choose_parts(rows, set(pictures), draft.notices)
-    is_official = rows.pop("official")[used]
-    for name in rows["id"][~used]:
-        pictures.pop(name, None)
-    draft.rows = rows = rows[used].copy()
-    rows["source"] = download.sources(rows["id"], pictures, draft.notices)
+    is_official = rows["id"].isin(pd.concat(from_official) if from_official else [])
+    draft.rows = rows = rows[_choose_parts(draft, is_official, set(pictures))].copy()
+
+    found = {name: pictures[name] for name in rows["id"] if name in pictures}
+    if not found:
+        raise download.lacks(f"a label table but none of its images, such as {rows['id'].iloc[0]}")
+    require_same_copies(found.values())
+    beside = Path(next(iter(found.values()))[0])  # a missing image is reported at the place where it should be
+    rows["source"] = [
+        Source((found[name][0] if name in found else str(beside.with_stem(name)),)) for name in rows["id"]
+    ]
+    is_tested = rows["given_split"] == "test"
     if rows["given_split"].nunique() == 1:
         rows["given_split"] = ""
-    elif settings.use_given_split and is_official.any() and is_official.equals(rows["given_split"] == "test"):
-        message = (
-            f"The test split is the official ISIC 2018 test set, of {(rows['given_split'] == 'test').sum():,} images. "
-            "Validation images are taken from the training set."
-        )
-        draft.notices.append(Notice(kind="official_test_set", level="note", message=message))
+    elif settings.use_given_split and is_tested.any() and is_tested.equals(is_official[rows.index]):
+        message = f"The test split is the official ISIC 2018 test set, of {is_tested.sum():,} images."
+        draft.note("official_test_set", f"{message} Validation images are taken from the training set.")
     return draft
+
+
+def _pictures(download: Download) -> dict[str, list[str]]:
+    """The paths of the pictures with each id."""
+    paths = defaultdict(list)
+    for folder, names in download.folders:
+        if folder == str(download.root) or not re.search("mask|segmentation", Path(folder).name, re.IGNORECASE):
+            for name in names:
+                if name.lower().endswith(PICTURE_SUFFIXES) and _ID.fullmatch(stem := without_suffix(name).upper()):
+                    paths[stem].append(inside(folder, name))
+    return dict(paths)
 
 
 def _tidy(table: pd.DataFrame, path: Path, card: Card) -> pd.DataFrame:
@@ -105,9 +119,10 @@ def _joined(tables: dict[Path, pd.DataFrame], card: Card) -> pd.DataFrame:
     return rows[rows["label"].notna()].filter(["id", "label", "group", "given_split", *card.metadata])
 
 
-def _choose_parts(rows: pd.DataFrame, on_disk: set[str], notices: list[Notice]) -> pd.Series:
+def _choose_parts(draft: Draft, is_official: pd.Series, on_disk: set[str]) -> pd.Series:
     """Which rows to use: the training set, and the official test set if its images are there."""
-    part = rows["given_split"].where(rows["official"], "train")  # a user's own parts are used as they are
+    rows = draft.rows
+    part = rows["given_split"].where(is_official, "train")  # a user's own parts are used as they are
     test, unscored = part == "test", rows["id"] == _NOT_SCORED
     no_test_images = not rows["id"][test].isin(on_disk).any()
     left_out = {
@@ -119,6 +134,6 @@ def _choose_parts(rows: pd.DataFrame, on_disk: set[str], notices: list[Notice]) 
     used = pd.Series(True, index=rows.index)
     for reason, which in left_out.items():
         if which.any() and not which.all():
-            notices.append(Notice(kind="part_not_used", level="note", message=f"{reason} ({which.sum():,} left out)."))
+            draft.note("part_not_used", f"{reason} ({which.sum():,} left out).")
             used &= ~which
     return used

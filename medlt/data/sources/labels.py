@@ -18,10 +18,10 @@ from medlt.tasks.multi_label import SEPARATOR, UNKNOWN
 MAX_CLASSES = 1_000
 NUMBER = re.compile(r"-?\d+(?:[.,]\d+)?")
 UNKNOWN_WORDS = {"", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "?", "-", "–", "—"}
-_NO_LABEL = re.compile(  # as `name_key` gives them
-    r"unk(nown)?(label|class|diagnosis)?|missing(label)?|pending|tb[ad]|todo|tolabel|no(label|class|tag|data)s?|nan?|null"
-    r"|(un|not)(labell?ed|specified|determined|classified|graded|assigned|tagged|sorted|annotated|categori[sz]ed|defined)"
-    r"(images|data)?|not(known|available|given|recorded|stated)"
+NO_LABEL = re.compile(  # for a `spelling_key`
+    r"[\W_]?(unk(nown)?(.?(label|class|diagnosis))?|missing(.?label)?|pending|tb[ad]|to.?(do|label)|nan|null|n\W?a"
+    r"|no.?(label|class|tag|data)s?|not.?(known|available|given|recorded|stated)|(un|not.?)(labell?ed|specified|graded"
+    r"|determined|classified|assigned|tagged|sorted|annotated|categori[sz]ed|defined)(.?images)?)[.>)\]_]?|[?._-]*"
 )
 _NO_FINDING = re.compile(
     r"no(acute|significant|other)?(finding|abnormalit(y|ies)|disease|patholog(y|ies))s?(detected|found|seen)?"
@@ -42,7 +42,7 @@ def spelling_key(text: str) -> str:
 
 def means_no_label(text: str) -> bool:
     """True for empty text, `?`, `unknown`, `no_label` and the like."""
-    return not text.strip("?.-–—_ ") or bool(_NO_LABEL.fullmatch(name_key(text)))
+    return bool(NO_LABEL.fullmatch(spelling_key(text)))
 
 
 def means_no_finding(text: str) -> bool:

@@ -15,7 +15,7 @@ from medlt.data.sources.walking import PICTURE_SUFFIXES, inside, without_suffix
 from medlt.errors import MedltError, listing
 from medlt.recipe.card import Card
 from medlt.recipe.data_settings import DataSettings
-from medlt.run.notices import FlowStep, Notice, describe_projections
+from medlt.run.notices import FlowStep, describe_projections
 
 Inputs = dict[str, dict[str, str]]  # for each projection or kind of volume, each subject's path
 
@@ -32,9 +32,8 @@ def read(root: Path, card: Card, settings: DataSettings) -> Draft:
     # The download repeats a subset's table in several of its parts.
     rows = pd.concat(_tidy(table, path, card) for path, table in tables.items()).drop_duplicates()
     reading = DatasetReading("the column 'ID'", "the column 'Disease'", "the column 'ID'")
-    draft = Draft(
-        rows, root, reading, flow=[FlowStep(step="Subjects in the label tables", images=rows["id"].nunique())]
-    )
+    draft = Draft(rows, root, reading)
+    draft.flow.append(FlowStep(step="Subjects in the label tables", images=rows["id"].nunique()))
 
     inputs = _volumes(download) if settings.volumes else _projections(download)
     on_disk = {subject for paths in inputs.values() for subject in paths}
@@ -44,15 +43,14 @@ def read(root: Path, card: Card, settings: DataSettings) -> Draft:
         raise download.lacks(f"labels but no {kind}{hint}")
     if unlabelled := sorted(on_disk - set(rows["id"])):
         message = f"{len(unlabelled):,} subjects have {kind} but no row in a label table, and are not used."
-        draft.notices.append(Notice(kind="unlabelled", level="note", message=message, examples=tuple(unlabelled)))
+        draft.note("unlabelled", message, examples=tuple(unlabelled))
 
-    rows = rows[rows["field_of_view"].isin(_subsets(rows, on_disk, download, draft.notices))].copy()
+    rows = rows[rows["field_of_view"].isin(_subsets(draft, on_disk, download))].copy()
     names = _chosen(inputs, set(rows["id"]) & on_disk, settings, root)
-    draft.projections, message = tuple(names), describe_projections(names, bool(settings.volumes))
-    draft.notices.append(Notice(kind="projections", level="note", message=message))
+    draft.projections = tuple(names)
+    draft.note("projections", describe_projections(names, bool(settings.volumes)))
     if not (settings.projections or settings.volumes) and (partial := [name for name in inputs if name not in names]):
-        message = f"Left out, because some subjects lack them: {', '.join(partial)}."
-        draft.notices.append(Notice(kind="projections_left_out", level="note", message=message))
+        draft.note("projections_left_out", f"Left out, because some subjects lack them: {', '.join(partial)}.")
 
     paths = zip(*(_paths(inputs[name], rows["id"]) for name in names), strict=True)
     rows["source"] = [Source(channels) for channels in paths]
@@ -97,13 +95,13 @@ def _volumes(download: Download) -> Inputs:
     return dict(volumes)
 
 
-def _subsets(rows: pd.DataFrame, on_disk: set[str], download: Download, notices: list[Notice]) -> list[str]:
-    present = [name for name in _SUBSETS if (rows["id"].isin(on_disk) & (rows["field_of_view"] == name)).any()]
+def _subsets(draft: Draft, on_disk: set[str], download: Download) -> list[str]:
+    present = draft.rows["field_of_view"][draft.rows["id"].isin(on_disk)].unique().tolist()
     chosen: list[str] = list(download.settings.subsets) or present
     if absent := [name for name in chosen if name not in present]:
         raise download.lacks(f"no labelled images of the {absent[0]} subset, which data.subsets asks for")
     if len(set(chosen)) == 1:
-        notices.append(Notice(kind="subsets", level="note", message=f"Only the {chosen[0]} subset is used."))
+        draft.note("subsets", f"Only the {chosen[0]} subset is used.")
     return chosen
 
 

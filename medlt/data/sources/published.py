@@ -1,25 +1,21 @@
 """What the readers of published datasets share: finding tables and images by what they are, at any depth."""
 
 import re
-from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 
 import pandas as pd
 
-from medlt.data.manifest import Source
 from medlt.data.sources.headers import HeaderTest, NoHeaderError
 from medlt.data.sources.locating import are_copies, refuse_rounded_ids
 from medlt.data.sources.tables import TABLE_SUFFIXES, name_key, read_table
-from medlt.data.sources.walking import PICTURE_SUFFIXES, inside, walk, without_suffix
+from medlt.data.sources.walking import walk, without_suffix
 from medlt.errors import MedltError, listing
 from medlt.recipe.card import Card
 from medlt.recipe.data_settings import DataSettings
 from medlt.run.folder import Run
-from medlt.run.notices import Notice
 
 _NOT_LABELS = re.compile(r"hmnist|licen[cs]e|attribution|readme|submission", re.IGNORECASE)
-_NOT_IMAGES = re.compile(r"mask|segmentation", re.IGNORECASE)
 
 
 class Download:
@@ -61,31 +57,6 @@ class Download:
             archives = [name for _, names in self.folders for name in names if name.endswith((".zip", ".rar", ".7z"))]
             raise self.lacks("no label table" + (f", but archives to unpack: {listing(archives)}" if archives else ""))
         return tables
-
-    def pictures(self, id_of: Callable[[str], str]) -> dict[str, list[str]]:
-        """The paths of the pictures with each id."""
-        paths = defaultdict(list)
-        for folder, names in self.folders:
-            if folder == str(self.root) or not _NOT_IMAGES.search(Path(folder).name):
-                for name in names:
-                    if name.lower().endswith(PICTURE_SUFFIXES):
-                        paths[id_of(without_suffix(name))].append(inside(folder, name))
-        return dict(paths)
-
-    def sources(self, ids: Iterable[str], pictures: dict[str, list[str]], notices: list[Notice]) -> list[Source]:
-        """Each id's picture or, without one, where it would lie among the others."""
-        ids = list(ids)
-        found = {name: pictures[name] for name in ids if name in pictures}
-        if not found:
-            raise self.lacks(f"a label table but none of its images, such as {ids[0]}")
-        require_same_copies(found.values())
-        beside = Path(next(iter(found.values()))[0])
-        if unlabelled := sorted(set(pictures) - set(ids)):
-            message = f"{len(unlabelled):,} images have no label and are not used."
-            notices.append(Notice(kind="unlabelled", level="note", message=message, examples=tuple(unlabelled)))
-        return [
-            Source((found[name][0] if name in found else f"{beside.parent / name}{beside.suffix}",)) for name in ids
-        ]
 
 
 def require_same_copies(copies: Iterable[list[str]]) -> None:

@@ -12,13 +12,12 @@ from medlt.data.sources.headers import HeaderlessError, NoHeaderError
 from medlt.data.sources.labels import spelling_key
 from medlt.data.sources.marked_columns import are_one_hot, are_plainly_findings, marked_columns
 from medlt.data.sources.other_tables import Listing, listing_of, read_other_table
-from medlt.data.sources.parts import part_of
 from medlt.data.sources.tables import NoRowsError, name_key
 from medlt.errors import MedltError
 from medlt.metrics.identifying import named_like_an_id
 from medlt.recipe.data_settings import DataSettings, as_flag
 
-_MARKS = "its columns of marks"
+_MARKS = "\n"  # stands for all the columns of marks together
 _MOST_READ = 2**20  # bytes of a JSON or XML file
 
 
@@ -37,12 +36,9 @@ def why_unread(path: Path, settings: DataSettings) -> str:
     return ""
 
 
-def rival_labels(path: Path, draft: Draft, has_parts: bool, settings: DataSettings) -> str:
-    """How this file may contradict the folders, and how to use it. Empty if it does not.
-
-    `has_parts` says that the folder has a table for each of train and test, which are read together.
-    """
-    ids, root = draft.rows["id"], draft.origin
+def rival_labels(path: Path, draft: Draft, settings: DataSettings) -> str:
+    """How this file may contradict the folders, and how to use it. Empty if it does not."""
+    ids = draft.rows["id"]
     try:
         found = listing_of(path, read_other_table(path, settings), ids, settings)
     except MedltError:
@@ -51,13 +47,10 @@ def rival_labels(path: Path, draft: Draft, has_parts: bool, settings: DataSettin
     is_listing = found.covers(ids)
     if not (label := _contradicting(found, draft, settings) if is_listing else _other_labels(found.table, draft)):
         return ""
-    way = f"run: {inspect_command(path, root)}"
-    if label != _MARKS and has_parts and part_of(str(path.relative_to(root))):
-        way = f"add {as_flag('label_column', label)}"
-    elif label != _MARKS:
-        way += f" {as_flag('label_column', label)}" + f" {as_flag('image_column', found.image_column)}" * is_listing
-    under = label if label == _MARKS else repr(label)
-    return f"{path.name} holds other labels, under {under}.\nTo use the table's labels, {way}"
+    if label == _MARKS:
+        return f"{path.name} holds other labels, as marks.\nTo use them, run: {inspect_command(path, draft.origin)}"
+    flags = as_flag("label_column", label) + f" {as_flag('image_column', found.image_column)}" * is_listing
+    return f"{path.name} holds other labels, under '{label}'.\nTo use them, add {flags}"
 
 
 def mentions(path: Path, images: set[str]) -> bool:
