@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from medlt import console
 from medlt.data.sources.fetching import BrokenOffError, NotServedError, WebPageError, fetch, unpack
 from medlt.data.sources.loading import load_card, load_manifest, shipped_cards
 from medlt.data.sources.tables import has_columns, read_table
 from medlt.errors import MedltError, listing, nearest
+from medlt.files import file_lock
 from medlt.recipe.data_settings import DataSettings
 
 _ADDRESSES = (
@@ -63,7 +64,7 @@ def download(dataset: str, *, out: str | Path | None = None, mirror: str | None 
     work = folder / ".download"  # hidden, so that reading the dataset never meets a half-unpacked archive
     try:
         work.mkdir(parents=True, exist_ok=True)
-        with FileLock(work / "lock").acquire(timeout=0):
+        with file_lock(work / "lock").acquire(timeout=0):
             for file in _FILES:
                 _provide(file, addresses, work, folder)
     except Timeout:
