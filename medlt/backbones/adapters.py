@@ -1,6 +1,9 @@
 """Low-rank adaptation (LoRA; Hu et al., ICLR 2022) in every trainable block of a transformer."""
 
 import math
+from collections import defaultdict
+from functools import partial
+from itertools import chain
 from typing import Any
 
 import torch
@@ -11,19 +14,20 @@ from medlt.backbones.backbone import Backbone
 from medlt.errors import MedltError
 
 
-class _ThroughFactors(torch.autograd.Function):
-    """Hands a layer's output on, and gives its factors their gradients without forming the whole matrix's."""
+class _MergedProduct(torch.autograd.Function):
+    """`rows @ merged.T + bias`. The factors get their gradients without the whole matrix's being formed."""
 
     @staticmethod
-    def forward(context: Any, outputs: Tensor, inputs: Tensor, down: Tensor, up: Tensor) -> Tensor:
-        context.save_for_backward(inputs, down, up)
-        return outputs.view_as(outputs)
+    def forward(context: Any, rows: Tensor, merged: Tensor, down: Tensor, up: Tensor, bias: Tensor | None) -> Tensor:
+        context.save_for_backward(rows, merged, down, up)
+        return linear(rows, merged, bias)
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, Tensor, Tensor]:
-        inputs, down, up = (saved.to(gradient.dtype) for saved in context.saved_tensors)
-        inputs, rows = inputs.flatten(0, -2), gradient.flatten(0, -2)
-        return gradient, None, (rows @ up).T @ inputs, ((down @ inputs.T) @ rows).T
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, None, Tensor, Tensor, Tensor | None]:
+        rows, merged, down, up = context.saved_tensors
+        of_rows = gradient @ merged if context.needs_input_grad[0] else None
+        of_bias = gradient.sum(0) if context.needs_input_grad[4] else None
+        return of_rows, None, (gradient @ up).T @ rows, ((down @ rows.T) @ gradient).T, of_bias
 
 
 class AdaptedLinear(nn.Module):
@@ -35,30 +39,62 @@ class AdaptedLinear(nn.Module):
         bound = 1 / math.sqrt(layer.in_features)
         self.down = nn.Parameter(torch.empty(rank, layer.in_features).uniform_(-bound, bound))
         self.up = nn.Parameter(torch.zeros(layer.out_features, rank))
+        self.operands: tuple[Any, ...] = ()  # of `_MergedProduct`, during the backbone's forward pass
 
     def merged(self) -> Tensor:
         return torch.addmm(self.weight, self.up, self.down)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        outputs = linear(inputs, self.merged().detach(), self.bias)
-        return _ThroughFactors.apply(outputs, inputs.detach(), self.down, self.up) if self.training else outputs
+        if not self.operands:
+            return linear(inputs, self.merged(), self.bias)
+        rows = inputs.flatten(0, -2).to(self.operands[0].dtype)
+        return _MergedProduct.apply(rows, *self.operands).unflatten(0, inputs.shape[:-1])
+
+
+def _merge(groups: list[list[AdaptedLinear]], backbone: Backbone, _images: object) -> None:
+    """Merge and cast all the layers of one shape together, since a GPU would wait for Python between small steps."""
+    for layers in groups:
+        down, up, merged = (_stacked(layers, name, backbone.autocast_dtype) for name in ("down", "up", "weight"))
+        merged.baddbmm_(up.detach(), down.detach())
+        biases = [None] * len(layers) if layers[0].bias is None else _stacked(layers, "bias", backbone.autocast_dtype)
+        for layer, *operands in zip(layers, merged, down, up, biases, strict=True):
+            layer.operands = tuple(operands)
+
+
+def _stacked(layers: list[AdaptedLinear], name: str, dtype: torch.dtype | None) -> Tensor:
+    return torch.stack([getattr(layer, name) for layer in layers]).to(dtype=dtype)
+
+
+def _release(groups: list[list[AdaptedLinear]], *_: object) -> None:
+    for layer in chain(*groups):
+        layer.operands = ()
 
 
 def add_adapters(backbone: Backbone, rank: int) -> None:
     """Biases, scales and normalisation layers go on learning. All that lies before the first block is frozen."""
     if not rank:
         return
-    if not hasattr(backbone.network, "num_prefix_tokens"):
+    network = backbone.network
+    if not hasattr(network, "num_prefix_tokens"):
         raise MedltError("adapter_rank needs a vision transformer such as DINOv2 or ViT. Add --set adapter_rank=0.")
-    for name, module in backbone.network.named_modules():
+    for name, module in network.named_modules():
         if name == backbone.stages[0]:
             break
         for parameter in module.parameters(recurse=False):
             parameter.requires_grad_(False)
-    for stage in map(backbone.network.get_submodule, backbone.stages):
-        for name, module in list(stage.named_modules()):
-            if type(module) is nn.Linear and module.weight.requires_grad:
-                stage.set_submodule(name, AdaptedLinear(module, rank))
+    matrices = [parameter for parameter in network.parameters() if parameter.ndim > 1]
+    by_shape = defaultdict(list)
+    for block in map(network.get_submodule, backbone.stages):
+        for name, layer in backbone.family.adaptable(block).items():
+            if layer.weight.requires_grad:
+                block.set_submodule(name, adapted := AdaptedLinear(layer, rank))
+                by_shape[layer.weight.shape, layer.bias is None].append(adapted)
+    if backbone.pooling == "own":  # the adapters' high learning rate would undo a pretrained pooling layer
+        for matrix in matrices:
+            matrix.requires_grad_(False)
+    groups = list(by_shape.values())
+    backbone.register_forward_pre_hook(partial(_merge, groups))
+    backbone.register_forward_hook(partial(_release, groups), always_call=True)
 
 
 def merged_weights(module: nn.Module) -> dict[str, Tensor]:

@@ -8,27 +8,40 @@ from typing import Any
 
 import torch
 from timm.layers import Attention, use_fused_attn
+from timm.models import beit, eva
 from torch import Tensor, nn
 
+from medlt.backbones.family import UNKNOWN, Family, Pooling
 from medlt.backbones.fast_linear import fast_linear_layers
-from medlt.backbones.narrow_convolutions import guarding_narrow_convolutions
 from medlt.errors import MedltError
 
 
 def per_channel(values: Sequence[float], channels: int) -> Sequence[float]:
-    """A normalisation for another number of channels gives each of them its average."""
+    """One value for each channel: `values` if there are that many, or else their mean."""
     return values if len(values) == channels else [fmean(values)] * channels
 
 
 class Branches(nn.ModuleList):
-    """Copies of one stage. Their outputs are stacked along the batch axis, which the layers after it do not notice."""
+    """Copies of one stage. Their outputs are joined along the batch axis, so the later layers need no change."""
 
     split_training_batch = False
 
     def forward(self, inputs: Tensor, *others: Any, **named: Any) -> Tensor:
-        split = self.split_training_batch and self.training
-        parts = inputs.chunk(len(self)) if split else [inputs] * len(self)
-        return torch.cat([branch(part, *others, **named) for branch, part in zip(self, parts, strict=True)])
+        if not (self.split_training_batch and self.training):
+            return torch.cat([branch(inputs, *others, **named) for branch in self])
+        outputs = []
+        for index, (branch, part) in enumerate(zip(self, inputs.chunk(len(self)), strict=True)):
+            own = {name: _share(value, len(inputs), len(self), index) for name, value in named.items()}
+            outputs.append(branch(part, *others, **own))
+        return torch.cat(outputs)
+
+
+def _share(value: Any, images: int, count: int, index: int) -> Any:
+    """One branch's part of a block's argument. After patch dropout, rotary positions differ from image to image."""
+    if isinstance(value, tuple):
+        return tuple(_share(item, images, count, index) for item in value)
+    is_per_image = isinstance(value, Tensor) and value.ndim == 4 and len(value) == images
+    return value.chunk(count)[index] if is_per_image else value
 
 
 class Backbone(nn.Module):
@@ -48,9 +61,11 @@ class Backbone(nn.Module):
         mean: Sequence[float],
         std: Sequence[float],
         stages: Sequence[str],
+        family: Family = UNKNOWN,
+        pooling: Pooling = "default",
     ) -> None:
         super().__init__()
-        self.network, self.input_shape = network, input_shape
+        self.network, self.input_shape, self.family, self.pooling = network, input_shape, family, pooling
         self.stages = list(stages)  # names of the network's main parts, first to last
         self.cached_stages = 0  # how many of them the run read from the cache
         self.prefix_tokens: int = getattr(network, "num_prefix_tokens", 0)
@@ -60,8 +75,7 @@ class Backbone(nn.Module):
         shape = (-1, *[1] * (len(input_shape) - 1))
         self.register_buffer("mean", torch.tensor(mean).view(shape))
         self.register_buffer("std", torch.tensor(std).view(shape))
-        with guarding_narrow_convolutions(network):
-            self.width = self._probe().shape[1]
+        self.width = self._probe().shape[1]
 
     @property
     def memory_format(self) -> torch.memory_format:
@@ -71,7 +85,7 @@ class Backbone(nn.Module):
         return torch.channels_last if len(self.input_shape) == 3 else torch.channels_last_3d
 
     def lay_out(self) -> None:
-        """Store the weights as the images are. Call it once they are on their device."""
+        """Give the convolutions' weights the images' memory format. Call it once they are on their device."""
         for parameter in self.parameters():
             if parameter.ndim == len(self.input_shape) + 1:
                 parameter.data = parameter.data.to(memory_format=self.memory_format)
@@ -80,7 +94,7 @@ class Backbone(nn.Module):
         """None is float32. On a CPU in bfloat16, plain attention is two to five times as fast as the fused kernel."""
         self.autocast_dtype = dtype
         for module in self.modules():
-            if isinstance(module, Attention):
+            if isinstance(module, Attention | beit.Attention | eva.EvaAttention):
                 fused = use_fused_attn() and not (dtype and self.mean.device.type == "cpu")
                 setattr(module, "fused_attn", fused)  # noqa: B010 - timm declares it final
 
@@ -93,7 +107,7 @@ class Backbone(nn.Module):
 
     @contextmanager
     def entered_at(self, rest: Callable[[Tensor], Tensor]) -> Iterator[None]:
-        """Meanwhile `forward` takes the frozen blocks' output in place of images, and runs only `rest`."""
+        """Inside this context, `forward` takes the frozen blocks' output in place of images, and runs only `rest`."""
         before, self._entry = self._entry, rest
         try:
             yield

@@ -1,6 +1,6 @@
 """Training part of a backbone: its last blocks, each at its own rate, on a share of the patches."""
 
-from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -46,16 +46,21 @@ def drop_patches(backbone: Backbone, blocks: int | None, share: float, least: in
     """In training, hide a random `share` of each image's patches from the trainable blocks (Liu et al., WACV 2023)."""
     if not share:
         return
-    refusal = MedltError("patch_dropout needs a vision transformer such as DINOv2 or ViT. Add --set patch_dropout=0.")
-    if not hasattr(backbone.network, "num_prefix_tokens"):
+    refusal = MedltError(
+        "patch_dropout needs a vision transformer that can do without some patches, such as DINOv2 or ViT. "
+        "Add --set patch_dropout=0."
+    )
+    if not hasattr(backbone.network, "num_prefix_tokens") or backbone.family.positions == "relative":
         raise refusal
-    block = first_trainable(backbone, blocks)
-    block.register_forward_pre_hook(partial(_keep_some, kept_first=backbone.prefix_tokens, share=share, least=least))
-    backbone.eval()
-    block.training = True
+    dropping = [backbone.network.get_submodule(stage) for stage in backbone.stages[-blocks if blocks else 0 :]]
+    dropout = _PatchDropout(backbone.prefix_tokens, share, least)
+    dropping[0].register_forward_pre_hook(dropout.drop_tokens)
+    if backbone.family.positions == "rotary":
+        for block in dropping:
+            block.register_forward_pre_hook(dropout.drop_positions, with_kwargs=True)
     try:
-        with torch.no_grad():  # blocks that look at where a patch is, as Swin's and EVA's do, fail here
-            backbone(torch.zeros(1, *backbone.input_shape))
+        with torch.no_grad():  # blocks that need the whole grid of patches, as Swin's do, fail here
+            WithPatchDropout(backbone.eval(), blocks)(torch.zeros(1, *backbone.input_shape))
     except (RuntimeError, ValueError, AssertionError) as error:
         raise refusal from error
     backbone.train()
@@ -77,16 +82,34 @@ class WithPatchDropout(nn.Module):
             block.training = False
 
 
-def _keep_some(
-    block: nn.Module, inputs: tuple[Tensor, ...], kept_first: int, share: float, least: int
-) -> tuple[Tensor, ...]:
-    if not block.training:
-        return inputs
-    tokens = inputs[0]
-    if tokens.ndim != 3:
-        raise ValueError("not a row of tokens")
-    draws = torch.rand(tokens.shape[:2], device=tokens.device)
-    draws[:, :kept_first] = torch.arange(-kept_first, 0, device=tokens.device)
-    count = kept_first + max(least, round((1 - share) * (tokens.shape[1] - kept_first)))
-    kept = draws.topk(min(count, tokens.shape[1]), largest=False).indices
-    return tokens[torch.arange(len(tokens), device=tokens.device)[:, None], kept], *inputs[1:]
+class _PatchDropout:
+    """Hooks for the trainable blocks. The first block draws which patches each image keeps in this forward pass."""
+
+    def __init__(self, prefix_tokens: int, share: float, least: int) -> None:
+        self.prefix_tokens, self.share, self.least = prefix_tokens, share, least
+        self.kept: Tensor | None = None  # (images, patches)
+
+    def drop_tokens(self, block: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+        self.kept, tokens = None, inputs[0]
+        if not block.training:
+            return inputs
+        if tokens.ndim != 3:
+            raise ValueError("not a row of tokens")
+        prefix, patches = tokens[:, : self.prefix_tokens], tokens[:, self.prefix_tokens :]
+        count = min(max(self.least, round((1 - self.share) * patches.shape[1])), patches.shape[1])
+        draws = torch.rand(tokens.shape[:2], device=tokens.device)[:, self.prefix_tokens :]
+        self.kept = draws.topk(count, largest=False).indices
+        patches = patches.gather(1, self.kept[..., None].expand(-1, -1, tokens.shape[2]))
+        return torch.cat([prefix, patches], dim=1), *inputs[1:]
+
+    def drop_positions(self, _block: nn.Module, inputs: Any, named: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        """timm gives each block the rotary positions as one tensor, and transformers as cosines and sines."""
+        if self.kept is not None and named.get("rope") is not None:
+            named = named | {"rope": self._of_kept(named["rope"])}
+        if self.kept is not None and "position_embeddings" in named:
+            named = named | {"position_embeddings": tuple(map(self._of_kept, named["position_embeddings"]))}
+        return inputs, named
+
+    def _of_kept(self, positions: Tensor) -> Tensor:
+        """From ([heads,] patches, width) to (images, heads or 1, kept patches, width)."""
+        return positions.reshape(-1, *positions.shape[-2:])[:, self.kept].transpose(0, 1)

@@ -17,7 +17,7 @@ class _Reached(Exception):
 
 
 class Cut:
-    """`rest(front(images))` is the network's own output, which is checked on a random image."""
+    """`rest(front(images))` is the network's own output. That is checked on a random image."""
 
     def __init__(self, backbone: Backbone, blocks: int | None, device: torch.device) -> None:
         self.backbone = backbone
@@ -28,8 +28,8 @@ class Cut:
         try:
             hidden = self.front(image, backbone.autocast_dtype)
             with torch.no_grad(), backbone.precision():  # as in `front`, so that both round alike
-                expected = self._trace(backbone.normalised(image))
-                torch.testing.assert_close(self.rest(hidden), expected)
+                self._calls = self._trace(torch.zeros_like(image))
+                torch.testing.assert_close(self.rest(hidden), self.network(backbone.normalised(image)))
         except (AssertionError, AttributeError, RuntimeError, TypeError) as error:
             if is_out_of_memory(error):
                 raise
@@ -40,7 +40,7 @@ class Cut:
         self.hidden_shape = tuple(hidden.shape[1:])
 
     def front(self, images: Tensor, precision: torch.dtype | None) -> Tensor:
-        """It leaves the backbone's mode and precision as they were, since it may be called amid an epoch."""
+        """The frozen part's output. The backbone's mode and precision are restored, since an epoch may be running."""
 
         def stop(_block: nn.Module, inputs: tuple[Tensor, ...]) -> None:
             raise _Reached(inputs[0])
@@ -59,19 +59,20 @@ class Cut:
         raise AssertionError("the block was never called")
 
     def rest(self, hidden: Tensor) -> Tensor:
-        for module in self._modules:
-            hidden = module(hidden)
+        for module, others, named in self._calls:
+            hidden = module(hidden, *others, **named)
         return self.network.forward_head(hidden)
 
-    def _trace(self, images: Tensor) -> Tensor:
-        """Note the outermost modules that run from the block on."""
-        self._modules: list[nn.Module] = []
+    def _trace(self, images: Tensor) -> list[tuple[nn.Module, tuple[Any, ...], dict[str, Any]]]:
+        """The outermost modules that run from the block on, each with its other arguments, such as positions."""
+        calls: list[tuple[nn.Module, tuple[Any, ...], dict[str, Any]]] = []
         inside, outputs = None, []
 
-        def enter(module: nn.Module, *_: Any) -> None:
+        def enter(module: nn.Module, inputs: tuple[Any, ...], named: dict[str, Any]) -> None:
             nonlocal inside
-            if inside is None and (self._modules or module is self.block):
-                self._modules.append(inside := module)
+            if inside is None and (calls or module is self.block):
+                inside = module
+                calls.append((module, inputs[1:], named))
 
         def leave(module: nn.Module, _inputs: Any, output: Any) -> None:
             nonlocal inside
@@ -81,9 +82,9 @@ class Cut:
 
         with ExitStack() as hooks:
             for module in self.network.modules():
-                hooks.enter_context(module.register_forward_pre_hook(enter))
+                hooks.enter_context(module.register_forward_pre_hook(enter, with_kwargs=True))
                 hooks.enter_context(module.register_forward_hook(leave))
             features = self.network.forward_features(images)
         while outputs and outputs.pop() is not features:
-            self._modules.pop()  # it ran, but for another of the model's outputs
-        return self.network.forward_head(features)
+            calls.pop()  # it ran, but for another of the model's outputs
+        return calls

@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from huggingface_hub import hf_hub_download
 from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD, OPENAI_CLIP_MEAN, OPENAI_CLIP_STD
-from torch import Tensor
+from timm.layers import SwiGLUPacked
+from torch import Tensor, nn
 
 from medlt.backbones.weight_files import downloading, read_weights
 from medlt.errors import MedltError
@@ -65,7 +66,18 @@ _PANDERM = Published(
     renamed=_from_cae,
 )
 
+# The timm arguments of their model cards, and of the Mahmood Lab's TRIDENT for loading them from a file.
+_SWIGLU = {"init_values": 1e-5, "mlp_layer": SwiGLUPacked, "act_layer": nn.SiLU}
+_UNI2 = _SWIGLU | {"embed_dim": 1536, "depth": 24, "num_heads": 24, "mlp_ratio": 2.66667 * 2}
+_UNI2 |= {"reg_tokens": 8, "no_embed_class": True}
+_VIRCHOW = _SWIGLU | {"mlp_ratio": 5.3375}
+_BIN = "pytorch_model.bin"
+
 PUBLISHED = {
+    "uni": Published("vit_large_patch16_224", _BIN, "MahmoodLab/UNI", options={"init_values": 1e-5}),
+    "uni2-h": Published("vit_giant_patch14_224", _BIN, "MahmoodLab/UNI2-h", options=_UNI2),
+    "virchow": Published("vit_huge_patch14_224", _BIN, "paige-ai/Virchow", options=_VIRCHOW),
+    "virchow2": Published("vit_huge_patch14_224", _BIN, "paige-ai/Virchow2", options=_VIRCHOW | {"reg_tokens": 4}),
     "retfound": _retfound("natureCFP"),
     "retfound-oct": _retfound("natureOCT"),
     "panderm": _PANDERM,

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from medlt.backbones.backbone import Backbone
 from medlt.backbones.published import PUBLISHED, find_published
-from medlt.backbones.weight_files import misfit_explained, read_weights, sorted_for
+from medlt.backbones.weight_files import misfit_explained, read_weights, split_off_spare
 from medlt.errors import MedltError, listing
 
 VOLUME_BACKBONES = ("resnet10", "resnet18", "resnet34", "resnet50", "densenet121")
@@ -38,7 +38,7 @@ def volume_backbone(name: str, input_shape: tuple[int, ...], pretrained: bool, f
 
 def _fill(network: nn.Module, weights: dict[str, Tensor], origin: str) -> None:
     with misfit_explained(origin):
-        network.load_state_dict(sorted_for(network, weights)[0])
+        network.load_state_dict(split_off_spare(network, weights)[0])
 
 
 def _resnet(name: str, channels: int, **options: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Weights as people publish them: wrapped, prefixed, and beside the parts that only served to train them."""
+"""Reading files of weights, whose tensors may be nested, prefixed, or mixed with those of a pretraining head."""
 
 import pickle
 import re
@@ -36,7 +36,7 @@ _BESIDE_THE_WEIGHTS = (  # what training scripts save too: their flags, paths an
 
 
 class _Ignored:
-    """Takes the place of those objects, so that none is ever built."""
+    """Is unpickled in place of each of those objects, so that none of their code runs."""
 
     def __init__(self, *_: object) -> None: ...
 
@@ -71,7 +71,7 @@ def unwrapped(content: Any, origin: str) -> dict[str, Tensor]:
     return weights
 
 
-def sorted_for(network: nn.Module, weights: dict[str, Tensor]) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+def split_off_spare(network: nn.Module, weights: dict[str, Tensor]) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
     """The tensors that must all find a place in the network, and the spare ones, without their prefix."""
     places = network.state_dict().keys()
     prefix = max(_PREFIXES, key=lambda prefix: sum(prefix + place in weights for place in places))
@@ -82,14 +82,14 @@ def sorted_for(network: nn.Module, weights: dict[str, Tensor]) -> tuple[dict[str
 
 @contextmanager
 def misfit_explained(origin: str) -> Iterator[None]:
-    """Around a strict load, whose message lists what is left unfilled, unused or of another shape."""
+    """Turn a strict load's error into one that names the missing, unused or wrongly shaped tensors."""
     try:
         yield
     except (RuntimeError, KeyError, ValueError, AssertionError) as error:
         causes = [line.strip()[:200] for line in str(error).splitlines() if "loading state_dict" not in line]
         raise MedltError(
             f"{origin} does not fit this backbone:\n  " + "\n  ".join(causes[:3]) + "\nName the backbone that it was "
-            "made with. RETFound, PanDerm, BiomedCLIP and MedicalNet have names of their own, as in --backbone panderm."
+            "made with. Medical models such as RETFound, UNI and MedicalNet have names of their own: --backbone uni."
         ) from error
 
 
@@ -110,7 +110,7 @@ def downloading(name: str, repository: str = "") -> Iterator[None]:
 
 
 def login_hint(error: BaseException | None, repository: str) -> str:
-    """Empty unless the hub refused access. Libraries wrap its answer in errors of their own."""
+    """How to log in, if the hub refused access anywhere in the chain of errors. Otherwise empty."""
     while error is not None:
         if getattr(getattr(error, "response", None), "status_code", None) in (401, 403):
             page = f"https://huggingface.co/{repository.partition('@')[0]}" if repository else "its huggingface.co page"

@@ -1,10 +1,13 @@
+import copy
+
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
 from torch import nn
 
 import medlt
-from medlt.backbones.adapters import AdaptedLinear, add_adapters, merged_weights
+from medlt.backbones.adapters import AdaptedLinear, add_adapters
+from medlt.backbones.blocks import drop_patches
 from medlt.backbones.factory import build_backbone
 from medlt.errors import MedltError
 from tests.support import train_tiny
@@ -12,30 +15,54 @@ from tests.training.test_every_method import LEARNS, assert_learned_and_reloads
 from tests.training.test_resume import predictions, stop_after
 
 
-@pytest.mark.parametrize(("dtype", "tolerance"), [(None, 1e-5), (torch.bfloat16, 0.2)])
-def test_the_gradients_are_those_of_the_whole_matrix(dtype, tolerance):
-    layer, inputs = AdaptedLinear(nn.Linear(6, 5), 2), torch.randn(3, 4, 6, requires_grad=True)
-    nn.init.normal_(layer.up)
-    learning = [inputs, layer.down, layer.up, layer.bias]
-    with torch.autocast("cpu", dtype, enabled=bool(dtype)):
-        found = layer(inputs).float().sin().sum()
-    expected = (inputs @ (layer.weight + layer.up @ layer.down).T + layer.bias).sin().sum()
-    torch.testing.assert_close(
-        *(torch.autograd.grad(loss, learning) for loss in (found, expected)), atol=tolerance, rtol=0.02
-    )
+def adapted_vit():
+    backbone = build_backbone("test_vit", (3, 32, 32))
+    add_adapters(backbone, 2)
+    for layer in backbone.modules():
+        if isinstance(layer, AdaptedLinear):
+            nn.init.normal_(layer.up, std=0.1)
+    return backbone
 
 
-def test_adapters_change_nothing_at_first_and_merge_into_the_plain_network():
-    adapted, plain = (build_backbone("test_vit", (3, 32, 32)).eval() for _ in range(2))
-    images = torch.rand(2, 3, 32, 32)
-    before = adapted(images)
-    add_adapters(adapted, 2)
-    assert adapted(images).equal(before)
-    matrices = {name.rpartition(".")[2] for name, p in adapted.named_parameters() if p.requires_grad and p.ndim > 1}
-    assert matrices == {"down", "up"}
-    nn.init.normal_(adapted.network.blocks[0].mlp.fc1.up)
-    plain.load_state_dict(merged_weights(adapted))
-    assert plain(images).equal(adapted(images)) and not plain(images).allclose(before)
+def gradients(backbone, features):
+    return torch.autograd.grad(features.sin().sum(), [p for p in backbone.parameters() if p.requires_grad])
+
+
+def test_gradients_in_half_precision_are_close_to_those_in_float32():
+    backbone, images = adapted_vit(), torch.rand(4, 3, 32, 32)
+    expected = gradients(backbone, backbone(images))
+    backbone.set_precision(torch.bfloat16)
+    for half, full in zip(gradients(backbone, backbone(images)), expected, strict=True):
+        assert half.dtype == torch.float32 and 0 < (half - full).norm() < 0.1 * full.norm()
+
+
+def test_matrices_of_one_shape_are_merged_together_and_afresh_in_each_pass():
+    backbone, images = adapted_vit(), torch.rand(2, 3, 32, 32)
+    with torch.profiler.profile() as seen:
+        before = backbone(images)
+    assert [event.name for event in seen.events()].count("aten::baddbmm_") == 3  # 24 matrices, of three shapes
+    changed = copy.deepcopy(backbone)
+    changed.network.blocks[0].attn.qkv.up.data *= 3
+    assert backbone(images).equal(before) and not changed(images).allclose(before)
+    backbone.load_state_dict(changed.state_dict())
+    assert backbone(images).equal(changed(images))
+
+
+def test_a_layer_works_outside_the_backbones_forward_pass():
+    backbone = adapted_vit()
+    backbone(torch.rand(1, 3, 32, 32))
+    layer, inputs = backbone.network.blocks[0].attn.proj.double(), torch.randn(3, 64).double()
+    torch.testing.assert_close(layer(inputs), inputs @ (layer.weight + layer.up @ layer.down).T + layer.bias)
+
+
+@pytest.mark.slow
+def test_adapters_and_patch_dropout_compile_to_one_graph():
+    backbone, images, found = adapted_vit(), torch.rand(2, 3, 32, 32), []
+    drop_patches(backbone, None, 0.5)
+    for run in (backbone, torch.compile(backbone, fullgraph=True, backend="aot_eager")):
+        torch.manual_seed(0)
+        found.append(gradients(backbone, run(images)))
+    torch.testing.assert_close(*found)
 
 
 def test_a_convolutional_network_is_refused():

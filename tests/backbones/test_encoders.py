@@ -1,6 +1,7 @@
 import json
 import shutil
 import sys
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -8,7 +9,7 @@ import transformers
 from safetensors.torch import load_file
 
 import medlt
-from medlt.backbones.factory import build_backbone
+from medlt.backbones.factory import build_backbone, describe_backbone
 from medlt.backbones.from_recipe import backbone_for
 from medlt.training.configuration import recipe_values, resolve_recipe
 from tests.support import train_tiny
@@ -101,6 +102,18 @@ def test_a_run_loads_without_the_model_that_it_started_from(class_folder, tmp_pa
     run = train_tiny(class_folder, tmp_path / "run", settings, method=method)
     shutil.rmtree(tmp_path / "model")
     assert_learned_and_reloads(run, class_folder)
+
+
+def test_no_code_is_fetched_whatever_a_config_asks_for(tmp_path, monkeypatch):
+    saved(tmp_path, "vit")
+    fetch, asks = Mock(), {"attn_implementation": "kernels-community/flash-attn2"}
+    for name in ("kernelize", "lazy_import_flash_attention"):
+        monkeypatch.setattr(transformers.modeling_utils, name, fetch, raising=False)
+    file, stored = tmp_path / "config.json", json.loads(describe_backbone(str(tmp_path)).config)
+    file.write_text(json.dumps(json.loads(file.read_text()) | asks))
+    downloaded = encoder(tmp_path)
+    build_backbone("lab/model", (3, 48, 48), config=json.dumps(stored | {"model": stored["model"] | asks}))
+    assert not fetch.called and not downloaded.network.model.use_kernels
 
 
 def test_an_unknown_model_and_a_missing_extra_are_named(class_folder, tmp_path, monkeypatch):

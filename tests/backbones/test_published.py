@@ -5,12 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import timm
 import torch
+from timm.layers import SwiGLUPacked
 from torch.nn import functional as F
 
 from medlt.backbones import published
-from medlt.backbones.factory import build_backbone, check_backbone, patch_size
+from medlt.backbones.factory import build_backbone, check_backbone, describe_backbone
+from medlt.backbones.timm_networks import architecture_of
 from medlt.errors import MedltError
+from tests.backbones.test_families import randomised
 
 WIDTH, HEADS, DEPTH = 16, 2, 2
 IMAGENET = [[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]]
@@ -93,7 +97,7 @@ def test_a_transformer_gives_its_authors_features_and_fits_other_sizes(tmp_path,
     grey = build_backbone(name.upper(), (1, 64, 64), weights=file).network
     torch.testing.assert_close(grey.patch_embed.proj.weight, weights["patch_embed.proj.weight"].sum(1, keepdim=True))
     assert torch.equal(grey.blocks[1].attn.qkv.bias, backbone.network.blocks[1].attn.qkv.bias)
-    assert patch_size(name, None) == 16
+    assert describe_backbone(name).patch_size == 16
 
 
 @pytest.mark.parametrize("size", [224, 64])
@@ -122,6 +126,43 @@ def test_a_repository_name_downloads_its_file_and_panderm_says_where_to_get_it(t
     assert torch.equal(backbone.network.cls_token, weights["cls_token"])
     with pytest.raises(MedltError, match=r"github\.com/SiyuanYan1/PanDerm.*--set weights=panderm_ll"):
         check_backbone("panderm", None, pretrained=True)
+
+
+SWIGLU = {"mlp_layer": SwiGLUPacked, "act_layer": torch.nn.SiLU}
+VIRCHOW = SWIGLU | {"mlp_ratio": 5.3375, "global_pool": ""}
+UNI2 = SWIGLU | {"patch_size": 14, "depth": 24, "num_heads": 24, "embed_dim": 1536, "mlp_ratio": 2.66667 * 2}
+
+
+@pytest.mark.parametrize(
+    ("repository", "architecture", "arguments", "millions"),
+    [
+        ("MahmoodLab/UNI", "vit_large_patch16_224", {}, 303),
+        ("MahmoodLab/UNI2-h", "vit_giant_patch14_224", UNI2 | {"no_embed_class": True, "reg_tokens": 8}, 681),
+        ("paige-ai/Virchow", "vit_huge_patch14_224", VIRCHOW, 631),
+        ("paige-ai/Virchow2", "vit_huge_patch14_224", VIRCHOW | {"reg_tokens": 4}, 631),
+    ],
+)
+def test_a_pathology_model_is_what_its_authors_build(
+    tmp_path, monkeypatch, repository, architecture, arguments, millions
+):
+    arguments = arguments | {"img_size": 224, "init_values": 1e-5, "dynamic_img_size": True, "num_classes": 0}
+    with torch.device("meta"):
+        whole = architecture_of(repository, {}).create((3, 224, 224))
+        assert str(whole.blocks) == str(timm.create_model(architecture, **arguments).blocks)
+    assert sum(parameter.numel() for parameter in whole.parameters()) // 10**6 == millions
+
+    name, narrow = repository.partition("/")[2].lower(), {"embed_dim": 48, "depth": DEPTH}
+    entry = published.PUBLISHED[name]
+    monkeypatch.setitem(published.PUBLISHED, name, replace(entry, options=entry.options | narrow))
+    theirs, image = randomised(timm.create_model(architecture, **arguments | narrow)), torch.rand(1, 3, 224, 224)
+    files = {(repository, "pytorch_model.bin"): saved(tmp_path, theirs.state_dict())}
+    monkeypatch.setattr(published, "hf_hub_download", lambda *wanted: files[wanted])
+    mean, std = torch.tensor(IMAGENET)[..., None, None]
+    for side in (224, 112):
+        backbone, cropped = build_backbone(f"hf-hub:{repository}", (3, side, side), True), image[..., :side, :side]
+        tokens = theirs.forward_features((cropped - mean) / std)
+        expected = torch.cat([tokens[:, 0], tokens[:, 1 + arguments.get("reg_tokens", 0) :].mean(1)], 1)
+        torch.testing.assert_close(backbone.eval()(cropped), expected, atol=1e-4, rtol=1e-4)
 
 
 def obvious_medicalnet(weights, x, blocks):

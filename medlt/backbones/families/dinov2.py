@@ -1,9 +1,22 @@
-"""Meta's DINOv2 checkpoints in timm's vision transformer, so that the default backbone needs no extra."""
+"""DINOv2 (Oquab et al., 2024), as in RAD-DINO. Meta's own checkpoints are loaded into timm, so they need no extra."""
 
 import torch
 from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
 from torch import Tensor
+
+from medlt.backbones.family import Family, linear_layers
+
+FAMILY = Family(
+    name="DINOv2",
+    timm_names=("vision_transformer.*_dinov2",),
+    transformers_types=("dinov2", "dinov2_with_registers"),
+    blocks=("blocks", "layer"),
+    adaptable=linear_layers,
+    positions="added",
+    pooling="default",
+    size=224,  # timm lists the 518 of a short last phase of pretraining
+)
 
 TIMM_NAMES = {f"facebook/dinov2-{size}": f"vit_{size}_patch14_dinov2" for size in ("small", "base", "large")}
 
