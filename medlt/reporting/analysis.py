@@ -15,7 +15,7 @@ from medlt.metrics.long_tail import Band, attribute_bands, class_bands
 from medlt.metrics.operating import OperatingPoint
 from medlt.metrics.overall import Figures
 from medlt.metrics.subgroups import Gap, Measured, Subgroup, clear_gaps
-from medlt.reporting.characteristics import Characteristic, characteristic, study_parts
+from medlt.reporting.characteristics import Characteristic, characteristics, study_parts
 from medlt.reporting.origin import held_out
 from medlt.reporting.privacy import identifying_columns
 from medlt.reporting.results import FEW_GROUPS, Results
@@ -150,7 +150,7 @@ class Analysis:
 
     @cached_property
     def characteristics(self) -> list[Characteristic]:
-        return [characteristic(self.parts, name, self.results.info.has_groups) for name in self.metadata_columns]
+        return characteristics(self.parts, self.metadata_columns, self.results.info.has_groups)
 
     @cached_property
     def subgroups(self) -> list[Subgroup]:

@@ -4,11 +4,13 @@ Table 1 and the subgroups both start from here, so that neither gives away a cou
 """
 
 from dataclasses import dataclass
+from itertools import permutations
 
 import pandas as pd
 
 from medlt.metrics.banding import REST, UNKNOWN, banded
 from medlt.metrics.identifying import LEAST_GROUPS
+from medlt.metrics.linking import linked_sets
 from medlt.metrics.subgroups import Subgroup, hidden_levels, subgroups
 from medlt.reporting.results import Results
 from medlt.reporting.wording import PARTS
@@ -40,7 +42,24 @@ def study_parts(results: Results) -> dict[str, pd.DataFrame]:
     return {title: own for part, title in PARTS.items() if len(own := split[split["split"] == part])}
 
 
-def characteristic(parts: dict[str, pd.DataFrame], column: str, has_groups: bool) -> Characteristic:
+def characteristics(parts: dict[str, pd.DataFrame], columns: list[str], has_groups: bool) -> list[Characteristic]:
+    """Where columns nest, as clinics do in countries, one's counts are subtotals of the other's.
+
+    The levels that share a subtotal with a hidden count are then hidden too.
+    """
+    found, rows = [_characteristic(parts, name, has_groups) for name in columns], pd.concat(parts.values())
+    levels = {own.column: pd.Series(own.levels_of(rows[own.column])) for own in found}
+    for first, second in 2 * list(permutations(found, 2)):  # twice, for chains of columns
+        pairs = pd.concat([levels[first.column], levels[second.column]], axis=1, keys=[0, 1]).drop_duplicates()
+        subtotal = pd.Series(linked_sets([pairs[0], pairs[1]]), pairs.index)
+        for part, hidden in first.hidden.items():
+            involved = set(subtotal[pairs[0].isin(hidden)])
+            if len(involved) > 1 and not involved <= set(subtotal[pairs[1].isin(second.hidden[part])]):
+                second.hidden[part] = list({*second.hidden[part], *pairs[1][subtotal.isin(involved)]})
+    return found
+
+
+def _characteristic(parts: dict[str, pd.DataFrame], column: str, has_groups: bool) -> Characteristic:
     tables = (
         pd.DataFrame({"part": title, "group": own["group"], "value": own[column]}) for title, own in parts.items()
     )

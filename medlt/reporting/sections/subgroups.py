@@ -30,8 +30,8 @@ class Subgroups(Section):
             if rest := [each for each in analysis.breakdowns if each not in leading]:
                 yield Box(list(self._plots(rest)), f"Show the subgroups for {which}")
             yield note(
-                f"A subgroup of fewer than {LEAST_GROUPS} {self.groups} is never shown, so that nobody can be "
-                f"recognised. It joins {REST}, which is left out if it is as small."
+                f"So that nobody can be recognised, a subgroup of fewer than {LEAST_GROUPS} {self.groups} joins "
+                f"{REST}, with enough others that its size cannot be worked out."
             )
         if hidden := ", ".join(map(card.plain_name, analysis.identifying_columns)):
             yield note(f"Left out, because their values seem to identify single cases: {hidden}.")

@@ -1,6 +1,7 @@
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from medlt.recipe.schema import Recipe
@@ -50,6 +51,17 @@ def test_no_subgroup_gives_away_a_count_that_table_1_hides(tmp_path, unit, folds
     assert rows["positive" if folds == 1 else "(all others)"][-1] == rows["declined"][-1] == HIDDEN
     shown = {own.level: own for own in Analysis(read_results(run).per(unit)).subgroups if own.column == "hiv"}
     assert set(shown) == {"no", "(all others)"}
+
+
+def test_a_coarser_column_gives_away_no_hidden_count(tmp_path):
+    run = make_run(tmp_path, {"NV": 200, "MEL": 200}, most_images=1)
+    split = run.read_split()
+    rank, is_test = split.groupby("split").cumcount(), split["split"] == "test"
+    clinic = pd.Series(np.select([rank < np.where(is_test, 2, 9), rank % 5 == 0, rank % 2 == 0], list("XZW"), "Y"))
+    run.write_split(split.assign(clinic=clinic, country=clinic.map({"X": "A", "Y": "A", "Z": "B", "W": "C"})))
+    rows = rows_of(run)
+    assert {name for name in "WXYZABC" if rows[name][2] == HIDDEN} == set("XZAB")
+    assert HIDDEN not in rows["female"] and not {own.level for own in section(run).analysis.subgroups} & set("XZAB")
 
 
 def test_a_protocol_s_attributes_give_away_no_hidden_count(tmp_path):
