@@ -55,9 +55,8 @@ def monai_dataset(paths: list[Path], labels: list[int], recipe: Recipe, views: i
 
 
 def stock_epoch(dataset: Dataset, method: Method, batch_size: int, workers: int) -> Callable[[], None]:
-    """`method` brings the same network and loss as medlt's side, in torch's default layout."""
+    """`method` brings the same network and loss as medlt's side."""
     device = method.class_counts.device
-    method.backbone.memory_format = torch.contiguous_format
     optimizer = torch.optim.AdamW(method.parameters())
     pooled = {"persistent_workers": True, "multiprocessing_context": "fork"} if workers else {}
     loader = DataLoader(dataset, batch_size, True, num_workers=workers, pin_memory=device.type == "cuda", **pooled)

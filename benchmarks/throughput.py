@@ -37,8 +37,6 @@ def bare_steps(session: Session, steps: int) -> Callable[[], None]:
     recipe, device, method = session.recipe, session.feed.device, fresh_method(session)
     method.backbone.lay_out()
     method.backbone.set_precision(autocast_dtype(device, "auto"))
-    if recipe.compile:
-        method.backbone.network.compile()
     optimizer = build_optimizer(method, recipe)
     images = torch.rand(len(method.views) * recipe.batch_size, *recipe.input_shape, device=device)
     labels = torch.arange(recipe.batch_size, device=device) % method.classes

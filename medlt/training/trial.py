@@ -3,54 +3,122 @@
 import copy
 import time
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 
+from medlt.backbones.backbone import Backbone
 from medlt.backbones.cut import Cut
 from medlt.backbones.feed import Feed
 from medlt.backbones.from_recipe import backbone_for
-from medlt.devices import autocast_dtype
-from medlt.methods.base import Method
-from medlt.methods.registry import trainable_method
+from medlt.devices import autocast_dtype, seed_generators
+from medlt.methods.base import Epoch, Method
+from medlt.methods.registry import TASKS, trainable_method
 from medlt.methods.sampling import Pool
 from medlt.recipe.schema import Recipe
 from medlt.training.floor import IMAGES_BEFORE_FINE_TUNING
 from medlt.training.inputs import Pixels
-from medlt.training.steps import Stepper
+from medlt.training.precision import fill_vanishing_weights
+from medlt.training.steps import PASSES_WORTH_A_GRAPH, Stepper, set_training_mode
 
 ISIC2018_COUNTS = torch.tensor([6705, 1113, 1099, 514, 327, 142, 115])
+_TRUTHS = torch.eye(3)[[0, 0, 0, 0, 0, 1, 1, 2]]  # of the synthetic images
 _SECONDS_PER_TIMING = 0.5
 
 
-class Outcome(NamedTuple):
-    loss: float
-    update: Tensor  # of all trained weights
-    probabilities: Tensor  # before the step
+def fresh_method(recipe: Recipe, task: str = TASKS[0]) -> Method:
+    """With random weights, none of them near zero, so that every block counts in the loss."""
+    seed_generators(0)
+    method = trainable_method(recipe, backbone_for(recipe, load_weights=False), _TRUTHS.sum(0), task)
+    method.meet(method.pool_kind.of(_TRUTHS, None))
+    fill_vanishing_weights(method.backbone)
+    return method
 
 
-def fresh_method(recipe: Recipe) -> Method:
-    torch.manual_seed(0)
-    return trainable_method(recipe, backbone_for(recipe, load_weights=False), ISIC2018_COUNTS)
+def stepper_for(method: Method, recipe: Recipe, device: torch.device, dtype: torch.dtype | None) -> Stepper:
+    count = max(recipe.batch_size, len(_TRUTHS))
+    noise = torch.randint(256, (count, *recipe.input_shape), generator=torch.Generator().manual_seed(0)).byte()
+    method.to(device).backbone.lay_out()
+    method.backbone.set_precision(dtype)
+    return Stepper(method, method, recipe, Pixels(method, recipe, Feed(noise, device), count), torch.arange(count))
 
 
-def one_step(method: Method, recipe: Recipe, device: torch.device, precision: str) -> Outcome:
-    """On fixed views, since devices draw different random numbers. Plain SGD makes the update the gradient."""
-    recipe = recipe.model_copy(update={"optimizer": "sgd", "weight_decay": 0, "backbone_rate": 1, "layer_decay": 1})
-    method = copy.deepcopy(method)
-    method.to(device).backbone.set_precision(dtype := autocast_dtype(device, precision))
-    stepper, positions, labels = _stepper(method, recipe, device, images=4)
-    views = stepper.inputs.plain(positions[0])
-    vars(stepper.inputs)["views"] = lambda _: torch.cat([views, views.flip(-1)][: len(method.views)])
-    method.backbone.set_precision(None)
-    with torch.no_grad():
-        probabilities = method.eval().logits(method.backbone(views)).softmax(1).cpu()
-    before = _trained_weights(method)
-    method.train().backbone.set_precision(dtype)
-    loss = stepper.step(positions, labels, learning_rate=1)
-    return Outcome(float(loss), _trained_weights(method) - before, probabilities)
+class _DrawingOnTheCpu(TorchFunctionMode):
+    """Devices draw different random numbers from one seed."""
+
+    def __torch_function__(self, function: Callable, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if function in (torch.rand, torch.randn, torch.randint, torch.randperm) and (kwargs or {}).get("device"):
+            return function(*args, **kwargs | {"device": "cpu"}).to(kwargs["device"])
+        return function(*args, **kwargs or {})
+
+
+def one_step(method: Method, recipe: Recipe, device: torch.device, dtype: torch.dtype | None) -> dict[str, Tensor]:
+    """The loss and each weight's change, after a step of each stage. With plain SGD, that change is the gradient."""
+    plain = {"optimizer": "sgd", "learning_rate": 1, "weight_decay": 0, "batch_size": 4, "accumulate": 1}
+    recipe, trained = recipe.model_copy(update=plain | {"compile": False}), copy.deepcopy(method)
+    seed_generators(0)
+    with _DrawingOnTheCpu():
+        loss = sum(_late_epoch(trained, recipe, device, dtype, stage, 1)[0] for stage in _stages(method))
+    before = dict(method.named_parameters())
+    changes = {name: (now.cpu() - before[name]).detach() for name, now in trained.named_parameters()}
+    return {"the loss": torch.tensor(loss)} | {name: changes[name] for name in before if before[name].requires_grad}
+
+
+def why_no_graph(method: Method, recipe: Recipe, device: torch.device) -> str | None:
+    """Why a step on CUDA falls back to eager, if it does."""
+    method, dtype = copy.deepcopy(method), autocast_dtype(device, recipe.precision)
+    reasons = (_late_epoch(method, recipe, device, dtype, stage, PASSES_WORTH_A_GRAPH)[1] for stage in _stages(method))
+    return next(filter(None, reasons), None)
+
+
+def _stages(method: Method) -> range:
+    return range(len(method.stage_epochs(10)))
+
+
+def _late_epoch(
+    method: Method, recipe: Recipe, device: torch.device, dtype: torch.dtype | None, stage: int, steps: int
+) -> tuple[float, str | None]:
+    """Late, so that every part of the method is at work. It gives the loss, and why no graph was used."""
+    method.begin_stage(stage)
+    stepper, pool = stepper_for(method, recipe, device, dtype), method.pool_kind.of(_TRUTHS, None)
+    epoch = Epoch(stage, 8, 10, pool, lambda: stepper.inputs.features(torch.arange(len(_TRUTHS)), "Scoring"))
+    method.begin_epoch(epoch)
+    order = method.draw(pool)
+    loss = stepper.run_epoch(epoch, order[torch.arange(steps * recipe.batch_size) % len(order)], "Checking")
+    return loss, stepper.why_eager
+
+
+@torch.no_grad()
+def probabilities(method: Method, device: torch.device) -> Tensor:
+    method = copy.deepcopy(method).to(device).eval()
+    images = torch.rand(4, *method.backbone.input_shape, generator=torch.Generator().manual_seed(0))
+    return method.logits(method.backbone(images.to(device))).softmax(1).cpu()
+
+
+def gradient_error(backbone: Backbone) -> float:
+    """How far float32's gradient is from finite differences in float64, as a share of its norm. It uses the CPU."""
+    images, onward = torch.rand(1, *backbone.input_shape), torch.randn(backbone.width * backbone.branches)
+    set_training_mode(backbone := copy.deepcopy(backbone))
+    weights = [weight for weight in backbone.parameters() if weight.requires_grad]
+    directions, step = [[torch.randn_like(weight) for weight in weights] for _ in range(3)], 1e-4
+
+    def value(network: Backbone) -> Tensor:
+        seed_generators(0)  # the same patches each time
+        return (network(images.to(network.mean.dtype)).double() * onward).sum()
+
+    @torch.no_grad()
+    def moved(direction: list[Tensor], distance: float) -> Tensor:
+        network = copy.deepcopy(backbone).double()
+        for weight, change in zip((w for w in network.parameters() if w.requires_grad), direction, strict=True):
+            weight.add_(change, alpha=distance)
+        return value(network)
+
+    gradient = torch.cat([g.flatten() for g in torch.autograd.grad(value(backbone), weights, materialize_grads=True)])
+    slopes = torch.stack([(moved(direction, step) - moved(direction, -step)) / (2 * step) for direction in directions])
+    claimed = torch.stack([gradient @ torch.cat([part.flatten() for part in direction]) for direction in directions])
+    return float((claimed - slopes).abs().max() / gradient.norm())
 
 
 class Speed(NamedTuple):
@@ -62,9 +130,11 @@ class Speed(NamedTuple):
 
 
 def speed(recipe: Recipe, device: torch.device) -> Speed:
-    method, images = fresh_method(recipe), 4 if device.type == "cpu" else recipe.batch_size // recipe.accumulate
-    stepper, positions, labels = _stepper(method, recipe, device, images)
-    backbone, pixels = method.backbone.eval(), stepper.inputs.plain(positions[0])
+    images = 4 if device.type == "cpu" else recipe.batch_size // recipe.accumulate
+    method, positions = fresh_method(recipe), torch.arange(images)
+    stepper = stepper_for(method, recipe, device, autocast_dtype(device, recipe.precision))
+    backbone, pixels, labels = method.backbone.eval(), stepper.inputs.plain(positions), positions.to(device) % 3
+    backbone.set_precision(None)
     with torch.no_grad():
         prediction = _seconds(lambda: backbone(pixels).sum()) / images
     if recipe.cached_views:
@@ -72,8 +142,8 @@ def speed(recipe: Recipe, device: torch.device) -> Speed:
         hidden = cut.front(pixels, None).repeat_interleave(len(method.views), dim=0)
         vars(stepper.inputs).update(views=lambda _: hidden, attached=lambda: backbone.entered_at(cut.rest))
     method.train().backbone.set_precision(autocast_dtype(device, recipe.precision))
-    with stepper.inputs.attached():
-        step = _seconds(lambda: stepper.step(positions, labels, 0)) / images if recipe.epochs else 0
+    with stepper.inputs.attached(), stepper.graphed(PASSES_WORTH_A_GRAPH):
+        step = _seconds(lambda: stepper.step(positions[None], labels[None], 0)) / images if recipe.epochs else 0
     return Speed(step, prediction, backbone.cached_stages / len(backbone.stages))
 
 
@@ -88,18 +158,6 @@ def hours_on_isic2018(recipe: Recipe, measured: Speed) -> float:
     predictions = total * (split.val + split.test) + probed + validations * (1 - measured.frozen_share)
     predictions += int(views) * measured.frozen_share if recipe.epochs else 0
     return (predictions * measured.prediction + recipe.epochs * int(drawn.sum()) * measured.step) / 3600
-
-
-def _stepper(method: Method, recipe: Recipe, device: torch.device, images: int) -> tuple[Stepper, Tensor, Tensor]:
-    noise = np.random.default_rng(0).integers(256, size=(images, *recipe.input_shape), dtype=np.uint8)
-    method.to(device).backbone.lay_out()
-    positions = torch.arange(images)
-    inputs = Pixels(method, recipe, Feed(torch.from_numpy(noise), device), images)
-    return Stepper(method, method, recipe, inputs, positions), positions[None], (positions % 3)[None].to(device)
-
-
-def _trained_weights(method: Method) -> Tensor:
-    return torch.cat([weight.detach().flatten() for weight in method.parameters() if weight.requires_grad]).cpu()
 
 
 def _seconds(work: Callable[[], Tensor]) -> float:

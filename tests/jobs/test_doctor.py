@@ -1,33 +1,82 @@
+from pathlib import Path
+
 import pytest
 import torch
+from timm.layers import Attention, LayerScale
 
 import medlt
 from medlt.jobs import doctor
-from medlt.recipe.schema import Recipe
-from medlt.training.trial import Speed, fresh_method, hours_on_isic2018, one_step
+from medlt.training import loop, trial
 
-TINY = Recipe(backbone="test_vit", pretrained=False, image={"size": 32}, trainable_blocks=2, cached_views=2)
+CPU = torch.device("cpu")
+TINY = doctor.shipped_recipe("quick", doctor._SMALL)
 
 
-def test_it_names_versions_checks_a_step_and_times_each_recipe(monkeypatch, capsys):
-    monkeypatch.setattr(doctor, "_shipped", lambda _: TINY)
-    monkeypatch.setattr("medlt.training.trial._SECONDS_PER_TIMING", 0)
+@pytest.fixture
+def tiny(monkeypatch):
+    """Each block's output is scaled by 1e-5, as in DINOv2 with random weights."""
+    build = trial.backbone_for
+
+    def with_layer_scale(*arguments, **named):
+        backbone = build(*arguments, **named)
+        for block in backbone.network.blocks:
+            block.ls1, block.ls2 = LayerScale(backbone.network.embed_dim), LayerScale(backbone.network.embed_dim)
+        return backbone
+
+    monkeypatch.setattr(trial, "backbone_for", with_layer_scale)
+    monkeypatch.setattr(trial, "_SECONDS_PER_TIMING", 0)
+    monkeypatch.setattr(doctor, "shipped_recipe", lambda *_: TINY)
     monkeypatch.setattr(doctor, "autocast_dtype", lambda *_: torch.bfloat16)
-    monkeypatch.setattr(
-        "medlt.training.trial.autocast_dtype", lambda _, asked: torch.bfloat16 if asked == "auto" else None
-    )
+
+
+def test_it_names_versions_checks_a_step_and_times_each_recipe(tiny, monkeypatch, capsys):
+    cached = TINY.model_copy(update={"trainable_blocks": 2, "cached_views": 2})
+    monkeypatch.setattr(doctor, "shipped_recipe", lambda name: cached if name == "frozen" else TINY)
     checks, printed = medlt.doctor(device="cpu"), capsys.readouterr().out
-    assert [check.passed for check in checks] == [True, True] and "in bfloat16" in printed
+    assert [check.passed for check in checks] == [True] * 4 and "in bfloat16" in printed, printed
     assert f"torch {torch.__version__.partition('+')[0]}" in printed and printed.count(" hours\n") == 7
 
 
-@pytest.mark.parametrize("fault", [lambda update: -update, lambda update: update * torch.nan, torch.zeros_like])
-def test_a_device_that_computes_a_wrong_update_fails(fault):
-    right = one_step(fresh_method(TINY), TINY, torch.device("cpu"), "float32")
-    assert not doctor._agreement("step", right._replace(update=fault(right.update)), right, 0.05).passed
+@pytest.mark.parametrize("spoil", [torch.zeros_like, torch.neg, lambda gradient: 1.5 * gradient])
+@pytest.mark.parametrize("only_in_half", [False, True])
+def test_broken_gradients_through_the_blocks_fail(tiny, monkeypatch, spoil, only_in_half):
+    forward = Attention.forward
+
+    def faulty(attention, tokens, *others, **named):
+        tokens = tokens.clone()
+        if tokens.requires_grad and (torch.is_autocast_enabled("cpu") or not only_in_half):
+            tokens.register_hook(spoil)
+        return forward(attention, tokens, *others, **named)
+
+    monkeypatch.setattr(Attention, "forward", faulty)
+    failed = [check.name for check in doctor._default_recipe_checks(CPU) if not check.passed]
+    assert len(failed) == 1 + only_in_half and all(("bfloat16" if only_in_half else "finite") in n for n in failed)
+
+
+def test_an_error_fails_its_own_check_and_shows_no_path(tmp_path, capsys):
+    check = doctor._checked("reading", lambda: (tmp_path / "jane doe" / "missing").read_text())
+    printed = capsys.readouterr().out
+    assert not check.passed and "FileNotFoundError" in printed and "jane" not in printed and "doe" not in printed
 
 
 def test_the_hours_count_every_step_and_every_prediction():
-    recipe = Recipe(epochs=10, validate_every=5, max_images_per_class=80)
-    assert hours_on_isic2018(recipe, Speed(3600, 0, 0)) == 10 * 7 * 80
-    assert hours_on_isic2018(recipe, Speed(0, 3600, 0)) == pytest.approx(10_015 * (0.3 + 2 * 0.1))
+    recipe = TINY.model_copy(update={"epochs": 10, "validate_every": 5, "max_images_per_class": 80})
+    assert trial.hours_on_isic2018(recipe, trial.Speed(3600, 0, 0)) == 10 * 7 * 80
+    assert trial.hours_on_isic2018(recipe, trial.Speed(0, 3600, 0)) == pytest.approx(10_015 * (0.3 + 2 * 0.1))
+
+
+@pytest.mark.slow
+def test_the_full_report_covers_every_method_a_resume_and_an_export(monkeypatch, capsys):
+    monkeypatch.setattr(doctor, "_default_recipe_checks", lambda _: [])
+    monkeypatch.setattr(doctor, "_timing", lambda *_: "")
+    checks, printed = medlt.doctor(device="cpu", full=True), capsys.readouterr().out
+    assert all(check.passed for check in checks), printed
+    assert len(checks) == sum(len(doctor.methods_for(task)) for task in doctor.TASKS) + 2
+    assert str(Path.home()) not in printed and "/tmp" not in printed
+
+
+@pytest.mark.slow
+def test_a_resume_that_loses_the_optimiser_fails(monkeypatch, tmp_path):
+    monkeypatch.setattr(loop, "restore_optimizer", lambda *_: None)
+    check = next(doctor._run_checks(tmp_path, CPU))
+    assert not check.passed and "never stopped" in check.detail

@@ -21,8 +21,9 @@ def test_trains_with_no_synchronisation_inside_a_step(class_folder, tmp_path, mo
     step = Stepper.step
 
     def strict_step(stepper, *arguments):
-        # The first step builds the optimiser's state and chooses cuDNN's kernels.
-        torch.cuda.set_sync_debug_mode("error" if stepper.optimizer.state else "default")
+        # A first step builds the optimiser's state, chooses cuDNN's kernels or records a graph.
+        is_first = stepper._should_record or not any(weight.grad is not None for weight in stepper.method.parameters())
+        torch.cuda.set_sync_debug_mode("default" if is_first else "error")
         try:
             return step(stepper, *arguments)
         finally:
@@ -51,5 +52,5 @@ def test_the_default_recipes_train_and_predict_as_the_cpu_does(class_folder, tmp
 
 
 def test_the_doctor_finds_nothing_wrong():
-    checks = medlt.doctor(device="cuda")
+    checks = medlt.doctor(device="cuda", full=True)
     assert len(checks) >= 3 and all(check.passed for check in checks), checks
