@@ -21,7 +21,7 @@ from medlt.errors import MedltError, listing
 from medlt.evaluation.new_run import data_settings, gaps, new_run
 from medlt.evaluation.probability_columns import class_columns, read_probabilities
 from medlt.evaluation.table_labels import EXPECTED, read_calls, read_labels
-from medlt.recipe.card import Card
+from medlt.recipe.card import Card, Columns
 from medlt.recipe.data_settings import DataSettings
 from medlt.run.folder import Run
 from medlt.run.notices import FlowStep, Notice
@@ -30,14 +30,9 @@ from medlt.run.schema import RunInfo
 from medlt.tasks.registry import task_for
 
 _TRUTH = {"ytrue", "true", "truth", "truelabel", "trueclass", "actual", "groundtruth", "reference"}
-_FOR_IMAGES = {
-    "second_table",
-    "skip_labels",
-    "exact_labels",
-    "joined_labels",
-    "rare_classes",
-    "corrections",
-    "finding_columns",
+_FOR_TABLES = {
+    *(f"{role}_column" for role in Columns.model_fields),
+    *("task", "metadata_columns", "use_given_split", "group_pattern", "uncertain", "unmentioned", "encoding", "sheet"),
 }
 _OWN_COLUMNS = {
     "predicted": {"predicted", "prediction", "pred", "ypred", "predictedlabel", "predictedclass"},
@@ -48,7 +43,7 @@ _OWN_COLUMNS = {
 
 def evaluate_table(path: Path, dataset: str | Path | None, overrides: Mapping[str, Any], target: Run | None) -> Run:
     settings = data_settings({}, overrides)
-    if unread := _FOR_IMAGES & set(settings.model_dump(exclude_defaults=True)):
+    if unread := set(settings.model_dump(exclude_defaults=True)) - _FOR_TABLES:
         raise MedltError(f"A table of probabilities is scored as it stands. Leave out data.{min(unread)}.")
     card = None if dataset is None else load_card(dataset)
     if dataset is not None and card is None:
@@ -65,17 +60,18 @@ def evaluate_table(path: Path, dataset: str | Path | None, overrides: Mapping[st
     keys = _keys(draft.rows, table[own["fold"]] if "fold" in own else None, path)
     draft.rows = draft.rows.drop_duplicates("id")
     manifest = assemble(draft, card, path.parent, settings)
-    split = keys.merge(manifest.rows[["id", "group", *manifest.metadata]], on="id")
+    split = keys.join(manifest.rows.set_index("id")[["group", *manifest.metadata]], on="id")
     split = split.filter(["id", "label", "group", "split", "fold", *manifest.metadata])
+    part = "test" if (split["split"] == "test").any() else "val"
+    split, about_leaks = _without_seen(split, part, manifest.card.group_noun, path)
 
-    scored = keys[keys["split"] != "train"]
+    scored = keys.loc[split.index[split["split"] != "train"]]
     predictions, thresholds = _predictions(table.loc[scored.index], scored, own, classes, card, path)
-    reported = scored["label"][scored["split"] == ("test" if (scored["split"] == "test").any() else "val")]
     notices = [
         *checks.synthetic_data(manifest),
-        *(checks.fold_leaks(split, manifest.card.group_noun) if "fold" in keys else checks.split_leaks(manifest)),
+        *about_leaks,
         *remarks,
-        *gaps(card, reported, manifest.has_groups),
+        *gaps(card, scored["label"][scored["split"] == part], manifest.has_groups),
         *(notice for notice in manifest.notices if notice.kind != "absent_classes"),
         *checks.what_was_taken(manifest),
         _note("probability_columns", f"The probabilities are the columns {listing(classes, 20)}."),
@@ -99,6 +95,23 @@ def evaluate_table(path: Path, dataset: str | Path | None, overrides: Mapping[st
     return run
 
 
+def _without_seen(split: pd.DataFrame, part: str, noun: str, path: Path) -> tuple[pd.DataFrame, list[Notice]]:
+    """Leave out the rows of the reported part whose group the other tool's model has seen."""
+    is_reported, folds = split["split"] == part, split.get("fold", pd.Series(0, split.index))
+    is_seen = (~is_reported).groupby([folds, split["group"]]).transform("any")
+    if not (split["split"] == "train").any():  # then each fold is taken to have trained on what the others report
+        is_seen |= folds.where(is_reported).groupby(split["group"]).transform("nunique") > 1
+    if not (is_seen := is_seen & is_reported).any():
+        return split, []
+    message = f"{is_seen.sum():,} of {is_reported.sum():,} {part} images share a {noun} with another split or fold"
+    advice = "If the column names no real patients or lesions, add --set data.group_column=none"
+    if is_seen.equals(is_reported):
+        raise MedltError(f"{path}: all {message}, so none can be scored. Split again by {noun}. {advice}")
+    message, ids = f"{message}, and are left out.", tuple(split["id"][is_seen])
+    notice = Notice(kind="split_leak_removed", level="warning", message=message, advice=advice, examples=ids)
+    return split[~is_seen], [notice]
+
+
 def _note(kind: str, message: str) -> Notice:
     return Notice(kind=kind, level="note", message=message)
 
@@ -108,7 +121,7 @@ def _decision_rule(card: Card, column: str | None, has_thresholds: bool) -> Noti
         message = f"The answer is taken from the table's column '{column}'."
     elif has_thresholds:
         message = "Each finding's threshold was set on the validation rows, to call it there as often as it occurs."
-    elif task_for(card).exclusive:
+    elif card.task == "single-label":
         message = "The predicted class is the one with the largest probability, or the first of several that tie."
     else:
         return Notice(
@@ -129,10 +142,8 @@ def _read(path: Path, settings: DataSettings) -> tuple[pd.DataFrame, dict[str, s
     def score(cells: list[str]) -> int:
         keys = {name_key(cell) for cell in cells if cell}
         classes = len(class_columns(cells, []))
-        is_header = len(keys) > 1 and (
-            keys & label_names or (classes and 2 * classes <= len(keys))
-        )  # or truths for each
-        return 1 + header_score(cells, named) + classes if is_header else 0
+        has_truths = keys & label_names or 0 < 2 * classes <= len(keys)  # a label, or a column for each class
+        return 1 + header_score(cells, named) + classes if len(keys) > 1 and has_truths else 0
 
     table = read_table(path, settings, is_header=score, expected=EXPECTED)
     found = {}
@@ -176,7 +187,7 @@ def _draft(
 
 
 def _keys(rows: pd.DataFrame, folds: pd.Series | None, path: Path) -> pd.DataFrame:
-    """`id, label, split` and perhaps `fold`, checked."""
+    """The checked columns `id`, `label`, `split` and, if the table has folds, `fold`."""
     keys = rows[["id", "label"]].assign(split=rows.get("given_split", "test"))
     problems = {"an id": keys["id"] == "", "train, val or test as the split": keys["split"] == ""}
     if folds is not None:
@@ -197,11 +208,9 @@ def _keys(rows: pd.DataFrame, folds: pd.Series | None, path: Path) -> pd.DataFra
 def _predictions(
     table: pd.DataFrame, keys: pd.DataFrame, own: dict[str, str], classes: dict[str, str], card: Card, path: Path
 ) -> tuple[pd.DataFrame, dict[int, list[float]]]:
-    """With each fold's thresholds, where the task has them and the table leaves the answers open."""
+    """The rows of `predictions.csv`, and the thresholds of each fold if they were set on its validation rows."""
     task, order = task_for(card), [*classes.values(), *(code for code in card.codes if code not in classes.values())]
-    values = pd.DataFrame(read_probabilities(table[list(classes)], path, task.exclusive), columns=order)[
-        card.codes
-    ].to_numpy()
+    values = read_probabilities(table[list(classes)], path, task.exclusive)[:, list(map(order.index, card.codes))]
     folds = keys["fold"].to_numpy(int) if "fold" in keys else np.zeros(len(keys), int)
     truths, thresholds = task.truths(keys["label"]), {}
     for fold in () if "predicted" in own else np.unique(folds).tolist():

@@ -28,7 +28,7 @@ EXPECTED = (
 _TRUTH_OF = re.compile(r"(?:y|true|truth|label|target|gt)[_ :.-]\s*(.+)", re.IGNORECASE | re.DOTALL)
 
 
-class Labels(NamedTuple):
+class TableLabels(NamedTuple):
     card: Card
     cells: pd.Series
     classes: dict[str, str]  # the code of each probability column
@@ -38,8 +38,8 @@ class Labels(NamedTuple):
 
 def read_labels(
     table: pd.DataFrame, label: str | None, card: Card | None, settings: DataSettings, path: Path
-) -> Labels:
-    """`table` has the `label` column and those with no other part. Without a card, they order the classes."""
+) -> TableLabels:
+    """`table` lacks the image and split columns. Without a card, the classes follow the probability columns' order."""
     texts = set(table[label]) if label else set()
     pieces = {*texts, *_names_in(joined_cells(pd.Series(sorted(texts), dtype=object), card, DataSettings()))}
     names = class_columns([name for name in table if name != label], [*pieces, *card_spellings(card)])
@@ -63,7 +63,7 @@ def read_labels(
             f"{path}: expected one probability column for each of two or more classes ({listing(card.codes, 20)}), "
             f"found {listing(classes, 20)}."
         )
-    return Labels(card, match_labels(cells, card, path), classes, [*names, *truths], [])
+    return TableLabels(card, match_labels(cells, card, path), classes, [*names, *truths], [])
 
 
 def read_calls(cells: pd.Series, card: Card, path: Path) -> pd.Series:
@@ -83,7 +83,7 @@ def _truth_columns(table: pd.DataFrame, names: dict[str, str]) -> dict[str, str]
 
 
 def _are_findings(labels: set[str], names: list[str], marks: pd.DataFrame) -> bool:
-    """Truths that are not one a row, or a label with no column that joins several that have one, or says none."""
+    """Whether the table is multi-label: some row has no true class, or several."""
     if len(names) < 2:
         return not labels
     keys = set(map(spelling_key, names))
@@ -100,7 +100,7 @@ def _findings(
     given: Card | None,
     settings: DataSettings,
     path: Path,
-) -> Labels:
+) -> TableLabels:
     spent, names = [*names, *spent], {column: name for column, name in names.items() if not means_no_finding(name)}
     if (given and given.ordinal) or not names:
         raise MedltError(
@@ -133,7 +133,7 @@ def _findings(
         message = f"{listing(unscored, 20)}: no probability column. An image with only these counts as having none."
         draft.warn("foreign_findings", message, "If one is another name for a column's finding, spell them alike.")
     cells = recoded(cells, task_for(every), task_for(card), {code: code for code in card.codes})
-    return Labels(card, cells, classes, spent, draft.notices)
+    return TableLabels(card, cells, classes, spent, draft.notices)
 
 
 def _names_in(cells: pd.Series) -> set[str]:

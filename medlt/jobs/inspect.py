@@ -110,6 +110,5 @@ def _try_split(manifest: Manifest, recipe: Recipe) -> tuple[dict[str, int], list
     except MedltError as error:
         return {}, [Notice(kind="cannot_split", level="error", message=str(error))]
     parts = split["split"][split["fold"] == split["fold"].min()] if "fold" in split else split["split"]
-    return {part: int((parts == part).sum()) for part in ("train", "val", "test")}, divided.notices[
-        len(manifest.notices) :
-    ]
+    counts = {part: int((parts == part).sum()) for part in ("train", "val", "test")}
+    return counts, divided.notices[len(manifest.notices) :]

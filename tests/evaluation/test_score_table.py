@@ -64,11 +64,11 @@ def test_a_wrong_row_is_named(row, message, tmp_path):
 
 def test_a_card_orders_the_classes_and_other_columns_are_kept(tmp_path):
     (tmp_path / "card.yaml").write_text("classes: [{code: B, name: Bad}, {code: G, name: Good}]")
-    text = "patient,split,Sex,label,Good,Bad\nx,train,f,G,,\nx,val,f,Bad,0.1,0.9\ny,test,m,G,0.8,0.2\n"
+    text = "patient,split,Sex,label,Good,Bad\nw,train,f,G,,\nx,val,f,Bad,0.1,0.9\ny,test,m,G,0.8,0.2\n"
     run = evaluate(tmp_path, text, tmp_path / "card.yaml")
     assert run.read_predictions()[["split", "p_B"]].to_numpy().tolist() == [["val", 0.9], ["test", 0.2]]
-    assert run.read_split()[["group", "sex"]].to_numpy().tolist() == [["x", "f"], ["x", "f"], ["y", "m"]]
-    assert {"split_leak", "absent_classes"} <= {finding.kind for finding in run.read_info().notices}
+    assert run.read_split()[["group", "sex"]].to_numpy().tolist() == [["w", "f"], ["x", "f"], ["y", "m"]]
+    assert "absent_classes" in {notice.kind for notice in run.read_info().notices}
 
 
 def test_text_that_a_spreadsheet_would_run_survives_a_round_trip(tmp_path):
@@ -93,11 +93,24 @@ def test_training_rows_are_not_scored_whatever_the_split_column_is_called(tmp_pa
     assert run.read_predictions()["id"].tolist() == ["2", "3"]
 
 
-@pytest.mark.parametrize(("folds", "leaks"), [("1122", False), ("1212", True)])
-def test_a_patient_in_two_folds_is_a_leak(tmp_path, folds, leaks):
-    rows = [f"{n},{'aabb'[n]},{'ppqq'[n]},{folds[n]},0.5,0.5" for n in range(4)]
-    run = evaluate(tmp_path, "\n".join(["id,label,patient,fold,p_a,p_b", *rows]))
-    assert any("4 of 4 test images" in finding.message for finding in run.read_info().notices) == leaks
+@pytest.mark.parametrize(
+    ("column", "cells", "scored"),
+    [
+        ("fold", "1 1 2 2 1 2", "0123"),
+        ("fold", "1 1 2 2 1 1", "012345"),
+        ("split", "train test val test test test", "45"),
+    ],
+)
+def test_a_patient_whom_the_other_tool_has_seen_is_not_scored(tmp_path, column, cells, scored):
+    rows = [f"{n},{'ab'[n % 2]},p{n // 2},{cell},0.5,0.5" for n, cell in enumerate(cells.split())]
+    run = evaluate(tmp_path, "\n".join([f"id,label,patient,{column},p_a,p_b", *rows]))
+    assert "".join(run.read_predictions().query("split == 'test'")["id"]) == scored
+    assert any("2 of " in notice.message for notice in run.read_info().notices) == (len(scored) < 6)
+
+
+def test_a_table_whose_every_test_patient_was_seen_is_refused(tmp_path):
+    with pytest.raises(medlt.MedltError, match="all 2 of 2 test images share a patient"):
+        evaluate(tmp_path, "id,label,patient,fold,p_a,p_b\n1,a,p,1,1,0\n2,b,p,2,0,1\n")
 
 
 def test_columns_that_single_people_out_are_not_stored(tmp_path):
@@ -105,4 +118,4 @@ def test_columns_that_single_people_out_are_not_stored(tmp_path):
     run = evaluate(tmp_path, "\n".join(["id,label,p_a,p_b,Nachname,Sex", *rows]))
     assert list(run.read_split()) == ["id", "label", "group", "split", "sex"]
     assert not any("Person" in path.read_text() for path in run.path.glob("[!.]*"))
-    assert "single people out: 'Nachname'" in " ".join(finding.message for finding in run.read_info().notices)
+    assert "single people out: 'Nachname'" in " ".join(notice.message for notice in run.read_info().notices)

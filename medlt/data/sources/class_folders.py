@@ -13,7 +13,7 @@ from medlt.data.sources.labels import means_no_label
 from medlt.data.sources.locating import shortest_ids
 from medlt.data.sources.parts import SPLIT_NAMES, part_named, second_versions
 from medlt.data.sources.tables import name_key
-from medlt.data.sources.walking import as_text, inside, is_dicom, is_image, without_suffix
+from medlt.data.sources.walking import Walked, as_text, inside, is_dicom, is_image, without_suffix
 from medlt.errors import MedltError, listing
 from medlt.recipe.data_settings import DataSettings
 
@@ -37,7 +37,7 @@ class NotClassFoldersError(MedltError):
         super().__init__(f"{root}: expected a folder for each class, with images inside, found {found}")
 
 
-def read(root: Path, walked: list[tuple[str, list[str]]], settings: DataSettings, is_certain: bool) -> Draft:
+def read(root: Path, walked: Walked, settings: DataSettings, is_certain: bool) -> Draft:
     """With `is_certain`, the user has said that the folders are classes, however much they look like parts."""
     folders, others = _image_folders(root, walked)
     if not any(folders):
@@ -48,10 +48,9 @@ def read(root: Path, walked: list[tuple[str, list[str]]], settings: DataSettings
     has_splits = _has_split_folders(root, {name for name in above if not means_no_label(name)})
     depth = top + has_splits + 1  # of a class folder
     aside = second_versions(above, root) | set(filter(means_no_label, above)) if has_splits else set()
-    repeats = [
-        inside(str(root.joinpath(*p)), name) for p in folders if aside & set(p[top : top + 1]) for name in folders[p]
-    ]
-    folders = {parts: names for parts, names in folders.items() if not aside & set(parts[top : top + 1])}
+    repeats = []
+    for parts in [parts for parts in folders if aside.intersection(parts[top : top + 1])]:
+        repeats += [str(root.joinpath(*parts, name)) for name in folders.pop(parts)]
     _require_classes(root, folders, depth, is_certain)
 
     rows, unlabelled, masks, nested = [], [], [], 0
@@ -91,7 +90,7 @@ def read(root: Path, walked: list[tuple[str, list[str]]], settings: DataSettings
     unknown = [path for path in others if not _DOCUMENT.fullmatch(Path(path).name)]
     for kind, paths, what in (
         ("unlabelled", unlabelled, "images lie outside the class folders"),
-        ("other_part", repeats, f"images lie in {listing(sorted(aside))}, beside the folders of the split"),
+        ("other_part", repeats, f"images lie in {listing(sorted(aside))}, which is none of the split's own folders"),
         ("masks", masks, "images are masks, by their name or their folder's"),
         ("not_images", unknown, "files are in no image format that medlt reads"),
     ):
@@ -148,7 +147,7 @@ def _masks_beside_their_images(names: list[str]) -> set[str]:
     return {name for name in names if (found := _MASK_FILE.fullmatch(without_suffix(name))) and found[1] in stems}
 
 
-def _image_folders(root: Path, walked: list[tuple[str, list[str]]]) -> tuple[Folders, list[str]]:
+def _image_folders(root: Path, walked: Walked) -> tuple[Folders, list[str]]:
     folders: Folders = {}
     others = []
     for folder, names in walked:

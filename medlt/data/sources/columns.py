@@ -53,7 +53,6 @@ _CASE_WORDS = """
     consent consented included excluded reviewed verified follow date year visit unnamed column
 """
 _QUALIFIERS = "patient pt image is has id no status up type name code model body part group of given scan study"
-CASE_WORDS, _QUALIFYING_WORDS = set(_CASE_WORDS.split()), set(_QUALIFIERS.split())
 
 
 def usual_names(role: str) -> set[str]:
@@ -63,7 +62,7 @@ def usual_names(role: str) -> set[str]:
 def describes_the_case(heading: str) -> bool:
     """True for `Patient sex` and `scanner_model`, and false for `Dry eye`."""
     words = set(words_in(heading))
-    return bool(words & CASE_WORDS) and words <= CASE_WORDS | _QUALIFYING_WORDS
+    return bool(words.intersection(_CASE_WORDS.split())) and words <= {*_CASE_WORDS.split(), *_QUALIFIERS.split()}
 
 
 def id_columns(table: pd.DataFrame) -> list[str]:

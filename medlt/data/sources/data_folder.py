@@ -13,56 +13,45 @@ from medlt.data.sources.other_tables import suggest_second_table, tables_among
 from medlt.data.sources.parts import part_name_in, part_named, second_versions
 from medlt.data.sources.rival_labels import inspect_command, mentions, rival_labels, why_unread
 from medlt.data.sources.tables import UNREAD_SUFFIXES
-from medlt.data.sources.walking import inside, walk
+from medlt.data.sources.walking import Walked, inside, walk, without_suffix
 from medlt.errors import MedltError, listing
 from medlt.recipe.card import Card
 from medlt.recipe.data_settings import DataSettings
 
 
 class _Tables:
-    """The files below a folder that may hold its labels."""
+    """The files below a folder that may hold its labels. One that is named like an image is about that image alone."""
 
-    def __init__(
-        self, root: Path, walked: list[tuple[str, list[str]]], card: Card | None, settings: DataSettings
-    ) -> None:
+    def __init__(self, root: Path, walked: Walked, card: Card | None, settings: DataSettings) -> None:
         self.root, self.card, self.settings = root, card, settings
-        files = [inside(folder, name) for folder, names in walked for name in names]
-        names = {name for _, names in walked for name in names}
+        images = {name for _, names in walked for name in names if name != without_suffix(name)}
+        stems = set(map(without_suffix, images))
+        files = [
+            inside(folder, name) for folder, names in walked for name in names if name.rpartition(".")[0] not in stems
+        ]
         self.readable, self.arrays = tables_among(files), tables_among(files, (".npz",))
         self.unread = [
             path
             for path in tables_among(files, UNREAD_SUFFIXES)
-            if path.suffix.lower() not in (".json", ".xml") or mentions(path, names)
+            if path.suffix.lower() not in (".json", ".xml") or mentions(path, images)
         ]
-        self.with_images: list[Path] = []
-        self.with_labels: list[Path] = []
-        self.hugging_face: list[Path] = []
-        for path in self.readable:
-            self._survey(path)
+        self._holds = {path: self._what_it_holds(path) for path in self.readable}
+        self.likeliest = self.holding("image", "label") or self.holding("label") or self.holding("image")
 
-    def _survey(self, path: Path) -> None:
-        """A table that cannot be read may well have images and labels: reading it for use then says what is wrong."""
+    def holding(self, *wanted: str) -> list[Path]:
+        return [path for path, held in self._holds.items() if held.issuperset(wanted)]
+
+    def _what_it_holds(self, path: Path) -> set[str]:
+        """Any of `image`, `label` and `hugging face`. A broken table counts, so that its fault is reported."""
         named = label_table.named_columns(self.card, self.settings)
-        has_images = has_labels = path.suffix.lower() != ".txt"
         try:
             table = label_table.read_label_table(path, named, self.settings)
-        except NoHeaderError:
-            return
-        except MedltError:
-            pass
-        else:
-            has_images, has_labels = (
-                bool(header_score(list(table), {role: named[role]})) for role in ("image", "label")
-            )
-            with suppress(MedltError):  # it lacks the columns that data.finding_columns names
-                has_labels = has_labels or len(marked_columns(table, self.card, self.settings)) > 1
-            self.hugging_face += [path] * (path.stem == "metadata" and "file_name" in table and has_labels)
-        self.with_images += [path] * has_images
-        self.with_labels += [path] * has_labels
-
-    @property
-    def likeliest(self) -> list[Path]:
-        return [path for path in self.with_images if path in self.with_labels] or self.with_labels or self.with_images
+        except MedltError as error:
+            return set() if isinstance(error, NoHeaderError) or path.suffix.lower() == ".txt" else {"image", "label"}
+        held = {role for role in ("image", "label") if header_score(list(table), {role: named[role]})}
+        with suppress(MedltError):  # it lacks the columns that data.finding_columns names
+            held |= {"label"} if len(marked_columns(table, self.card, self.settings)) > 1 else set()
+        return held | ({"hugging face"} if path.stem == "metadata" and "file_name" in table else set())
 
     def parts(self, tables: list[Path]) -> list[Path]:
         """Those that are named for parts, in order, if they make up a split."""
@@ -93,7 +82,7 @@ class _Tables:
     def advice(self) -> str:
         """For a folder without classes: where its labels may be."""
         reasons = filter(None, (why_unread(path, self.settings) for path in [*self.readable, *self.unread]))
-        if not self.with_labels and (reason := next(reasons, "")):
+        if not self.holding("label") and (reason := next(reasons, "")):
             return f"\nThe labels may be in a file that medlt cannot use.\n{reason}"
         tables = [*self.likeliest, *self.arrays, *(path for path in self.readable if path.suffix.lower() != ".txt")]
         return f"\nIf {tables[0].name} holds the labels, run: {inspect_command(tables[0], self.root)}" if tables else ""
@@ -107,8 +96,10 @@ def read(root: Path, card: Card | None, settings: DataSettings) -> Draft:
     if needs_table or (tables.readable and label and label.lower() != "none"):
         return label_table.read(tables.the_labels(tables.likeliest), root, card, settings)
 
+    hugging_face = tables.holding("hugging face", "label")
+
     def own_tables() -> list[Path]:
-        return tables.the_labels(tables.hugging_face) if tables.hugging_face else tables.parts(tables.likeliest)
+        return tables.the_labels(hugging_face) if hugging_face else tables.parts(tables.likeliest)
 
     try:
         draft = class_folders.read(root, walked, settings, is_certain=bool(card or label))
@@ -119,7 +110,7 @@ def read(root: Path, card: Card | None, settings: DataSettings) -> Draft:
     if not (card or label):
         rivals = (rival_labels(path, draft, settings) for path in [*tables.readable, *tables.unread])
         rival, classes = next(filter(None, rivals), ""), sorted(set(draft.rows["label"]))
-        if (len(classes) == 1 or (rival and tables.hugging_face)) and (own := own_tables()):
+        if (len(classes) == 1 or (rival and hugging_face)) and (own := own_tables()):
             return label_table.read(own, root, card, settings)
         if rival:
             found = f"{root}: the folders {listing(classes, 4)} look like classes, but {rival}"

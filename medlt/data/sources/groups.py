@@ -35,6 +35,7 @@ def add_groups(draft: Draft, table: pd.DataFrame, named: str | None) -> None:
     A column that the user names stands alone, unless it has gaps.
     """
     ids = {name: known for name in id_columns(table) if (known := _known(table[name])).any()}
+    ids = {name: cells for name, cells in ids.items() if not _is_category(name, cells)} or ids
     if named and named.lower() == "none":
         named, ids = None, {}
     elif named:
@@ -58,6 +59,11 @@ def add_groups(draft: Draft, table: pd.DataFrame, named: str | None) -> None:
 
 def _known(ids: pd.Series) -> pd.Series:
     return ids.map({text: "" if text.lower() in UNKNOWN_WORDS else text for text in set(ids)}).astype(object)
+
+
+def _is_category(heading: str, ids: pd.Series) -> bool:
+    """A `group` or `study_id` that a large share of the images have in common names an arm or a trial."""
+    return group_noun(heading) != "patient" and ids[ids != ""].value_counts().max() > max(10, len(ids) / 4)
 
 
 def _joined(groups: pd.Series, ids: pd.Series, heading: str) -> pd.Series:
@@ -135,7 +141,7 @@ def fill_groups(draft: Draft) -> None:
 def suggest_groups(draft: Draft, left_out: dict[str, pd.Series]) -> None:
     """Record the ways in which these very data could name their patients."""
     reading, ids = draft.reading, draft.rows["id"]
-    repeating = [name for name, values in left_out.items() if values[values != ""].duplicated().any()]
+    repeating = [name for name, values in left_out.items() if _MOST_PARTS < values.nunique() < (values != "").sum()]
     if repeating and reading.columns:
         reading.group_advice.append(
             f"If the column '{repeating[0]}' names the patient, add {as_flag('group_column', repeating[0])} "

@@ -51,7 +51,7 @@ def require_header(path: Path, header: HeaderRow, expected: str, any_header: boo
         raise NoHeaderError(f"{path}: expected a table, found JSON or XML. Save it as CSV, with a row for each image.")
     if _is_data(cells):
         raise HeaderlessError(path, cells)
-    if not (header.score or (any_header and cells)):
+    if not (header.score or (any_header and len(cells) > 1)):
         found = f"the columns {listing((repr(cell[:40]) for cell in cells), 30)}" if cells else "an empty table"
         raise NoHeaderError(f"{path}: found {found}. Expected {expected}.")
 

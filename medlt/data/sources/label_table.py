@@ -6,10 +6,10 @@ from pathlib import Path
 import pandas as pd
 
 from medlt.data.manifest import DatasetReading
-from medlt.data.sources.columns import choose_columns, header_score, no_label_column, reader_column
+from medlt.data.sources.columns import choose_columns, header_score, no_label_column, reader_column, usual_names
 from medlt.data.sources.draft import Draft
 from medlt.data.sources.groups import add_groups
-from medlt.data.sources.labels import leave_out_unlabelled
+from medlt.data.sources.labels import leave_out_unlabelled, means_no_label
 from medlt.data.sources.locating import Locator, image_ids, refuse_rounded_ids
 from medlt.data.sources.marked_columns import (
     OR_FINDINGS,
@@ -17,6 +17,8 @@ from medlt.data.sources.marked_columns import (
     are_plainly_findings,
     marked_alike,
     marked_columns,
+    marks_in,
+    one_finding,
     one_hot_labels,
     read_finding_columns,
     widened,
@@ -185,12 +187,17 @@ def _read_labels(
         if is_plain or task == "multi-label":
             draft.task = "multi-label"
             read_findings(draft, readers, card, settings)
+        elif not card and name_key(reading.columns["label"]) not in usual_names("label"):
+            draft.rows["label"] = one_finding(draft.rows["label"], rest, settings)
         return []
     if marked and (task == "multi-label" or (task is None and are_plainly_findings(rest, marked))):
-        marked = marked if card or settings.finding_columns else marked_alike(draft, rest[marked])
+        is_chosen = card or settings.finding_columns
+        marked = marked if is_chosen else marked_alike(draft, rest[marked])
+        unlabelled = [] if is_chosen else list(filter(means_no_label, marked))  # as labelling tools add one
         draft.task = "multi-label"
         reading.columns.pop("label", None)
-        read_finding_columns(draft, rest[marked], settings)
+        read_finding_columns(draft, rest[marked].drop(columns=unlabelled), settings)
+        draft.rows["label"] = draft.rows["label"].mask(marks_in(rest[unlabelled]).eq("1").any(axis="columns"))
     elif are_one_hot(rest[marked]):
         draft.rows["label"] = one_hot_labels(rest[marked], draft.origin, OR_FINDINGS)
         reading.label = f"the columns {listing(sorted(marked))}"

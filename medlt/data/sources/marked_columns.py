@@ -128,6 +128,16 @@ def are_plainly_findings(table: pd.DataFrame, columns: list[str]) -> bool:
     return not (counts - ones == 1).all(axis=0).any() and not any(map(names_a_label, others))
 
 
+def one_finding(labels: pd.Series, rest: pd.DataFrame, settings: DataSettings) -> pd.Series:
+    """Where the label is one of several findings' columns, -1 is no class: it follows `data.uncertain`."""
+    marks = marks_in(labels.to_frame()).iloc[:, 0]
+    if marks.isna().any() or not {_YES, _NO} <= set(marks) or not marked_columns(rest):
+        return labels
+    spelled = {"positive": labels[marks == _YES].iloc[0], "negative": labels[marks == _NO].iloc[0], "unknown": ""}
+    labels = labels.mask(marks == _UNCERTAIN, spelled[settings.uncertain])
+    return labels.mask(marks == _EMPTY, spelled[settings.unmentioned or "unknown"])
+
+
 def read_finding_columns(draft: Draft, table: pd.DataFrame, settings: DataSettings) -> None:
     """`table` holds the marked columns, aligned with the rows."""
     marks = _checked_marks(table, draft.origin)

@@ -5,7 +5,6 @@ import re
 import pandas as pd
 
 from medlt.data.sources.columns import (
-    CASE_WORDS,
     READER_WORDS,
     describes_the_case,
     named_column,
@@ -13,10 +12,10 @@ from medlt.data.sources.columns import (
     usual_names,
 )
 from medlt.data.sources.draft import CORE_COLUMNS, Draft
-from medlt.data.sources.labels import NUMBER, UNKNOWN_WORDS, one_spelling, spelling_key
+from medlt.data.sources.labels import NUMBER, UNKNOWN_WORDS, means_no_label, one_spelling, spelling_key
 from medlt.data.sources.tables import name_key, whole_number
 from medlt.metrics.banding import words_in
-from medlt.metrics.identifying import named_like_an_id, singles_out
+from medlt.metrics.identifying import may_name_people, named_like_an_id, singles_out
 from medlt.recipe.card import Card, PlainName
 from medlt.recipe.data_settings import DataSettings
 from medlt.run.provenance import SPLIT_COLUMNS
@@ -28,10 +27,7 @@ _IDENTIFIERS = usual_names("image") | usual_names("group") | {"name", "patientna
 _PERSONAL = {"surname", "forename", "ssn", "mrn", "email", "phone", "initials"}
 _PEOPLE = {"pt", "pat", "patient", "subject", "person", "first", "last", "full", "given", "family"}
 _STAFF = READER_WORDS | {"operator", "surgeon", "technician", "nurse", "referrer", "contact", "by"}
-_KINDS = {"type", "subtype", "status", "model", "method", "severity", "history", "treatment", "arm", "skin", "part"}
-_NAME_HEADING = re.compile(r"name|nom|naam|navn|namn|apellido|姓名|氏名|имя|фио")
 _WORD = re.compile(r"[^\W\d_]{3}|[^\x00-\u052f\W]{2}")  # in scripts past Cyrillic, two characters make a name
-_ANSWERS = {"yes", "no", "true", "false", "other", "positive", "negative", "present", "absent", "low", "high"}
 _DICOM_AGE = re.compile(r"(\d{3})([DWMY])")
 _PER_YEAR = {"D": 365.25, "W": 52.18, "M": 12, "Y": 1}
 _SCIENTIFIC = re.compile(r"-?\d(?:[.,]\d+)?[eE][+-]\d\d")
@@ -112,7 +108,7 @@ def _identifies(heading: str, values: pd.Series, rows: pd.DataFrame, has_groups:
     words = set(words_in(heading))
     if name_key(heading) in _IDENTIFIERS or words & _PERSONAL or ("name" in words and words & _PEOPLE):
         return True
-    if _could_be_names(heading, set(values), has_groups):
+    if _could_be_names(heading, values, has_groups):
         return True
     if named_like_an_id(heading):  # so its numbers are no measurements
         values = values.mask(values != "", "#" + values)
@@ -120,21 +116,15 @@ def _identifies(heading: str, values: pd.Series, rows: pd.DataFrame, has_groups:
     return not are_letters and singles_out(values, rows["group"] if has_groups else None, rows["label"])
 
 
-def _could_be_names(heading: str, values: set[str], has_groups: bool) -> bool:
-    """No rule tells `Dupont` from `Dijon`, so words are kept only under the heading of a usual category.
-
-    Single words in lower case are taken as categories too, where their patients can be counted or there are just two.
-    """
-    texts = [text for text in values if text.lower() not in UNKNOWN_WORDS | _ANSWERS and not describes_the_case(text)]
-    words, written = set(words_in(heading)), list(filter(_WORD.search, texts))
-    if 2 * len(written) <= len(texts):
+def _could_be_names(heading: str, values: pd.Series, has_groups: bool) -> bool:
+    """No rule tells `Dupont` from `Dijon`, so such words are kept only under the heading of a usual category."""
+    texts = pd.Series([text for text in set(values) if _WORD.search(text) and not means_no_label(text)], dtype=object)
+    if texts.empty or describes_the_case(heading):
         return False
-    if words & _STAFF or any("^" in text or re.match(r"(Dr|Prof|Mrs?|Ms)\b", text) for text in written):
+    if _STAFF & set(words_in(heading)):
         return True
-    if words & (CASE_WORDS | _KINDS) or names_a_label(heading):
-        return False
-    are_plain = 2 * sum(text[0].islower() and not re.search(r"[\s.,_]", text) for text in written) > len(written)
-    return bool(_NAME_HEADING.search(name_key(heading))) or not (are_plain and (has_groups or len(written) < 3))
+    texts = texts if has_groups else texts.str.title()  # without patient ids, lower case proves nothing either
+    return not names_a_label(heading) and may_name_people(heading, texts, has_patient_ids=False)
 
 
 def in_years(text: str) -> str:

@@ -54,9 +54,12 @@ def rival_labels(path: Path, draft: Draft, settings: DataSettings) -> str:
 
 
 def mentions(path: Path, images: set[str]) -> bool:
-    """Whether an annotation file names several of the images. A sidecar names one at most."""
-    with path.open("rb") as file:
-        texts = re.findall(r"[^\"'<>/\\]+", file.read(_MOST_READ).decode(errors="replace"))
+    """Whether an annotation file names several of the images."""
+    try:
+        with path.open("rb") as file:
+            texts = re.findall(r"[^\"'<>/\\]+", file.read(_MOST_READ).decode(errors="replace"))
+    except OSError:
+        return False
     names = {re.sub(r"^[0-9a-f]{8}-", "", text) for text in texts}.union(texts)  # Label Studio prefixes uploads
     return len(names & images) > 1
 

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from medlt.errors import MedltError
 
+Walked = list[tuple[str, list[str]]]  # all that `walk` yields
+
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".tif", ".tiff", ".webp", ".gif")
 DICOM_SUFFIXES = (".dcm", ".dicom", ".ima")
 IMAGE_SUFFIXES = (*PICTURE_SUFFIXES, *DICOM_SUFFIXES, ".nii", ".nii.gz")

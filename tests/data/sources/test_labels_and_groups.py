@@ -102,6 +102,11 @@ def test_every_id_column_joins_images(tmp_path, settings):
     assert found == [0, 0, 0, 0, 1, 1, 1, 2, 2, 3]
 
 
+def test_a_trials_name_or_arm_joins_nobody(tmp_path):
+    lesions = [n // 2 for n in range(24)]
+    assert grouped(tmp_path, "group,lesion_id,study_id", ["case", "control"] * 12, lesions, ["TRIAL"] * 24) == lesions
+
+
 def test_a_number_within_each_patient_joins_nobody_and_a_whole_named_column_stands_alone(tmp_path):
     patients = [n // 2 for n in range(8)]
     assert grouped(tmp_path, "patient,lesion", patients, [1, 2] * 4) == patients

@@ -114,6 +114,19 @@ def test_a_rare_code_of_two_among_ones_is_no_slip(tmp_path):
     assert load(make_table(tmp_path, "image,vessels,a,b,c", rows)).card.codes == ["a", "b", "c"]
 
 
+def test_a_column_that_marks_unlabelled_images_is_no_finding(tmp_path):
+    manifest = load(in_columns(tmp_path, Unlabeled=lambda cell: int(cell == "spot")))
+    assert labels_of(manifest) == {name: cell for name, cell in EXPECTED.items() if cell != "spot"}
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"), [({}, "10"), ({"uncertain": "positive", "unmentioned": "negative"}, "1010")]
+)
+def test_one_findings_column_as_the_label_makes_no_class_of_uncertain(tmp_path, settings, expected):
+    table = make_table(tmp_path, "path,a,b", [[f"f{n}.png", mark, n % 2] for n, mark in enumerate([1, 0, -1, ""])])
+    assert "".join(load(table, label_column="a", **settings).rows["label"]) == expected
+
+
 def test_a_row_for_each_finding(tmp_path):
     rows = [[f"f{n}.png", name] for n, cell in enumerate(CELLS) for name in (cell or "No finding").split("|")]
     assert labels_of(load(make_table(tmp_path, "image,finding", rows))) == EXPECTED
