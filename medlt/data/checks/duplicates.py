@@ -91,7 +91,7 @@ def similar_pairs(hashes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if len(distinct) < 2:
         return np.empty((0, 2), int), np.empty(0)
     vectors, first = distinctive_detail(distinct), np.unique(codes, return_index=True)[1]
-    repeats = np.flatnonzero((first[codes] != np.arange(len(codes))) & vectors.any(axis=1)[codes])
+    repeats = np.flatnonzero((first[codes] != np.arange(len(codes))) & vectors[codes].any(axis=1))
     found, random = [np.column_stack([first[codes[repeats]], repeats])], np.random.default_rng(0)
     for _ in range(_ORDERINGS):
         sides = vectors @ random.standard_normal((vectors.shape[1], _HASH_BITS), dtype=np.float32) > 0
