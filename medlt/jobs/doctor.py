@@ -134,7 +134,7 @@ def _default_recipe_checks(device: torch.device) -> Iterator[Check]:
         backbone = trial.fresh_method(recipe).to(device).backbone
         backbone.lay_out()
         fault = first_fault(backbone, precision, recipe.batch_size * len(method.views), {1})
-        return not fault, f"{fault} is wrong, so training would use float32" if fault else "as in float32"
+        return not fault, f"{fault}, so training would use float32" if fault else "as in float32"
 
     def graph() -> Verdict:
         reason = trial.why_no_graph(method, fitted_to_memory(recipe, TASKS[0], device), device)

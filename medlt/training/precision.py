@@ -18,7 +18,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from medlt import console, distributed
 from medlt.backbones.backbone import Backbone
-from medlt.devices import autocast_dtype, forked_random_state, seed_generators
+from medlt.devices import autocast_dtype, forked_random_state, is_out_of_memory, seed_generators
 from medlt.methods.base import Method
 from medlt.recipe.schema import Recipe
 from medlt.training.feature_cache import frozen_batch_size
@@ -27,7 +27,8 @@ from medlt.training.steps import set_training_mode
 
 _TOLERANCE = 0.25  # of a tensor's norm
 _FEWEST_VALUES_FOR_BATCH_NORM = 8  # with fewer in a channel, the input gradient cancels to little but rounding
-_NEGLIGIBLE = 1e-4  # as a root mean square, where inputs and gradients have one of about 1
+_AMPLITUDE = 0.25  # of the random inputs and gradients
+_NEGLIGIBLE = 1e-5  # as a root mean square
 
 
 def checked_precision(
@@ -44,13 +45,19 @@ def checked_precision(
     shares = [-(-images // distributed.world_size()) for images in passes]
     scoring = {min(share, size) for share in shares} | {share % size for share in shares}
     if recipe.cached_views:
-        scoring |= {frozen_batch_size(device), *range(1, 8)}
-    fault = first_fault(backbone, dtype, training, scoring - {0})
+        views = frozen_batch_size(device)
+        scoring |= set(range(1, views + 1)) if device.type == "cpu" else {views}
+    try:
+        fault = first_fault(backbone, dtype, training, scoring - {0})
+    except (RuntimeError, TypeError) as error:
+        if is_out_of_memory(error):
+            raise
+        fault = "a layer cannot be checked: " + str(error).partition("\n")[0]
     if not distributed.summed(torch.tensor(float(bool(fault)), device=device)):
         return dtype
     console.warn(
-        f"Training in float32, which is slower: in {str(dtype).removeprefix('torch.')}, this machine computes "
-        f"{fault or 'a layer in another process'} wrongly."
+        f"Training in float32, which is slower. In {str(dtype).removeprefix('torch.')} on this machine, "
+        f"{fault or 'another process found a fault'}."
     )
     return None
 
@@ -68,7 +75,22 @@ def first_fault(backbone: Backbone, dtype: torch.dtype, training_batch: int, sco
             with torch.set_grad_enabled(training):
                 if fault := next(_faults(backbone, dtype, size), None):
                     return fault
-    return None
+        return None if _features_agree(backbone, dtype) else "the network's features are wrong"
+
+
+@torch.no_grad()
+def _features_agree(backbone: Backbone, dtype: torch.dtype) -> bool:
+    """This covers the work between the layers, such as merging the adapters."""
+    images, features = torch.rand(1, *backbone.input_shape, device=backbone.mean.device), []
+    for precision in (dtype, None):
+        backbone.eval().set_precision(precision)
+        features.append(backbone(images))
+    overflowed = dtype == torch.float16 and not features[0].isfinite().all()  # as it can before batch norm has adapted
+    return overflowed or _is_close(*features)
+
+
+def _is_close(found: Tensor, expected: Tensor) -> bool:
+    return bool((found - expected).norm() <= _TOLERANCE * expected.norm() + _NEGLIGIBLE * expected.numel() ** 0.5)
 
 
 @torch.no_grad()
@@ -93,14 +115,16 @@ def _faults(backbone: Backbone, dtype: torch.dtype, size: int) -> Iterator[str]:
 
     @cache
     def numbers(purpose: str, shape: torch.Size) -> Tensor:
-        return torch.empty(shape, dtype=dtype, device=device).uniform_(-1, 1)  # exact in both precisions
+        """Exact in both precisions. Larger ones would saturate a pretrained attention layer, where rounding decides."""
+        return torch.empty(shape, dtype=dtype, device=device).uniform_(-_AMPLITUDE, _AMPLITUDE)
 
     def results(call: _Call, precision: torch.dtype | None) -> dict[str, Tensor]:
         backbone.set_precision(precision)
         images = torch.empty_like(call.images, device=device, dtype=call.images.dtype if precision else torch.float32)
         images.copy_(numbers("input", images.shape)).requires_grad_(call.images.requires_grad)
+        others, named = tree_map_only(Tensor, Tensor.detach if precision else _widened, (call.others, call.named))
         with torch.autocast(device.type, dtype, enabled=bool(precision)):
-            output = tree_leaves(call.layer(images.clone(), *call.others, **call.named))[0]
+            output = tree_leaves(call.layer(images.clone(), *others, **named))[0]
         if not output.requires_grad:
             return {"output": output}
         sources = {"input": images, **dict(call.layer.named_parameters(recurse=False))}
@@ -116,9 +140,12 @@ def _faults(backbone: Backbone, dtype: torch.dtype, size: int) -> Iterator[str]:
         if isinstance(call.layer, _BatchNorm) and call.images[:, 0].numel() < _FEWEST_VALUES_FOR_BATCH_NORM:
             exact.pop("input gradient", None)
         for what, expected in exact.items():
-            allowed = _TOLERANCE * expected.norm() + _NEGLIGIBLE * expected.numel() ** 0.5
-            if not (half[what] - expected).norm() <= allowed:  # NaN fails too
-                yield f"the {what} of {call.name} ({type(call.layer).__name__}, input {list(call.images.shape)})"
+            if not _is_close(half[what], expected):
+                yield f"the {what} of {call.name} is wrong for an input of shape {tuple(call.images.shape)}"
+
+
+def _widened(tensor: Tensor) -> Tensor:
+    return tensor.float() if tensor.is_floating_point() else tensor
 
 
 def _calls(backbone: Backbone, dtype: torch.dtype, size: int) -> list[_Call]:

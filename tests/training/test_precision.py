@@ -80,3 +80,11 @@ def test_a_wrong_output_for_the_last_validation_batch_alone():
     method = method_on("test_resnet")
     method.backbone.network.layer2[0].conv1.register_forward_hook(faulty)
     assert [check(method, batch_size=4, passes=[images]) for images in (10, 11)] == [torch.bfloat16, None]
+
+
+def test_a_wrong_merge_of_the_adapters(monkeypatch, capsys):
+    method = method_on("test_vit")
+    monkeypatch.setattr(
+        torch.Tensor, "baddbmm_", lambda merged, *_: merged.normal_() if merged.itemsize == 2 else merged
+    )
+    assert check(method) is None and "features are wrong" in capsys.readouterr().err
