@@ -3,6 +3,8 @@
 import inspect
 import math
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pickle import UnpicklingError
 from types import ModuleType
@@ -28,7 +30,8 @@ _NAMING_CODE = {"auto_map", "attn_implementation", "experts_implementation", "qu
 def fetch_description(name: str) -> dict[str, Any]:
     library = _transformers()
     try:
-        config = library.AutoConfig.from_pretrained(name, trust_remote_code=False)
+        with _quiet():
+            config = library.AutoConfig.from_pretrained(name, trust_remote_code=False)
         processor, _ = library.ImageProcessingMixin.get_image_processor_dict(name)
         normalisation = _normalisation(processor)
     except (OSError, ValueError, KeyError) as error:
@@ -115,13 +118,12 @@ class EncoderArchitecture:
 
 
 def _pretrained(name: str, config: Any) -> nn.Module:
-    library = _transformers()
     # By default, transformers replaces layers with kernels that it downloads.
     options = {"weights_only": True, "trust_remote_code": False, "use_kernels": False, "dtype": torch.float32}
-    verbosity = library.logging.get_verbosity()
-    library.logging.set_verbosity_error()  # it lists the classifier's weights, which are left out on purpose
+    options["output_loading_info"] = True
     try:
-        model, loading = library.AutoModel.from_pretrained(name, config=config, output_loading_info=True, **options)
+        with _quiet():
+            model, loading = _transformers().AutoModel.from_pretrained(name, config=config, **options)
     except (OSError, UnpicklingError, SafetensorError) as error:
         advice = (
             login_hint(error, name) or "connect to huggingface.co once, or give a sound copy's folder as --backbone"
@@ -129,8 +131,6 @@ def _pretrained(name: str, config: Any) -> nn.Module:
         raise MedltError(
             f"Cannot get pretrained weights for '{name}': {first_line(error)}\nTo go on, {advice}"
         ) from error
-    finally:
-        library.logging.set_verbosity(verbosity)
     parts = {"embeddings", "encoder", "vision_model", *(key.partition(".")[0] for key in model.state_dict())}
     unexpected = (key.removeprefix(f"{model.base_model_prefix}.") for key in loading["unexpected_keys"])
     unused = [key for key in unexpected if key.partition(".")[0] in parts]  # others are heads, decoders or text towers
@@ -146,6 +146,18 @@ def _transformers() -> ModuleType:
     except ImportError:
         raise missing_extra("A backbone from the transformers library", "transformers") from None
     return transformers
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """transformers warns about classifiers and text towers, which are left out on purpose."""
+    logging = _transformers().logging
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
 
 
 class _Encoder(nn.Module):

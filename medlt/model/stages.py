@@ -24,11 +24,11 @@ class Grid(NamedTuple):
 
 
 def as_grid(output: object, backbone: Backbone, images: int) -> Grid | None:
-    """A stage's output for a batch of `images`, or None where it has no place in the image."""
+    """A stage's output for a batch of `images`, or None if it cannot be laid out as a grid over the image."""
     if not isinstance(output, Tensor) or len(output) not in (images, images * backbone.branches):
         return None
     if output.ndim == 3:
-        extra = getattr(backbone.network, "num_prefix_tokens", 0)
+        extra = backbone.prefix_tokens
         side = math.isqrt(output.shape[1] - extra)
         if side**2 != output.shape[1] - extra:
             return None
@@ -49,7 +49,7 @@ def as_grid(output: object, backbone: Backbone, images: int) -> Grid | None:
 
 
 def make_watchable(backbone: Backbone) -> None:
-    """The hooks stay, and each thread has its own watcher: hooks that came and went would see other threads' images."""
+    """Add permanent hooks that call the current thread's watcher. Temporary hooks would see other threads' images."""
     for stage in backbone.stages:
         backbone.network.get_submodule(stage).register_forward_hook(partial(_tell_watcher, stage))
 

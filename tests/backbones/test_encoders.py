@@ -15,9 +15,12 @@ from medlt.training.configuration import recipe_values, resolve_recipe
 from tests.support import train_tiny
 from tests.training.test_every_method import LEARNS, assert_learned_and_reloads
 
+TRANSFORMER = {"hidden_size": 32, "num_hidden_layers": 4, "num_attention_heads": 2, "intermediate_size": 64}
+TRANSFORMER |= {"image_size": 48, "patch_size": 8}
 CONFIGS = {
-    "vit": {"hidden_size": 32, "num_hidden_layers": 4, "num_attention_heads": 2, "intermediate_size": 64}
-    | {"image_size": 48, "patch_size": 8},
+    "vit": TRANSFORMER,
+    "dinov3_vit": TRANSFORMER | {"num_register_tokens": 4},
+    "siglip_vision_model": TRANSFORMER,
     "resnet": {"embedding_size": 8, "hidden_sizes": [8, 16, 32], "depths": [1, 1, 1], "layer_type": "basic"},
 }
 
@@ -102,6 +105,18 @@ def test_a_run_loads_without_the_model_that_it_started_from(class_folder, tmp_pa
     run = train_tiny(class_folder, tmp_path / "run", settings, method=method)
     shutil.rmtree(tmp_path / "model")
     assert_learned_and_reloads(run, class_folder)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["dinov3_vit", "siglip_vision_model"])
+def test_rotary_positions_and_attention_pooling_train_with_adapters_and_export(class_folder, tmp_path, kind):
+    saved(tmp_path / "model", kind)
+    settings = LEARNS | {"backbone": str(tmp_path / "model"), "pretrained": True, "mistakes_per_class": 1}
+    settings |= {"adapter_rank": 2, "patch_dropout": 0.5}
+    run = train_tiny(class_folder, tmp_path / "run", settings, method="balanced-softmax")
+    shutil.rmtree(tmp_path / "model")
+    assert_learned_and_reloads(run, class_folder)
+    medlt.export(run, out=tmp_path / "model.onnx")  # it refuses a graph that disagrees with torch
 
 
 def test_no_code_is_fetched_whatever_a_config_asks_for(tmp_path, monkeypatch):
