@@ -29,7 +29,7 @@ def read_corrections(path: Path, encoding: str | None = None) -> pd.DataFrame:
 
     The review writes UTF-8 whatever the label table's `encoding`, which applies only to a file that is not UTF-8.
     """
-    if not path.is_file() or _is_utf8(path):
+    if _is_utf8(path):
         encoding = "utf-8"
     elif encoding is None:
         raise MedltError(f"{path} is not UTF-8 text. Open it in your spreadsheet and save it as 'CSV UTF-8'.")
@@ -53,9 +53,14 @@ def read_corrections(path: Path, encoding: str | None = None) -> pd.DataFrame:
 def _is_utf8(path: Path) -> bool:
     try:
         path.read_bytes().decode()
-    except UnicodeError:
-        return False
+    except (UnicodeError, OSError) as error:  # `read_table` explains an OSError
+        return isinstance(error, OSError)
     return True
+
+
+def reader_key(name: str) -> str:
+    """`Dr. Lee` and `dr lee` are one reader."""
+    return spelling_key(name.replace(".", " "))
 
 
 def seconds(times: pd.Series) -> pd.Series:
@@ -123,7 +128,7 @@ class Subjects:
         rows = oldest_first(table[COLUMNS])
         found = [self.identify(text, path.absolute().parent) for text in rows["id"]]
         rows[["kind", "subject"]] = pd.DataFrame(found, rows.index, ["kind", "subject"], object)
-        rows["reader"] = rows["reviewer"].map(spelling_key)
+        rows["reader"] = rows["reviewer"].map(reader_key)
         rows["opinion"] = [self._opinion(*row) for row in rows[["kind", "subject", "verdict", "label"]].to_numpy()]
         rows["settles"] = rows["settles"].map(name_key).isin(("yes", "true", "1", "x"))
         verdicts = rows[rows["verdict"] != "note"]

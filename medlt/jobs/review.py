@@ -1,5 +1,6 @@
 """`medlt review`: a local page for looking at cases and giving verdicts."""
 
+import os
 import shlex
 import shutil
 import time
@@ -73,7 +74,7 @@ def _open_verdicts(path: Path, book: Casebook) -> Verdicts:
     require_outside(path, book.data_folders, "--corrections")
     verdicts = Verdicts(path, book.subjects, book.encoding)
     rows = verdicts.rows()
-    named = rows[[not Path(name).is_absolute() for name in rows["id"]]] if len(rows) else rows
+    named = rows[~rows["id"].map(os.path.isabs).astype(bool)]
     if len(named) and (named["kind"] == "absent").all() and (book.source != "find" or book.run):
         raise MedltError(
             f"{path} holds verdicts on another dataset, such as {listing(named['id'].unique(), 2)}. "

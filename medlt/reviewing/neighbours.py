@@ -59,7 +59,9 @@ class Neighbours:
         rows = rows[rows["path"] != ""]
         numbers = rows.groupby("label").cumcount().sort_values(kind="stable").index
         try:
-            embedder = Embedder(book.run, book.run.read_info().models[0].fold, choose_device())
+            device = choose_device()
+            device = choose_device("cpu") if device.type == "mps" else device  # only one thread may drive MPS
+            embedder = Embedder(book.run, book.run.read_info().models[0].fold, device)
             self._vectors, self._embedder = np.empty((len(numbers), embedder.width), np.float32), embedder
             for number, found in zip(numbers, embedder.each([book.paths(n) for n in numbers]), strict=True):
                 if self._stopping.is_set():

@@ -11,13 +11,12 @@ from datetime import datetime
 from pathlib import Path
 
 import pandas as pd
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from medlt import console
-from medlt.data.sources.labels import spelling_key
-from medlt.data.verdicts import COLUMNS, Subjects, backup_of, erased_rows, read_corrections, seconds
+from medlt.data.verdicts import COLUMNS, Subjects, backup_of, erased_rows, read_corrections, reader_key, seconds
 from medlt.errors import MedltError
-from medlt.files import atomic, write_csv
+from medlt.files import atomic, file_lock, write_csv
 
 _SECONDS_TO_WAIT = 20
 
@@ -42,7 +41,7 @@ class Verdicts:
     @staticmethod
     def are_by(rows: pd.DataFrame, reviewer: str) -> pd.Series:
         """A tab that has no name yet owns no verdict, not even an unsigned one."""
-        return (rows["reader"] == spelling_key(reviewer)) & bool(reviewer)
+        return (rows["reader"] == reader_key(reviewer)) & bool(reviewer)
 
     def add(
         self,
@@ -95,7 +94,7 @@ class Verdicts:
     def _locked(self) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
         """Yield the file's table and its weighed rows."""
         try:
-            with self._turn, FileLock(self.path.with_name(f".{self.path.name}.lock"), timeout=_SECONDS_TO_WAIT):
+            with self._turn, file_lock(self.path.with_name(f".{self.path.name}.lock"), timeout=_SECONDS_TO_WAIT):
                 table = self._read() if self.path.exists() else pd.DataFrame(columns=COLUMNS, dtype=object)
                 yield table, self._subjects.weigh(table, self.path)
         except Timeout:

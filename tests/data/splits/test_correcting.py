@@ -37,7 +37,7 @@ EARLY, LATE = "2026-03-01T12:00:00+05:00", "2026-03-01 08:00:00+00:00"
     [
         ([("relabel", "b", "R1"), ("unsure", "", "R2"), ("note", "", "R1")], "b", False),
         ([("exclude", "", "R1"), ("unsure", "", "R2")], None, False),
-        ([("relabel", "b", "R1"), ("unsure", "", "r1")], "a", False),
+        ([("relabel", "b", "R1"), ("unsure", "", "r1.")], "a", False),
         ([("relabel", "b", "R1"), ("confirm", "B", "R2")], "b", False),
         ([("confirm", "", "R1"), ("relabel", "a", "R2")], "a", False),
         ([("confirm", "a", "R1"), ("confirm", "a", "R2"), ("relabel", "b", "R3")], "a", True),
