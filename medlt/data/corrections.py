@@ -12,7 +12,7 @@ import pandas as pd
 from medlt.data.checks.classes import POOLED
 from medlt.data.manifest import Corrections, Manifest, Source
 from medlt.data.sources.groups import group_key, groups_by_pattern
-from medlt.data.sources.labels import card_spellings, match_labels, one_spelling, spelling_key
+from medlt.data.sources.labels import card_spellings, match_labels, means_no_label, one_spelling, spelling_key
 from medlt.data.sources.multi_label import joined_cells
 from medlt.data.verdicts import PAIR, STACKED, Subjects, erased_rows, read_corrections
 from medlt.errors import MedltError, listing
@@ -75,7 +75,8 @@ def can_be_new_class(name: str, card: Card) -> bool:
     """A near miss of a known class is taken for a typing error, and a scale of grades takes no new one."""
     key = spelling_key(name)
     is_near = get_close_matches(key, card_spellings(card), cutoff=0.8)
-    return not (card.ordinal or is_near or name in ("", "overall", POOLED) or re.search(r"[|;]", key))
+    is_reserved = name in ("", "overall", POOLED) or means_no_label(name) or re.search(r"[|;]", key)
+    return not (card.ordinal or is_near or is_reserved)
 
 
 def _subjects(manifest: Manifest) -> Subjects:

@@ -139,6 +139,7 @@ def test_newly_labelled_images_train_unless_their_patient_is_tested(tmp_path):
     [
         (("f99", "exclude"), "line 2: 'f99' is neither"),
         (("f00", "relabel", "c"), "line 2: unknown label 'c'"),
+        (("c.csv", "relabel", "unknown"), "line 2: unknown label 'unknown'"),
         (("f00", "relabel"), "line 2: expected the new label"),
         (("f00", "drop"), "line 2: expected an id and one of"),
     ],
