@@ -126,8 +126,7 @@ def test_the_first_page_and_the_terminal_give_each_finding_beside_chance(run, ro
     page, terminal = first_page(run), capsys.readouterr().out
     assert f"chance {rows['y_Effusion'].mean():.2f}" in page and "Any finding?" in page and "Called from" in page
     assert all("mined from reports by software" in said for said in (page, terminal))
-    assert all(word in terminal for word in ("Threshold", "By chance"))
-    assert "Head, medium and tail" in run.report_file("html").read_text("utf-8")
+    assert all(word in terminal for word in ("Threshold", "By chance", "Head", "Medium"))
     assert not re.search(
         r"\b(nan|None|diseases)\b",
         re.sub("<[^>]*>", " ", run.report_file("html").read_text("utf-8").split("<body>")[1]),

@@ -12,7 +12,7 @@ from medlt.reporting.results import FEW_GROUPS, Results
 from medlt.reporting.sections import Row, Section
 from medlt.reporting.sections._diseases import disease_table
 from medlt.reporting.sections._forest import forest
-from medlt.reporting.tail import never_found, stretch_table, stretches
+from medlt.reporting.tail import never_found, stretch_table
 from medlt.reporting.wording import LABELS, NOT_COMPUTABLE, counted, figure, plural, span
 
 _GLOSSARY = {
@@ -46,7 +46,7 @@ class FiguresPerDisease(Section):
         results = self.results
         if not results.too_many_to_list:
             yield from (main_table(results), *map(Paragraph, footnotes(results)))
-        if results.many_classes:
+        if results.too_many_to_list or results.view.always_shows_stretches:
             yield stretch_table(results)
         if results.too_many_to_list:
             yield Paragraph(f"{never_found(results)} The report's files have a row for every {self.noun}.")
@@ -68,7 +68,7 @@ class FiguresPerDisease(Section):
             for name, own in results.scores.overall.items()
         ]
         yield Table(["Figure", "Value", "Meaning"], rows, text_columns=3, caption="Overall figures", look="tiles")
-        if len(stretches(results)) > 1 and not results.too_many_to_list:  # with more, it is on the first page
+        if results.view.always_shows_stretches and not results.too_many_to_list:  # with more, it is on the first page
             yield from (Heading("Head, medium and tail"), stretch_table(results))
 
     def figures(self) -> Iterator[Forest]:

@@ -29,6 +29,7 @@ class TaskView(ABC):
     noun: ClassVar[str]  # for a class
     class_figures: ClassVar[tuple[str, ...]]  # the columns of the main table
     stretch_figures: ClassVar[tuple[str, ...]]  # those of head, medium and tail
+    always_shows_stretches: ClassVar[bool] = False  # and not only in place of too many classes
     headline: ClassVar[tuple[str, ...]]  # the overall figures of a summary, the leading one first
     first_page_rows: ClassVar[int]
     # Parts of sentences.

@@ -19,7 +19,7 @@ class MultiLabelView(TaskView):
     noun, headline, first_page_rows = "finding", tuple(several_labels.MEANS), 15
     class_figures = ("sensitivity", "specificity", "ppv", "auroc", "average_precision")
     stretch_figures = ("sensitivity", "specificity", "auroc", "average_precision")
-    purpose = "says which of {} findings it shows"
+    always_shows_stretches, purpose = True, "looks for {} findings"
     rules = {
         "balanced": "each finding that reaches its threshold, which makes as many calls on validation data as there "
         "are cases",
