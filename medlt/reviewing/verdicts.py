@@ -53,26 +53,27 @@ class Verdicts:
         settles: bool = False,
         others: Sequence[str] = (),
     ) -> list[dict[str, str]]:
-        """Save a verdict on `subject`, and on the `others` that the reviewer has not left out. Returns the new rows.
+        """Save a verdict on `subject`, and on the `others` that nobody has left out. Returns the new rows.
 
         The new row takes the place of the reviewer's note on `subject`. With `settles`, it settles a dispute between
-        other readers, and the same dispute on any of `others`.
+        other readers, for `others` too.
         """
         with self._locked() as (table, rows):
             rows = rows[rows["subject"].isin([subject, *others])]
             own, in_force = rows[self.are_by(rows, reviewer)], rows[rows["in_force"]]
-            left_out = set(own["subject"][own["in_force"] & (own["verdict"] == "exclude")])
+            left_out = set(in_force["subject"][in_force["verdict"] == "exclude"])
             notes = own["note"][(own["subject"] == subject) & (own["verdict"] == "note")]
             note = note if note or verdict == "note" or notes.empty else notes.iloc[-1]
             # Later than the case's other rows, even where two computers' clocks differ.
             moment = max([datetime.now().timestamp(), *(seconds(rows["time"]).dropna() + 0.001)])
             time = datetime.fromtimestamp(moment).astimezone().isoformat(timespec="microseconds")
-            dispute = set(in_force["opinion"][in_force["subject"] == subject]) if settles else set()
+            on_subject = in_force[in_force["subject"] == subject]
+            is_third = settles and on_subject["disputed"].any() and not self.are_by(on_subject, reviewer).any()
 
             def row(name: str) -> dict[str, str]:
                 earlier = in_force[in_force["subject"] == name]
                 mine = earlier["settles"][self.are_by(earlier, reviewer)]  # a party cannot settle; a settler can again
-                is_settling = mine.any() if len(mine) else len(dispute) > 1 and set(earlier["opinion"]) == dispute
+                is_settling = mine.any() if len(mine) else is_third
                 mark = "yes" if is_settling and verdict not in ("unsure", "note") else ""
                 cells = [name, verdict, label, reviewer, time, note if name == subject else ""]
                 return dict(zip(COLUMNS, [*cells, mark, self._subjects.checksum(name)], strict=True))

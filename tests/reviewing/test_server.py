@@ -163,11 +163,19 @@ def test_a_note_outlives_an_undo_and_joins_the_next_verdict(client, tmp_path):
 
 def test_a_label_for_a_whole_group_spares_other_labels_and_exclusions(tmp_path):
     with client_of(write_audit(tmp_path, groups="pppppt"), tmp_path) as client:
-        client.give(2, "exclude")
+        client.give(2, "exclude", reviewer="second")
         given = client.give(0, "relabel", "-B", whole_group=True)
         assert read_corrections(tmp_path / "corrections.csv")["id"].tolist() == ["volume", "007", "d"]
         client("undo", given)
     assert read_corrections(tmp_path / "corrections.csv")["id"].tolist() == ["volume"]
+
+
+def test_settling_a_whole_group_leaves_no_dispute_in_it(tmp_path):
+    with client_of(write_audit(tmp_path, groups="pqrspt"), tmp_path) as client:
+        client.give(0, "relabel", "C", "first", whole_group=True)
+        client.give(0, "confirm", "", "second")
+        assert client.give(0, "confirm", "", "third", whole_group=True, settles=True)["cases"] == [0, 2, 5]
+        assert client("list?state=disputed") == []
 
 
 def test_rows_that_a_spreadsheet_saves_over_come_back_and_deleted_ones_do_not(tmp_path):
