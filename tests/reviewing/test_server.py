@@ -174,7 +174,8 @@ def test_settling_a_whole_group_leaves_no_dispute_in_it(tmp_path):
     with client_of(write_audit(tmp_path, groups="pqrspt"), tmp_path) as client:
         client.give(0, "relabel", "C", "first", whole_group=True)
         client.give(0, "confirm", "", "second")
-        assert client.give(0, "confirm", "", "third", whole_group=True, settles=True)["cases"] == [0, 2, 5]
+        client.give(0, "confirm", "", "third", whole_group=True, settles=True)
+        assert [row["label"] for row in client("cases/2")["verdicts"] if row["in_force"]] == ["A"]
         assert client("list?state=disputed") == []
 
 
