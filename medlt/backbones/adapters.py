@@ -39,30 +39,35 @@ class AdaptedLinear(nn.Module):
         bound = 1 / math.sqrt(layer.in_features)
         self.down = nn.Parameter(torch.empty(rank, layer.in_features).uniform_(-bound, bound))
         self.up = nn.Parameter(torch.zeros(layer.out_features, rank))
-        self.operands: tuple[Any, ...] = ()  # of `_MergedProduct`, during the backbone's forward pass
-
-    def merged(self) -> Tensor:
-        return torch.addmm(self.weight, self.up, self.down)
+        self.operands: tuple[Any, ...] = ()  # of `_MergedProduct`, set for the length of the backbone's forward pass
 
     def forward(self, inputs: Tensor) -> Tensor:
-        if not self.operands:
-            return linear(inputs, self.merged(), self.bias)
-        rows = inputs.flatten(0, -2).to(self.operands[0].dtype)
-        return _MergedProduct.apply(rows, *self.operands).unflatten(0, inputs.shape[:-1])
+        operands = self.operands or _operands([self], _autocast_dtype(inputs.device))[0]
+        rows = inputs.flatten(0, -2).to(operands[0].dtype)
+        return _MergedProduct.apply(rows, *operands).unflatten(0, inputs.shape[:-1])
 
 
-def _merge(groups: list[list[AdaptedLinear]], backbone: Backbone, _images: object) -> None:
-    """Merge and cast all the layers of one shape together, since a GPU would wait for Python between small steps."""
-    for layers in groups:
-        down, up, merged = (_stacked(layers, name, backbone.autocast_dtype) for name in ("down", "up", "weight"))
-        merged.baddbmm_(up.detach(), down.detach())
-        biases = [None] * len(layers) if layers[0].bias is None else _stacked(layers, "bias", backbone.autocast_dtype)
-        for layer, *operands in zip(layers, merged, down, up, biases, strict=True):
-            layer.operands = tuple(operands)
+def _autocast_dtype(device: torch.device) -> torch.dtype | None:
+    is_on = torch.amp.is_autocast_available(device.type) and torch.is_autocast_enabled(device.type)
+    return torch.get_autocast_dtype(device.type) if is_on else None
+
+
+def _operands(layers: list[AdaptedLinear], dtype: torch.dtype | None) -> list[tuple[Any, ...]]:
+    """Merge and cast layers of one shape together, since a GPU would wait for Python between many small steps."""
+    down, up, merged = (_stacked(layers, name, dtype) for name in ("down", "up", "weight"))
+    merged.baddbmm_(up.detach(), down.detach())
+    biases = [None] * len(layers) if layers[0].bias is None else _stacked(layers, "bias", dtype)
+    return list(zip(merged, down, up, biases, strict=True))
 
 
 def _stacked(layers: list[AdaptedLinear], name: str, dtype: torch.dtype | None) -> Tensor:
     return torch.stack([getattr(layer, name) for layer in layers]).to(dtype=dtype)
+
+
+def _merge(groups: list[list[AdaptedLinear]], backbone: Backbone, _images: object) -> None:
+    for layers in groups:
+        for layer, operands in zip(layers, _operands(layers, backbone.autocast_dtype), strict=True):
+            layer.operands = operands
 
 
 def _release(groups: list[list[AdaptedLinear]], *_: object) -> None:
@@ -102,6 +107,6 @@ def merged_weights(module: nn.Module) -> dict[str, Tensor]:
     weights = module.state_dict()
     for name, layer in module.named_modules():
         if isinstance(layer, AdaptedLinear):
-            weights[f"{name}.weight"] = layer.merged().detach()
+            weights[f"{name}.weight"] = torch.addmm(layer.weight, layer.up, layer.down).detach()
             del weights[f"{name}.down"], weights[f"{name}.up"]
     return weights

@@ -1,12 +1,12 @@
 """What medlt knows about a family of networks, beyond what their weights say."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cache
 from importlib import import_module
 from pkgutil import iter_modules
-from typing import Literal
+from typing import Any, Literal
 
 from torch import nn
 
@@ -41,6 +41,7 @@ class Family:
     positions: Literal["added", "rotary", "relative"] | None = None  # of the patches; None if there are no patches
     pooling: Pooling = "default"  # for new runs, which store it in `backbone_config`
     size: int | None = None  # replaces the image size that timm lists
+    timm_options: dict[str, Any] = field(default_factory=dict)
 
     def blocks_of(self, network: nn.Module) -> list[str]:
         """The names of the network's main parts, first to last."""

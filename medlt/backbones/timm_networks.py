@@ -56,7 +56,7 @@ class TimmArchitecture:
     def create(self, input_shape: tuple[int, ...], pretrained: bool = False, classes: int = 0, **facts: Any) -> Any:
         listed, options = timm.get_pretrained_cfg(self.timm_name), {**self.options, "in_chans": input_shape[0]}
         if (listed and listed.fixed_input_size) or self.facts.get("fixed_input_size"):
-            options["img_size"] = input_shape[1:]
+            options |= {"img_size": input_shape[1:], **self.family.timm_options}
         overlay = self.facts | facts
         return timm.create_model(
             self.timm_name, pretrained, pretrained_cfg_overlay=overlay, num_classes=classes, **options

@@ -52,6 +52,7 @@ def test_a_layer_works_outside_the_backbones_forward_pass():
     backbone = adapted_vit()
     backbone(torch.rand(1, 3, 32, 32))
     layer, inputs = backbone.network.blocks[0].attn.proj.double(), torch.randn(3, 64).double()
+    assert torch.autograd.gradcheck(lambda _down, _up: layer(inputs), (layer.down, layer.up), fast_mode=True)
     torch.testing.assert_close(layer(inputs), inputs @ (layer.weight + layer.up @ layer.down).T + layer.bias)
 
 

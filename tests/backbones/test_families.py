@@ -10,6 +10,8 @@ import transformers
 from safetensors.torch import save_file
 from torch import nn
 from torch.nn.utils import parametrize
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
 from medlt.backbones.adapters import AdaptedLinear, add_adapters, merged_weights
 from medlt.backbones.blocks import WithPatchDropout, drop_patches, freeze_all_but
@@ -172,6 +174,23 @@ def test_each_family_can_be_cut_and_drops_patches_if_it_says_so(name, tmp_path):
             assert_close(dropping(hidden), from_images)
     assert not from_images.allclose(pair.expected(images), atol=1e-2)
     assert_close(backbone(images), pair.expected(images))
+
+
+class NothingFromTheHost(TorchDispatchMode):
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        assert not any(torch.is_tensor(value) and value.is_cpu and value.ndim for value in tree_leaves(args)), function
+        return function(*args, **kwargs or {})
+
+
+@pytest.mark.parametrize("name", [name for name in NETWORKS if name != "beit"])  # it indexes on the host
+def test_a_training_pass_stays_on_the_device_as_a_cuda_graph_needs(name, tmp_path):
+    """A tensor on the meta device has no values, so waiting for one fails."""
+    pair = Pair(name, tmp_path)
+    drop_patches(pair.backbone, None, 0.5 * pair.facts.takes_patch_dropout)
+    add_adapters(pair.backbone, 2)
+    backbone = pair.backbone.to("meta").train()
+    with NothingFromTheHost():
+        backbone(torch.empty(2, *SHAPE, device="meta")).sum().backward()
 
 
 @pytest.mark.parametrize("name", ROTARY)

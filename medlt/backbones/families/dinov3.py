@@ -11,4 +11,5 @@ FAMILY = Family(
     positions="rotary",
     pooling="tokens",  # timm would average the patches, and lose the class token
     size=224,  # timm lists 256, but it was pretrained at several sizes
+    timm_options={"dynamic_img_size": False},  # or every step would copy the positions from the CPU
 )
