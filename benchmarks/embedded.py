@@ -9,10 +9,11 @@ import torch
 
 from medlt.backbones.feed import Feed
 from medlt.data.preparation import Prepared, prepare
-from medlt.data.sources.loading import load_card, load_manifest
+from medlt.data.sources.loading import load_card
 from medlt.devices import choose_device
+from medlt.planning.plan import make_plan
+from medlt.planning.resolve import Request
 from medlt.recipe.schema import Recipe
-from medlt.training.configuration import recipe_values, resolve_recipe
 from medlt.training.session import pretrained_features
 
 
@@ -36,6 +37,7 @@ def parser_for(description: str | None) -> argparse.ArgumentParser:
 
 
 def embedded(arguments: argparse.Namespace) -> Embedded:
-    recipe = resolve_recipe(recipe_values("probe", load_card(arguments.dataset)), {"image.size": arguments.size})
-    prepared = prepare(load_manifest(arguments.dataset, arguments.data, recipe.data), recipe.image, recipe.data)
+    request = Request("probe", {"image.size": arguments.size}, load_card(arguments.dataset))
+    recipe, manifest, *_ = make_plan(request, arguments.dataset, arguments.data)
+    prepared = prepare(manifest, recipe.image, recipe.data)
     return Embedded(prepared, recipe.model_copy(update={"image": prepared.image}))

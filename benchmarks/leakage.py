@@ -8,19 +8,16 @@ python benchmarks/leakage.py DATASET [--data DIR] [--recipe NAME] [--set KEY=VAL
 
 import numpy as np
 import pandas as pd
-from arguments import dataset_parser
+from arguments import dataset_parser, plan_for
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, cross_val_predict
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from medlt.cli.options import parse_overrides
-from medlt.data.sources.loading import load_card
 from medlt.devices import choose_device, training_on
 from medlt.metrics.intervals import Estimate, paired_difference, proportion
 from medlt.metrics.overall import balanced_accuracy
-from medlt.training.configuration import recipe_values
 from medlt.training.session import open_session, pretrained_features
 
 CLASSIFIERS = {
@@ -40,10 +37,9 @@ def balanced(hits: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> Estima
 
 def main() -> None:
     arguments = dataset_parser(__doc__).parse_args()
-    base, device = recipe_values(arguments.recipe, load_card(arguments.dataset)), choose_device()
-    overrides = parse_overrides(arguments.set) | {"split.folds": 1}  # one row for each image
+    plan, device = plan_for(arguments), choose_device()
     with training_on(device):
-        session = open_session(arguments.dataset, arguments.data, base, overrides, device)
+        session = open_session(plan.recipe, plan.manifest, arguments.dataset, device)
         features = pretrained_features(session.recipe, session.feed)[session.split.index]
     labels, groups = (pd.factorize(session.split[column])[0] for column in ("label", "group"))
     by_group = list(StratifiedGroupKFold(5, shuffle=True, random_state=0).split(features, labels, groups))

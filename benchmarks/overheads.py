@@ -70,13 +70,13 @@ def _predict(scratch: Path, backbone: str, size: int, count: int) -> None:
     small = write_jpegs(scratch / "small", 40)
     run = Run.open(medlt.train(small, method="ce", epochs=1, settings=settings, out=scratch / "run"))
     predictor, model = medlt.load(run.path), Scorer(run, None, DEVICE)
-    images = torch.rand(model.batch_size, *model.recipe.input_shape, device=DEVICE)
+    images = torch.rand(model.batch_size, *model.inputs[0].input_shape, device=DEVICE)
     write_jpegs(folder, count)
 
     @torch.no_grad()
     def forward() -> None:
         for _ in range(count // len(images)):
-            model(images)
+            model([images])
 
     times = alternate({"forward": forward, "predict": lambda: predictor.predict([folder])}, 3)
     share = times["forward"] / times["predict"]

@@ -33,9 +33,9 @@ def main() -> None:
     parser.add_argument("--sheet", type=Path, help="also draw the first ten maps")
     arguments = parser.parse_args()
     scorer = Scorer(Run.open_model(arguments.run), None, torch.device("cpu"))
-    explain, images = Saliency(scorer), [read_image((path,), scorer.recipe.image) for path in arguments.images]
-    targets = [int(scorer.score(torch.tensor(image[None])).calls.argmax()) for image in images]
-    maps = [explain(torch.tensor(image), target) for image, target in zip(images, targets, strict=True)]
+    explain, images = Saliency(scorer), [read_image((path,), scorer.inputs[0]) for path in arguments.images]
+    targets = [int(scorer.score([torch.tensor(image[None])]).calls.argmax()) for image in images]
+    maps = [explain([torch.tensor(image)], target) for image, target in zip(images, targets, strict=True)]
     own, other = (
         np.array([evidence_lost(scorer, *each) for each in zip(images, targets, heats, strict=True)])
         for heats in (maps, np.roll(maps, 1, axis=0))

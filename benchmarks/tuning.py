@@ -15,17 +15,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from arguments import dataset_parser
+from arguments import dataset_parser, plan_for
 from sklearn.metrics import average_precision_score, balanced_accuracy_score, f1_score, roc_auc_score
 
-from medlt.cli.options import parse_overrides
 from medlt.data.manifest import Manifest
-from medlt.data.sources.loading import load_card
 from medlt.data.splits.stratified import make_split
 from medlt.devices import choose_device, training_on
 from medlt.jobs.train import _create, _finish
 from medlt.run.folder import Run
-from medlt.training.configuration import recipe_values
 from medlt.training.folds import next_fold
 from medlt.training.session import Session, open_session
 
@@ -34,22 +31,24 @@ def in_folds(session: Session, arguments: argparse.Namespace) -> Session:
     rows = session.split[session.split["split"] != "test"].sample(frac=1, random_state=0)
     rows = rows.groupby("label").head(arguments.per_class or len(rows)).head(arguments.images or len(rows))
     manifest = Manifest(session.info.card, rows.assign(given_split="").reset_index(drop=True), Path())
-    split = make_split(manifest, session.recipe.split.model_copy(update={"folds": arguments.folds}))
-    return replace(session, split=split.set_axis(rows.index[pd.Index(rows["id"]).get_indexer(split["id"])]))
+    settings = session.recipe.split.model_copy(update={"folds": arguments.folds})
+    split, recipe = make_split(manifest, settings), session.recipe.model_copy(update={"split": settings})
+    return replace(
+        session, recipe=recipe, split=split.set_axis(rows.index[pd.Index(rows["id"]).get_indexer(split["id"])])
+    )
 
 
 def trained(variant: str, arguments: argparse.Namespace) -> Run:
-    overrides = {"mistakes_per_class": 0, "split.folds": 1} | parse_overrides([*arguments.set, *variant.split()])
-    base = recipe_values(arguments.recipe, load_card(arguments.dataset))
-    asked = repr((arguments.dataset, base, overrides, arguments.folds, arguments.images, arguments.per_class))
+    plan = plan_for(arguments, *variant.split())
+    asked = repr((arguments.dataset, plan.recipe, arguments.folds, arguments.images, arguments.per_class))
     run, device = Run(arguments.out / hashlib.sha256(asked.encode()).hexdigest()[:12]), choose_device()
     if not (run.exists() and run.read_info().state == "finished"):
         with training_on(device), ExitStack() as held, redirect_stdout(None):
-            session = in_folds(open_session(arguments.dataset, arguments.data, base, overrides, device), arguments)
+            session = in_folds(open_session(plan.recipe, plan.manifest, arguments.dataset, device), arguments)
             if run.exists():
                 session = replace(session, info=run.read_info())
             else:
-                _create(run, session, True, held)
+                _create(run, session, plan.manifest, True, held)
             _finish(run, session, next_fold(session, run))
     return run
 

@@ -11,7 +11,8 @@ import torch
 from PIL import Image
 
 from medlt.devices import choose_device
-from medlt.training.configuration import default_recipe, recipe_values
+from medlt.planning.plan import make_plan
+from medlt.planning.resolve import Request
 from medlt.training.session import Session, open_session
 
 CLASS_SHARES = (0.5, 0.3, 0.2)
@@ -35,7 +36,8 @@ def session_for(folder: Path, settings: Mapping[str, Any]) -> Session:
     """The device's default recipe, without its download or its cap on an epoch."""
     device = choose_device()
     overrides = {"pretrained": False, "max_images_per_class": None, **settings}
-    return open_session(folder, None, recipe_values(default_recipe(device), None), overrides, device)
+    plan = make_plan(Request(None, overrides, None, device), folder, None)
+    return open_session(plan.recipe, plan.manifest, folder, device)
 
 
 def seconds(work: Callable[[], object]) -> float:

@@ -114,10 +114,6 @@ def describe_device(device: torch.device, precision: str) -> str:
     return f"{times}{name}, {str(autocast_dtype(device, precision) or torch.float32).removeprefix('torch.')}"
 
 
-def reuse_freed_memory(device: torch.device) -> None:
-    """Does nothing: the command line tunes the allocator."""
-
-
 def is_out_of_memory(error: Exception) -> bool:
     signs = ("out of memory", "can't allocate memory", "not enough memory")
     return isinstance(error, MemoryError) or any(sign in str(error) for sign in signs)

@@ -12,12 +12,4 @@ validate_every: 5
 max_images_per_class: 1000
 batch_size: 32
 learning_rate: 0.001
-ifl_options: {relative: true, weights: [0.1, 0.5]}
 augment: {crop_scale: 0.6, colour: 0.15}
-
-unless_pretrained_transformer:
-  backbone: resnet18
-  image: {size: 168}
-  adapter_rank: 0
-  patch_dropout: 0
-  epochs: 15

@@ -3,7 +3,6 @@ backbone: facebook/dinov2-small
 image: {size: 112}
 trainable_blocks: 2
 cached_views: 2
-views_by_image: true
 patch_dropout: 0.75
 probe: floor
 epochs: 5
@@ -14,11 +13,4 @@ batch_size: 64
 learning_rate: 0.002
 backbone_rate: 0.2
 layer_decay: 0.8
-ifl_options: {relative: true, weights: [0.1, 0.5]}
 augment: {crop_scale: 0.7, colour: 0.1}
-
-unless_pretrained_transformer:
-  backbone: resnet18
-  patch_dropout: 0
-  backbone_rate: 1
-  layer_decay: 1

@@ -2,8 +2,4 @@
 method: probe
 epochs: 0
 backbone: facebook/dinov2-small
-image: {size: 224, size_for_many: 168}
-
-unless_pretrained_transformer:
-  backbone: resnet18
-  image: {size: 112, size_for_many: null}
+image: {size: 224}

@@ -8,13 +8,4 @@ epochs: 20
 min_steps: 60
 batch_size: 64
 learning_rate: 0.001
-ifl_options: {relative: true, weights: [0.1, 0.5]}
 augment: {crop_scale: 0.6, colour: 0.15}
-
-unless_pretrained_transformer:
-  backbone: resnet50
-  adapter_rank: 0
-  patch_dropout: 0
-  epochs: 40
-  learning_rate: 0.0005
-  weight_decay: 0.05

@@ -8,6 +8,11 @@ import pytest
 from PIL import Image
 
 import medlt
+from medlt.data.sources.loading import load_card
+from medlt.planning.plan import make_plan
+from medlt.planning.resolve import Request, resolve_recipe
+from medlt.planning.rules import DataFacts
+from medlt.training.session import open_session
 
 TINY = {
     "backbone": "test_resnet",
@@ -37,15 +42,24 @@ def train_tiny(dataset, out, settings=None, **flags):
     return medlt.train(dataset, settings=TINY | (settings or {}), out=out, **flags)
 
 
+def resolved(recipe, overrides=None, card=None, **facts):
+    return resolve_recipe(Request(recipe, overrides or {}, card), DataFacts(**facts))
+
+
+def session_for(dataset, settings):
+    plan = make_plan(Request("quick", settings, load_card(dataset)), dataset, None)
+    return open_session(plan.recipe, plan.manifest, dataset, plan.request.device)
+
+
 def tiny_flags(**settings):
     """The same settings for the command line."""
     pairs = [f"--set={key}={value}" for key, value in (TINY | settings).items()]
     return ["--recipe=quick", "--device=cpu", *pairs]
 
 
-def make_class_folder(folder, counts=(("common", 60), ("middling", 30), ("rare", 14))):
+def make_class_folder(folder, counts=(("common", 60), ("middling", 30), ("rare", 14)), seed=0):
     """Noise with one colour channel raised for each class."""
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(seed)
     for channel, (name, count) in enumerate(counts):
         (folder / name).mkdir(parents=True)
         for index in range(count):

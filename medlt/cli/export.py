@@ -15,12 +15,9 @@ def export(
     format: Annotated[str, Option(metavar="onnx|bundle", help="An ONNX file or a MONAI bundle.")] = "onnx",
     fold: Fold = None,
     sensitivity: Sensitivity = 0.95,
-    alarms: Annotated[bool, Option("--alarms", help="Give an ONNX file outputs for risks and alarms.")] = False,
 ) -> None:
     """Export a model with its class names, preprocessing, calibration and alarms."""
     from medlt import console
 
-    path = medlt.export(run, out=out, format=format, fold=fold, sensitivity=sensitivity, alarms=alarms)
-    if format == "onnx" and not alarms:
-        console.say("The alarms' thresholds are in its metadata. To get risks and alarms as outputs, add --alarms.")
+    path = medlt.export(run, out=out, format=format, fold=fold, sensitivity=sensitivity)
     console.say(f"Saved in {path}.", style="bold")

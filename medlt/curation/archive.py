@@ -15,7 +15,7 @@ from medlt.data.checks.grouping import PLACEHOLDER
 from medlt.data.images.cache import signature_of
 from medlt.data.images.decoded import UnreadableImage
 from medlt.data.images.quiet import quietly
-from medlt.data.images.reading import read_header, read_with_digest
+from medlt.data.images.reading import read_header, read_image, read_with_digest
 from medlt.data.images.threads import in_threads, usable_cores
 from medlt.data.manifest import Source
 from medlt.errors import MedltError
@@ -35,8 +35,8 @@ class Embedder:
 
     def __init__(self, run: Run, fold: int | None, device: torch.device) -> None:
         self.scorer = scorer = Scorer(run, fold, device)
-        widths = [member.method.backbone.width * member.method.backbone.branches for member in scorer.members]
-        novelties = [read_novelty(run, member.fitted.fold) for member in scorer.members]
+        widths = [member.width for member in scorer.members]
+        novelties = read_novelty(run, scorer.model.members)
         self._centre = np.hstack([own.centre[-width:] for own, width in zip(novelties, widths, strict=True)])
         self._spread = np.hstack([own.spread[-width:] for own, width in zip(novelties, widths, strict=True)])
         self.width = sum(widths)
@@ -50,7 +50,7 @@ class Embedder:
             ]
         )
         files = map(digest_of, (run.weights_file, run.novelty_file))
-        key = digest("archive", *files, scorer.recipe.image, *(member.fitted for member in scorer.members))
+        key = digest("archive", *files, scorer.model)
         self._cache = _Records(key, self.layout)
 
     def one(self, paths: Sequence[str]) -> Record:
@@ -74,28 +74,29 @@ class Embedder:
 
     def _computed(self, sources: list[Source]) -> list[Record | MedltError]:
         scorer = self.scorer
-        threads = min(usable_cores(), _THREADS_FOR_VOLUMES) if scorer.recipe.image.spatial_dims == 3 else usable_cores()
+        threads = min(usable_cores(), _THREADS_FOR_VOLUMES) if scorer.inputs[0].spatial_dims == 3 else usable_cores()
         found: list[Any] = list(in_threads(self._read, sources, threads, ahead=threads))
         readable = [place for place, reading in enumerate(found) if not isinstance(reading, MedltError)]
         for start in range(0, len(readable), scorer.batch_size):
             places = readable[start : start + scorer.batch_size]
             arrays, digests, patients = zip(*(found[place] for place in places), strict=True)
-            scores = scorer.score(pixels := torch.from_numpy(np.stack(arrays)))
+            scores = scorer.score(pixels := [torch.from_numpy(np.stack(own)) for own in zip(*arrays, strict=True)])
             embeddings = unit((scores.embeddings - self._centre) / self._spread)
-            fields = zip(embeddings, scores.probabilities, thumbnails(pixels), digests, patients, strict=True)
+            fields = zip(embeddings, scores.probabilities, thumbnails(pixels[0]), digests, patients, strict=True)
             for place, record in zip(places, np.array(list(fields), self.layout), strict=True):
                 found[place] = record
         return found
 
-    def _read(self, source: Source) -> tuple[np.ndarray, str, str] | MedltError:
+    def _read(self, source: Source) -> tuple[list[np.ndarray], str, str] | MedltError:
         try:
             with quietly():
                 patient = read_header(source).patient
-                pixels, pixel_digest = read_with_digest(source, self.scorer.recipe.image)
+                pixels, pixel_digest = read_with_digest(source, self.scorer.inputs[0])
+                others = [read_image(source, own) for own in self.scorer.inputs[1:]]
         except UnreadableImage as error:
             return MedltError(f"Cannot read {', '.join(source.paths)}: {error}.")
         hashed = "" if PLACEHOLDER.fullmatch(patient) else hashlib.sha256(ascii(patient).encode()).hexdigest()[:16]
-        return pixels, pixel_digest, hashed
+        return [pixels, *others], pixel_digest, hashed
 
 
 def _name(source: Source) -> str:

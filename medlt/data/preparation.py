@@ -76,7 +76,7 @@ def _read_headers(manifest: Manifest) -> tuple[ImageCache, list[Notice]]:
 def _examine(
     manifest: Manifest, image: ImageSettings, data: DataSettings, cache: ImageCache, mixed: list[Notice]
 ) -> Prepared:
-    image = _resolved(image.sized_for(len(manifest.rows)), list(cache.headers.values()))
+    image = _resolved(image, list(cache.headers.values()))
     images, entries = cache.decode(image)
     headers, digests = list(cache.headers.values()), pd.Series([entry.digest for entry in entries], dtype=object)
     manifest = replace(

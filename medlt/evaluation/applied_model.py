@@ -12,25 +12,28 @@ import torch
 
 from medlt import console
 from medlt.backbones.feed import Feed
-from medlt.backbones.storage import save_tensors, weights_prefix
-from medlt.devices import choose_device, describe_device, exact_float32, reuse_freed_memory
-from medlt.errors import MedltError, listing
-from medlt.evaluation.caveats import inherited, seen_before, unlike_training
+from medlt.data.images.cache import ImageCache
+from medlt.data.splits.leaks import without_given_leaks
+from medlt.devices import choose_device, describe_device
+from medlt.errors import MedltError
+from medlt.evaluation.caveats import inherited, unlike_training
 from medlt.evaluation.new_run import gaps, new_run
 from medlt.evaluation.other_data import other_data_settings, read_other_data
-from medlt.model.ancestry import seen_by_starting_run
 from medlt.model.mistakes import choose_mistakes, picture_mistakes, without_burned_in
 from medlt.model.novelty import are_unlike, expected_share, read_novelty, write_novelty
-from medlt.model.scorer import Scorer
+from medlt.model.scorer import Scorer, Scores
+from medlt.model.seen import LEFT_OUT, describe_seen, identities, seen_notices, why_seen
+from medlt.model.storage import load_tensors, save_tensors
+from medlt.recipe.image_settings import ImageSettings
 from medlt.run.folder import Run
-from medlt.run.notices import Notice
+from medlt.run.notices import FlowStep, Notice
 from medlt.run.schema import RunInfo, SourceRun
 
-_ABOUT_TRAINING = ("absent_classes", "imbalance", "no_groups")  # findings that do not apply here
+_ABOUT_TRAINING = ("absent_classes", "imbalance", "no_groups")  # notices that do not apply here
 
 
 class AppliedModel:
-    """Making it reads and checks the data. `rows` are the new run's split, with every image a test image."""
+    """Making it reads and checks the data. `rows` are the images that are new to the model, by position in `feeds`."""
 
     def __init__(
         self,
@@ -44,59 +47,53 @@ class AppliedModel:
         *,
         whole: bool,
     ) -> None:
-        self.started, self.source, self.fold, self.dataset, self.target = (
-            time.perf_counter(),
-            source,
-            fold,
-            dataset,
-            target,
-        )
+        self.started, self.source, self.dataset, self.target = time.perf_counter(), source, dataset, target
         if source.read_info().kind == "evaluation":
             raise MedltError(f"{source.path} is itself an evaluation. Name the run that trained the model.")
-        self.scorer = Scorer(source, fold, choose_device(device))
-        reuse_freed_memory(self.scorer.device)
-        self.novelty = [read_novelty(source, member.fitted.fold) for member in self.scorer.members]
-        self.split, self.predictions, self.seen = source.read_split(), source.read_predictions(), source.read_seen(fold)
-        self.settings = other_data_settings(self.scorer, dataset, overrides)
-        self.prepared = read_other_data(self.scorer, dataset, data, self.settings, target, whole=whole)
-        self.manifest, self.feed = self.prepared.manifest, Feed(self.prepared.images, self.scorer.device)
-        self.rows = self.manifest.rows.assign(split="test")[
-            ["id", "label", "group", "split", *self.manifest.split_columns]
-        ]
-        self.notices = [*seen_before(self.scorer.info, self.seen, self.prepared)]
-        self.digests = pd.DataFrame({"id": self.rows["id"], "digest": self.prepared.digests})
-        if init := self.scorer.recipe.init:
-            self.notices += seen_by_starting_run(init, self.rows, self.digests, self.manifest.has_groups)
-        self._require_new_to_every_fold()
+        self.fold, self.scorer = fold, (scorer := Scorer(source, fold, choose_device(device)))
+        self.novelty, self.seen = read_novelty(source, scorer.model.members), source.read_seen(scorer.info, fold)
+        self.validation = source.read_validation(scorer.info, fold)
+        self.recipe = source.read_recipe_values() if source.recipe_file.exists() else {}  # only for the report
+        self.settings = other_data_settings(scorer, dataset, overrides)
+        self.prepared = read_other_data(scorer, dataset, data, self.settings, target, whole=whole)
+        self.manifest, self.images = without_given_leaks(self.prepared.manifest), identities(self.prepared)
 
-    def score(self) -> list[np.ndarray]:
-        """Each member's logits."""
-        scorer, logits, unlike = self.scorer, [], []
-        with exact_float32(), console.progress("Scoring", len(self.rows)) as advance:
-            for positions in torch.arange(len(self.rows)).split(scorer.batch_size):
-                scores = scorer.score(self.feed(positions))
-                logits.append(np.stack(scores.member_logits))
+        rows = self.manifest.rows
+        reasons = why_seen(self.images, self.seen, self.settings.separate_ids)[rows.index]
+        if (reasons != "").all():
+            advice = " One fold's model has seen fewer: choose it with --fold." if scorer.folds > 1 else ""
+            raise MedltError(f"No image is left to score. {describe_seen(reasons)}{advice}")
+        self.notices, self.flow = [*seen_notices(rows["id"], reasons, self.seen)], list(self.manifest.flow)
+        rows = rows[reasons == ""]
+        if len(rows) < len(reasons):
+            self.flow.append(FlowStep(step="New to the model", images=len(rows), left_out=LEFT_OUT))
+        self.marked_test = (rows["given_split"] == "test").to_numpy()
+        self.rows = rows.assign(split="test")[["id", "label", "group", "split", *self.manifest.split_columns]]
+        self.feeds = [Feed(self.prepared.images, scorer.device), *map(self._feed_for, scorer.inputs[1:])]
+
+    def score(self) -> Scores:
+        scorer, logits, own_logits, unlike = self.scorer, [], [], []
+        with console.progress("Scoring", len(self.rows)) as advance:
+            for positions in torch.tensor(self.rows.index.to_numpy()).split(scorer.batch_size):
+                scores = scorer.score([feed(positions) for feed in self.feeds])
+                logits.append(scores.logits)
+                own_logits.append(scores.own_logits)
                 unlike.append(are_unlike(self.novelty, scores.descriptions))
                 advance(len(positions))
         expected = expected_share(self._source_run().validation_images)
         self.notices += unlike_training(self.rows["id"][np.concatenate(unlike)], len(self.rows), expected)
-        return list(np.concatenate(logits, axis=1))
+        return scorer.calibrated(np.concatenate(logits), np.concatenate(own_logits), scorer.model)
 
     @contextmanager
-    def new_run(self, kind: Any, verb: str, predictions: pd.DataFrame, notices: Iterable[Notice]) -> Iterator[Run]:
-        """Yield the folder, for its split and predictions. A fold that is taken alone loses its number."""
-        scorer, manifest, trained = self.scorer, self.manifest, self.scorer.info
-        wrong = choose_mistakes(scorer.task, predictions, self.rows, scorer.recipe.mistakes_per_class)
+    def new_run(self, verb: str, predictions: pd.DataFrame, notices: Iterable[Notice], **facts: Any) -> Iterator[Run]:
+        """Yield the folder, for its split and predictions. `facts` are the `kind` and `models` of its `RunInfo`."""
+        scorer, manifest, trained, source = self.scorer, self.manifest, self.scorer.info, self._source_run()
+        wrong = choose_mistakes(scorer.task, predictions, self.rows, self.recipe.get("mistakes_per_class", 0))
         wrong, left_out = without_burned_in(wrong, self.prepared.burned_in)
-        mistakes = picture_mistakes(wrong, scorer, self.feed)
-        folds = [member.fitted.fold for member in scorer.members] if scorer.members[1:] else [None]
-        parts = set(self.rows["split"])
-        unrelated: tuple[str, ...] = _ABOUT_TRAINING if len(parts) > 1 else (*_ABOUT_TRAINING, "split_leak")
-        unrelated += ("synthetic",) if trained.card.synthetic else ()  # `inherited` says so
-        reported = self.rows["label"][self.rows["split"] == ("test" if "test" in parts else "val")]
-        source = self._source_run()
+        mistakes = picture_mistakes(wrong, scorer, self.feeds)
+        unrelated = (*_ABOUT_TRAINING, *(["synthetic"] if trained.card.synthetic else []))  # `inherited` says that
+        reported = self.rows["label"][self.rows["id"].isin(predictions["id"][predictions["split"] == "test"])]
         info = RunInfo(
-            kind=kind,
             source=source,
             classes=trained.classes,
             card=manifest.card.model_copy(update={"title": f"{manifest.card.title}, {verb} a model of {source.title}"}),
@@ -116,40 +113,38 @@ class AppliedModel:
                 *left_out,
             ],
             provenance=manifest.provenance,
-            flow=manifest.flow,
+            flow=self.flow,
             projections=trained.projections,
-            models=[
-                one.fitted.model_copy(update={"fold": fold}) for one, fold in zip(scorer.members, folds, strict=True)
-            ],
+            **facts,
         )
+        prefixes = tuple(member.prefix for member in scorer.model.members)
+        tensors = load_tensors(self.source.verified(self.source.weights_file))
         with new_run(self.target, info) as run:
             yield run
-            run.write_recipe(scorer.recipe.model_copy(update={"data": self.settings}))
-            run.write_image_digests(self.digests)
+            if self.recipe:
+                run.write_recipe_values(self.recipe | {"data": self.settings.model_dump(mode="json")})
+            run.write_image_digests(self.images)
             run.write_mistakes(mistakes)
-            write_novelty(run, dict(zip(folds, self.novelty, strict=True)))
-            states = zip(folds, (member.method.state_dict() for member in scorer.members), strict=True)
-            save_tensors(
-                run.weights_file, {weights_prefix(fold) + name: own[name] for fold, own in states for name in own}
-            )
+            write_novelty(run, dict(zip(prefixes, self.novelty, strict=True)))
+            save_tensors(run.weights_file, {name: tensors[name] for name in tensors if name.startswith(prefixes)})
+
+    def _feed_for(self, image: ImageSettings) -> Feed:
+        cache = ImageCache(self.manifest.root, self.prepared.manifest.rows["source"].tolist())
+        cache.read_headers()
+        images = cache.decode(image)[0]
+        if cache.failures:
+            raise MedltError(f"A member of the model cannot take these images: {next(iter(cache.failures.values()))}.")
+        return Feed(images, self.scorer.device)
 
     def _source_run(self) -> SourceRun:
         trained = self.scorer.info
-        own = int((self.split["split"] == "val").sum()) // len(trained.models)
+        own = len(self.validation) // self.scorer.folds
         return SourceRun(
             title=trained.source.title if trained.source else trained.card.title or trained.card.name,
             group_noun=trained.card.group_noun,
             has_groups=trained.has_groups,
             validation_images=trained.source.validation_images if trained.source else own,
-            folds=len(self.scorer.members),
+            folds=self.scorer.folds,
             calibrated=trained.kind == "calibration",
+            cross_fitted=bool(trained.cross_fits),
         )
-
-    def _require_new_to_every_fold(self) -> None:
-        known = next((notice.examples for notice in self.notices if notice.kind == "seen_images"), ())
-        if known and self.scorer.members[1:] and "fold" in self.split:
-            raise MedltError(
-                f"The mean of the folds of {self.source.path} needs images that are new to them all, but "
-                f"{len(known):,} were seen in training or validation, such as {listing(known, 3)}. Remove them, or "
-                f"choose one model with --fold: {listing(member.fitted.fold for member in self.scorer.members)}."
-            )

@@ -1,6 +1,6 @@
 """A model's probabilities and thresholds, refitted on a clinic's own cases. Its weights stay as they are."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from math import ceil
 
 import numpy as np
@@ -11,118 +11,119 @@ from medlt.errors import MedltError, listing
 from medlt.evaluation.applied_model import AppliedModel
 from medlt.metrics.calibration import log_odds
 from medlt.metrics.conformal import groups_needed
-from medlt.run.alarms import conditions
+from medlt.run.alarms import conditions, question_classes
+from medlt.run.contents import with_split
 from medlt.run.folder import Run
+from medlt.run.models import FittedModel, Scaling
 from medlt.run.notices import Notice
-from medlt.run.schema import FittedModel
 from medlt.tasks.base import Task
 
 LEAST_GROUPS = 20
 _GROUPS_FOR_A_THRESHOLD = 5  # with fewer cases, a finding keeps the boundary that it had
-_TRIAL_FOLDS = 5
+_FOLDS = 5
 _MOST_LISTED = 15
 _SENSITIVITY = 0.95
+_CROSS_FITTED = Notice(
+    kind="cross_fitted",
+    level="note",
+    message=f"The figures are cross-fitted: each of {_FOLDS} parts of the cases is scored with probabilities and "
+    "thresholds that were fitted on the other parts. The model that predicts was fitted on all of them.",
+)
 
 
 def calibrate_model(applied: AppliedModel) -> Run:
-    """The cases that it is fitted on become the new run's validation rows. A dataset's own test part stays apart."""
-    scorer, task, rows = applied.scorer, applied.scorer.task, applied.rows
-    is_test = (applied.manifest.rows["given_split"] == "test").to_numpy()
-    rows["split"] = np.where(is_test, "test", "val")
-    truths, groups = task.truths(rows["label"][~is_test]), pd.factorize(rows["group"][~is_test])[0]
+    """A dataset's own test part stays out of the fit. Without one, the figures come from cross-fitting."""
+    scorer, task, is_test = applied.scorer, applied.scorer.task, applied.marked_test
+    rows, local = applied.rows.assign(split=np.where(is_test, "test", "val")), np.flatnonzero(~is_test)
+    truths, groups = task.truths(rows["label"]), pd.factorize(rows["group"])[0]
     noun = applied.manifest.card.group_noun if applied.manifest.has_groups else "image"
-    _require_enough(truths, groups, noun, bool(is_test.any()))
+    _require_enough(truths[local], groups[local], noun, bool(is_test.any()), applied.notices)
+    scores, questions = applied.score(), question_classes(scorer.info)
 
-    logits = applied.score()
-    before, local = [member.fitted for member in scorer.members], [own[~is_test] for own in logits]
-    for member, fitted in zip(scorer.members, recalibrated(task, before, local, truths, groups), strict=True):
-        member.calibrate(fitted)
-    predictions = scorer.prediction_rows(rows, scorer.score_logits(logits))
-    notices = [_trial(task, before, local, truths, groups), *_cases_needed(applied, truths, groups, noun)]
-    if not is_test.any():
-        notices.append(
-            Notice(
-                kind="scored_where_fitted",
-                level="warning",
-                message="These figures are measured on the very cases that the probabilities and thresholds were "
-                "refitted on, so they look better than they will on new cases.",
-                advice="To test the model, mark some patients 'test' in a column 'split', or evaluate it on later "
-                "cases.",
-            )
-        )
-    with applied.new_run("calibration", "recalibrating", predictions, notices) as run:
-        run.write_split(rows)
+    def fitted_on(cases: np.ndarray, fold: int | None) -> FittedModel:
+        model = recalibrated(task, scorer.model, scores.logits[cases], truths[cases], groups[cases], questions)
+        return model.model_copy(update={"fold": fold, "members": [] if fold else model.members})
+
+    def predicted(by: FittedModel, table: pd.DataFrame) -> pd.DataFrame:
+        return scorer.prediction_rows(table, scorer.calibrated(scores.logits, scores.own_logits, by))
+
+    model, fits, splits, held_out = fitted_on(local, None), [], [], scores.probabilities.copy()
+    for fold, (fitting, tested) in enumerate(GroupKFold(_FOLDS).split(local, groups=groups[local]), 1):
+        fits.append(fit := fitted_on(local[fitting], fold))
+        held_out[local[tested]] = task.probabilities(scores.logits[local[tested]], fit.temperature, fit.offsets)
+        splits.append(rows.assign(split=np.where(np.isin(np.arange(len(rows)), tested), "test", "val"), fold=fold))
+    notices = [
+        _gain(scores.probabilities[local], held_out[local], truths[local]),
+        *_cases_needed(applied, truths[local], groups[local], noun),
+    ]
+    split, predictions = rows, (final := predicted(model, rows))
+    if is_test.any():
+        fits = []
+    else:
+        split, predictions = pd.concat(splits), pd.concat(map(predicted, fits, splits), ignore_index=True)
+        notices.append(_CROSS_FITTED)
+    with applied.new_run(
+        "recalibrating", predictions, notices, kind="calibration", models=[model], cross_fits=fits
+    ) as run:
+        run.write_split(split)
         run.write_predictions(predictions)
-        run.write_seen(
-            pd.concat([applied.seen, rows[["id", "group"]].assign(digest=applied.prepared.digests)[~is_test]])
-        )
+        run.write_seen(pd.concat([applied.seen, applied.images.loc[rows.index[local]].assign(split="val")]))
+        if fits:
+            run.write_validation(with_split(final, rows))
     return run
 
 
 def recalibrated(
-    task: Task, models: list[FittedModel], logits: list[np.ndarray], truths: np.ndarray, groups: np.ndarray
-) -> list[FittedModel]:
-    """Each is calibrated once more, starting from where it stood. The thresholds are those of their mean."""
-    refitted = []
-    for model, own in zip(models, logits, strict=True):
-        earlier = np.array(model.prevalence)
-        prevalence = _local_prevalence(task, truths, earlier)
-        calibrated = own / np.array(model.temperature) + model.offsets
-        temperature, offsets = task.calibrate(calibrated, truths, prevalence, earlier, consecutive=True)
-        changes = {
-            "temperature": np.multiply(model.temperature, temperature).tolist(),
-            "offsets": (np.divide(model.offsets, temperature) + offsets).tolist(),
-            "local_prevalence": prevalence.tolist(),
-        }
-        if model.thresholds:
-            changes["thresholds"] = task.probabilities(
-                log_odds(np.array(model.thresholds)), temperature, offsets
-            ).tolist()
-        refitted.append(model.model_copy(update=changes))
-    if chosen := task.choose_thresholds(_probabilities(task, refitted, logits), truths):
+    task: Task,
+    model: FittedModel,
+    logits: np.ndarray,
+    truths: np.ndarray,
+    groups: np.ndarray,
+    questions: Mapping[str, list[int]],
+) -> FittedModel:
+    """The model calibrated once more, starting from its present calibration."""
+    earlier = np.array(model.prevalence)
+    prevalence, calibrated = (
+        _local_prevalence(task, truths, earlier),
+        logits / np.array(model.temperature) + model.offsets,
+    )
+    temperature, offsets = task.calibrate(calibrated, truths, prevalence, earlier, consecutive=True)
+    probabilities = task.probabilities(calibrated, temperature, offsets)
+    risks = {code: task.fit_risk(probabilities, truths, positive, truths) for code, positive in questions.items()}
+    changes = model.followed_by(Scaling(temperature=temperature, offsets=offsets.tolist())) | {
+        "local_prevalence": prevalence.tolist(),
+        "risks": model.risks | {code: scaling for code, scaling in risks.items() if scaling},
+    }
+    if chosen := task.choose_thresholds(probabilities, truths):
         enough = np.array([len(set(groups[own == 1])) >= _GROUPS_FOR_A_THRESHOLD for own in truths.T])
-        thresholds = np.where(enough, chosen, np.mean([model.cutoffs for model in refitted], axis=0)).tolist()
-        return [model.model_copy(update={"thresholds": thresholds}) for model in refitted]
-    return refitted
+        same_calls = task.probabilities(log_odds(np.array(model.cutoffs)), temperature, offsets)
+        changes["thresholds"] = np.where(enough, chosen, same_calls).tolist()
+    return model.model_copy(update=changes)
 
 
 def _local_prevalence(task: Task, truths: np.ndarray, earlier: np.ndarray) -> np.ndarray:
     """Up to half a case is added, so that a disease that these cases lack becomes rare and not impossible."""
     known = (~np.isnan(truths)).sum(0) + 1
     shares = ((truths == 1).sum(0) + np.minimum(0.5, earlier * known)) / known
-    return np.asarray(shares / shares.sum() if task.exclusive else np.where(known > 1, shares, earlier))
+    return task.normalised(np.where(known > 1, shares, earlier))
 
 
-def _probabilities(task: Task, models: list[FittedModel], logits: list[np.ndarray]) -> np.ndarray:
-    pairs = zip(models, logits, strict=True)
-    return np.mean([task.probabilities(own, model.temperature, model.offsets) for model, own in pairs], axis=0)
-
-
-def _require_enough(truths: np.ndarray, groups: np.ndarray, noun: str, has_test_part: bool) -> None:
+def _require_enough(truths: np.ndarray, groups: np.ndarray, noun: str, has_test_part: bool, seen: list[Notice]) -> None:
     count, varies = len(set(groups)), ((truths == 1).any(0) & (truths == 0).any(0)).any()
     if count < LEAST_GROUPS or not varies:
+        where = (
+            " outside the test part. To use that too, add --set data.use_given_split=false" if has_test_part else "."
+        )
         raise MedltError(
             f"Calibrating takes at least {LEAST_GROUPS} {noun}s, with and without a disease, and each alarm takes "
             f"{groups_needed(_SENSITIVITY)} with its condition. Found {count}"
-            + (", all alike" if count >= LEAST_GROUPS else "")
-            + (
-                " outside the test part. To use that too, add --set data.use_given_split=false"
-                if has_test_part
-                else "."
-            )
+            + f"{', all alike' if count >= LEAST_GROUPS else ''}{where}"
+            + "".join(f"\n{notice.message}" for notice in seen)
         )
 
 
-def _trial(
-    task: Task, models: list[FittedModel], logits: list[np.ndarray], truths: np.ndarray, groups: np.ndarray
-) -> Notice:
-    """Whether refitting helps, judged on cases that each trial fit has not seen."""
-    before = _probabilities(task, models, logits)
-    after = np.empty_like(before)
-    for fitting, held_out in GroupKFold(_TRIAL_FOLDS).split(truths, groups=groups):
-        tried = recalibrated(task, models, [own[fitting] for own in logits], truths[fitting], groups[fitting])
-        after[held_out] = _probabilities(task, tried, [own[held_out] for own in logits])
-    old, new = (np.nansum(np.square(own - truths)) / len(truths) for own in (before, after))
+def _gain(before: np.ndarray, held_out: np.ndarray, truths: np.ndarray) -> Notice:
+    old, new = (np.nansum(np.square(own - truths)) / len(truths) for own in (before, held_out))
     return Notice(
         kind="recalibration",
         level="note",

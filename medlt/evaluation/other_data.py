@@ -15,7 +15,7 @@ from medlt.files import require_outside
 from medlt.model.scorer import Scorer
 from medlt.recipe.card import Card, Disease
 from medlt.recipe.data_settings import DataSettings
-from medlt.run.folder import Run
+from medlt.run.folder import RUNS_FOLDER, Run
 from medlt.run.notices import FlowStep, Notice, describe_projections
 from medlt.run.provenance import READER
 
@@ -25,11 +25,10 @@ _DESCRIBE_THE_DATA = {"group_noun", "metadata", "reader", "plain_names", "mined_
 def other_data_settings(model: Scorer, dataset: str | Path, overrides: Mapping[str, Any]) -> DataSettings:
     """The run's column names were for its own table. Only its choice of channels carries over."""
     card = load_card(dataset)
-    carried = {"projections", "volumes"} if card and card.layout == "octa500" else set()
-    base = (card.recipe.get("data", {}) if card else {}) | model.recipe.data.model_dump(
-        include=carried, exclude_defaults=True
-    )
-    if not card and not model.task.exclusive and Path(dataset).is_file():
+    base = dict(card.recipe.get("data", {})) if card else {}
+    if card and card.layout == "octa500" and model.info.projections:
+        base["volumes" if model.inputs[0].spatial_dims == 3 else "projections"] = model.info.projections
+    if not card and model.info.card.task == "multi-label" and Path(dataset).is_file():
         base["task"] = model.info.card.task
     settings = data_settings(base, overrides)
     if settings.corrections:
@@ -49,9 +48,8 @@ def read_other_data(
     """Its card has the model's classes and questions. Unless `whole`, a dataset with a test part gives only that."""
     manifest = load_manifest(dataset, data, settings)
     manifest = manifest if whole else _own_test_part(manifest)
-    if target:
-        require_outside(target.path, [manifest.root])
-    if model.info.projections != manifest.projections and (model.recipe.image.stacked or manifest.projections):
+    require_outside(target.path if target else RUNS_FOLDER, [manifest.root])
+    if model.info.projections != manifest.projections and (model.inputs[0].stacked or manifest.projections):
         expected, found = model.projections, describe_projections(manifest.projections, bool(settings.volumes))
         pictures = "The input is one file for each image."
         raise MedltError(
@@ -59,7 +57,7 @@ def read_other_data(
             f"The dataset: {found or pictures} For OCTA-500, choose with --set data.projections=NAME,NAME."
         )
     manifest = _in_classes_of(model, manifest, load_card(dataset) or manifest.card)
-    return prepare(manifest, model.recipe.image, settings.model_copy(update={"rare_classes": "train"}))
+    return prepare(manifest, model.inputs[0], settings.model_copy(update={"rare_classes": "train"}))
 
 
 def _own_test_part(manifest: Manifest) -> Manifest:

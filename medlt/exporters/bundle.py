@@ -7,9 +7,10 @@ import ast
 import hashlib
 import io
 import json
+import re
 import tempfile
 import uuid
-from importlib.metadata import version
+from importlib.metadata import distribution, version
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ import torch
 
 from medlt.files import write_bytes
 from medlt.model.scorer import Scorer
+from medlt.recipe.image_settings import ImageSettings
 
 _SOURCES = Path(__file__).parents[2]
 _RUNNER = "medlt.exporters.bundle_runner"
@@ -64,6 +66,7 @@ def write_bundle(out: Path, onnx: bytes, description: dict[str, Any], model: Sco
     texts = {
         "configs/inference.json": json.dumps(_config(model, package, hashlib.sha256(onnx).hexdigest()), indent=2),
         "configs/metadata.json": json.dumps(_metadata(description, model), indent=2, ensure_ascii=False),
+        "LICENSE": _licence(description["licence"]),
         "docs/README.md": _README.format(**description | {"note": note}, packages=" ".join(_REQUIRED)),
     }
     texts["configs/metadata.json"] = texts["configs/metadata.json"].translate(_NOT_FOR_MONAI_TO_EVALUATE)
@@ -109,9 +112,7 @@ def _config(model: Scorer, package: str, digest: str) -> dict[str, Any]:
 
 
 def _metadata(description: dict[str, Any], model: Scorer) -> dict[str, Any]:
-    card, (channels, *shape) = model.info.card, model.recipe.input_shape
-    image = {"type": "image", "format": "magnitude", "modality": card.modality or "n/a", "num_channels": channels}
-    image |= {"spatial_shape": shape, "dtype": "uint8", "value_range": [0, 255], "is_patch_data": False}
+    card, backbones = model.info.card, dict.fromkeys(member["backbone"] for member in description["members"])
     output = {"type": "probabilities", "format": "classes", "num_channels": len(card.codes), "spatial_shape": []}
     output |= {"dtype": "float32", "value_range": [0, 1], "is_patch_data": False}
     return {
@@ -121,31 +122,63 @@ def _metadata(description: dict[str, Any], model: Scorer) -> dict[str, Any]:
         "pytorch_version": version("torch"),
         "numpy_version": version("numpy"),
         "required_packages_version": {name: version(name) for name in _REQUIRED if name != "fire"},
-        "task": f"Classification: {card.title or card.name}",
-        "description": f"{model.recipe.backbone}, trained with {model.recipe.method}. {description['note']}".strip(),
+        "task": f"Classification: {card.title or card.modality or 'images'}",
+        "description": f"A classifier on {', '.join(backbones)}, trained with medlt. {description['note']}".strip(),
         "authors": "",
         "copyright": "",
         "intended_use": description["disclaimer"],
         "network_data_format": {
-            "inputs": {"image": image | {"channel_def": {str(n): f"channel {n}" for n in range(channels)}}},
-            "outputs": {"pred": output | {"channel_def": {str(n): code for n, code in enumerate(card.codes)}}},
+            "inputs": {
+                name: _input_format(ImageSettings(**own), model) for name, own in description["image_settings"].items()
+            },
+            "outputs": {"probabilities": output | {"channel_def": {str(n): code for n, code in enumerate(card.codes)}}},
         },
         "model": description,
     }
 
 
+def _input_format(image: ImageSettings, model: Scorer) -> dict[str, Any]:
+    """MONAI's format has no word for the order of the axes, and assumes channels first."""
+    channels, *shape = image.input_shape
+    names = (
+        model.info.projections if len(model.info.projections) == channels else [f"channel {n}" for n in range(channels)]
+    )
+    names = names if image.stacked else ["red", "green", "blue"] if channels == 3 else ["grey"]
+    return {
+        "type": "image",
+        "format": "magnitude",
+        "modality": model.info.card.modality or "n/a",
+        "num_channels": channels,
+        "spatial_shape": shape,
+        "dtype": "uint8",
+        "value_range": [0, 255],
+        "is_patch_data": False,
+        "channel_def": {str(number): name for number, name in enumerate(names)},
+        "axes": "channels first for the config's `network`; channels last for models/model.onnx",
+    }
+
+
 def _code(package: str) -> dict[str, str]:
-    """The runner and every module of medlt that it reaches, unchanged."""
-    files = {f"{package}/__init__.py": Path(__file__).with_name("bundle_package.py").read_text(encoding="utf-8")}
-    waiting = [_RUNNER]
+    """The runner and every module of medlt that it reaches. Their imports are pointed at the bundle's own package."""
+    files, waiting = {f"{package}/__init__.py": ""}, [_RUNNER]
     while waiting:
         relative = Path(*waiting.pop().split(".")).with_suffix(".py")
         name = f"{package}/{relative.as_posix()}"
         if name in files or not (_SOURCES / relative).is_file():
             continue
-        files[name] = (_SOURCES / relative).read_text(encoding="utf-8")
+        source = (_SOURCES / relative).read_text(encoding="utf-8")
+        files[name] = re.sub(r"(?m)^( *from )medlt\b", rf"\g<1>{package}.medlt", source)
         files |= {f"{package}/{folder.as_posix()}/__init__.py": "" for folder in relative.parents[:-1]}
-        for node in ast.walk(ast.parse(files[name])):
+        for node in ast.walk(ast.parse(source)):
             if isinstance(node, ast.ImportFrom) and (node.module or "").split(".")[0] == "medlt":
                 waiting += [str(node.module), *(f"{node.module}.{alias.name}" for alias in node.names)]
     return files
+
+
+def _licence(data_licence: str) -> str:
+    code = next(file for file in distribution("medlt").files or () if file.name == "LICENSE").read_text()
+    terms = f"whose terms are: {data_licence}" if data_licence else "whose terms its data card does not state"
+    return (
+        f"The weights in models/ were learned from data {terms}. Those terms, and the licence of the pretrained "
+        f"backbone, may limit their use.\n\nThe bundle's code is part of medlt, under this licence:\n\n{code}"
+    )

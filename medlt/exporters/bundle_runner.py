@@ -16,7 +16,7 @@ from medlt.recipe.image_settings import ImageSettings
 
 
 class Classifier:
-    """The bundle's ONNX model. Called on preprocessed uint8 images (B, C, *spatial): each of its outputs."""
+    """The bundle's ONNX model. Given prepared uint8 images (B, C, *spatial) for each input, it gives its outputs."""
 
     def __init__(self, digest: str, path: str | None = None) -> None:
         from onnxruntime import InferenceSession
@@ -28,11 +28,12 @@ class Classifier:
         self.session = InferenceSession(content, providers=["CPUExecutionProvider"])
         self.facts = {key: json.loads(text) for key, text in self.session.get_modelmeta().custom_metadata_map.items()}
 
-    def __call__(self, images: np.ndarray) -> list[np.ndarray]:
-        return self.session.run(None, {"image": np.moveaxis(images, 1, -1)})
+    def __call__(self, *images: np.ndarray) -> list[np.ndarray]:
+        named = zip(self.facts["image_settings"], images, strict=True)
+        return self.session.run(None, {name: np.moveaxis(own, 1, -1) for name, own in named})
 
-    def table(self, images: np.ndarray) -> pd.DataFrame:
-        facts, (probabilities, predicted, *others) = self.facts, self(images)
+    def table(self, *images: np.ndarray) -> pd.DataFrame:
+        facts, (probabilities, predicted, *others) = self.facts, self(*images)
         codes = facts["classes"]
         cells = ["|".join(compress(codes, own)) if own.ndim else codes[own] for own in predicted]
         names = [*facts["probability_columns"], *facts["risk_columns"], *facts["alarm_columns"]]
@@ -50,17 +51,20 @@ class Evaluator:
 
     def run(self) -> None:
         facts = self.network.facts
-        settings = ImageSettings(**facts["image_settings"])
-        inputs = find_inputs(self.paths, settings)
+        settings = [ImageSettings(**own) for own in facts["image_settings"].values()]
+        inputs = find_inputs(self.paths, settings[0])
         columns = ["path", "predicted", *facts["probability_columns"], "error", "note", *facts["risk_columns"]]
         columns += [alarm["column"] for alarm in facts["alarms"]]
         if self.out.exists():
             raise FileExistsError(f"{self.out} exists. Move it, or choose another --output_dir.")
         with atomic(self.out) as partial, partial.open("w", encoding="utf-8", newline="") as file:
-            for number, batch in enumerate(read_batches(inputs.images, settings, self.batch_size)):
-                table = pd.DataFrame({"path": [own.path for own in batch], "error": [own.error for own in batch]})
-                if images := {row: own.pixels for row, own in enumerate(batch) if own.pixels is not None}:
-                    table = table.join(self.network.table(np.stack(list(images.values()))).set_axis(list(images)))
+            readers = [read_batches(inputs.images, own, self.batch_size) for own in settings]
+            for number, batches in enumerate(zip(*readers, strict=True)):
+                errors = [max(read.error for read in reads) for reads in zip(*batches, strict=True)]
+                table = pd.DataFrame({"path": [read.path for read in batches[0]], "error": errors})
+                if rows := [row for row, error in enumerate(errors) if not error]:
+                    pixels = [np.array([batch[row].pixels for row in rows]) for batch in batches]
+                    table = table.join(self.network.table(*pixels).set_axis(rows))
                 file.write(csv_text(table.assign(note=facts["note"]).reindex(columns=columns), header=number == 0))
         done = f"Wrote {len(inputs.images):,} rows to {self.out}. Skipped as no images: {len(inputs.skipped):,} files."
         print(done, file=sys.stderr)  # which, unlike stdout, spells out a character that its encoding lacks

@@ -4,18 +4,17 @@ import json
 import logging
 import warnings
 from importlib.metadata import version
-from itertools import compress
+from itertools import compress, cycle
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from medlt.data.images.reading import describe_preprocessing
+from medlt.devices import readable_tf32_flag
 from medlt.errors import MedltError
 from medlt.model.scorer import Scorer
 from medlt.recipe.image_settings import ImageSettings
-from medlt.reporting.wording import DISCLAIMER
 from medlt.run.alarms import Alarms
 
 TOLERANCE = 1e-3
@@ -26,6 +25,13 @@ _FIXED_POINT = 2**22  # Pillow's, for 8-bit pictures
 def takes_any_size(image: ImageSettings) -> bool:
     """Otherwise the input's size is fixed, so that an unprepared image is refused rather than scored wrongly."""
     return image.spatial_dims == 2 and image.crop == "none"
+
+
+def input_settings(model: Scorer, in_bundle: bool) -> dict[str, ImageSettings]:
+    """The graph's inputs by name. Members that differ only in size share one, unless a bundle resizes for each."""
+    only_size_differs = len({image.model_copy(update={"size": 0}) for image in model.inputs}) == 1
+    shared = only_size_differs and takes_any_size(model.inputs[0]) and not in_bundle
+    return {f"image_{n}" if n > 1 else "image": own for n, own in enumerate(model.inputs[: 1 if shared else None], 1)}
 
 
 def resize_like_pillow(pixels: Tensor, size: int) -> Tensor:
@@ -51,126 +57,89 @@ class _Exported(nn.Module):
     cutoffs: Tensor
     alarm_thresholds: Tensor
 
-    def __init__(self, model: Scorer, alarms: Alarms, with_alarms: bool) -> None:
+    def __init__(self, model: Scorer, alarms: Alarms) -> None:
         super().__init__()
-        self.model, self.alarms, rule = model, alarms, model.recipe.decision_rule
-        self.register_buffer("cutoffs", torch.tensor(model.cutoffs if rule == "balanced" else model.task.neutral_prior))
+        self.model, self.alarms, fitted = model, alarms, model.model
+        cutoffs = fitted.cutoffs if fitted.decision_rule == "balanced" else model.task.neutral_prior
         thresholds = [alarms.thresholds[index] for index in alarms.with_threshold]
+        self.register_buffer("cutoffs", torch.tensor(cutoffs, dtype=torch.float64))
         self.register_buffer("alarm_thresholds", torch.tensor(thresholds, dtype=torch.float64))
         self.names = list(compress(_OUTPUTS, [True, True, alarms.risk_columns, thresholds]))
-        self.names = self.names if with_alarms else self.names[:2]  # programs unpack these two by position
 
-    def forward(self, image: Tensor) -> tuple[Tensor, ...]:
-        settings, pixels = self.model.recipe.image, image.permute(0, image.ndim - 1, *range(1, image.ndim - 1))
-        if takes_any_size(settings):
-            pixels = resize_like_pillow(pixels.double(), settings.size).transpose(2, 3)
-            pixels = resize_like_pillow(pixels, settings.size).transpose(2, 3)
-        probabilities = self.model(pixels.float() / 255)
+    def forward(self, images: list[Tensor]) -> tuple[Tensor, ...]:
+        probabilities = self.model([_prepared(*pair) for pair in zip(cycle(images), self.model.inputs)])
         risks = [risk[:, None] for risk in self.alarms.risks(probabilities)]
         outputs = [probabilities.float(), self.model.task.answers(probabilities, self.cutoffs)]
         if risks:
             outputs.append(torch.cat(risks, 1).float())
         if chosen := self.alarms.with_threshold:
             outputs.append(torch.cat([*risks, probabilities], 1)[:, chosen] >= self.alarm_thresholds)
-        return tuple(outputs[: len(self.names)])
+        return tuple(outputs)
 
 
-def describe_model(model: Scorer, alarms: Alarms) -> dict[str, Any]:
-    """The file's metadata. It holds no path and no patient's id."""
-    recipe, names = model.recipe, {disease.code: disease.name for disease in model.info.card.classes}
-    channels, *shape = recipe.input_shape
-    meaning = "stacked in the order of training" if recipe.image.stacked else "grey" if channels == 1 else "RGB"
-    if takes_any_size(recipe.image):
-        needs = (
-            f"uint8 (batch, height, width, {channels}), channels {meaning}, at the original size, decoded as a viewer "
-            "shows it: EXIF rotation and any DICOM window applied. The graph resizes and normalises."
-        )
-    else:
-        needs = (
-            f"uint8 (batch, {', '.join(map(str, shape))}, {channels}), channels {meaning}, already prepared as "
-            "'preprocessing' says. The graph only normalises."
-        )
-    thresholds = model.task.thresholds(model.cutoffs, recipe.decision_rule)
-    return {
-        "classes": model.info.classes,
-        "class_names": [names[code] for code in model.info.classes],
-        "probability_columns": model.task.probability_columns,
-        "input": f"{needs} {model.projections}".strip(),
-        "preprocessing": describe_preprocessing(recipe.image),
-        "image_settings": recipe.image.model_dump(mode="json"),
-        "calibration": [
-            member.fitted.model_dump(include={"fold", "temperature", "offsets"}) for member in model.members
-        ],
-        "prevalence": model.prevalence.tolist(),
-        "decision_rule": recipe.decision_rule,
-        "task": model.info.card.task,
-        "activation": model.task.activation,
-        "thresholds": None if thresholds is None else thresholds.tolist(),
-        "sensitivity": alarms.sensitivity,
-        "alarms": alarms.description(),
-        "risk_columns": alarms.risk_columns,
-        "alarm_columns": [alarms.columns[index] for index in alarms.with_threshold],
-        "outputs": "probabilities: already calibrated, at 'prevalence'. "
-        + ("predicted: an index into classes. " if thresholds is None else "predicted: true for each finding called. ")
-        + "risks and alarms, in a bundle or with --alarms: a column for each of 'risk_columns' and 'alarm_columns', "
-        "where there are any. An alarm sounds when the risk of its 'classes' reaches its 'threshold'.",
-        "synthetic": model.info.card.synthetic,
-        "note": "; ".join(model.caveats),
-        "licence": model.info.card.licence,
-        "disclaimer": DISCLAIMER,
-    }
+def _prepared(image: Tensor, settings: ImageSettings) -> Tensor:
+    pixels = image.permute(0, image.ndim - 1, *range(1, image.ndim - 1))
+    if takes_any_size(settings):
+        pixels = resize_like_pillow(pixels.double(), settings.size).transpose(2, 3)
+        pixels = resize_like_pillow(pixels, settings.size).transpose(2, 3)
+    return pixels.float() / 255
 
 
-def to_onnx(model: Scorer, alarms: Alarms, description: dict[str, Any], with_alarms: bool) -> bytes:
+def to_onnx(model: Scorer, alarms: Alarms, inputs: dict[str, ImageSettings], description: dict[str, Any]) -> bytes:
     """The file's content, once ONNX Runtime has been seen to agree with torch. Each metadata value is JSON."""
-    exported, free = _Exported(model, alarms, with_alarms).eval().requires_grad_(False), torch.export.Dim.DYNAMIC
-    axes = {0: "batch", 1: "height", 2: "width"} if takes_any_size(model.recipe.image) else {0: "batch"}
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it lists optional packages that are absent
+    exported, log = _Exported(model, alarms).eval(), logging.getLogger("torch.onnx")
+    axes = [["batch", "height", "width"] if takes_any_size(own) else ["batch"] for own in inputs.values()]
+    level = log.level
+    log.setLevel(logging.ERROR)  # it lists optional packages that are absent
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"), readable_tf32_flag():
             program = torch.onnx.export(
                 exported,
-                (_probe(model, images=2, margin=5),),
-                input_names=["image"],
+                (_noise(inputs, images=2, margin=5),),
+                input_names=list(inputs),
                 output_names=exported.names,
-                dynamic_shapes=(dict.fromkeys(axes, free),),
+                dynamic_shapes=([dict.fromkeys(range(len(own)), torch.export.Dim.DYNAMIC) for own in axes],),
                 verbose=False,
             )
     except torch.onnx.OnnxExporterError as error:
         cause = str(error.__cause__ or error).strip().splitlines()[0]
-        raise MedltError(f"The backbone '{model.recipe.backbone}' cannot be written as ONNX: {cause}") from error
+        raise MedltError(f"This model's backbone cannot be written as ONNX: {cause}") from error
+    finally:
+        log.setLevel(level)
     assert program is not None
     proto = program.model_proto
     proto.producer_name, proto.producer_version = "medlt", version("medlt")
     for node in proto.graph.node:
         del node.metadata_props[:]  # stack traces, with paths of this computer
-    for axis, name in axes.items():
-        proto.graph.input[0].type.tensor_type.shape.dim[axis].dim_param = name
-    for output in proto.graph.output:
-        output.type.tensor_type.shape.dim[0].dim_param = "batch"
-    for key, value in description.items():
-        proto.metadata_props.add(key=key, value=json.dumps(value))
+    for value, names in [*zip(proto.graph.input, axes, strict=True), *((own, ["batch"]) for own in proto.graph.output)]:
+        for axis, name in enumerate(names):  # ONNX takes axes of one name to be equally long
+            suffix = value.name.removeprefix("image") if axis else ""
+            value.type.tensor_type.shape.dim[axis].dim_param = name + suffix
+    for key, fact in description.items():
+        proto.metadata_props.add(key=key, value=json.dumps(fact))
     content = proto.SerializeToString()
-    _require_agreement(exported, content)
+    _require_agreement(exported, inputs, content)
     return content
 
 
-def _probe(model: Scorer, images: int, margin: int) -> Tensor:
-    channels, *shape = model.recipe.input_shape
-    if takes_any_size(model.recipe.image):
-        shape = [shape[0] + margin, shape[1] + 2 * margin]
-    return torch.from_numpy(np.random.default_rng(0).integers(0, 256, (images, *shape, channels), dtype=np.uint8))
+def _noise(inputs: dict[str, ImageSettings], images: int, margin: int) -> list[Tensor]:
+    batches, random = [], np.random.default_rng(0)
+    for settings in inputs.values():
+        channels, *shape = settings.input_shape
+        shape = [shape[0] + margin, shape[1] + 2 * margin] if takes_any_size(settings) else shape
+        batches.append(torch.from_numpy(random.integers(0, 256, (images, *shape, channels), dtype=np.uint8)))
+    return batches
 
 
 @torch.no_grad()
-def _require_agreement(exported: _Exported, content: bytes) -> None:
+def _require_agreement(exported: _Exported, inputs: dict[str, ImageSettings], content: bytes) -> None:
     from onnxruntime import InferenceSession
 
     session = InferenceSession(content, providers=["CPUExecutionProvider"])
     for images, margin in ((1, 0), (3, 11)):
-        probe = _probe(exported.model, images, margin)
-        gap = np.abs(session.run(["probabilities"], {"image": probe.numpy()})[0] - exported(probe)[0].numpy()).max()
-        if not gap <= TOLERANCE:
+        noise = _noise(inputs, images, margin)
+        (found,) = session.run(["probabilities"], {name: own.numpy() for name, own in zip(inputs, noise, strict=True)})
+        if not (gap := np.abs(found - exported(noise)[0].numpy()).max()) <= TOLERANCE:
             raise MedltError(
                 f"Nothing was exported: ONNX Runtime's probabilities differ from medlt's by {gap:.2g}, "
                 f"and at most {TOLERANCE:g} is allowed."

@@ -1,6 +1,7 @@
 """`medlt audit`: what may be wrong with a dataset's labels and pictures, before any training."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +12,11 @@ from medlt.backbones.feed import Feed
 from medlt.curation.flags import flag_all
 from medlt.curation.tables import AUDIT_COLUMNS, Context, check_request, path_cell, write_table
 from medlt.data.preparation import Prepared, examine
-from medlt.data.sources.loading import load_card, load_manifest
-from medlt.devices import choose_device, reuse_freed_memory
+from medlt.data.sources.loading import load_card
+from medlt.devices import choose_device, training_on
 from medlt.errors import MedltError, listing
-from medlt.training.configuration import recipe_values, resolve_recipe
+from medlt.planning.plan import make_plan
+from medlt.planning.resolve import Request, resolve_recipe
 from medlt.training.session import pretrained_features
 
 _FOR_VOLUMES = {"backbone": "medicalnet-resnet10"}
@@ -34,22 +36,21 @@ def audit(
     `kind` is `label`, with the `suggested` one; `twin`, with the other image's id as `related`; or `off_topic`.
     `settings` changes the `probe` recipe, as in `{"image.size": 112}`. `out` also writes the table for `review`.
     """
-    hardware, base, overrides = choose_device(device), recipe_values("probe", load_card(dataset)), settings or {}
-    recipe = resolve_recipe(base, overrides)
-    if recipe.data.corrections:
+    hardware, request = choose_device(device), Request("probe", settings or {}, load_card(dataset))
+    if resolve_recipe(request).data.corrections:
         raise MedltError("An audit reads the source labels: leave out data.corrections. The review shows its verdicts.")
-    listed = load_manifest(dataset, Path(data) if data else None, recipe.data)
+    recipe, listed, request, facts = make_plan(request, dataset, data)
     check_request(top, out, AUDIT_COLUMNS, [listed.root])
+    if facts.volumes:
+        recipe = resolve_recipe(replace(request, overrides={**_FOR_VOLUMES, **request.overrides}), facts)
     prepared = examine(listed, recipe.image, recipe.data)
     _say_what_is_left_out(prepared)
-    if prepared.image.spatial_dims == 3:
-        recipe = resolve_recipe(base, {**_FOR_VOLUMES, **overrides}, volumes=True)
     if not (recipe.pretrained or recipe.weights):
         console.warn("The backbone has random weights, which tell images apart poorly.")
 
-    reuse_freed_memory(hardware)
     recipe = recipe.model_copy(update={"image": prepared.image})
-    embeddings = pretrained_features(recipe, Feed(prepared.images, hardware))
+    with training_on(hardware):
+        embeddings = pretrained_features(recipe, Feed(prepared.images, hardware))
     manifest = prepared.manifest
     images = manifest.rows.assign(path=[path_cell(source.paths) for source in manifest.rows["source"]])
     flags, nearest = flag_all(prepared, listed, embeddings, top)

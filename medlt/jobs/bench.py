@@ -8,22 +8,23 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from medlt import console
-from medlt.data.sources.loading import load_card, load_manifest
+from medlt.data.sources.loading import load_card
 from medlt.devices import choose_device
 from medlt.errors import MedltError, listing
+from medlt.files import require_outside
 from medlt.jobs.train import train
 from medlt.methods.registry import find_method, methods_for
+from medlt.planning.plan import Plan, make_plan
+from medlt.planning.resolve import Request, default_recipe, resolve_recipe
 from medlt.recipe.schema import PROBE, Recipe
-from medlt.recipe.values import flatten_values, merge_values
+from medlt.recipe.values import flatten_values
 from medlt.reporting.bench.summary import BASELINE, summarise
 from medlt.reporting.bench.table import Bench, show_grid, write_grid
 from medlt.run.folder import RUNS_FOLDER, Run
-from medlt.training.configuration import continues, default_recipe, recipe_values, require_same_settings, resolve_recipe
 from medlt.training.display import show_plan
 from medlt.training.folds import next_fold
+from medlt.training.resuming import continued_recipe, recipe_to_continue
 from medlt.training.session import Session, open_session
 
 _WITH_IFL = "+ifl"
@@ -74,30 +75,28 @@ def bench(
     }
     shared = {"mistakes_per_class": 0, **dict(flatten_values(settings or {}))}
     shared |= {name: value for name, value in flags.items() if value is not None}
-    if no_test:
-        shared |= {"split.keep_test": True} if shared.get("split.folds", 1) != 1 else {"score_test": False}
     hardware, card = choose_device(device), load_card(dataset)
     recipe = recipe or default_recipe(hardware, card)
-    base = recipe_values(recipe, card)
+    if no_test:  # pooled folds are scored, but they leave the test split out
+        has_folds = resolve_recipe(Request(recipe, _common(shared), card, hardware)).split.folds > 1
+        shared |= {"split.keep_test": True} if has_folds else {"score_test": False}
     folder = Path(out) if out is not None else RUNS_FOLDER / f"bench-{_safe(Path(dataset).absolute().stem)}"
-    shared, data = _as_begun(folder, recipe) | shared, Path(data) if data else None
+    shared = _as_begun(folder, recipe) | shared
+    plan = make_plan(Request(recipe, _common(shared), card, hardware), dataset, data, console.say)
+    require_outside(folder, [plan.manifest.root])
     with redirect_stdout(io.StringIO()):
-        of_data = {name: value for name, value in shared.items() if name.startswith("data.")}
-        found = load_manifest(dataset, data, resolve_recipe(base, of_data).data).card
-        task, base = found.task, base if card else merge_values(found.recipe, base)  # as training does
+        task = plan.manifest.card.task
         by_name = _settings_by_name(_expand(methods, ifl, task), shared, task)
         cells = [
-            _cell(folder, name, own | {"seed": seed}, base, task)
-            for seed in range(seeds)
-            for name, own in by_name.items()
+            _cell(folder, name, own | {"seed": seed}, plan) for seed in range(seeds) for name, own in by_name.items()
         ]
         distinct = [cell for cell in cells if cell.name != PROBE or cell.recipe.seed == 0]
         pending = [cell for cell in distinct if not cell.run.exists() or cell.run.read_info().state != "finished"]
-        session = _open_grid(folder, distinct, dataset, data, base, hardware)
+        session = _open_grid(folder, distinct, dataset, plan)
         for cell in {cell.name: cell for cell in pending}.values():
-            _require_buildable(cell, session, base)
+            _require_buildable(cell, session)
 
-    console.say(f"{len(distinct)} runs with the recipe {base['name']}, {len(pending)} still to train, in {folder}")
+    console.say(f"{len(distinct)} runs with the recipe {plan.recipe.name}, {len(pending)} still to train, in {folder}")
     for number, cell in enumerate(pending, 1):
         console.say(f"Training {number} of {len(pending)}: {cell.name}, seed {cell.recipe.seed}")
         with redirect_stdout(io.StringIO()):
@@ -116,14 +115,18 @@ def bench(
     return written
 
 
+def _common(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that every method takes."""
+    return {name: value for name, value in settings.items() if not name.startswith("method_options.")}
+
+
 def _as_begun(folder: Path, recipe: str | Path) -> dict[str, Any]:
     """The settings that an earlier grid's runs share, in case a release has since changed the recipe of that name."""
     first = Run(folder / f"{BASELINE}-seed0")
-    if not (first.exists() and continues(first.read_recipe(), recipe)):
+    if not (first.exists() and isinstance(begun := recipe_to_continue(first, recipe), Recipe)):
         return {}
-    return dict(
-        flatten_values(first.read_recipe().model_dump(mode="json", exclude={"method_options", *_SET_BY_THE_GRID}))
-    )
+    settings = dict(flatten_values(begun.model_dump(mode="json", exclude={"method_options", *_SET_BY_THE_GRID})))
+    return settings | {"data.corrections": first.read_info().corrections_source or begun.data.corrections}
 
 
 def _expand(methods: str | Iterable[str], ifl: bool, task: str) -> list[str]:
@@ -153,60 +156,49 @@ def _settings_by_name(names: list[str], shared: dict[str, Any], task: str) -> di
     }
 
 
-def _cell(folder: Path, name: str, settings: dict[str, Any], base: Mapping[str, Any], task: str) -> _Cell:
+def _cell(folder: Path, name: str, settings: dict[str, Any], plan: Plan) -> _Cell:
     """The probe has a row of its own, and one run for all seeds. It never stands in for a method."""
-    if name == PROBE:
-        settings = settings | {"epochs": 0, "min_steps": 0}
-    if resolve_recipe(base, settings, task=task).probe == "floor":
-        settings = settings | {"probe": "start"}
+    settings = settings | ({"epochs": 0, "min_steps": 0} if name == PROBE else {})
+    settings |= {"probe": "start"} if plan.recipe.probe == "floor" else {}
     run = Run(folder / (PROBE if name == PROBE else f"{_safe(name)}-seed{settings['seed']}"))
-    return _Cell(name, run, settings, resolve_recipe(base, settings, task=task))
+    return _Cell(name, run, settings, resolve_recipe(replace(plan.request, overrides=settings), plan.facts))
 
 
 def _safe(name: str) -> str:
     return re.sub(r"[^\w+-]", "-", name)
 
 
-def _open_grid(
-    folder: Path,
-    cells: list[_Cell],
-    dataset: str | Path,
-    data: Path | None,
-    base: Mapping[str, Any],
-    device: torch.device,
-) -> Session:
-    """The data and split that all runs share. Stored runs must have had the same, and the same settings."""
-    stored = [cell for cell in cells if cell.run.exists()]
+def _open_grid(folder: Path, cells: list[_Cell], dataset: str | Path, plan: Plan) -> Session:
+    """The data and split that all runs share. Stored runs must have had the same, and the same settings and code."""
+    stored, device = [cell for cell in cells if cell.run.exists()], plan.request.device
     if not stored:
         if folder.is_file() or set(folder.glob("[!.]*")) - {cells[0].run.path}:
             raise MedltError(f"--out {folder} is in use: expected a new or empty folder, or that of an earlier grid.")
-        return open_session(dataset, data, base, cells[0].settings, device)
+        return open_session(cells[0].recipe, plan.manifest, dataset, device)
     cell = stored[0]
     try:
-        session = open_session(dataset, data, base, cell.settings, device, cell.run)
+        session = open_session(cell.recipe, plan.manifest, dataset, device, cell.run)
         for cell in stored:
-            recipe = _suited_to_data(cell, session, base)
-            require_same_settings(cell.run.read_recipe(), recipe)
-            extra_parts = cell.run.read_recipe().accumulate - recipe.accumulate
+            info = cell.run.read_info()
+            continued_recipe(cell.run, cell.recipe.model_copy(update={"image": session.recipe.image}))
+            if ":" in cell.recipe.method and "method" not in info.input_digests:
+                raise MedltError("It kept no digest of your method's code, which may have been changed since.")
+            extra_parts = cell.run.read_recipe().accumulate - cell.recipe.accumulate
             if extra_parts < 0 or (extra_parts and device.type == "cpu"):  # a GPU's memory may have asked for more
                 raise MedltError("It was trained with another accumulate, which changes what a batch contrasts.")
-            if cell.run.read_info().data_fingerprint != session.info.data_fingerprint:
+            if info.data_fingerprint != session.info.data_fingerprint:
                 raise MedltError(f"It was trained on other data than {stored[0].run.path.name}.")
     except MedltError as error:
-        raise MedltError(f"Cannot go on with {cell.run.path}: {error}\nA new grid needs another --out.") from error
+        advice = "Delete that run to train it again, or give a new grid another --out."
+        raise MedltError(f"Cannot go on with {cell.run.path}: {error}\n{advice}") from error
     return session
 
 
-def _suited_to_data(cell: _Cell, session: Session, base: Mapping[str, Any]) -> Recipe:
-    recipe = resolve_recipe(base, cell.settings, session.recipe.image.spatial_dims == 3, session.info.card.task)
-    return recipe.model_copy(update={"image": session.recipe.image, "pretrained": session.recipe.pretrained})
-
-
-def _require_buildable(cell: _Cell, session: Session, base: Mapping[str, Any]) -> None:
+def _require_buildable(cell: _Cell, session: Session) -> None:
     """Meet a clash between a method and the backbone now, and not after hours of training the others."""
-    fresh = session.info.model_copy(update={"models": []})
+    recipe = cell.recipe.model_copy(update={"image": session.recipe.image})
     try:
-        next_fold(replace(session, recipe=_suited_to_data(cell, session, base), info=fresh), None)
+        next_fold(replace(session, recipe=recipe, info=session.info.model_copy(update={"models": []})), None)
     except MedltError as error:
         raise MedltError(f"Cannot train {cell.name}, so the grid was not begun: {error}") from error
 

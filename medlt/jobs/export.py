@@ -8,7 +8,8 @@ import torch
 from medlt import console
 from medlt.errors import MedltError, missing_extra, nearest
 from medlt.exporters.bundle import write_bundle
-from medlt.exporters.onnx_model import describe_model, takes_any_size, to_onnx
+from medlt.exporters.description import describe_model
+from medlt.exporters.onnx_model import input_settings, takes_any_size, to_onnx
 from medlt.files import require_outside, write_bytes
 from medlt.model.scorer import Scorer
 from medlt.run.alarms import Alarms
@@ -24,12 +25,10 @@ def export(
     format: str = "onnx",
     fold: int | None = None,
     sensitivity: float = 0.95,
-    alarms: bool = False,
 ) -> Path:
     """Write the model as an ONNX file or as a MONAI bundle's folder, and return `out`.
 
     A cross-validated run is exported as an ensemble unless `fold` is named. `sensitivity` is the aim of the alarms.
-    An ONNX file holds their thresholds; with `alarms` it also gives risks and alarms as outputs, as a bundle does.
     """
     out, source = Path(out), Run.open_model(run)
     if format not in FORMATS:
@@ -44,9 +43,10 @@ def export(
         raise missing_extra("Exporting a model", "onnx")
 
     model = Scorer(source, fold, torch.device("cpu"))
-    rules = Alarms(model.info, source.read_known_cases(fold), sensitivity)
-    description = describe_model(model, rules)
-    content = to_onnx(model, rules, description, with_alarms=alarms or format == "bundle")
+    rules = Alarms(model.info, source.read_validation_scores(fold)["known_cases"], model.model.risks, sensitivity)
+    inputs = input_settings(model, in_bundle=format == "bundle")
+    description = describe_model(model, rules, inputs)
+    content = to_onnx(model, rules, inputs, description)
     if format == "onnx":
         write_bytes(out, content)
     else:
@@ -55,7 +55,7 @@ def export(
         console.warn(warning)
     for caveat in model.caveats:
         console.warn(f"The export is marked '{caveat}'.")
-    if format == "onnx" and not takes_any_size(model.recipe.image):
+    if format == "onnx" and not all(map(takes_any_size, model.inputs)):
         console.warn(
             "An ONNX file cannot hold this run's fundus crop or volume resampling, so it takes only images that are "
             "already prepared. To go from files to the run's own probabilities, use --format bundle."

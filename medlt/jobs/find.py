@@ -12,7 +12,7 @@ from medlt.curation.archive import Embedder, Record
 from medlt.curation.search import Images, likeness_to, score_archive, shortlist
 from medlt.curation.tables import FIND_COLUMNS, Context, check_request, write_table
 from medlt.data.images.inputs import Inputs, find_inputs
-from medlt.devices import choose_device, reuse_freed_memory
+from medlt.devices import choose_device
 from medlt.errors import MedltError, listing, nearest
 from medlt.recipe.card import Card
 from medlt.recipe.image_settings import ImageSettings
@@ -40,7 +40,7 @@ def find(
     opened = Run.open(run)
     if (info := opened.read_info()).kind != "training":
         raise MedltError(f"{opened.path} does not list the model's own images. Name the run that trained the model.")
-    image = opened.read_recipe().image
+    image = info.models[0].members[0].image
     if (class_ is None) == (like is None):
         raise MedltError("Expected either --class CODE or --like IMAGE, to say what to look for.")
     wanted = "" if class_ is None else _code_of(str(class_), info.card)
@@ -50,8 +50,7 @@ def find(
     if inputs.skipped:
         console.warn(f"Files in no image format that medlt reads are left out: {listing(inputs.skipped, 3)}.")
 
-    reuse_freed_memory(hardware := choose_device(device))
-    embedder, images = Embedder(opened, None, hardware), cast(Images, inputs.images)
+    embedder, images = Embedder(opened, None, choose_device(device)), cast(Images, inputs.images)
     for caveat in embedder.scorer.caveats:
         console.warn(f"The model is marked '{caveat}'.")
     examples = [] if like is None else [embedder.one(parts) for parts in cast(Images, _files(like, image).images)]

@@ -7,7 +7,7 @@ import pandas as pd
 
 from medlt import console
 from medlt.data.images.inputs import Items
-from medlt.devices import choose_device, exact_float32, reuse_freed_memory
+from medlt.devices import choose_device
 from medlt.errors import MedltError
 from medlt.model.prediction import Prediction, Predictor
 from medlt.run.folder import Run
@@ -39,7 +39,6 @@ def predict_to_file(
 ) -> tuple[int, int]:
     """Keeps no table, so that any number of images fits in memory. Gives how many were predicted, of how many."""
     prediction = Prediction(predictor, paths, out, sensitivity, flips, saliency)
-    reuse_freed_memory(prediction.scorer.device)
     images = sum(map(len, _aloud(prediction)))
     if prediction.failed == images:
         raise MedltError(f"No image could be read; {out} gives each cause.")
@@ -49,7 +48,7 @@ def predict_to_file(
 def _aloud(prediction: Prediction) -> Iterator[pd.DataFrame]:
     for warning in prediction.opening_warnings():
         console.warn(warning)
-    with exact_float32(), console.progress("Predicting", prediction.size) as advance:
+    with console.progress("Predicting", prediction.size) as advance:
         yield from prediction.tables(advance)
     for warning in prediction.closing_warnings():
         console.warn(warning)

@@ -7,16 +7,21 @@ from pathlib import Path
 from typing import Any
 
 from medlt import console, distributed
+from medlt.data.corrections import copy_corrections
+from medlt.data.manifest import Manifest
 from medlt.data.sources.loading import load_card
 from medlt.data.splits.stored import inherited_split_settings
 from medlt.devices import choose_device, training_on
 from medlt.files import require_outside
+from medlt.planning.plan import make_plan
+from medlt.planning.resolve import Request
+from medlt.recipe.schema import Recipe
 from medlt.reporting.formats.terminal import show_summary
 from medlt.run.folder import RUNS_FOLDER, Run
-from medlt.training.configuration import continues, default_recipe, recipe_values
 from medlt.training.display import show_plan
 from medlt.training.folds import PendingFold, next_fold, train_fold
 from medlt.training.interruption import recording_stops
+from medlt.training.resuming import recipe_to_continue
 from medlt.training.scoring import score_run
 from medlt.training.session import Session, dataset_name, open_session
 from medlt.training.starting_run import inherited_settings
@@ -25,6 +30,7 @@ from medlt.training.tracking import trackers
 
 
 @timed()
+@console.each_warning_once()
 def train(
     dataset: str | Path,
     *,
@@ -61,8 +67,6 @@ def train(
     overrides = {**(settings or {}), **{name: value for name, value in flags.items() if value is not None}}
     if file := overrides.get("data.corrections"):
         overrides["data.corrections"] = str(Path(file).expanduser().resolve())
-    if overrides.get("split.hold_out"):
-        overrides.setdefault("split.folds", 1)  # in place of a card's
     if split_from := split_from or overrides.get("split.from_run"):
         overrides = inherited_split_settings(split_from, overrides)
     hardware = choose_device(device)
@@ -70,23 +74,24 @@ def train(
     with training_on(hardware), ExitStack() as held:
         chosen = Run(Path(out)) if out is not None else Run.latest() if resume else None
         stored = distributed.on_main(lambda: _find_stored(chosen, resume, held))
-        if init := init or (None if stored else overrides.get("init")):
-            overrides = inherited_settings(init, overrides)
-        if stored and continues(stored.read_recipe(), recipe):
-            base = stored.read_recipe().model_dump(mode="json")
-        else:
-            card = load_card(dataset)
-            base = recipe_values(recipe or default_recipe(hardware, card), card)
+        named = recipe_to_continue(stored, recipe) if stored else recipe
+        if init := init or overrides.get("init"):
+            continuing = {**overrides, "init": str(Path(init).resolve())}
+            overrides = continuing if isinstance(named, Recipe) else inherited_settings(init, overrides)
         if stored and data is None and stored.read_info().dataset == dataset_name(dataset):
             data = stored.read_info().data_folder
-        session = open_session(dataset, Path(data) if data else None, base, overrides, hardware, stored)
+        plan = make_plan(Request(named, overrides, load_card(dataset), hardware), dataset, data, console.say)
+        require_outside(chosen.path if chosen else RUNS_FOLDER, [plan.manifest.root])
+        session = open_session(plan.recipe, plan.manifest, dataset, hardware, stored)
         show_plan(session.info, session.recipe, session.split)
         pending = next_fold(session, stored)  # before any writing, so that a refused model leaves no run behind
-        run = stored or distributed.on_main(lambda: _create(chosen, session, resume, held))
+        run = stored or distributed.on_main(lambda: _create(chosen, session, plan.manifest, resume, held))
         if session.info.state == "finished":
             console.say(f"{run.path} is already finished.")
         else:
             with recording_stops(run):
+                if stored:  # a few settings may have changed
+                    distributed.on_main(lambda: run.write_recipe(session.recipe))
                 _finish(run, session, pending)
         distributed.on_main(lambda: show_summary(run))
         console.say(f"Saved in {run.path}. Next: medlt report {shlex.quote(str(run.path))}", style="bold")
@@ -104,17 +109,21 @@ def _find_stored(run: Run | None, resume: bool, held: ExitStack) -> Run | None:
     return None
 
 
-def _create(run: Run | None, session: Session, restarting: bool, held: ExitStack) -> Run:
+def _create(run: Run | None, session: Session, manifest: Manifest, restarting: bool, held: ExitStack) -> Run:
     info, recipe = session.info, session.recipe
-    if info.data_folder:
-        require_outside(run.path if run else RUNS_FOLDER, [Path(info.data_folder)])
     run = run or Run.unused(f"{info.card.name}-{recipe.method}{'-ifl' if recipe.ifl else ''}")
     held.enter_context(run.locked())
     run.require_empty(restarting)  # again: reading the data took a while
     run.discard_unfinished()
+    if recipe.data.corrections:
+        copy_corrections(manifest, recipe.data, run.corrections_file)
+        own = recipe.data.model_copy(update={"corrections": str(run.corrections_file.resolve())})
+        recipe = recipe.model_copy(update={"data": own})
+    if session.seen_earlier is not None:
+        run.write_seen(session.seen_earlier)
     run.write_recipe(recipe)
     run.write_split(session.split)
-    run.write_image_digests(session.digests)
+    run.write_image_digests(session.images)
     run.write_info(info)
     return run
 
@@ -123,7 +132,6 @@ def _finish(run: Run, session: Session, pending: PendingFold | None) -> None:
     info = session.info
     info.state = "running"
     distributed.on_main(lambda: run.write_info(info))
-    distributed.on_main(lambda: run.write_recipe(session.recipe))  # a few settings may have changed on resuming
     with trackers(session.recipe.trackers, run.tracker_folder) as log:
         while pending:
             train_fold(run, session, pending, log)

@@ -75,6 +75,7 @@ class Method(Objective):
     views: ClassVar[tuple[View, ...]] = ("plain",)
     pool_kind: ClassVar[type[Pool]] = Pool
     removes_prior: bool = False  # whether `logits` are meant to be free of the class prior
+    unit_parts = 0  # how many equal parts of the features `logits` scales to unit length first
 
     class Options(Settings):
         """The recipe's `method_options`."""
@@ -92,12 +93,13 @@ class Method(Objective):
         self.classifier: Any = nn.Linear(self.backbone.width, self.classes)
 
     def meet(self, pool: Pool) -> None:
-        """Note whatever else is needed of the training labels, in buffers."""
+        """Store in buffers whatever the method needs of the training labels, beyond `class_counts`."""
 
     def batch_of(self, images: Tensor, answers: Tensor) -> Batch:
         return Batch(images, answers, (answers[:, None] == torch.arange(self.classes, device=answers.device)).float())
 
     def logits_of(self, prior: Tensor) -> Tensor:
+        """The logits that give these probabilities."""
         return prior.log()
 
     def follow_ifl_code(self) -> None:
@@ -137,7 +139,16 @@ class Method(Objective):
         return batch
 
     def loss(self, features: Tensor, batch: Batch) -> Tensor:
-        return cross_entropy(self.classifier(features), batch.labels)
+        logits = self.compensated(self.classifier(features))
+        return self.focused(cross_entropy(logits, batch.targets, reduction="none")).mean()
+
+    def compensated(self, logits: Tensor) -> Tensor:
+        """The logits as `loss` sees them."""
+        return logits
+
+    def focused(self, losses: Tensor) -> Tensor:
+        """Each cross-entropy as `loss` counts it."""
+        return losses
 
     def forward(self, batch: Batch) -> Tensor:
         batch = self.mix(batch)

@@ -8,10 +8,10 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from medlt import distributed
-from medlt.backbones.heads import Projector
 from medlt.errors import MedltError
 from medlt.methods.base import Batch, Method
 from medlt.methods.contrastive_terms import Contrast, contrast, parametric_term, prototype_term
+from medlt.methods.heads import Projector
 from medlt.methods.queue import KeyQueue
 from medlt.settings import Settings
 

@@ -6,8 +6,8 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, kl_div, normalize
 
 from medlt import distributed
-from medlt.backbones.heads import CosineClassifier
 from medlt.methods.base import Batch, Epoch, Method, Schedule, Start
+from medlt.methods.heads import CosineClassifier
 from medlt.settings import Settings
 
 
@@ -21,6 +21,7 @@ class _CosineMethod(Method):
         scale: float = Field(30.0, gt=0)
 
     def build(self) -> None:
+        self.unit_parts = self.experts
         if self.experts > 1:
             self.backbone.branch(self.experts)
         self.classifier = CosineClassifier(self.backbone.width, self.classes, self.experts)

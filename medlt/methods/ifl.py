@@ -1,19 +1,20 @@
 """Invariant feature learning (Tang et al., ECCV 2022), around any method."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import torch
 from torch import Tensor
 
 from medlt import distributed
+from medlt.errors import MedltError
 from medlt.methods.base import Batch, Epoch, Method, Objective
 from medlt.methods.sampling import Pool
 from medlt.recipe.schema import IflSettings
 
 _SMALLEST_REWEIGHTED_CLASS = 5
 _EPSILON = 1e-5
+_REBUILD_AT = (0.6, 0.8)  # shares of the epochs
+_CENTRE_RATE = 0.5
 
 
 def environment_weights(true_class_probability: Tensor, labels: Tensor) -> Tensor:
@@ -48,21 +49,8 @@ def centre_gradient(features: Tensor, targets: Tensor, centres: Tensor) -> Tenso
     return 2 * (targets.sum(0)[:, None] * centres - targets.T @ features) / len(features)
 
 
-@contextmanager
-def _watched(method: Method) -> Iterator[tuple[list[Batch], list[Tensor]]]:
-    """Collect what `mix` and the backbone give, since a method may have a `forward` of its own."""
-    mix, mixed, features = method.mix, [], []
-
-    def noting_mix(batch: Batch) -> Batch:
-        mixed.append(mix(batch))
-        return mixed[-1]
-
-    vars(method)["mix"] = noting_mix
-    try:
-        with method.backbone.register_forward_hook(lambda _module, _images, output: features.append(output)):
-            yield mixed, features
-    finally:
-        del vars(method)["mix"]
+def _overrides(method: Method, name: str) -> bool:
+    return getattr(type(method), name) is not getattr(Method, name)
 
 
 class Ifl(Objective):
@@ -80,6 +68,8 @@ class Ifl(Objective):
         self, method: Method, settings: IflSettings, training_images: int, levels: Tensor | None = None
     ) -> None:
         super().__init__()
+        if _overrides(method, "forward") and _overrides(method, "mix"):
+            raise MedltError("--ifl must see the mixed labels: with `mix`, override `loss` in place of `forward`.")
         self.method, self.settings, self.levels = method, settings, levels
         self.phase = 0  # how many of the scheduled rebuilds have been reached
         self.register_buffer("centres", torch.zeros(method.classes, method.backbone.width * method.backbone.branches))
@@ -89,7 +79,7 @@ class Ifl(Objective):
     def begin_epoch(self, epoch: Epoch) -> None:
         self.method.begin_epoch(epoch)
         warming_up = epoch.stage > 0 or epoch.index == 0
-        self.phase = 0 if warming_up else sum(epoch.reached(share) for share in self.settings.rebuild_at)
+        self.phase = 0 if warming_up else sum(epoch.reached(share) for share in _REBUILD_AT)
         if self.phase > self.rebuilds:
             self._rebuild(epoch)
 
@@ -105,16 +95,24 @@ class Ifl(Objective):
     def forward(self, batch: Batch) -> Tensor:
         if not self.phase:
             return self.method(batch)
-        with _watched(self.method) as (mixed, features):
-            loss = self.method(batch)
-        points, targets = self.method.geometry(torch.cat(features)), (mixed[-1] if mixed else batch).targets
-        targets = targets.repeat(len(points) // len(targets), 1)
+        batch = self.method.mix(batch)
+        loss, features = self._loss_and_features(batch)
+        points = self.method.geometry(features)
+        targets = batch.targets.repeat(len(points) // len(batch.targets), 1)
         pull = centre_loss(points, targets, self.centres.clone())
         if self.settings.relative:  # so that shrinking all features alike gains nothing
             pull = pull / (distributed.gathered(points).var(0, correction=0).sum() + _EPSILON)
         gradient = distributed.summed(centre_gradient(points.detach(), targets, self.centres))
-        self.centres -= self.settings.centre_rate * gradient / distributed.world_size()
+        self.centres -= _CENTRE_RATE * gradient / distributed.world_size()
         return loss + self.settings.weights[self.phase - 1] * pull
+
+    def _loss_and_features(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        method, outputs = self.method, []
+        if not _overrides(method, "forward"):
+            features = method.backbone(batch.images)
+            return method.loss(features, batch), features
+        with method.backbone.register_forward_hook(lambda _module, _images, output: outputs.append(output)):
+            return method(batch), torch.cat(outputs)
 
     @torch.no_grad()
     def _rebuild(self, epoch: Epoch) -> None:

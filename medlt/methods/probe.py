@@ -25,21 +25,21 @@ class LinearProbe(Method):
         return []
 
     @staticmethod
-    def fit(features: Tensor, answers: Tensor, freedom: float, ordinal: bool) -> tuple[Tensor, Tensor]:
-        return fit_probe(features, answers, freedom, ordinal)
+    def fit(features: Tensor, answers: Tensor, inverse_penalty: float, ordinal: bool) -> tuple[Tensor, Tensor]:
+        return fit_probe(features, answers, inverse_penalty, ordinal)
 
 
-def fit_probe(features: Tensor, labels: Tensor, freedom: float, ordinal: bool = False) -> tuple[Tensor, Tensor]:
+def fit_probe(features: Tensor, labels: Tensor, inverse_penalty: float, ordinal: bool = False) -> tuple[Tensor, Tensor]:
     """The weight (K, width) and bias (K,) for the features as they are. Every class must be among `labels`.
 
-    `freedom` is the inverse of the L2 penalty on standardised features, times their number.
+    `inverse_penalty` is the inverse of the L2 penalty on standardised features, times their number.
     """
     scaler, classes = StandardScaler(), labels.numpy()
     standard, weights = scaler.fit_transform(features.numpy()), compute_sample_weight("balanced", classes)
     if ordinal:
         standard, classes = np.tile(standard, (3, 1)), np.r_[classes, classes - 1, classes + 1].clip(0, classes.max())
         weights = np.kron([1 - 2 * _TO_A_NEIGHBOUR, _TO_A_NEIGHBOUR, _TO_A_NEIGHBOUR], weights)
-    model = LogisticRegression(C=freedom / features.shape[1], max_iter=300)
+    model = LogisticRegression(C=inverse_penalty / features.shape[1], max_iter=300)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # stopping early only regularises a little more
         warnings.filterwarnings("ignore", "The number of unique classes")  # a true tail is no regression target

@@ -1,7 +1,5 @@
 """Methods by name."""
 
-from pkgutil import resolve_name
-
 from torch import Tensor
 
 from medlt.backbones.adapters import add_adapters
@@ -11,10 +9,11 @@ from medlt.errors import MedltError, nearest
 from medlt.methods import bbn, contrastive, cosine, decoupled, softmax, tde
 from medlt.methods.base import Method
 from medlt.methods.multi_label import losses
-from medlt.methods.multi_label.base import FindingsMethod
+from medlt.methods.multi_label.base import for_findings
 from medlt.methods.multi_label.contrastive import Bpaco as FindingsBpaco
 from medlt.methods.multi_label.probe import FindingsProbe
 from medlt.methods.probe import LinearProbe
+from medlt.model.heads import import_method
 from medlt.recipe.schema import PROBE, Recipe
 
 METHODS: dict[str, type[Method]] = {
@@ -37,11 +36,7 @@ METHODS: dict[str, type[Method]] = {
 }
 _FINDINGS_METHODS: dict[str, type[Method]] = {
     "bpaco": FindingsBpaco,
-    "ce": FindingsMethod,
-    "balanced-softmax": losses.Compensated,
-    "logit-adjust": losses.LogitAdjust,
-    "focal": losses.Focal,
-    "mixup": losses.Mixup,
+    **{name: for_findings(METHODS[name]) for name in ("ce", "balanced-softmax", "logit-adjust", "focal", "mixup")},
     "crt": losses.ClassifierRetraining,
     "asl": losses.Asymmetric,
     "db": losses.DistributionBalanced,
@@ -51,7 +46,7 @@ TASKS = tuple(_BY_TASK)
 
 
 def methods_for(task: str | None) -> dict[str, type[Method]]:
-    """Before the data is read there is no task, and a name stands for its first form."""
+    """With no task, every name is known, and stands for its single-label form where it has one."""
     return _BY_TASK[task][0] if task else METHODS | _FINDINGS_METHODS | METHODS
 
 
@@ -64,19 +59,9 @@ def find_method(name: str, task: str | None = None) -> type[Method]:
         return methods[name]
     if ":" not in name and name not in methods_for(None):
         raise MedltError(f"Unknown method '{name}'. {nearest(name, methods)} Name your own as package.module:Class.")
-    found = _imported(name) if ":" in name else None
+    found = import_method(name) if ":" in name else None
     if found is None or (task and found.pool_kind is not probe.pool_kind):
         raise MedltError(f"This data is {task}, and the method '{name}' is not. Choose among {', '.join(methods)}.")
-    return found
-
-
-def _imported(name: str) -> type[Method]:
-    try:
-        found = resolve_name(name)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise MedltError(f"Cannot import the method '{name}': {error}. Is its package installed?") from error
-    if not (isinstance(found, type) and issubclass(found, Method)):
-        raise MedltError(f"Method '{name}': expected a subclass of medlt.Method, found {type(found).__name__}.")
     return found
 
 

@@ -1,11 +1,13 @@
-"""Cross-entropy, and the methods that change only its loss, its input or its logits."""
+"""Cross-entropy, and the methods that change only its loss, its input or its logits.
+
+All but RandAug also serve several findings an image, through `multi_label.base.for_findings`.
+"""
 
 from dataclasses import replace
 
 import torch
 from pydantic import Field
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 
 from medlt.methods.base import Batch, Method
 from medlt.settings import Settings
@@ -24,10 +26,9 @@ class Focal(Method):
     class Options(Settings):
         gamma: float = Field(2.0, ge=0)
 
-    def loss(self, features: Tensor, batch: Batch) -> Tensor:
-        losses = cross_entropy(self.classifier(features), batch.labels, reduction="none")
+    def focused(self, losses: Tensor) -> Tensor:
         missed = (-torch.expm1(-losses)).clamp(min=1e-12)  # the power has no gradient at 0 for γ < 1
-        return (missed**self.options.gamma * losses).mean()
+        return missed**self.options.gamma * losses
 
 
 class BalancedSoftmax(Method):
@@ -37,8 +38,8 @@ class BalancedSoftmax(Method):
     paper = "Ren et al., NeurIPS 2020"
     removes_prior = True
 
-    def loss(self, features: Tensor, batch: Batch) -> Tensor:
-        return cross_entropy(self.classifier(features) + self.prior.log(), batch.labels)
+    def compensated(self, logits: Tensor) -> Tensor:
+        return logits + self.logits_of(self.prior)
 
 
 class LogitAdjust(Method):
@@ -49,7 +50,7 @@ class LogitAdjust(Method):
     removes_prior = True
 
     def logits(self, features: Tensor) -> Tensor:
-        return self.classifier(features) - self.prior.log()
+        return self.classifier(features) - self.logits_of(self.prior)
 
 
 class Mixup(Method):
@@ -60,14 +61,8 @@ class Mixup(Method):
 
     def mix(self, batch: Batch) -> Batch:
         share = torch.rand((), device=batch.images.device)  # Beta(1, 1) is uniform
-        return replace(
-            batch,
-            images=batch.images.lerp(batch.images.roll(1, 0), share),
-            targets=batch.targets.lerp(batch.targets.roll(1, 0), share),
-        )
-
-    def loss(self, features: Tensor, batch: Batch) -> Tensor:
-        return cross_entropy(self.classifier(features), batch.targets)
+        blended = {name: rows.lerp(rows.roll(1, 0), share) for name, rows in vars(batch).items() if name != "labels"}
+        return replace(batch, **blended)
 
 
 class RandAug(Method):

@@ -27,7 +27,7 @@ class TotalDirectEffect(Method):
         momentum: float = Field(0.995, ge=0, lt=1)
 
     def build(self) -> None:
-        width = self.backbone.width
+        width, self.unit_parts = self.backbone.width, self.options.heads
         if width % self.options.heads:
             raise MedltError(f"method_options.heads: expected a divisor of {width}, found {self.options.heads}.")
         self.classifier = nn.Linear(width, self.classes, bias=False)

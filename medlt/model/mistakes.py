@@ -1,4 +1,4 @@
-"""The most confident mistakes for each disease, with pictures for the report."""
+"""The most confident mistakes for each disease, with pictures for a reviewer."""
 
 from collections.abc import Sequence
 
@@ -40,13 +40,13 @@ def without_burned_in(chosen: pd.DataFrame, burned_in: Sequence[bool]) -> tuple[
     return shown, [Notice(kind="burned_in", level="note", message=message)] if len(shown) < len(chosen) else []
 
 
-def picture_mistakes(chosen: pd.DataFrame, scorer: Scorer, feed: Feed) -> list[Mistake]:
+def picture_mistakes(chosen: pd.DataFrame, scorer: Scorer, feeds: Sequence[Feed]) -> list[Mistake]:
     """Each map shows the evidence for the wrong answer, or what little there was for a missed finding."""
     saliency, mistakes = Saliency(scorer), []
     for row in chosen.to_dict("records"):
-        pixels = feed(torch.tensor([row["position"]]))[0]
+        pixels = [feed(torch.tensor([row["position"]]))[0] for feed in feeds]
         heat = saliency(pixels, row["at_fault"])
-        image, overlay = (as_png(picture, _PICTURE_SIDE) for picture in draw(pixels.cpu().numpy(), heat))
+        image, overlay = (as_png(picture, _PICTURE_SIDE) for picture in draw(pixels[0].cpu().numpy(), heat))
         facts = {name: row[name] for name in ("id", "label", "predicted", "probability")}
         mistakes.append(Mistake(**facts, image=image, saliency=overlay if heat.any() else None))
     return mistakes

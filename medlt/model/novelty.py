@@ -16,10 +16,11 @@ from sklearn.decomposition import PCA
 from torch import Tensor, nn
 
 from medlt.backbones.backbone import Backbone
-from medlt.backbones.storage import load_tensors, of_fold, save_tensors, weights_prefix
 from medlt.model.stages import Grid, watching
+from medlt.model.storage import load_tensors, save_tensors, with_prefix
+from medlt.run.contents import Contents
 from medlt.run.digests import damaged, explained
-from medlt.run.folder import Run
+from medlt.run.models import MemberSpec
 
 _FLAGGED_SHARE = 0.01  # of images like the validation images
 _COMPONENTS = 48
@@ -43,9 +44,6 @@ class Describer(nn.Module):
         with watching(backbone, backbone.stages[backbone.cached_stages : -1], len(images), pool):
             features = backbone(images)
         return torch.cat([*means, features], dim=1)
-
-    def features(self, descriptions: Tensor) -> Tensor:
-        return descriptions[:, -self.backbone.width * self.backbone.branches :].contiguous()
 
 
 def expected_share(validation_images: int) -> float:
@@ -94,16 +92,19 @@ def are_unlike(members: Sequence[Novelty], descriptions: Sequence[np.ndarray]) -
     return np.mean([one.relative_distance(own) for one, own in zip(members, descriptions, strict=True)], axis=0) > 1
 
 
-def write_novelty(run: Run, by_fold: dict[int | None, Novelty]) -> None:
-    named = {weights_prefix(fold) + name: v for fold, novelty in by_fold.items() for name, v in vars(novelty).items()}
+def write_novelty(run: Contents, by_prefix: dict[str, Novelty]) -> None:
+    named = {prefix + name: values for prefix, novelty in by_prefix.items() for name, values in vars(novelty).items()}
     with run.writing(run.novelty_file) as file:
         save_tensors(file, {name: torch.tensor(values) for name, values in named.items()})
 
 
-def read_novelty(run: Run, fold: int | None) -> Novelty:
+def read_novelty(run: Contents, members: Sequence[MemberSpec]) -> list[Novelty]:
     with explained(file := run.novelty_file):
-        tensors = of_fold(load_tensors(run.verified(file)), fold)
-        novelty = Novelty(**{name: tensor.numpy().copy() for name, tensor in tensors.items()})
-    if not all((scale > 0).all() for scale in (novelty.spread, novelty.variances, novelty.threshold)):
+        tensors = load_tensors(run.verified(file))
+        found = [
+            Novelty(**{name: tensor.numpy().copy() for name, tensor in with_prefix(tensors, member.prefix).items()})
+            for member in members
+        ]
+    if not all((scale > 0).all() for own in found for scale in (own.spread, own.variances, own.threshold)):
         raise damaged(file, "a spread in it is not above 0")
-    return novelty
+    return found

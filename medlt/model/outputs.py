@@ -45,15 +45,13 @@ class SaliencyFolder:
         self.mark = "synthetic-" if scorer.info.card.synthetic else ""
         self.explain, self.task = Saliency(scorer), scorer.task
 
-    def write(self, name: str, pixels: Tensor, calls: np.ndarray, probabilities: np.ndarray) -> str:
+    def write(self, name: str, pixels: Sequence[Tensor], calls: np.ndarray, probabilities: np.ndarray) -> str:
         """Save the image beside its map for the likeliest of the calls, or else of all, and give the file's path."""
         target = int(np.argmax(calls + probabilities))
         heat = self.explain(pixels, target)
-        stem = without_suffix(Path(name).name)[:80] + (
-            "" if self.task.exclusive else f"-{self.task.codes[target][:40]}"
-        )
+        stem = f"{without_suffix(Path(name).name)[:80]}-{self.task.codes[target][:40]}"
         stem = re.sub(r"[^\w-]+", "_", stem, flags=re.ASCII)
         self.written += 1
         path = self.folder / f"{self.mark}{self.written:0{self.digits}}-{stem}.png"
-        write_bytes(path, as_png(np.hstack(draw(pixels.numpy(), heat))))
+        write_bytes(path, as_png(np.hstack(draw(pixels[0].numpy(), heat))))
         return str(path)

@@ -1,22 +1,22 @@
 """`predict`'s table, made in pieces, so that a caller who keeps none needs no memory for it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import compress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import torch
 
-from medlt.data.images.inputs import Items, ReadImage, find_inputs, read_batches
+from medlt.data.images.inputs import Items, Parts, find_inputs, read_batches
 from medlt.errors import MedltError, listing
 from medlt.metrics.conformal import conformal_from
 from medlt.model.novelty import are_unlike, read_novelty
 from medlt.model.outputs import SaliencyFolder, streamed_to
 from medlt.model.scorer import Scorer
 from medlt.run.alarms import Alarms
-from medlt.run.folder import Run
+from medlt.run.contents import Contents
 
 FLIPPED = "averaged over flips: not calibrated"
 _FLIPS: dict[str, list[tuple[int, ...]]] = {"none": [], "horizontal": [(-1,)], "all": [(-1,), (-2,), (-1, -2)]}
@@ -24,13 +24,18 @@ _ROWS_PER_TABLE = 1024
 Place = str | Path | None
 
 
+class _Image(NamedTuple):
+    path: str
+    pixels: list[Any]  # for each of the scorer's inputs
+    error: str
+
+
 class Predictor:
     """What `load` returns. It prints nothing, and several threads may share it."""
 
-    def __init__(self, run: Run, fold: int | None, device: torch.device) -> None:
-        self._scorer = Scorer(run, fold, device).requires_grad_(False)
-        self._novelty = [read_novelty(run, member.fitted.fold) for member in self._scorer.members]
-        self._conformal_scores, self._known_cases = run.read_conformal_scores(fold), run.read_known_cases(fold)
+    def __init__(self, run: Contents, fold: int | None, device: torch.device) -> None:
+        self._scorer = Scorer(run, fold, device)
+        self._novelty, self._scores = read_novelty(run, self._scorer.model.members), run.read_validation_scores(fold)
         self.classes = list(self._scorer.info.classes)
 
     def predict(
@@ -48,14 +53,13 @@ class Predictor:
         return prediction.joined(list(prediction.tables()))
 
     def embed(self, paths: Items) -> np.ndarray:
-        """The backbone's pooled features, with the rows that `predict` gives. An ensemble's folds stand side by side.
+        """The backbone's pooled features, with the rows that `predict` gives. Members stand side by side.
 
         An array has no cell for an error, so an image that cannot be read raises one.
         """
         scorer, embeddings = self._scorer, []
-        images = find_inputs(paths, scorer.recipe.image).images
-        for batch in read_batches(images, scorer.recipe.image, scorer.batch_size):
-            if failed := next((reading for reading in batch if reading.error), None):
+        for batch in _batches(find_inputs(paths, scorer.inputs[0]).images, scorer):
+            if failed := next((image for image in batch if image.error), None):
                 raise MedltError(failed.error)
             embeddings.append(scorer.score(_pixels(batch)).embeddings.copy())
         return np.concatenate(embeddings)
@@ -68,12 +72,13 @@ class Prediction:
         self, predictor: Predictor, paths: Items, out: Place, sensitivity: float, flips: bool, saliency: Place
     ) -> None:
         scorer = self.scorer = predictor._scorer
-        if flips and scorer.recipe.augment.flip == "none":
+        trained_with = min((member.flip for member in scorer.model.members), key=list(_FLIPS).index)
+        if flips and trained_with == "none":
             raise MedltError("--flips: this model was trained without flips, so left and right may matter.")
-        self.alarms = Alarms(scorer.info, predictor._known_cases, sensitivity)
-        self.inputs, self.out, self.novelty = find_inputs(paths, scorer.recipe.image), out, predictor._novelty
-        self.conformal = conformal_from(predictor._conformal_scores, sensitivity)
-        self.flips = _FLIPS[scorer.recipe.augment.flip if flips else "none"]
+        self.alarms = Alarms(scorer.info, predictor._scores["known_cases"], scorer.model.risks, sensitivity)
+        self.inputs, self.out, self.novelty = find_inputs(paths, scorer.inputs[0]), out, predictor._novelty
+        self.conformal = conformal_from([*map(np.array, predictor._scores["conformal_scores"])], sensitivity)
+        self.flips = _FLIPS[trained_with if flips else "none"]
         self.caveats = [*scorer.caveats, FLIPPED] if flips else scorer.caveats
         self.kept = [*self.inputs.folders, *([Path(scorer.info.data_folder)] if scorer.info.data_folder else [])]
         self.maps = None if saliency is None else SaliencyFolder(Path(saliency), scorer, self.inputs, self.kept)
@@ -112,10 +117,10 @@ class Prediction:
         types |= dict.fromkeys(texts, "object") | {"unlike_training": "boolean"}
         types |= dict.fromkeys(self.alarms.risk_columns, "float") | dict.fromkeys(self.alarms.columns, "boolean")
         blank = {column: "" for column, kind in types.items() if kind == "object"} | {"note": "; ".join(self.caveats)}
-        for batch in read_batches(self.inputs.images, scorer.recipe.image, scorer.batch_size):
-            answers = self._answers([reading for reading in batch if not reading.error])
+        for batch in _batches(self.inputs.images, scorer):
+            answers = self._answers([image for image in batch if not image.error])
             rows += [blank | {"path": r.path} | ({"error": r.error} if r.error else next(answers)) for r in batch]
-            errors = [reading.error for reading in batch if reading.error]
+            errors = [image.error for image in batch if image.error]
             self.failed, self.first_error = self.failed + len(errors), self.first_error or next(iter(errors), "")
             advance(len(batch))
             if len(rows) >= _ROWS_PER_TABLE:
@@ -124,7 +129,7 @@ class Prediction:
         if rows:
             yield pd.DataFrame(rows, columns=list(types)).astype(types)
 
-    def _answers(self, batch: list[ReadImage]) -> Iterator[dict[str, Any]]:
+    def _answers(self, batch: list[_Image]) -> Iterator[dict[str, Any]]:
         task, pixels = self.scorer.task, _pixels(batch)
         scores = self.scorer.score(pixels, self.flips)
         probabilities, unlike = scores.probabilities, are_unlike(self.novelty, scores.descriptions)
@@ -137,10 +142,18 @@ class Prediction:
             **self.alarms.table(probabilities),
         }
         if self.maps:
-            paths = [reading.path for reading in batch]
-            columns["saliency"] = list(map(self.maps.write, paths, pixels, scores.calls, probabilities))
+            paths, each = [image.path for image in batch], zip(*pixels, strict=True)
+            columns["saliency"] = list(map(self.maps.write, paths, each, scores.calls, probabilities))
         yield from (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
 
 
-def _pixels(batch: list[ReadImage]) -> torch.Tensor:
-    return torch.stack([torch.as_tensor(reading.pixels) for reading in batch])
+def _batches(images: Sequence[Parts], scorer: Scorer) -> Iterator[list[_Image]]:
+    for batches in zip(*(read_batches(images, own, scorer.batch_size) for own in scorer.inputs), strict=True):
+        yield [
+            _Image(reads[0].path, [read.pixels for read in reads], max(read.error for read in reads))
+            for reads in zip(*batches, strict=True)
+        ]
+
+
+def _pixels(batch: list[_Image]) -> list[torch.Tensor]:
+    return [torch.from_numpy(np.stack(own)) for own in zip(*(image.pixels for image in batch), strict=True)]

@@ -1,16 +1,18 @@
 """Where in an image the model finds its evidence for a class, and a picture of that."""
 
 import io
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from matplotlib import colormaps
 from monai.visualize import GradCAM, VanillaGrad
 from PIL import Image
-from scipy.ndimage import gaussian_filter
+from scipy.ndimage import gaussian_filter, zoom
 from torch import Tensor, nn
 
-from medlt.model.model import TrainedModel
+from medlt.devices import exact_float32
+from medlt.model.member import Member
 from medlt.model.scorer import Scorer
 from medlt.model.stages import Grid, watching
 from medlt.tasks.base import Task
@@ -25,14 +27,19 @@ class Saliency:
     """Grad-CAM on the last stage that is fine enough; smoothed gradients for a backbone with no such stage."""
 
     def __init__(self, scorer: Scorer) -> None:
-        self.members = [_Tapped(member.requires_grad_(False), scorer.task).eval() for member in scorer.members]
-        self.device = scorer.device
+        self.members, self.scorer = [_Tapped(member, scorer.task).eval() for member in scorer.members], scorer
 
     @torch.enable_grad()
-    def __call__(self, pixels: Tensor, target: int) -> np.ndarray:
-        """For one uint8 image (C, *spatial), the evidence (*spatial) from 0 to 1. All 0 if there is none."""
-        image = pixels[None].to(self.device) / 255
-        return _to_peak(np.sum([_to_peak(member.explain(image, target)) for member in self.members], axis=0))
+    def __call__(self, pixels: Sequence[Tensor], target: int) -> np.ndarray:
+        """The evidence from 0 to 1, or all 0 if there is none, in the shape of the first of `pixels`.
+
+        `pixels` holds one uint8 image (C, *spatial), once for each of the scorer's inputs.
+        """
+        images = self.scorer.for_members([own[None].to(self.scorer.device) / 255 for own in pixels])
+        with exact_float32():
+            maps = [member.explain(image, target) for member, image in zip(self.members, images, strict=True)]
+        maps = [zoom(_to_peak(own), np.divide(maps[0].shape, own.shape), order=1) for own in maps]
+        return _to_peak(np.average(maps, axis=0, weights=[member.share for member in self.scorer.model.members]))
 
 
 def _to_peak(heat: np.ndarray) -> np.ndarray:
@@ -67,14 +74,14 @@ def as_png(values: np.ndarray, longest_side: int | None = None) -> bytes:
 class _Tapped(nn.Module):
     """Routes one stage's output through `tap` as a plain feature map, which is all that MONAI's Grad-CAM takes."""
 
-    def __init__(self, model: TrainedModel, task: Task) -> None:
+    def __init__(self, model: Member, task: Task) -> None:
         super().__init__()
         self.model, self.task, self.tap = model, task, _Tap()
         self.stage, self.from_tokens = _choose_stage(model)
         self.grad_cam = GradCAM(self, "tap", postprocessing=lambda heat: heat)
 
     def forward(self, images: Tensor) -> Tensor:
-        with watching(self.model.method.backbone, [self.stage] if self.stage else [], len(images), self._reroute):
+        with watching(self.model.backbone, [self.stage] if self.stage else [], len(images), self._reroute):
             return self.task.evidence(self.model(images))
 
     def explain(self, image: Tensor, target: int) -> np.ndarray:
@@ -105,9 +112,9 @@ class _Tap(nn.Module):
 
 
 @torch.no_grad()
-def _choose_stage(model: TrainedModel) -> tuple[str | None, bool]:
-    """With whether it puts out tokens."""
-    backbone, sides = model.method.backbone, {}
+def _choose_stage(model: Member) -> tuple[str | None, bool]:
+    """The last stage with a fine enough grid, and whether it puts out tokens."""
+    backbone, sides = model.backbone, {}
 
     def note(stage: str, grid: Grid) -> None:
         # After a transformer's last block only the class token may be read, and the patches get no gradient.

@@ -1,5 +1,6 @@
 """The one way from images to probabilities and embeddings. Several threads may share a scorer."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -9,127 +10,134 @@ import torch
 from torch import Tensor, nn
 
 from medlt.backbones.feed import to_device
-from medlt.backbones.storage import load_tensors, of_fold
+from medlt.devices import exact_float32
 from medlt.errors import MedltError, listing
-from medlt.model.model import TrainedModel
+from medlt.model.blend import blended, scaled
+from medlt.model.member import Member
 from medlt.model.novelty import Describer
+from medlt.model.storage import load_tensors, with_prefix
+from medlt.run.contents import Contents
 from medlt.run.digests import damaged
-from medlt.run.folder import Run
+from medlt.run.models import Calibration
 from medlt.run.notices import describe_projections
-from medlt.run.schema import FittedModel
+from medlt.run.schema import RunInfo
 
 SYNTHETIC = "synthetic: trained or tested on generated images, with no medical meaning"
 UNVALIDATED = "unvalidated ensemble of folds"
+_PIXELS_PER_BATCH_ON_CPU = 8 * 224 * 224
+_MOST_IMAGES_PER_BATCH = 64
 
 
 class Scores(NamedTuple):
     """Every array has a row for each image."""
 
     probabilities: np.ndarray  # calibrated
-    calls: np.ndarray  # under the run's decision rule
-    member_logits: Sequence[np.ndarray]  # the method's own
+    calls: np.ndarray  # under the model's decision rule
+    logits: np.ndarray  # blended, but not calibrated
+    own_logits: np.ndarray  # the mean of the members' own
     embeddings: np.ndarray = np.empty((0, 0))  # each member's pooled features, side by side
     descriptions: Sequence[np.ndarray] = ()  # from each member, for its novelty
 
-    @property
-    def logits(self) -> np.ndarray:
-        return np.mean(self.member_logits, axis=0)
-
 
 class Scorer(nn.Module):
-    """What a run stands for: its only model, a named fold's, or the mean of all folds."""
+    """A run's only model, a named fold's, or the mean of all folds.
 
-    def __init__(self, run: Run, fold: int | None, device: torch.device) -> None:
+    Members may read an image differently. `inputs` lists the distinct ways, and images come once for each.
+    """
+
+    def __init__(self, run: Contents, fold: int | None, device: torch.device) -> None:
         super().__init__()
-        self.info, chosen = run.read_info(), _choose_models(run, fold)
-        self.recipe, self.task, self.device = run.read_recipe(), self.info.task, device
-        weights = load_tensors(run.verified(run.weights_file))
+        self.info = run.read_info()
+        _require_model(run, self.info, fold)
+        self.model, self.task, self.device = self.info.model(fold), self.info.task, device
+        self.folds = len({spec.prefix.partition("member")[0] for spec in self.model.members})
+        tensors = load_tensors(run.verified(run.weights_file))
         try:
-            self.members = [
-                TrainedModel(self.recipe, self.info.card.task, fitted, of_fold(weights, fitted.fold), device)
-                for fitted in chosen
-            ]
-        except RuntimeError as error:
+            self.members = [Member(spec, with_prefix(tensors, spec.prefix), device) for spec in self.model.members]
+        except (RuntimeError, KeyError) as error:
             raise MedltError(f"Cannot load {run.weights_file}: {str(error)[:400]}") from error
-        if not all(parameter.isfinite().all() for member in self.members for parameter in member.parameters()):
+        self.networks = nn.ModuleList(self.members)
+        if not all(tensor.isfinite().all() for tensor in tensors.values()):
             raise damaged(run.weights_file, "some of its weights are not numbers")
-        self.folds, self.batch_size = nn.ModuleList(self.members), self.members[0].batch_size
+        self.inputs = list(dict.fromkeys(spec.image for spec in self.model.members))
+        self._input_of = [self.inputs.index(spec.image) for spec in self.model.members]
+        # Few on a CPU, whose caches hold no more.
+        pixels = _PIXELS_PER_BATCH_ON_CPU * (1 if device.type == "cpu" else 16)
+        fitting = pixels // max(math.prod(image.spatial_shape) for image in self.inputs)
+        self.batch_size = min(max(fitting, 1), _MOST_IMAGES_PER_BATCH)
         self.eval()
-
-    @property
-    def prevalence(self) -> np.ndarray:
-        return np.mean([member.fitted.prevalence for member in self.members], axis=0)
-
-    @property
-    def cutoffs(self) -> np.ndarray:
-        return np.mean([member.fitted.cutoffs for member in self.members], axis=0)
 
     @property
     def caveats(self) -> list[str]:
         """What every output must say."""
-        applies = {SYNTHETIC: self.info.card.synthetic, UNVALIDATED: len(self.members) > 1}
+        applies = {SYNTHETIC: self.info.card.synthetic, UNVALIDATED: self.folds > 1}
         return [caveat for caveat in applies if applies[caveat]]
 
     @property
     def projections(self) -> str:
         """The sentence that names the projections that it takes, if any."""
-        return describe_projections(self.info.projections, self.recipe.image.spatial_dims == 3)
+        return describe_projections(self.info.projections, self.inputs[0].spatial_dims == 3)
 
-    def score(self, pixels: Tensor, flips: Sequence[tuple[int, ...]] = ()) -> Scores:
-        """Of uint8 images (B, C, *spatial). `flips` names the axes of each mirror image to average with."""
-        images = (to_device(pixels, self.device) if pixels.is_cpu else pixels) / 255
-        views = [self._score_images(view) for view in [images, *map(images.flip, flips)]]
-        probabilities = np.mean([view.probabilities for view in views], axis=0)
-        return views[0]._replace(probabilities=probabilities, calls=self._decide(probabilities))
+    def for_members(self, images: Sequence[Tensor]) -> list[Tensor]:
+        """From one entry for each of `inputs` to one for each member."""
+        return [images[index] for index in self._input_of]
+
+    def score(self, pixels: Sequence[Tensor], flips: Sequence[tuple[int, ...]] = ()) -> Scores:
+        """Of uint8 images (B, C, *spatial), for each of `inputs`. `flips` has the axes of each mirror image to add."""
+        images = self.for_members([(to_device(own, self.device) if own.is_cpu else own) / 255 for own in pixels])
+
+        def view(axes: tuple[int, ...]) -> Scores:
+            return self.score_with(lambda number, network: network(images[number].flip(axes)))
+
+        views = [view(axes) for axes in [(), *flips]]
+        probabilities = np.mean([own.probabilities for own in views], axis=0)
+        return views[0]._replace(probabilities=probabilities, calls=self._decide(probabilities, self.model))
 
     @torch.no_grad()
-    def score_with(self, extract: Callable[..., Tensor]) -> Scores:
-        """`extract` runs the network that it is given, which wraps a member's backbone, and returns its output.
+    def score_with(self, extract: Callable[[int, nn.Module], Tensor]) -> Scores:
+        """`extract` takes a member's number and a network that wraps its backbone, and returns the network's output.
 
         So training can enter the backbone after its cached blocks, and share the images among processes.
         """
         logits, embeddings, descriptions = [], [], []
-        for member in self.members:
-            describer = Describer(member.method.backbone)
-            described = extract(describer)
-            features = describer.features(described)
-            logits.append(member.method.logits(features).cpu().numpy())
-            embeddings.append(features.cpu().numpy())
-            descriptions.append(described.cpu().numpy())
-        return self.score_logits(logits)._replace(embeddings=np.hstack(embeddings), descriptions=descriptions)
+        with exact_float32():
+            for number, member in enumerate(self.members):
+                described = extract(number, Describer(member.backbone))
+                features = described[:, -member.width :].contiguous()
+                logits.append(member.head(features).cpu())
+                embeddings.append(features.cpu().numpy())
+                descriptions.append(described.cpu().numpy())
+        blend, own = blended(self.task, self.model.members, logits).numpy(), torch.stack(logits).mean(0).numpy()
+        return self.calibrated(blend, own, self.model)._replace(
+            embeddings=np.hstack(embeddings), descriptions=descriptions
+        )
 
-    def score_logits(self, member_logits: Sequence[np.ndarray]) -> Scores:
-        pairs = zip(member_logits, (member.fitted for member in self.members), strict=True)
-        mean = np.mean([self.task.probabilities(own, by.temperature, by.offsets) for own, by in pairs], axis=0)
-        return Scores(mean, self._decide(mean), member_logits)
+    def calibrated(self, logits: np.ndarray, own_logits: np.ndarray, by: Calibration) -> Scores:
+        probabilities = self.task.probabilities(logits, by.temperature, by.offsets)
+        return Scores(probabilities, self._decide(probabilities, by), logits, own_logits)
 
-    def forward(self, images: Tensor) -> Tensor:
-        """The probabilities of images in [0, 1], in torch alone, for exports to trace.
+    def forward(self, images: Sequence[Tensor]) -> Tensor:
+        """The probabilities of images in [0, 1], one batch for each of `inputs`, for exports to trace.
 
         In float64, as `score` gives them: a threshold can lie nearer to 1 than float32 can tell.
         """
-        return torch.stack([self.task.activate(member(images).double()) for member in self.members]).mean(0)
+        logits = [member(own) for member, own in zip(self.members, self.for_members(images), strict=True)]
+        return self.task.activate(scaled(blended(self.task, self.model.members, logits), self.model))
 
     def prediction_rows(self, rows: pd.DataFrame, scores: Scores) -> pd.DataFrame:
         """The rows of `predictions.csv` for `rows` of a split."""
-        predicted, own = (self.task.cells(calls) for calls in (scores.calls, self.task.own_calls(scores.logits)))
+        predicted, own = (self.task.cells(calls) for calls in (scores.calls, self.task.own_calls(scores.own_logits)))
         return self.task.prediction_rows(rows, predicted, own, scores.probabilities)
 
-    def _score_images(self, images: Tensor) -> Scores:
-        return self.score_with(lambda network: network(images))
-
-    def _decide(self, probabilities: np.ndarray) -> np.ndarray:
-        return self.task.decide(probabilities, self.cutoffs, self.recipe.decision_rule)
+    def _decide(self, probabilities: np.ndarray, by: Calibration) -> np.ndarray:
+        return self.task.decide(probabilities, by.cutoffs, by.decision_rule)
 
 
-def _choose_models(run: Run, fold: int | None) -> list[FittedModel]:
-    info = run.read_info()
-    models = info.models
-    if not models:
+def _require_model(run: Contents, info: RunInfo, fold: int | None) -> None:
+    if not info.models:
         raise MedltError(f"{run.path} holds no model: it scores another tool's table. Name a run of 'medlt train'.")
-    chosen = [fitted for fitted in models if fold in (None, fitted.fold)]
-    if fold is not None and ((len(models) == 1 and not chosen) or info.kind != "training"):
+    folds = [model.fold for model in info.models if model.fold and info.kind == "training"]
+    if fold is not None and not folds:
         raise MedltError(f"--fold {fold}: {run.path} is not cross-validated. Leave out --fold.")
-    if not chosen:
-        raise MedltError(f"--fold: expected one of {listing(fitted.fold for fitted in models)}, found {fold}.")
-    return chosen
+    if fold not in (None, *folds):
+        raise MedltError(f"--fold: expected one of {listing(folds)}, found {fold}.")

@@ -51,7 +51,6 @@ class DataSettings(Settings):
     group_column: str | None = None
     split_column: str | None = None
     metadata_columns: Names | None = None
-    unlabelled: Literal["refuse", "skip"] = "refuse"
     joined_labels: Literal["refuse", "skip", "classes"] = "refuse"  # for cells such as `Effusion|Mass`
     finding_columns: Names = ()  # of a multi-label table with a column for each finding
     uncertain: Marking = "unknown"  # what -1 means in such a column

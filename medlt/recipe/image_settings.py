@@ -7,7 +7,6 @@ from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, field
 from medlt.settings import Settings
 
 MAX_CHANNELS = 16
-MANY_IMAGES = 5_000
 
 Window = Literal["auto", "percentile", "minmax"] | tuple[float, float]
 _Side = Annotated[int, Field(ge=8, le=512)]
@@ -15,7 +14,6 @@ _Side = Annotated[int, Field(ge=8, le=512)]
 
 class ImageSettings(Settings):
     size: int = Field(224, ge=16, le=2048)
-    size_for_many: int | None = Field(None, ge=16, le=2048)  # in place of `size`, above MANY_IMAGES
     crop: Literal["none", "fundus"] = "none"
     window: Window = "auto"  # how more than 8 bits become 8; a pair is the values shown as black and as white
     volume_size: tuple[_Side, _Side, _Side] = (64, 64, 64)  # depth, height, width
@@ -43,10 +41,14 @@ class ImageSettings(Settings):
         return window
 
     def sized_for(self, images: int) -> "ImageSettings":
-        size = self.size_for_many if self.size_for_many and images > MANY_IMAGES else self.size
-        return self.model_copy(update={"size": size, "size_for_many": None})
+        return self
 
     @property
     def spatial_shape(self) -> tuple[int, ...]:
         """The size of what the model sees, once `spatial_dims` is resolved."""
         return self.volume_size if self.spatial_dims == 3 else (self.size, self.size)
+
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        """(C, *spatial)."""
+        return (self.channels or 3, *self.spatial_shape)

@@ -4,15 +4,38 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from medlt.errors import MedltError
-from medlt.recipe.schema import FORMAT_VERSION
+from medlt import console
+from medlt.errors import MedltError, listing
 
 Values = dict[str, Any]
-_STEPS: dict[int, Callable[[Values], Values]] = {}  # from each older format to the next
+FORMAT_VERSION = 2
+
+# The settings that only format 1 had, each with the values at which its loss changes nothing.
+_REMOVED: dict[str, list[Any]] = {
+    "views_by_image": [True, False],
+    "data.unlabelled": ["refuse", "skip"],
+    "freeze_batch_norm": [False],
+    "image.size_for_many": [None],
+    "ifl_options.rebuild_at": [[0.6, 0.8]],
+    "ifl_options.centre_rate": [0.5],
+    "augment.randaugment_operations": [2],
+    "augment.randaugment_magnitude": [10],
+}
+_REMOVED_BLOCK = "unless_pretrained_transformer."
+_DEFAULTS_OF_VERSION_1 = {"extends": None, "ifl_options.relative": False, "ifl_options.weights": [0.001, 0.005]}
 
 
-def migrated(values: Values, path: Path) -> Values:
-    return upgrade({"format_version": FORMAT_VERSION} | values, _STEPS, FORMAT_VERSION, f"{path} has recipe")
+def migrated(flat: Values, path: Path) -> Values:
+    """Of settings by dotted name. A file with no version is today's, unless it has a setting that only format 1 had."""
+    flat.setdefault("format_version", 1 if any(map(_is_removed, flat)) else FORMAT_VERSION)
+    steps = {1: lambda old: _DEFAULTS_OF_VERSION_1 | _without_removed(old, str(path))}
+    return upgrade(flat, steps, FORMAT_VERSION, f"{path} has recipe")
+
+
+def migrated_card_settings(flat: Values) -> Values:
+    """A data card's `recipe` block, which has no version of its own."""
+    flat = {name: value for name, value in flat.items() if name != "format_version"}
+    return _without_removed(flat, "The data card") if any(map(_is_removed, flat)) else flat
 
 
 def upgrade(values: Values, steps: Mapping[int, Callable[[Values], Values]], current: int, subject: str) -> Values:
@@ -24,3 +47,16 @@ def upgrade(values: Values, steps: Mapping[int, Callable[[Values], Values]], cur
             )
         values = steps[version](values) | {"format_version": version + 1}
     return values
+
+
+def _is_removed(name: str) -> bool:
+    return name in _REMOVED or name.startswith(_REMOVED_BLOCK)
+
+
+def _without_removed(values: Values, source: str) -> Values:
+    if lost := [name for name, value in values.items() if _is_removed(name) and value not in _REMOVED.get(name, [])]:
+        console.warn(f"{source} has settings that medlt 0.2 no longer takes: {listing(lost, 4)}. See CHANGELOG.md.")
+    kept = {name: value for name, value in values.items() if not _is_removed(name)}
+    if isinstance(weights := kept.get("ifl_options.weights"), list) and weights:  # it had one for each `rebuild_at`
+        kept["ifl_options.weights"] = [weights[0], weights[-1]]
+    return kept

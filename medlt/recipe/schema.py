@@ -2,14 +2,13 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, NonNegativeFloat, field_validator, model_validator
 
 from medlt.recipe.data_settings import DataSettings
 from medlt.recipe.image_settings import ImageSettings
 from medlt.recipe.split_settings import SplitSettings
 from medlt.settings import Settings
 
-FORMAT_VERSION = 1
 PROBE = "probe"  # the method that fits a linear probe and trains nothing
 
 
@@ -20,31 +19,21 @@ class AugmentSettings(Settings):
     colour: float = Field(0.1, ge=0, le=1)  # brightness, contrast and saturation
     hue: float = Field(0, ge=0, le=0.5)
     randaugment: bool = False
-    randaugment_operations: int = Field(2, ge=1, le=10)
-    randaugment_magnitude: int = Field(10, ge=0, le=30)
     second_view_grey: float = Field(0, ge=0, le=1)
     second_view_blur: float = Field(0, ge=0, le=1)
 
 
 class IflSettings(Settings):
-    rebuild_at: tuple[float, ...] = Field((0.6, 0.8), min_length=1)  # shares of the epochs
-    weights: tuple[float, ...] = (0.001, 0.005)
-    relative: bool = False  # divide the centre loss by the variance of the batch's features
-    centre_rate: float = Field(0.5, gt=0, le=1)
+    weights: tuple[NonNegativeFloat, NonNegativeFloat] = (0.1, 0.5)  # of the centre loss, after each of two rebuilds
+    relative: bool = True  # divide the centre loss by the variance of the batch's features
     balance_classes: bool = False
     column: str | None = None  # metadata, such as the clinic, whose values the second environment evens out
 
-    @model_validator(mode="after")
-    def _check_schedule(self) -> Self:
-        if list(self.rebuild_at) != sorted(self.rebuild_at) or not all(0 < share < 1 for share in self.rebuild_at):
-            raise ValueError(f"expected rebuild_at to rise between 0 and 1, found {list(self.rebuild_at)}")
-        if len(self.weights) != len(self.rebuild_at) or min(self.weights) < 0:
-            raise ValueError(f"expected one weight of 0 or more for each rebuild_at, found {list(self.weights)}")
-        return self
-
 
 class Recipe(Settings):
-    format_version: Literal[1] = 1
+    """The defaults here turn each feature off. The defaults that users meet are those of a shipped recipe."""
+
+    format_version: Literal[2] = 2
     name: str = "custom"
     method: str = "bpaco"
     method_options: dict[str, Any] = {}
@@ -57,14 +46,11 @@ class Recipe(Settings):
     pretrained: bool = True
     weights: str | None = None  # a local file, in place of the download
     mean: tuple[Annotated[float, Field(ge=0, le=1)], ...] | None = Field(None, min_length=1)  # for images from 0 to 1
-    std: tuple[Annotated[float, Field(gt=0, le=1)], ...] | None = Field(
-        None, min_length=1
-    )  # None is the backbone's own
+    std: tuple[Annotated[float, Field(gt=0, le=1)], ...] | None = Field(None, min_length=1)
     init: str | None = None  # a finished run, whose weights take the place of both
     trainable_blocks: int | None = Field(None, ge=1)  # the last ones; the rest are frozen
     adapter_rank: int = Field(0, ge=0, le=256)  # of the low-rank update to each matrix; 0 trains the matrix itself
     cached_views: int = Field(0, ge=0, le=64)  # per image, of the frozen blocks' output
-    views_by_image: bool = False  # draw each view from its image alone, so that any split can reuse it
     patch_dropout: float = Field(0, ge=0, le=0.95)
     min_patches: int = Field(1, ge=1)  # that `patch_dropout` leaves, so that small images are not hidden altogether
 
@@ -84,9 +70,8 @@ class Recipe(Settings):
     weight_decay: float = Field(0.01, ge=0)
     schedule: Literal["cosine", "step", "method"] = "cosine"
     warmup: float = Field(0.1, ge=0, lt=1)  # share of the steps
-    freeze_batch_norm: bool = False
     precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
-    compile: bool = False
+    compile: bool = True  # on CUDA, replay each step from a graph
     trackers: tuple[str, ...] = ()
 
     decision_rule: Literal["balanced", "accuracy"] = "balanced"
@@ -129,5 +114,4 @@ class Recipe(Settings):
 
     @property
     def input_shape(self) -> tuple[int, ...]:
-        """(C, *spatial), once the data has resolved the `image` block."""
-        return (self.image.channels or 3, *self.image.spatial_shape)
+        return self.image.input_shape

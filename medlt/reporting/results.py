@@ -249,7 +249,9 @@ class Results:
 
     @property
     def rule(self) -> str:
-        return self.recipe.decision_rule if self.recipe else "balanced" if self.info.table_thresholds else "accuracy"
+        if self.info.models:
+            return self.info.models[0].decision_rule
+        return "balanced" if self.info.table_thresholds else "accuracy"
 
     @property
     def rule_in_words(self) -> str:
@@ -271,5 +273,5 @@ def read_results(run: Run) -> Results:
     risk = Risks(info, validation)
     validation, test = replace(validation, risk=risk), replace(test, risk=risk)
     cases = test if len(test) else validation[first_of_each(validation.ids)]  # folds can validate on the same image
-    recipe = None if info.kind == "table" else run.read_recipe()
+    recipe = run.read_recipe() if info.kind == "training" or run.recipe_file.exists() else None
     return Results(run, info, recipe, split, validation, cases, bool(len(test)))

@@ -26,7 +26,7 @@ class Risks:
     def _stored(self, positive: tuple[int, ...], fold: int) -> RiskScaling | None:
         classes = {self._task.codes[index] for index in positive}
         code = next((question.code for question in self._info.questions if set(question.positive) == classes), "")
-        by_fold = {fit.fold: fit.risks[code] for fit in self._info.models if code in fit.risks}
+        by_fold = {fit.fold: fit.risks[code] for fit in self._info.cross_fits or self._info.models if code in fit.risks}
         return by_fold.get(fold, tuple(np.mean(list(by_fold.values()), axis=0))) if by_fold else None
 
     def _fitted(self, positive: tuple[int, ...], fold: int) -> RiskScaling | None:

@@ -1,6 +1,6 @@
 """Each question's risk, and an alarm for each question and class, at the thresholds that the report shows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,31 +9,37 @@ from medlt.errors import MedltError, listing
 from medlt.metrics.conformal import groups_needed
 from medlt.metrics.operating import KnownCases
 from medlt.run.schema import RunInfo
+from medlt.tasks.base import RiskScaling
+
+
+def question_classes(info: RunInfo) -> dict[str, list[int]]:
+    return {question.code: sorted({*map(info.card.codes.index, question.positive)}) for question in info.questions}
 
 
 def conditions(info: RunInfo) -> list[list[int]]:
     """The classes of each question, and then each class alone."""
-    codes = info.card.codes
-    questions = [sorted({*map(codes.index, question.positive)}) for question in info.questions]
-    return questions + [[index] for index in range(len(codes))]
+    return [*question_classes(info).values(), *([index] for index in range(len(info.card.codes)))]
 
 
 class Alarms:
     """`known`, and every list here, has an entry for each of `conditions`."""
 
-    def __init__(self, info: RunInfo, known: Sequence[KnownCases], sensitivity: float) -> None:
+    def __init__(
+        self, info: RunInfo, known: Sequence[Sequence[Any]], risks: Mapping[str, RiskScaling], sensitivity: float
+    ) -> None:
         if not 0 < sensitivity < 1:
             raise MedltError(f"--sensitivity: expected a fraction between 0 and 1, such as 0.95, found {sensitivity}.")
         asked = [question.code for question in info.questions]
-        self.task, self.known, self.sensitivity, self.conditions = info.task, known, sensitivity, conditions(info)
+        self.task, self.sensitivity, self.conditions = info.task, sensitivity, conditions(info)
+        self.known, self.scalings = [KnownCases(*own) for own in known], [risks.get(code) for code in asked]
         self.names = [*asked, *(f"{code}_alone" if code in asked else code for code in info.card.codes)]
         self.risk_columns, self.columns = [f"risk_{code}" for code in asked], [f"alarm_{name}" for name in self.names]
-        self.thresholds = [own.threshold(sensitivity) for own in known]
+        self.thresholds = [own.threshold(sensitivity) for own in self.known]
         self.with_threshold = [index for index, threshold in enumerate(self.thresholds) if threshold is not None]
 
     def risks(self, probabilities: Any) -> list[Any]:
         """Of an array or a torch tensor, for each question."""
-        return [self.task.risk(probabilities, positive) for positive in self.conditions[: len(self.risk_columns)]]
+        return [self.task.risk(probabilities, *own) for own in zip(self.conditions, self.scalings, strict=False)]
 
     def table(self, probabilities: np.ndarray) -> dict[str, np.ndarray]:
         """Every risk's column, and that of each alarm that has a threshold."""

@@ -1,39 +1,50 @@
 """The files of a run: the only code that knows their names. Each is checked against its digest as it is read."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
-import numpy as np
 import pandas as pd
 import yaml
 from pydantic import BaseModel
 
 from medlt.errors import MedltError, listing
 from medlt.files import read_own_csv, write_csv, write_text
-from medlt.metrics.operating import KnownCases
-from medlt.recipe.schema import Recipe
-from medlt.recipe.values import read_recipe_values
-from medlt.run import completeness
-from medlt.run.alarms import conditions
+from medlt.recipe.values import read_recipe_values, split_local
 from medlt.run.digests import Digests, damaged, digest_of, explained
 from medlt.run.migrations import migrated
 from medlt.run.schema import Mistake, RunInfo
-from medlt.run.sharing import SCORES, model_description, of_fold, validation_rows
+from medlt.run.sharing import model_description, validation_scores
 
-MODEL_FILES = ("model.json", "recipe.yaml", "model.safetensors", "novelty.safetensors")  # these name no patient
-_OF_THE_SOURCE = ("internal.csv", "seen.csv")
-SCORED_FILES = (*MODEL_FILES, *_OF_THE_SOURCE, "split.csv", "image_digests.csv", "predictions.csv", "mistakes.json")
+MODEL_FILES = ("model.json", "model.safetensors", "novelty.safetensors")  # these name no patient
+SCORED_FILES = (
+    *MODEL_FILES,
+    *("recipe.yaml", "local.yaml", "corrections.csv", "split.csv", "image_digests.csv", "seen.csv"),
+    *("predictions.csv", "calibration.csv", "internal.csv", "mistakes.json"),
+)
 _FILES = (*SCORED_FILES, "history.csv", "feature_map.csv")  # a checkpoint holds its own digest
 _VALIDATION = ["val_log_loss", "val_balanced_accuracy"]
 _POINTS = ["logit", "cosine", "tsne_x", "tsne_y"]
+SEEN_COLUMNS = ["id", "group", "digest", "signature", "split"]
+DIGEST_LENGTH = 16  # the part of an image's digest that a shared model keeps
 
 
 class _Mistakes(BaseModel):
     mistakes: list[Mistake]
+
+
+def of_fold(table: pd.DataFrame, fold: int | None) -> pd.DataFrame:
+    """The rows of one fold. With None, or in a table without folds, all rows."""
+    return table[table["fold"] == fold] if fold is not None and "fold" in table else table
+
+
+def with_split(predictions: pd.DataFrame, split: pd.DataFrame) -> pd.DataFrame:
+    """Each prediction with its `group`, and with the split's `label`, which also marks unknown findings."""
+    keys = list(split.filter(["fold", "id", "split"]))
+    return predictions.drop(columns="label").merge(split[[*keys, "label", "group"]], on=keys)
 
 
 @dataclass(frozen=True)
@@ -61,6 +72,14 @@ class Contents:
         return self.path / "novelty.safetensors"
 
     @property
+    def recipe_file(self) -> Path:
+        return self.path / "recipe.yaml"
+
+    @property
+    def corrections_file(self) -> Path:
+        return self.path / "corrections.csv"
+
+    @property
     def tracker_folder(self) -> Path:
         return self.path / "logs"
 
@@ -83,8 +102,6 @@ class Contents:
         self.read_info()
         for name in self._present(_FILES):
             self.verified(self.path / name)
-        for read in (self.read_recipe, self.read_split, self.read_history):  # which checks those with no digest
-            read()
 
     def read_info(self) -> RunInfo:
         with explained(file := self.path / self.info_name):
@@ -94,7 +111,7 @@ class Contents:
                 )
             if not self.exists():
                 raise MedltError(f"{self.path} is not a run: expected a folder with run.json, made by 'medlt train'.")
-            return RunInfo.model_validate(migrated(json.loads(file.read_bytes()), self.path))
+            return RunInfo.model_validate(migrated(json.loads(file.read_bytes()), file))
 
     def write_info(self, info: RunInfo) -> None:
         self._digests.store(json.loads(info.model_dump_json()), self._digests_of(_FILES))
@@ -103,63 +120,59 @@ class Contents:
         """Describe the model for sharing, and then mark the run as finished."""
         info.state = "finished"
         if info.models:
-            tables = self._read_table("split.csv"), self._read_table("predictions.csv", info.task.probability_columns)
-            values = model_description(info, *tables) | {"digests": self._digests_of(MODEL_FILES[1:])}
+            values = model_description(info) | {"conformal_scores": {}, "known_cases": {}}
+            for fold in {None, *(model.fold for model in info.models if info.kind == "training")}:
+                for kind, scores in validation_scores(info, self.read_validation(info, fold), fold).items():
+                    values[kind][str(fold or "all")] = scores
+            values["seen_pixels"] = sorted({digest[:DIGEST_LENGTH] for digest in self.read_seen(info, None)["digest"]})
             with self.writing(self.model_file) as file:
-                write_text(file, json.dumps(values))
+                write_text(file, json.dumps(values | {"digests": self._digests_of(MODEL_FILES[1:])}))
         self.write_info(info)
 
-    def read_conformal_scores(self, fold: int | None) -> list[np.ndarray]:
-        """Those of one fold, or of all."""
-        return [np.array(scores) for scores in self._validation_scores("conformal_scores", fold)]
+    def read_validation_scores(self, fold: int | None) -> dict[str, list[Any]]:
+        """`conformal_scores` and `known_cases`, of one fold or of all. Format 1 has them only in its tables."""
+        if not self.model_file.exists():
+            return validation_scores(info := self.read_info(), self.read_validation(info, fold), fold)
+        with explained(self.model_file):
+            stored = json.loads(self.verified(self.model_file).read_bytes())
+            return {kind: stored[kind][str(fold or "all")] for kind in ("conformal_scores", "known_cases")}
 
-    def read_known_cases(self, fold: int | None) -> list[KnownCases]:
-        """For `Alarms`. A run of format 1 whose tables were taken out has none, and can still be exported."""
-        if not self._present(["model.json"]) and len(self._present(["split.csv", "predictions.csv"])) < 2:
-            return [KnownCases([], 0, 0) for _ in conditions(self.read_info())]
-        return [KnownCases(*values) for values in self._validation_scores("known_cases", fold)]
+    def read_validation(self, info: RunInfo, fold: int | None) -> pd.DataFrame:
+        """The predictions that the model's thresholds are set on, `with_split`."""
+        if info.cross_fits:
+            rows = self._read_table("calibration.csv", info.task.probability_columns, ["id", "label", "group"])
+        else:
+            rows = with_split(self._read_table("predictions.csv", info.task.probability_columns), self.read_split())
+        return of_fold(rows[rows["split"] == "val"], fold).sort_values(list(rows.filter(["fold", "id"])))
 
-    def _validation_scores(self, kind: str, fold: int | None) -> list[Any]:
-        """A run of format 1 has them only in its tables."""
-        with explained(file := self.model_file):
-            if file.exists() and (stored := json.loads(self.verified(file).read_bytes()).get(kind)):
-                return list(stored["all" if fold is None else str(fold)])
-        return SCORES[kind](
-            self.read_info(), of_fold(validation_rows(self.read_split(), self.read_predictions()), fold)
-        )
+    def write_validation(self, table: pd.DataFrame) -> None:
+        self._write_table("calibration.csv", table)
 
-    def read_recipe(self) -> Recipe:
-        file = self.verified(self.path / "recipe.yaml")
-        recipe = Recipe.parse(read_recipe_values(file), str(file))
-        if file.name not in self._digests.recorded():
-            completeness.check_recipe(file, recipe)
-        return recipe
+    def read_recipe_values(self) -> dict[str, Any]:
+        for name in self._present(["local.yaml"]):
+            self.verified(self.path / name)
+        return read_recipe_values(self.verified(self.recipe_file))
 
-    def write_recipe(self, recipe: Recipe) -> None:
-        with self.writing(self.path / "recipe.yaml") as file:
-            write_text(file, yaml.safe_dump(recipe.model_dump(mode="json"), sort_keys=False))
+    def write_recipe_values(self, values: Mapping[str, Any]) -> None:
+        shared, local = split_local({name: value for name, value in values.items() if name != "extends"})
+        if local.get("data", {}).get("corrections") == str(self.corrections_file.resolve()):
+            local["data"]["corrections"] = self.corrections_file.name  # so that the run can move
+        files = {"local.yaml": local, "recipe.yaml": shared | {"local_settings": "local.yaml"}}
+        for name, content in (files if local else {"recipe.yaml": shared}).items():
+            with self.writing(self.path / name) as file:
+                write_text(file, yaml.safe_dump(content, sort_keys=False))
 
     def read_split(self) -> pd.DataFrame:
         """`id, label, group, split`, `fold` when cross-validating (then a row per image and fold), and metadata."""
-        split = self._read_table("split.csv", texts=["id", "label", "group", "split"])
-        if "split.csv" not in self._digests.recorded() and (info := self.read_info()).kind != "table":
-            images = self.read_image_digests() if self._present(["image_digests.csv"]) else None
-            completeness.check_split(self.path / "split.csv", split, info, self.read_recipe(), images)
-        return split
+        return self._read_table("split.csv", texts=["id", "label", "group", "split"])
 
     def write_split(self, table: pd.DataFrame) -> None:
         self._write_table("split.csv", table)
 
     def read_predictions(self) -> pd.DataFrame:
         """`id, split, label, predicted, method_predicted, p_<code>...`, and `fold` when cross-validating."""
-        info = self.read_info()
-        table = self._read_table(
-            "predictions.csv", info.task.probability_columns, ["id", "split", "label", "predicted"]
-        )
-        if "predictions.csv" not in self._digests.recorded():
-            tested = info.kind != "training" or self.read_recipe().score_test
-            completeness.check_predictions(self.path / "predictions.csv", table, self.read_split(), tested)
-        return table
+        columns = self.read_info().task.probability_columns
+        return self._read_table("predictions.csv", columns, ["id", "split", "label", "predicted"])
 
     def write_predictions(self, table: pd.DataFrame) -> None:
         self._write_table("predictions.csv", table)
@@ -187,14 +200,14 @@ class Contents:
         self._write_table("feature_map.csv", table)
 
     def read_image_digests(self) -> pd.DataFrame:
-        """`id, digest`: a hash of each image's pixels, by which external validation knows an image seen before."""
+        """`id` and the `digest` of its pixels. From format 3 on, all the columns of `model.seen.identities`."""
         return self._read_table("image_digests.csv", texts=["id", "digest"])
 
     def write_image_digests(self, table: pd.DataFrame) -> None:
         self._write_table("image_digests.csv", table)
 
     def read_internal(self) -> pd.DataFrame | None:
-        """Of an evaluation: its source run's test predictions, with their split's `label` and `group`."""
+        """Of an evaluation: its source run's test predictions, `with_split`."""
         columns = self.read_info().task.probability_columns
         return (
             self._read_table("internal.csv", columns, ["label", "group"]) if self._present(["internal.csv"]) else None
@@ -203,15 +216,34 @@ class Contents:
     def write_internal(self, table: pd.DataFrame) -> None:
         self._write_table("internal.csv", table)
 
-    def read_seen(self, fold: int | None) -> pd.DataFrame:
-        """`id, group, digest` of the images that the model was trained, validated or calibrated on."""
-        if self.read_info().kind == "calibration":
-            return self._read_table("seen.csv", texts=["id", "group", "digest"])
-        used = of_fold(self.read_split(), fold).query("split != 'test'")[["id", "group"]].drop_duplicates()
-        return used.merge(self.read_image_digests(), how="left")
+    def read_seen(self, info: RunInfo, fold: int | None) -> pd.DataFrame:
+        """`SEEN_COLUMNS` of every image that the model's whole line was trained, validated or calibrated on.
+
+        What is not known is empty. So a row with no `id` means that some of the line's patients are unknown.
+        """
+        if not self._present(["split.csv", "image_digests.csv"])[1:]:
+            with explained(self.model_file):
+                shared = json.loads(self.model_file.read_bytes()) if self.model_file.exists() else {}
+            return _seen_table([pd.DataFrame({"digest": shared.get("seen_pixels") or [""], "split": "train"})])
+        parts = []
+        if info.kind == "training":
+            own = of_fold(self.read_split(), fold).query("split != 'test'")[["id", "group", "split"]].drop_duplicates()
+            images = self.read_image_digests()
+            own = own.drop(columns="group") if "group" in images or not info.has_groups else own
+            parts.append(own.merge(images))
+        if self._present(["seen.csv"]) or "seen.csv" in self._digests.recorded():
+            parts.append(self._read_table("seen.csv", texts=["id", "group", "digest"]))
+        if info.unrecorded_start or not parts:
+            parts.append(_seen_by_first_fold(info.unrecorded_start, self.path))
+        return _seen_table(parts)
 
     def write_seen(self, table: pd.DataFrame) -> None:
+        """All that the line has seen, apart from a training run's own split."""
         self._write_table("seen.csv", table)
+
+    @property
+    def _digests(self) -> Digests:
+        return Digests(self.path / self.info_name)
 
     def read_mistakes(self) -> list[Mistake]:
         with explained(file := self.path / "mistakes.json"):
@@ -221,22 +253,17 @@ class Contents:
         with self.writing(self.path / "mistakes.json") as file:
             write_text(file, _Mistakes(mistakes=mistakes).model_dump_json())
 
-    @property
-    def _digests(self) -> Digests:
-        return Digests(self.path / self.info_name)
-
     def _present(self, names: Iterable[str]) -> list[str]:
         return [name for name in names if (self.path / name).exists()]
 
     def _digests_of(self, names: Iterable[str]) -> dict[str, str]:
-        """A recorded digest stands, so that damage is never taken for the original."""
+        """A recorded digest is kept, so that a damaged file never gets a fresh one."""
         recorded = self._digests.recorded()
         return {name: recorded.get(name) or digest_of(self.path / name) for name in self._present(names)}
 
     def _read_table(self, name: str, numbers: Iterable[str] = (), texts: Iterable[str] = ()) -> pd.DataFrame:
         with explained(file := self.path / name):
-            completeness.check_text(self.verified(file))
-            table = read_own_csv(file)
+            table = read_own_csv(self.verified(file))
             if missing := [column for column in (*texts, *numbers) if column not in table]:
                 raise damaged(file, f"it lacks the columns {listing(missing)}")
             return table.astype(dict.fromkeys(numbers, float) | ({"fold": int} if "fold" in table else {}))
@@ -244,3 +271,16 @@ class Contents:
     def _write_table(self, name: str, table: pd.DataFrame) -> None:
         with self.writing(self.path / name) as file:
             write_csv(file, table)
+
+
+def _seen_table(parts: list[pd.DataFrame]) -> pd.DataFrame:
+    table = pd.concat(parts, ignore_index=True).reindex(columns=SEEN_COLUMNS).astype(object)
+    return table.fillna({"split": "train"}).fillna("").drop_duplicates(ignore_index=True)
+
+
+def _seen_by_first_fold(start: str | None, successor: Path) -> pd.DataFrame:
+    """Formats 1 and 2 only named the run that they started from, which may since have gone."""
+    earlier = Contents(Path(start)) if start else None
+    if not (earlier and earlier.exists()) or earlier.path == successor.resolve():
+        return pd.DataFrame({"id": [""]})
+    return earlier.read_seen(info := earlier.read_info(), info.models[0].fold if info.models else None)

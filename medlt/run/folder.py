@@ -7,9 +7,11 @@ from datetime import datetime
 from itertools import count
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from medlt.errors import MedltError
+from medlt.files import file_lock
+from medlt.recipe.schema import Recipe
 from medlt.run.contents import SCORED_FILES, Contents
 from medlt.run.schema import RunInfo
 
@@ -56,6 +58,14 @@ class Run(Contents):
             return cls(path)
         raise AssertionError
 
+    def read_recipe(self) -> Recipe:
+        values = self.read_recipe_values()
+        values.pop("extends", None)  # a run's recipe states every setting
+        return Recipe.parse(values, str(self.recipe_file))
+
+    def write_recipe(self, recipe: Recipe) -> None:
+        self.write_recipe_values(recipe.model_dump(mode="json"))
+
     def resume_command(self, info: RunInfo) -> str:
         return shlex.join(["medlt", "train", info.dataset, "--out", str(self.path), "--resume"])
 
@@ -78,7 +88,7 @@ class Run(Contents):
         """Be the only writer. The system frees the lock when the process dies."""
         self.path.mkdir(parents=True, exist_ok=True)
         try:
-            lock = FileLock(self._lock_file).acquire(timeout=0)
+            lock = file_lock(self._lock_file).acquire(timeout=0)
         except Timeout:
             raise MedltError(f"Another process is writing {self.path}. Wait for it, or choose another --out.") from None
         with lock:

@@ -10,48 +10,18 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from medlt.recipe.card import Card, Question
+from medlt.run.models import FittedModel
 from medlt.run.notices import FlowStep, Notice
 from medlt.run.provenance import Provenance
-from medlt.tasks.base import RiskScaling, Task, Temperature
+from medlt.tasks.base import Task
 from medlt.tasks.registry import task_for
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def _versions() -> dict[str, str]:
     packages = ("medlt", "torch", "monai", "timm", "numpy", "scipy", "scikit-learn")
     return {"python": python_version()} | {name: version(name) for name in packages}
-
-
-class FittedModel(BaseModel):
-    """What was chosen on validation data for one fold. Calibrated logits are logits / temperature + offsets."""
-
-    fold: int | None = None
-    epoch: int
-    chosen_by: Literal["validation", "last"]
-    kept_probe: bool = False  # the model is the linear probe on frozen features, and not the recipe's method
-    class_counts: list[int]  # training images, in the order of the classes
-    known_counts: list[int] | None = None  # training images for which each class is known; by default their sum
-    temperature: Temperature
-    offsets: list[float]
-    thresholds: list[float] | None = None  # from `Task.choose_thresholds`
-    risks: dict[str, RiskScaling] = {}  # by question code, from `Task.fit_risk`
-    local_prevalence: list[float] | None = None  # of the cases that `calibrate` refitted it on
-
-    @property
-    def prevalence(self) -> list[float]:
-        """The one at which its probabilities hold."""
-        return self.local_prevalence or self.training_prevalence
-
-    @property
-    def training_prevalence(self) -> list[float]:
-        known = self.known_counts or [sum(self.class_counts)] * len(self.class_counts)
-        return [images / max(among, 1) for images, among in zip(self.class_counts, known, strict=True)]
-
-    @property
-    def cutoffs(self) -> list[float]:
-        """What `Task.decide` holds each probability against."""
-        return self.thresholds or self.prevalence
 
 
 class SourceRun(BaseModel):
@@ -63,6 +33,7 @@ class SourceRun(BaseModel):
     validation_images: int  # that set each fold's novelty threshold
     folds: int = 1  # whose models are averaged
     calibrated: bool = False
+    cross_fitted: bool = False  # its test rows are its validation rows, each scored by a fit without it
 
 
 class RunInfo(BaseModel):
@@ -85,6 +56,9 @@ class RunInfo(BaseModel):
     dataset: str = ""  # as typed, with paths made absolute, for resuming
     data_folder: str | None = None
     data_fingerprint: str = ""
+    input_digests: dict[str, str] = {}  # by setting, of the user's code and files that the recipe names
+    corrections_source: str | None = None  # the file that corrections.csv was copied from
+    unrecorded_start: str | None = None  # a starting run whose images seen.csv lacks, in a migrated run
     method_paper: str = ""
     versions: dict[str, str] = Field(default_factory=_versions)
     device: str = ""
@@ -94,7 +68,8 @@ class RunInfo(BaseModel):
     flow: list[FlowStep] = []
     projections: tuple[str, ...] = ()  # that the model takes, in the order of its channels
     pictures_screened: bool = True  # images marked BurnedInAnnotation were kept out of mistakes.json
-    models: list[FittedModel] = []
+    models: list[FittedModel] = []  # one for each fold
+    cross_fits: list[FittedModel] = []  # of a `calibration`: each fold's fit, on the cases that it does not test
     table_thresholds: dict[int, list[float]] = {}  # of a `table`, from its validation rows: by fold, 0 without folds
 
     @property
@@ -109,12 +84,18 @@ class RunInfo(BaseModel):
         more = [q for q in self.task.questions if all(q.code != code and set(q.positive) != of for code, of in asked)]
         return [*own, *more]
 
+    def model(self, fold: int | None) -> FittedModel:
+        """One fold's model. With None, the only model or the mean of all."""
+        return FittedModel.mean_of([model for model in self.models if fold in (None, model.fold)])
+
     def cutoffs(self, folds: np.ndarray) -> np.ndarray | None:
         """For `Task.decide`, a row for each entry of `folds`. A table has them only where it set thresholds."""
-        return _rows_for(folds, {fitted.fold: fitted.cutoffs for fitted in self.models} or self.table_thresholds)
+        return _rows_for(
+            folds, {fitted.fold: fitted.cutoffs for fitted in self.cross_fits or self.models} or self.table_thresholds
+        )
 
     def prevalences(self, folds: np.ndarray) -> np.ndarray | None:
-        return _rows_for(folds, {fitted.fold: fitted.prevalence for fitted in self.models})
+        return _rows_for(folds, {fitted.fold: fitted.prevalence for fitted in self.cross_fits or self.models})
 
 
 def _rows_for(folds: np.ndarray, by_fold: Mapping[Any, list[float]]) -> np.ndarray | None:

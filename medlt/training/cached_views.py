@@ -1,32 +1,31 @@
 """Training on the frozen blocks' output, which is computed once for a fixed set of views."""
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 
 import torch
 from torch import Tensor, nn
 
+from medlt.backbones.backbone import Backbone
 from medlt.backbones.blocks import depths
 from medlt.backbones.cut import Cut
 from medlt.backbones.feed import Feed, extract_features
 from medlt.data.augmentation.views import RandViews
+from medlt.devices import forked_random_state, seed_generators
 from medlt.methods.base import Method
 from medlt.methods.sampling import Pool
 from medlt.recipe.schema import Recipe
 from medlt.training.feature_cache import FeatureCache, digest, image_names
 
 
-class CachedViews:
-    """Training images keep a few augmented views in bfloat16. Any other image keeps its plain one in float32."""
+class FrozenBlocks:
+    """The frozen blocks' output for unaugmented images, cached in float32."""
 
-    def __init__(self, method: Method, recipe: Recipe, feed: Feed, batch_size: int) -> None:
-        self.backbone, self.recipe, self.feed, self.device = method.backbone, recipe, feed, feed.device
-        self.kinds, self.batch_size = method.views, batch_size
-        self.cut = Cut(method.backbone, recipe.trainable_blocks, feed.device)
+    def __init__(self, backbone: Backbone, recipe: Recipe, feed: Feed, batch_size: int) -> None:
+        self.backbone, self.recipe, self.feed, self.device = backbone, recipe, feed, feed.device
+        self.cut, self.batch_size = Cut(backbone, recipe.trainable_blocks, feed.device), batch_size
         frozen = [p for p, above in depths(self.backbone).items() if above >= (recipe.trainable_blocks or 0)]
         self._weights = digest(recipe.backbone, *frozen, self.backbone.mean, self.backbone.std)
         self._names = image_names(feed)
-        self._training: Tensor | None = None
 
         def compute(positions: Tensor) -> Tensor:
             return self.cut.front(feed(positions) / 255, precision=None)
@@ -34,6 +33,26 @@ class CachedViews:
         self.plain = FeatureCache(
             self._weights, self.cut.hidden_shape, torch.float32, self.device, self._names, compute
         )
+
+    def attached(self) -> AbstractContextManager[None]:
+        return self.backbone.entered_at(self.cut.rest)
+
+    def features(self, positions: Tensor, description: str, through: nn.Module | None = None) -> Tensor:
+        cache, rows = self._source(positions)
+        cache.fill(rows)
+        with self.attached():
+            return extract_features(through or self.backbone, cache, rows, self.batch_size, description)
+
+    def _source(self, positions: Tensor) -> tuple[FeatureCache, Tensor]:
+        return self.plain, positions
+
+
+class CachedViews(FrozenBlocks):
+    """Each training image also keeps a few augmented views, in bfloat16."""
+
+    def __init__(self, method: Method, recipe: Recipe, feed: Feed, batch_size: int) -> None:
+        super().__init__(method.backbone, recipe, feed, batch_size)
+        self.kinds, self._training = method.views, torch.empty(0, dtype=torch.long)
 
     def prepare(self, pool: Pool, positions: Tensor, validation: Tensor) -> None:
         """An image of a class that an epoch only samples is met less often, and gets fewer views.
@@ -48,12 +67,9 @@ class CachedViews:
         self.plain.fill(validation)
 
     def expect(self, positions: Tensor) -> None:
-        """An image that is never drawn never goes through the frozen blocks."""
+        """Cache the views of these images only, since a capped class may never draw the others."""
         numbers = torch.arange(self.recipe.cached_views)[:, None]
         self._views.fill(self._firsts[positions] + numbers % self._counts[positions])
-
-    def attached(self) -> AbstractContextManager[None]:
-        return self.backbone.entered_at(self.cut.rest)
 
     def views(self, positions: Tensor) -> Tensor:
         """A method's second view is the next cached one, so the two differ wherever the image has two."""
@@ -61,14 +77,9 @@ class CachedViews:
         chosen = (torch.rand(len(positions)) * counts).long() + torch.arange(len(self.kinds))[:, None]
         return self._views((self._firsts[positions] + chosen % counts).flatten())
 
-    def features(self, positions: Tensor, description: str, through: nn.Module | None = None) -> Tensor:
-        """Training images stand in by their first view."""
-        cache, rows = self.plain, positions
-        if self._training is not None and positions.equal(self._training):
-            cache, rows = self._views, self._firsts[positions]
-        cache.fill(rows)
-        with self.attached():
-            return extract_features(through or self.backbone, cache, rows, self.batch_size, description)
+    def _source(self, positions: Tensor) -> tuple[FeatureCache, Tensor]:
+        """A training image is represented by its first view."""
+        return (self._views, self._firsts[positions]) if positions.equal(self._training) else (self.plain, positions)
 
     def _view_cache(self, positions: Tensor) -> FeatureCache:
         """`positions` has an entry for each view. Views have their own seeds, so that all runs share them."""
@@ -81,42 +92,14 @@ class CachedViews:
             return f"{self._names(images[row])}-{numbers[row]}"
 
         def own_view(row: int) -> Tensor:
-            with _seeded(int(digest(name(row))[:15], 16), self.device):
+            with forked_random_state():
+                seed_generators(int(digest(name(row))[:15], 16))
                 return augment(self.feed(positions[row : row + 1]))
 
         def compute(rows: Tensor) -> Tensor:
-            views = (
-                torch.cat([*map(own_view, rows.tolist())])
-                if recipe.views_by_image
-                else augment(self.feed(positions[rows]))
-            )
-            return self.cut.front(views, precision)
+            return self.cut.front(torch.cat([*map(own_view, rows.tolist())]), precision)
 
         key = digest(
             self._weights, kind, recipe.augment.model_dump(), recipe.image.stacked, precision, self.device.type
         )
-        if recipe.views_by_image:
-            return FeatureCache(key, self.cut.hidden_shape, torch.bfloat16, self.device, name, compute)
-        key = digest(key, *map(name, range(len(positions))))
-        together = _DrawnTogether(key, self.cut.hidden_shape, torch.bfloat16, self.device, str, compute)
-        together.count = len(positions)
-        return together
-
-
-class _DrawnTogether(FeatureCache):
-    """Without `views_by_image`, all views come from one stream of random numbers, and none can be made alone."""
-
-    count: int
-
-    def write(self, rows: Tensor) -> None:
-        self.batch_size = 8  # the draws follow the batch
-        with _seeded(0, self.device):
-            super().write(torch.arange(self.count))
-
-
-@contextmanager
-def _seeded(seed: int, device: torch.device) -> Iterator[None]:
-    """Training's own random numbers go on afterwards as if nothing had been drawn."""
-    with torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=device.type):
-        torch.manual_seed(seed)
-        yield
+        return FeatureCache(key, self.cut.hidden_shape, torch.bfloat16, self.device, name, compute)

@@ -11,8 +11,8 @@ import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
-from medlt.backbones.storage import save_tensors
 from medlt.errors import MedltError
+from medlt.model.storage import save_tensors
 from medlt.run.digests import explained
 
 Tensors = dict[str, Tensor]

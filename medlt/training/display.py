@@ -67,6 +67,11 @@ def show_probe(validation: Validation) -> None:
 
 
 def show_choice(fitted: FittedModel, card: Card, recipe: Recipe) -> None:
+    if any(member.head.method for member in fitted.members):
+        console.warn(
+            f"The head of {recipe.method} is neither linear nor a cosine classifier, so only its own code can compute "
+            "it. Wherever this model is loaded, that module must be installed. An ONNX export does without it."
+        )
     if not recipe.epochs:
         return
     if fitted.kept_probe:

@@ -15,7 +15,7 @@ from medlt.training.inputs import inputs_for
 from medlt.training.stopwatch import phase
 from medlt.training.validation import Fold, Validation, validate
 
-_FREEDOMS = (3, 0.75, 12)  # the usual one first; docs/tuning.md has the evidence
+_INVERSE_PENALTIES = (3, 0.75, 12)  # the usual one first
 IMAGES_BEFORE_FINE_TUNING = 1000  # with more data than this, fine-tuning wins and the probe is only its start
 
 
@@ -55,8 +55,8 @@ def _best_probe(
 ) -> tuple[Tensor, Tensor, Validation]:
     """The usual penalty stands unless another is clearly better, since a few validation images prefer one by chance."""
     probes, no_prior = [], method.declared_prior().cpu().double().numpy()
-    for freedom in _FREEDOMS:
-        weight, bias = method.fit(features, answers, freedom, fold.ordinal)
+    for inverse_penalty in _INVERSE_PENALTIES:
+        weight, bias = method.fit(features, answers, inverse_penalty, fold.ordinal)
         probes.append((weight, bias, validate((held_out @ weight.T + bias).numpy(), fold, no_prior)))
     better = [probe for probe in probes[1:] if probe[2].clearly_beats(probes[0][2], fold.validation_groups)]
     return min(better, key=lambda probe: probe[2].log_loss, default=probes[0])

@@ -2,32 +2,36 @@
 
 import copy
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 import torch
 from safetensors.torch import load_file
 
 from medlt import console, distributed
-from medlt.backbones.adapters import merged_weights
 from medlt.backbones.backbone import Backbone
 from medlt.backbones.from_recipe import backbone_for
-from medlt.backbones.storage import save_tensors, weights_prefix
+from medlt.devices import describe_device
 from medlt.errors import MedltError, listing
 from medlt.methods.base import Method, Objective
 from medlt.methods.ifl import Ifl
 from medlt.methods.registry import find_method, trainable_method
+from medlt.model.storage import save_tensors
 from medlt.recipe.schema import Recipe
+from medlt.run.alarms import question_classes
+from medlt.run.contents import of_fold
 from medlt.run.folder import Run
+from medlt.run.models import FittedModel
 from medlt.run.notices import Notice
 from medlt.run.provenance import SPLIT_COLUMNS
-from medlt.run.schema import FittedModel, RunInfo
-from medlt.training.checkpoint import Checkpoint, Tensors
+from medlt.run.schema import RunInfo
+from medlt.training.blending import blend, calibrate
+from medlt.training.checkpoint import Checkpoint
 from medlt.training.display import show_choice, show_epoch, show_probe
 from medlt.training.floor import fit_floor
+from medlt.training.handover import FittedMember, hand_over
 from medlt.training.loop import Loop, seed_everything
 from medlt.training.session import Session
 from medlt.training.starting_run import StartingRun
@@ -36,12 +40,6 @@ from medlt.training.stopwatch import add_time, phase
 from medlt.training.validation import Fold, Validation
 
 _TRAINING_PER_CHECKPOINT_TIME = 20  # fast epochs skip checkpoints, so that saving takes at most 5% of the time
-
-
-def split_folds(split: pd.DataFrame) -> dict[int | None, pd.DataFrame]:
-    if "fold" not in split:
-        return {None: split}
-    return {int(number): split[split["fold"] == number] for number in sorted(split["fold"].unique())}
 
 
 class PendingFold(NamedTuple):
@@ -55,10 +53,12 @@ class PendingFold(NamedTuple):
 @phase("training")
 def next_fold(session: Session, run: Run | None) -> PendingFold | None:
     """The first fold that `run` has not finished, ready to train."""
-    remaining = list(split_folds(session.split).items())[len(session.info.models) :]
-    if not remaining:
+    recipe, done = session.recipe, len(session.info.models)
+    if done == recipe.split.folds:
         return None
-    recipe, fold = session.recipe, _fold(session, *remaining[0])
+    number = done + 1 if recipe.split.folds > 1 else None
+    rows = of_fold(session.split, number)
+    fold = _fold(session, number, rows)
     checkpoint = Checkpoint.load(run.checkpoint_file) if run and run.checkpoint_file.exists() else None
     resume = checkpoint if checkpoint and checkpoint.fold == fold.number else None
     probing = not recipe.epochs or recipe.probe == "floor" or (recipe.probe == "start" and not resume)
@@ -71,10 +71,10 @@ def next_fold(session: Session, run: Run | None) -> PendingFold | None:
     if not recipe.epochs:
         return PendingFold(fold, None, probe, False, None)
     method = _built(recipe, backbone, fold, session)
-    has_head = resume or (starting and starting.pass_on_head(method, session.info.classes))
+    has_head = resume or (starting and starting.pass_on_head(method, session.info))
     objective: Objective = method
     if recipe.ifl:
-        objective = Ifl(method, recipe.ifl_options, len(fold.training_positions), _levels(session, remaining[0][1]))
+        objective = Ifl(method, recipe.ifl_options, len(fold.training_positions), _levels(session, rows))
     return PendingFold(fold, Loop(objective, method, recipe, session.feed, fold), probe, not has_head, resume)
 
 
@@ -94,8 +94,8 @@ def _fold(session: Session, number: int | None, rows: pd.DataFrame) -> Fold:
         task,
         session.info.card.ordinal,
         pool_kind.of(torch.tensor(truths), recipe.max_images_per_class),
-        class_counts=(truths == 1).sum(0),
-        known_counts=(~np.isnan(truths)).sum(0),
+        questions=question_classes(session.info),
+        training_truths=truths,
         training_positions=torch.tensor(training.index.to_numpy()),
         validation_positions=torch.tensor(validation.index.to_numpy()),
         validation_truths=task.truths(validation["label"]),
@@ -121,28 +121,31 @@ def _levels(session: Session, rows: pd.DataFrame) -> torch.Tensor | None:
 
 @phase("training")
 def train_fold(run: Run, session: Session, pending: PendingFold, log: Callable[[dict[str, Any]], None]) -> None:
-    """Train to the end, store the chosen weights, and add the fold to the session's `info`."""
-    info, recipe, fold, loop = session.info, session.recipe, pending.fold, pending.loop
+    """Fit, blend and calibrate the fold's model, store it, and add it to the session's `info`."""
+    info, members = session.info, [fit_member(run, session, pending, log)]
+    model = calibrate(blend(members, pending.fold), pending.fold, session.recipe.decision_rule)
+    show_choice(model, info.card, session.recipe)
+    add_time(info)
+    distributed.on_main(partial(store_model, run, info, model, members))
+    info.models.append(model)
+
+
+def fit_member(run: Run, session: Session, pending: PendingFold, log: Callable[[dict[str, Any]], None]) -> FittedMember:
+    """The fine-tuned network, or the linear probe where that is the recipe's floor and is not clearly beaten."""
+    recipe, fold, loop = session.recipe, pending.fold, pending.loop
     floor = fit_floor(pending.probe, recipe, session.feed, fold) if pending.probe else None
     if floor:
         show_probe(floor.validation)
     if floor and loop and pending.starts_from_probe:
         loop.method.start_from(floor.start)
-    if loop and recipe.probe != "floor":
-        floor = None
-    tuned = _train(run, info, loop, pending.resume, log, has_floor=bool(floor)) if loop else None
-
-    if loop and tuned and (not floor or tuned.clearly_beats(floor.validation, fold.validation_groups)):
-        weights, fitted = merged_weights(loop.method), _fitted(fold, tuned, loop.best_epoch)
-    else:
-        assert floor
-        weights, fitted = floor.method.state_dict(), _fitted(fold, floor.validation, epoch=0)
-    show_choice(fitted, info.card, recipe)
-    add_time(info)
-    distributed.on_main(partial(_store, run, info, weights, fitted))
-    info.models.append(fitted)
     if loop:
+        floor = floor if recipe.probe == "floor" else None
+        tuned = _train(run, session.info, loop, pending.resume, log, has_floor=bool(floor))
         loop.objective.cpu()  # make room on the device for the next fold
+        if tuned and (not floor or tuned.clearly_beats(floor.validation, fold.validation_groups)):
+            return hand_over(loop.method, recipe, tuned, loop.best_epoch)
+    assert floor
+    return hand_over(floor.method, recipe, floor.validation, epoch=0)
 
 
 def _train(
@@ -160,6 +163,8 @@ def _train(
 
     def record(row: dict[str, Any]) -> None:
         nonlocal next_checkpoint
+        if not loop.precision:  # perhaps because half precision failed its check
+            info.device = describe_device(loop.feed.device, "float32")
         run.write_history(pd.DataFrame(earlier_folds + loop.history))
         log(row)
         if (started := time.monotonic()) >= next_checkpoint:
@@ -184,25 +189,12 @@ def _train(
     return loop.finish() if loop.best_epoch else None
 
 
-def _fitted(fold: Fold, validation: Validation, epoch: int) -> FittedModel:
-    return FittedModel(
-        fold=fold.number,
-        epoch=epoch,
-        chosen_by="validation" if fold.validation_can_choose or not epoch else "last",
-        kept_probe=not epoch,
-        class_counts=fold.class_counts.tolist(),
-        known_counts=fold.known_counts.tolist(),
-        thresholds=validation.thresholds,
-        temperature=validation.temperature,
-        offsets=validation.offsets.tolist(),
-    )
-
-
-def _store(run: Run, info: RunInfo, weights: Tensors, fitted: FittedModel) -> None:
+def store_model(run: Run, info: RunInfo, model: FittedModel, members: Sequence[FittedMember]) -> None:
     # Cloned, since some systems cannot replace a file that is still mapped into memory.
-    earlier = {name: tensor.clone() for name, tensor in load_file(run.weights_file).items()} if info.models else {}
-    prefix = weights_prefix(fitted.fold)
+    tensors = {name: tensor.clone() for name, tensor in load_file(run.weights_file).items()} if info.models else {}
+    for spec, member in zip(model.members, members, strict=True):
+        tensors |= {spec.prefix + name: tensor for name, tensor in member.tensors.items()}
     with run.writing(run.weights_file) as file:
-        save_tensors(file, earlier | {prefix + name: tensor for name, tensor in weights.items()})
-    run.write_info(info.model_copy(update={"models": [*info.models, fitted]}))
+        save_tensors(file, tensors)
+    run.write_info(info.model_copy(update={"models": [*info.models, model]}))
     run.checkpoint_file.unlink(missing_ok=True)

@@ -12,17 +12,18 @@ from torch import Tensor, nn
 from medlt import distributed
 from medlt.backbones.blocks import WithPatchDropout
 from medlt.backbones.feed import Feed
-from medlt.devices import autocast_dtype
+from medlt.devices import seed_generators
 from medlt.methods.base import Epoch, Method, Objective
 from medlt.recipe.schema import Recipe
 from medlt.training.checkpoint import Checkpoint, Tensors, optimizer_tensors, restore_optimizer
 from medlt.training.inputs import inputs_for
+from medlt.training.precision import checked_precision
 from medlt.training.steps import Stepper, require_finite
 from medlt.training.validation import Fold, Validation, validate
 
 
 def seed_everything(*numbers: int) -> None:
-    torch.manual_seed(int(np.random.SeedSequence([len(numbers), *numbers]).generate_state(1, np.uint64)[0]))
+    seed_generators(int(np.random.SeedSequence([len(numbers), *numbers]).generate_state(1, np.uint64)[0]))
 
 
 class Loop:
@@ -39,8 +40,6 @@ class Loop:
         self._best_in_float32: Validation | None = None  # spares `finish` a pass over the validation images
         objective.to(feed.device)
         method.backbone.lay_out()
-        if recipe.compile:
-            method.backbone.network.compile()
 
     def epochs(self, resume: Checkpoint | None = None) -> Iterator[dict[str, Any]]:
         """Train, yielding each epoch's row of the history."""
@@ -48,7 +47,9 @@ class Loop:
             self.history, self.best_epoch, self.best_model = resume.history, resume.best_epoch, resume.best_model
             self.objective.load_state_dict(resume.model)  # the frozen blocks, which cached views come from
         self.inputs = inputs_for(self.method, self.recipe, self.feed)
-        self.method.backbone.set_precision(autocast_dtype(self.feed.device, self.recipe.precision))
+        passes = len(self.fold.validation_positions), len(self.fold.training_positions)
+        self.precision = checked_precision(self.method, self.recipe, self.feed.device, passes)
+        self.method.backbone.set_precision(self.precision)
         self.inputs.prepare(self.fold.pool, self.fold.training_positions, self.fold.validation_positions)
         done, first, positions = len(self.history), 0, self.fold.training_positions
         for stage, count in enumerate(self.stage_epochs):

@@ -1,4 +1,4 @@
-"""`--init`: going on from a finished run, for another clinic or new classes."""
+"""`--init`: going on from the first member of a finished run, for another clinic or new classes."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,37 +11,78 @@ from medlt import console
 from medlt.backbones.backbone import Backbone, Branches
 from medlt.errors import MedltError
 from medlt.methods.base import Method, Start
-from medlt.model.scorer import Scorer
+from medlt.model.blend import scaled
+from medlt.model.heads import LinearHead
+from medlt.model.member import Member
+from medlt.model.seen import LEFT_OUT, describe_seen, seen_notices, why_seen
+from medlt.model.storage import load_tensors, with_prefix
+from medlt.recipe.schema import Recipe
 from medlt.recipe.values import flatten_values
 from medlt.run.folder import Run
-
-_NETWORK = {"backbone", "backbone_config", "mean", "std"}
+from medlt.run.notices import FlowStep, Notice
+from medlt.run.schema import RunInfo
 
 
 def inherited_settings(init: str | Path, overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """The network and its images are those of the starting run."""
-    run = Run.open_model(init)
-    if not run.read_info().models:
+    """The network and its images are those of the starting run. Its normalisation comes with its weights."""
+    models = Run.open_model(init).read_info().models
+    if not models:
         raise MedltError(f"--init {init} holds no model: it scores another tool's table.")
-    if len(run.read_info().models) > 1:
-        console.warn(f"--init {init} is cross-validated. The model of its first fold is the start.")
-    inherited = dict(flatten_values(run.read_recipe().model_dump(mode="json", include={"image", *_NETWORK})))
-    inherited |= {"pretrained": True, "weights": None}
+    if len(models) > 1 or len(models[0].members) > 1:
+        console.say(f"--init {init} holds several networks. The first is the start.")
+    member = models[0].members[0]
+    inherited = dict(flatten_values(member.image.model_dump(mode="json"), "image."))
+    inherited |= {"backbone": member.backbone.name, "backbone_config": member.backbone.config}
+    inherited |= {"pretrained": True, "weights": None, "mean": None, "std": None}
     for name, value in flatten_values(overrides):
         if name in inherited and value != inherited[name] and name not in ("image.crop", "image.window"):
             raise MedltError(f"--init {init} sets {name} to {inherited[name]!r}, found {value!r}. Leave that out.")
     return inherited | dict(overrides) | {"init": str(Path(init).resolve())}
 
 
+def seen_by(init: str) -> pd.DataFrame:
+    run = Run.open_model(init)
+    return run.read_seen(info := run.read_info(), info.models[0].fold)
+
+
+def without_seen(
+    split: pd.DataFrame, images: pd.DataFrame, seen: pd.DataFrame, recipe: Recipe, info: RunInfo
+) -> pd.DataFrame:
+    """Test images that the line has seen are left out, and validation images that it trained on go to training."""
+    tested, validated = (split["split"] == part for part in ("test", "val"))
+    anyhow, trained = (
+        split["id"].map(why_seen(images, record, recipe.data.separate_ids).set_axis(images["id"]))
+        for record in (seen, seen[seen["split"] == "train"])
+    )
+    gone, moved = tested & (anyhow != ""), validated & (trained != "")
+    kept = split.assign(split=split["split"].mask(moved, "train"))[~gone]
+    folds = split.filter(["fold"]).assign(only=0)
+    for name, part, lost, reasons in (("test", tested, gone, anyhow), ("validation", validated, moved, trained)):
+        if lost[part].groupby([folds[column][part] for column in folds]).all().any():
+            raise MedltError(
+                f"--init leaves no {name} image: {describe_seen(reasons[part], f'{name} images')} To go on with the "
+                "same data, keep the earlier run's split with --split-from."
+            )
+    info.notices += seen_notices(split["id"][tested], anyhow[tested], seen, "test images")
+    if moved.any():
+        message = f"{moved.sum():,} validation images went to training, as the starting run was trained on them."
+        info.notices.append(Notice(kind="seen_validation", level="note", message=message))
+    if (used := kept["id"].nunique()) < split["id"].nunique():
+        info.flow.append(FlowStep(step="New to the starting run, or not tested", images=used, left_out=LEFT_OUT))
+    return kept
+
+
 class StartingRun:
     def __init__(self, path: str) -> None:
         run = Run.open_model(path)
         self.info = run.read_info()
-        self.method = Scorer(run, self.info.models[0].fold, torch.device("cpu")).members[0].method
+        self.model, tensors = self.info.models[0], load_tensors(run.verified(run.weights_file))
+        spec = self.model.members[0]
+        self.member = Member(spec, with_prefix(tensors, spec.prefix), torch.device("cpu"))
 
     def fill(self, backbone: Backbone) -> Backbone:
         """Of several experts' copies of the last stage, the first is taken."""
-        network, weights = self.method.backbone.network, self.method.backbone.state_dict()
+        network, weights = self.member.backbone.network, self.member.backbone.state_dict()
         for name, module in network.named_modules(prefix="network"):
             if isinstance(module, Branches):
                 weights = {key: value for key, value in weights.items() if not key.startswith(f"{name}.")}
@@ -50,15 +91,14 @@ class StartingRun:
         return backbone
 
     @torch.no_grad()
-    def pass_on_head(self, method: Method, codes: list[str]) -> bool:
+    def pass_on_head(self, method: Method, info: RunInfo) -> bool:
         """Where the starting run knew every class, its linear head is a better start than a probe on a few cases."""
-        known = pd.Index(self.info.classes).get_indexer(codes)
-        old, width = self.method, method.backbone.width
-        if known.min() < 0 or not (old.has_linear_head and method.has_linear_head) or old.backbone.branches > 1:
+        known, head = pd.Index(self.info.classes).get_indexer(info.classes), self.member.head
+        is_plain = isinstance(head, LinearHead) and not head.unit_parts and self.member.backbone.branches == 1
+        if known.min() < 0 or self.info.card.task != info.card.task or not (is_plain and method.has_linear_head):
             return False
-        if old.pool_kind is not method.pool_kind:  # another task's logits mean something else
-            return False
-        at_zero = old.logits(torch.zeros(1, width))
-        weight, bias = (old.logits(torch.eye(width)) - at_zero).T, at_zero[0] - old.logits_of(old.declared_prior())
+        features = torch.cat([torch.zeros(1, self.member.width), torch.eye(self.member.width)])
+        logits = scaled(scaled(head(features), self.member.spec), self.model).float()
+        weight, bias = (logits[1:] - logits[0]).T, logits[0] - method.logits_of(torch.tensor(self.model.prevalence))
         method.start_from(Start(weight[known], bias[known], torch.empty(0)))
         return True

@@ -35,7 +35,7 @@ def timed() -> Iterator[None]:
 
 @contextmanager
 def phase(name: str) -> Iterator[None]:
-    """The phase around it rests meanwhile."""
+    """Pause the enclosing timer while this one runs."""
     stopwatch = _running.get() or _Stopwatch()
     outer = stopwatch.switch(name)
     try:
@@ -45,7 +45,7 @@ def phase(name: str) -> Iterator[None]:
 
 
 def add_time(info: RunInfo) -> None:
-    """Add what has passed since the last call to the run's timings, which a resumed run thus goes on with."""
+    """Add the seconds since the last call to the run's timings, so that a resumed run keeps its earlier time."""
     if stopwatch := _running.get():
         stopwatch.switch(stopwatch.phase)
         info.timings, stopwatch.seconds = dict(Counter(info.timings) + Counter(stopwatch.seconds)), {}

@@ -7,7 +7,8 @@ import numpy as np
 from torch import Tensor
 
 from medlt.methods.sampling import Pool
-from medlt.tasks.base import Task, Temperature
+from medlt.run.models import Scaling
+from medlt.tasks.base import Task
 
 _GROUPS_NEEDED_TO_CHOOSE = 5
 
@@ -20,12 +21,24 @@ class Fold:
     task: Task
     ordinal: bool
     pool: Pool
-    class_counts: np.ndarray  # training images
-    known_counts: np.ndarray  # training images for which each class is known
+    questions: dict[str, list[int]]  # by code, the classes that answer each with yes
+    training_truths: np.ndarray
     training_positions: Tensor
     validation_positions: Tensor
     validation_truths: np.ndarray
     validation_groups: np.ndarray
+
+    @property
+    def class_counts(self) -> np.ndarray:
+        return np.asarray((self.training_truths == 1).sum(0))
+
+    @property
+    def known_counts(self) -> np.ndarray:
+        return np.asarray((~np.isnan(self.training_truths)).sum(0))
+
+    @property
+    def prevalence(self) -> np.ndarray:
+        return np.asarray(self.class_counts / self.known_counts.clip(1))
 
     @property
     def validation_can_choose(self) -> bool:
@@ -35,9 +48,9 @@ class Fold:
 
 
 class Validation(NamedTuple):
-    temperature: Temperature
-    offsets: np.ndarray
-    thresholds: list[float] | None
+    logits: np.ndarray
+    scaling: Scaling  # that calibrates them
+    probabilities: np.ndarray
     losses: np.ndarray  # each image's term of the log loss
     balanced_accuracy: float
 
@@ -56,13 +69,13 @@ def validate(logits: np.ndarray, fold: Fold, declared_prior: np.ndarray) -> Vali
 
     Uncalibrated log loss would mostly measure confidence, and pick early epochs for methods with a large scale.
     """
-    task, truths, prevalence = fold.task, fold.validation_truths, fold.class_counts / fold.known_counts.clip(1)
+    task, truths, prevalence = fold.task, fold.validation_truths, fold.prevalence
     temperature, offsets = task.calibrate(logits, truths, prevalence, declared_prior)
     probabilities = task.probabilities(logits, temperature, offsets)
     return Validation(
-        temperature,
-        offsets,
-        task.choose_thresholds(probabilities, truths),
+        logits,
+        Scaling(temperature=temperature, offsets=offsets.tolist()),
+        probabilities,
         task.balanced_losses(probabilities, truths, prevalence),
         task.balanced_accuracy(probabilities, truths, prevalence),
     )

@@ -5,7 +5,6 @@ import pytest
 
 from medlt.data.images import cache
 from medlt.data.preparation import examine, prepare
-from medlt.data.sources.loading import load_manifest
 from medlt.errors import MedltError
 from medlt.recipe.data_settings import DataSettings
 from medlt.recipe.image_settings import ImageSettings
@@ -164,11 +163,3 @@ def test_the_fingerprint_follows_content_not_place_or_size(tmp_path):
     assert prepared(tmp_path, paths, group=list("ppq")).fingerprint != first
     write_picture(paths[1], noise(16, 16, 3, seed=9))
     assert prepared(tmp_path, paths).fingerprint != first
-
-
-@pytest.mark.parametrize(("many", "size"), [(103, 16), (104, 32)])
-def test_a_large_dataset_takes_its_own_size_and_the_run_stores_a_plain_one(class_folder, monkeypatch, many, size):
-    monkeypatch.setattr("medlt.recipe.image_settings.MANY_IMAGES", many)
-    listed = load_manifest(class_folder, None, DataSettings())
-    prepared = prepare(listed, ImageSettings(size=32, size_for_many=16), DataSettings())
-    assert (prepared.images.shape[-1], prepared.image.size, prepared.image.size_for_many) == (size, size, None)

@@ -20,8 +20,8 @@ def label_table(folder, rows, **columns):
     return folder / "t.csv"
 
 
-def findings(run):
-    return {finding.kind: finding for finding in Run(run).read_info().notices}
+def notices(run):
+    return {notice.kind: notice for notice in Run(run).read_info().notices}
 
 
 def test_validation_stays_frozen_and_classes_match_by_name(demo_run, tmp_path):
@@ -37,7 +37,7 @@ def test_validation_stays_frozen_and_classes_match_by_name(demo_run, tmp_path):
     np.testing.assert_allclose(probabilities(predictions[len(frozen) :]), probabilities(rows), atol=1e-5)
     assert predictions["label"][len(frozen) :].tolist() == rows["label"].tolist()
     assert (info.kind, info.models, info.card.synthetic) == ("evaluation", source.read_info().models, True)
-    assert "CORE" in findings(run.path)["absent_classes"].message and "seen_images" not in findings(run.path)
+    assert "CORE" in notices(run.path)["absent_classes"].message and "seen" not in notices(run.path)
     assert run.read_mistakes() and all(mistake.id.startswith("new-") for mistake in run.read_mistakes())
     tested = source.read_predictions().query("split == 'test'").reset_index(drop=True)
     pd.testing.assert_frame_equal(run.read_internal()[tested.columns], tested)
@@ -45,30 +45,37 @@ def test_validation_stays_frozen_and_classes_match_by_name(demo_run, tmp_path):
     assert run.report_file("html").exists()
 
 
-def test_images_and_patients_from_training_are_named(demo_run, tmp_path):
+def test_images_and_patients_from_training_are_left_out_and_counted(demo_run, tmp_path):
     split = Run(demo_run).read_split()
     trained = split.query("split == 'train'").drop_duplicates("group")
-    rows = pd.concat([trained[:1], split.query("split == 'test'")[:4]])
-    table = label_table(tmp_path / "data", rows, patient=["p", trained["group"].iloc[1], "q", "r", "s"])
+    rows = pd.concat([trained[:1], split.query("split == 'test'")[:6], trained[3:4]])
+    table = label_table(tmp_path / "data", rows, patient=["p", "p", trained["group"].iloc[1].upper(), *"qrstu"])
     Image.open(table.parent / "new-00.png").convert("RGB").save(table.parent / "new-00.png", "BMP")
-    copy = f"{trained['id'].iloc[2]}.jpg"
-    Image.open(*demo_files(trained["id"][2:3])).resize((50, 50)).save(table.parent / copy)
-    table.write_text(f"{table.read_text()}{copy},{trained['label'].iloc[2]},t\n")
-    found = findings(medlt.evaluate(demo_run, table, out=tmp_path / "run", device="cpu"))
-    assert found["seen_images"].examples == ("new-00",)
-    assert found["seen_names"].examples == (trained["id"].iloc[2],)
-    assert found["seen_groups"].examples == (trained["group"].iloc[1],)
+    Image.open(table.parent / "new-07.png").resize((150, 150)).save(table.parent / "new-07.png")
+    (table.parent / "new-03.png").rename(table.parent / f"{trained['id'].iloc[2]}.png")
+    table.write_text(table.read_text().replace("new-03", trained["id"].iloc[2]))
+
+    run = Run(medlt.evaluate(demo_run, table, out=tmp_path / "run", device="cpu"))
+    assert rows_tested(run.path, 99)["id"].tolist() == ["new-04", "new-05", "new-06"]
+    assert notices(run.path)["seen"].message.startswith("5 of the 8 images") and run.read_info().flow[-1].images == 3
+    separate = medlt.evaluate(demo_run, table, out=tmp_path / "separate", settings={"data.separate_ids": True})
+    assert notices(separate)["seen"].examples == ("new-00", "new-01", "new-07")
+
+
+def test_on_its_own_data_a_model_is_scored_on_its_test_split_alone(demo_run, tmp_path):
+    run = medlt.evaluate(demo_run, "demo", out=tmp_path / "run")
+    assert rows_tested(run, 10_000)["id"].tolist() == rows_tested(demo_run, 10_000)["id"].tolist()
 
 
 def test_images_that_trained_some_folds_need_a_fold_which_becomes_a_plain_run(folds_run, tmp_path):
     rows = rows_tested(folds_run, 8, fold=2)
     table = label_table(tmp_path / "data", rows, split=["train"] * 3 + ["test"] * 5)
-    with pytest.raises(medlt.MedltError, match="--fold: 1, 2, 3"):
+    with pytest.raises(medlt.MedltError, match=r"No image is left.*--fold"):
         medlt.evaluate(folds_run, table, out=tmp_path / "run")
     run = Run(medlt.evaluate(folds_run, table, out=tmp_path / "run", fold=2, device="cpu"))
     assert "fold" not in run.read_predictions() and "fold" not in run.read_split()
     np.testing.assert_allclose(probabilities(rows_tested(run.path, 99)), probabilities(rows[3:]), atol=1e-5)
-    assert "5 test images of 8" in findings(run.path)["given_split"].message
+    assert "5 test images of 8" in notices(run.path)["given_split"].message
     again = medlt.predict(run.path, demo_files(rows["id"]), device="cpu")
     np.testing.assert_allclose(probabilities(again), probabilities(rows), atol=1e-5)
     whole = medlt.evaluate(folds_run, table, out=tmp_path / "all", fold=2, settings={"data.use_given_split": False})
@@ -97,7 +104,7 @@ def test_a_match_through_an_alias_is_shown(demo_run, tmp_path):
     table = label_table(tmp_path / "data", rows, label=rows["label"].replace({"CORE": "other"}).tolist())
     card = table.with_name("card.yaml")
     card.write_text("table: t.csv\nclasses: [{code: PLAIN}, {code: other, aliases: [CORE]}]\n")
-    message = findings(medlt.evaluate(demo_run, card, out=tmp_path / "run", device="cpu"))["matched_labels"].message
+    message = notices(medlt.evaluate(demo_run, card, out=tmp_path / "run", device="cpu"))["matched_labels"].message
     assert "'other' as" in message and "PLAIN" not in message
 
 
@@ -135,11 +142,8 @@ def test_what_the_starting_run_learned_from_is_no_external_validation(class_fold
     second = train_tiny(tmp_path / "second-data", tmp_path / "second", {"pretrained": True}, init=first)
     shutil.copytree(class_folder, tmp_path / "again", ignore=shutil.ignore_patterns("middling"))
     run = medlt.evaluate(second, tmp_path / "again", out=tmp_path / "run")
-    learned = Run(first).read_split().query("split != 'test' and label != 'middling'")
-    assert len(findings(run)["init_saw_test"].examples) == len(learned)
-    medlt.report(run, formats=["html", "checklist"])
-    for name in ("report.html", "checklist.md"):
-        assert "this is no external validation" in (run / "report" / name).read_text("utf-8")
+    unseen = Run(first).read_split().query("split == 'test' and label != 'middling'")
+    assert set(rows_tested(run, 999)["id"]) <= set(unseen["id"]) and "seen" in notices(run)
 
 
 def test_a_held_out_site_is_not_passed_off_as_the_models_own_source(class_folder, tmp_path):

@@ -6,14 +6,14 @@ from scipy.special import expit, logit, softmax
 import medlt
 from medlt.evaluation.local_cases import recalibrated
 from medlt.run.folder import Run
-from medlt.run.schema import FittedModel
+from medlt.run.models import FittedModel
 from medlt.tasks.multi_label import MultiLabel
 from medlt.tasks.single_label import SingleLabel
 from tests.model.support import assert_alarms_match_the_report, demo_files, noisy_copies, probabilities, rows_tested
 
 
-def findings(run):
-    return {finding.kind: finding for finding in run.read_info().notices}
+def notices(run):
+    return {notice.kind: notice for notice in run.read_info().notices}
 
 
 def fitted(**values):
@@ -24,7 +24,7 @@ def test_it_recovers_the_true_probabilities_where_the_model_is_too_sure_and_the_
     random, task, local = np.random.default_rng(0), SingleLabel("abc"), np.array([0.4, 0.3, 0.3])
     truths = np.eye(3)[random.choice(3, 5000, p=local)]
     evidence = 1.5 * (random.normal(size=truths.shape) + 1.5 * truths)
-    (model,) = recalibrated(task, [fitted(temperature=0.7)], [2 * evidence], truths, np.arange(5000))
+    model = recalibrated(task, fitted(temperature=0.7), 2 * evidence, truths, np.arange(5000), {})
     found = task.probabilities(2 * evidence, model.temperature, model.offsets)
     assert np.abs(found - softmax(evidence + np.log(local), axis=1)).mean() < 0.01
     assert model.prevalence == pytest.approx(truths.mean(0), abs=1e-3) and model.class_counts == [800, 150, 50]
@@ -35,7 +35,7 @@ def test_a_disease_that_the_camera_suggests_and_no_local_case_has_becomes_unlike
     random = np.random.default_rng(0)
     truths = np.eye(3)[random.choice(2, 200)]
     logits = random.normal(size=truths.shape) + truths + [0, 0, 6]
-    (model,) = recalibrated(task, [fitted(temperature=1)], [logits], truths, np.arange(200))
+    model = recalibrated(task, fitted(temperature=1), logits, truths, np.arange(200), {})
     assert task.probabilities(logits, model.temperature, model.offsets)[:, 2].mean() < 0.06
 
 
@@ -44,7 +44,7 @@ def test_a_finding_with_few_local_cases_keeps_its_calls_and_the_others_get_new_t
     truths = np.column_stack([random.random(300) < 0.4, np.arange(300) < 2, np.full(300, np.nan)])
     logits = random.normal(size=truths.shape) + np.nan_to_num(truths)
     old = fitted(temperature=[1, 2, 0.5], known_counts=[1000] * 3, thresholds=expit(np.array([3, -0.5, 0])).tolist())
-    (new,) = recalibrated(task, [old], [logits], truths, np.arange(300))
+    new = recalibrated(task, old, logits, truths, np.arange(300), {})
     before, after = (logit(task.probabilities(logits, m.temperature, m.offsets)) > logit(m.cutoffs) for m in (old, new))
     assert after[:, 0].sum() == truths[:, 0].sum() != before[:, 0].sum()
     assert (after == before)[:, 1:].all() and before[:, 1:].any(0).all() and new.prevalence[2] == 0.05
@@ -53,8 +53,7 @@ def test_a_finding_with_few_local_cases_keeps_its_calls_and_the_others_get_new_t
 def test_the_new_run_predicts_with_local_thresholds_and_says_what_it_was_fitted_on(demo_run, tmp_path):
     table = noisy_copies(demo_run, tmp_path / "data", 60)
     run = Run.open(medlt.calibrate(demo_run, table, out=tmp_path / "local", device="cpu"))
-    stored, found = run.read_predictions(), medlt.predict(run.path, table.parent, sensitivity=0.8)
-    assert set(stored["split"]) == {"val"} and findings(run)["scored_where_fitted"].level == "warning"
+    stored, found = run.read_validation(run.read_info(), None), medlt.predict(run.path, table.parent, sensitivity=0.8)
     np.testing.assert_allclose(probabilities(found), probabilities(stored), atol=1e-5)
     assert found["predicted"].tolist() == stored["predicted"].tolist()
     np.testing.assert_allclose(
@@ -62,18 +61,17 @@ def test_the_new_run_predicts_with_local_thresholds_and_says_what_it_was_fitted_
     )
     referred = stored["label"].isin(["RING", "DOTTED", "CORE"])
     assert found["alarm_refer"][referred].mean() >= 0.8 and referred.sum() < 19
-    assert (
-        f"has {referred.sum()} (about {-(-19 * 60 // referred.sum())} in all" in findings(run)["cases_needed"].message
-    )
+    assert f"has {referred.sum()} (about {-(-19 * 60 // referred.sum())} in all" in notices(run)["cases_needed"].message
     medlt.report(run.path)
-    assert "very cases" in run.report_file("html").read_text("utf-8")
+    assert "cross-fitted" in run.report_file("html").read_text("utf-8")
 
     trained_on = Run(demo_run).read_split().query("split == 'train'").drop_duplicates("label")[:2]
-    again = pd.read_csv(table)[:3]
+    again = pd.read_csv(table)[:4]
     again.loc[:1, "image"] = list(map(str, demo_files(trained_on["id"])))
+    again.loc[3] = [str(*demo_files(rows_tested(demo_run, 999)["id"][-1:])), "PLAIN", "someone else"]
     again.to_csv(table.with_name("again.csv"), index=False)
     later = Run(medlt.evaluate(run.path, table.with_name("again.csv"), out=tmp_path / "later", device="cpu"))
-    assert len(findings(later)["seen_images"].examples) == 3 and later.read_info().source.calibrated
+    assert len(notices(later)["seen"].examples) == 3 and later.read_info().source.calibrated
 
 
 def test_a_test_part_stays_out_of_the_fit_even_for_an_ensemble(folds_run, tmp_path):
@@ -82,9 +80,9 @@ def test_a_test_part_stays_out_of_the_fit_even_for_an_ensemble(folds_run, tmp_pa
     run, alone = (
         Run(medlt.calibrate(folds_run, table.with_name(f"{name}.csv"), out=tmp_path / name)) for name in ("t", "first")
     )
-    for found, expected in zip(run.read_info().models, alone.read_info().models, strict=True):
-        assert found.offsets == pytest.approx(expected.offsets, abs=1e-3)
-    assert "scored_where_fitted" not in findings(run) and len(rows_tested(run.path, 99)) == 20
+    (found,), (expected,) = run.read_info().models, alone.read_info().models
+    assert found.offsets == pytest.approx(expected.offsets, abs=1e-3) and len(found.members) == 3
+    assert "cross_fitted" not in notices(run) and len(rows_tested(run.path, 99)) == 20
     files = [table.with_name(f"{name}.png") for name in rows_tested(run.path, 99)["id"]]
     assert_alarms_match_the_report(run, medlt.predict(run.path, files, sensitivity=0.7), 0.7)
 
@@ -93,3 +91,23 @@ def test_too_few_cases_are_refused_with_the_number_needed(demo_run, tmp_path):
     with pytest.raises(medlt.MedltError, match=r"at least 20 patients.*Found 12"):
         medlt.calibrate(demo_run, noisy_copies(demo_run, tmp_path / "data", 12), out=tmp_path / "run")
     assert not (tmp_path / "run").exists()
+
+
+def test_without_test_rows_no_case_is_reported_under_a_fit_that_saw_its_label(demo_run, tmp_path):
+    table = noisy_copies(demo_run, tmp_path / "data", 40)
+    rows = pd.read_csv(table)
+    rows.loc[0, "label"] = "CORE" if rows["label"][0] != "CORE" else "PLAIN"
+    rows.to_csv(table.with_name("changed.csv"), index=False)
+    first, second = (
+        rows_tested(medlt.calibrate(demo_run, table.with_name(f"{name}.csv"), out=tmp_path / name), 99)
+        for name in ("t", "changed")
+    )
+    assert sorted(first["id"]) == [f"new-{number:03}" for number in range(40)]
+    moved = np.abs(probabilities(first) - probabilities(second)).max(1) > 1e-6
+    assert moved.tolist() == (first["fold"] != first["fold"][first["id"] == "new-000"].item()).tolist()
+
+
+def test_what_trained_the_model_stays_out_of_the_fit(demo_run, tmp_path):
+    run = Run(medlt.calibrate(demo_run, "demo", out=tmp_path / "run"))
+    fitted = run.read_validation(run.read_info(), None)["id"]
+    assert fitted.tolist() == rows_tested(demo_run, 10_000)["id"].tolist()

@@ -74,7 +74,7 @@ def test_unreadable_files_fill_their_cell_and_the_rest_go_on(demo_run, folder, t
 def test_flips_average_mirror_images_and_say_so(predictor, folder):
     ImageOps.mirror(Image.open(folder / "a.png")).save(folder / "b.png")
     plain, flipped = predictor.predict(folder), predictor.predict(folder / "a.png", flips=True)
-    if predictor._scorer.recipe.augment.flip == "all":
+    if predictor._scorer.model.members[0].flip == "all":
         for name in "ab":
             ImageOps.flip(Image.open(folder / f"{name}.png")).save(folder / f"{name}-flipped.png")
         plain = predictor.predict(folder)

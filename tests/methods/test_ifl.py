@@ -7,16 +7,15 @@ from torch.nn.functional import normalize
 
 from medlt.backbones.factory import build_backbone
 from medlt.errors import MedltError
+from medlt.methods.base import Method
 from medlt.methods.ifl import Ifl, centre_gradient, centre_loss, environment_weights, evened_weights
 from medlt.methods.registry import build_method
 from medlt.methods.sampling import Pool
 from medlt.recipe.schema import IflSettings
-from medlt.training.configuration import recipe_values, resolve_recipe
 from medlt.training.folds import next_fold
 from medlt.training.optimisation import build_optimizer, rate_factor
-from medlt.training.session import open_session
 from tests.methods.support import epoch_at, make_batch, make_method
-from tests.support import TINY, train_tiny
+from tests.support import TINY, resolved, session_for, train_tiny
 
 COUNTS = torch.tensor([8000, 1500, 400, 100])
 POOL = Pool(torch.arange(4).repeat_interleave(COUNTS), 4)
@@ -24,7 +23,11 @@ POOL = Pool(torch.arange(4).repeat_interleave(COUNTS), 4)
 
 def wrapped(name="ce", **settings):
     torch.manual_seed(0)
-    ifl = Ifl(make_method(name, COUNTS), IflSettings(**settings), len(POOL.labels))
+    ifl = Ifl(
+        make_method(name, COUNTS),
+        IflSettings(**{"relative": False, "weights": (0.001, 0.005)} | settings),
+        len(POOL.labels),
+    )
     features = torch.randn(len(POOL.labels), 6 * ifl.method.backbone.branches)
     ifl.begin_epoch(epoch_at(6, pool=POOL, features=lambda: features))
     return ifl, features
@@ -102,18 +105,25 @@ def test_it_rests_in_a_second_stage():
     assert ifl(batch) == ifl.method(batch)
 
 
-@pytest.mark.parametrize("name", ["ce", "mixup"])
-def test_a_methods_own_forward_is_what_trains(name, monkeypatch):
+@pytest.mark.parametrize(("name", "own_forward"), [("ce", True), ("mixup", False)])
+def test_the_centre_loss_joins_a_methods_own_forward_or_its_mixed_labels(name, own_forward, monkeypatch):
     ifl, _ = wrapped(name)
-    method, forward = ifl.method, type(ifl.method).forward
-    monkeypatch.setattr(type(method), "forward", lambda self, batch: forward(self, batch) + 100)
+    method = ifl.method
+    if own_forward:
+        monkeypatch.setattr(type(method), "forward", lambda self, batch: Method.forward(self, batch) + 100)
     batch = make_batch([1, 3], images=torch.rand(2, 3, 2, 2))
     torch.manual_seed(1)
     mixed = method.mix(batch)
     features = method.backbone(mixed.images)
-    expected = method.loss(features, mixed) + 100 + 0.001 * centre_loss(features, mixed.targets, ifl.centres)
+    expected = method.loss(features, mixed) + 0.001 * centre_loss(features, mixed.targets, ifl.centres)
     torch.manual_seed(1)
-    torch.testing.assert_close(ifl(batch), expected)
+    torch.testing.assert_close(ifl(batch), expected + 100 * own_forward)
+
+
+def test_labels_that_are_mixed_out_of_its_sight_are_refused(monkeypatch):
+    monkeypatch.setattr("medlt.methods.softmax.Mixup.forward", lambda self, batch: Method.forward(self, batch))
+    with pytest.raises(MedltError, match="override `loss`"):
+        wrapped("mixup")
 
 
 def test_the_relative_centre_loss_ignores_the_scale_of_the_features():
@@ -137,7 +147,7 @@ def test_environments_come_from_a_metadata_column(tmp_path):
     with pytest.raises(MedltError, match=r"sex, age, site.*'clinic'"):
         train_tiny("demo", tmp_path / "run", {"ifl_options.column": "clinic"}, ifl=True)
     settings = TINY | {"ifl": True, "ifl_options.column": "Site"}
-    session = open_session("demo", None, recipe_values("quick", None), settings, torch.device("cpu"))
+    session = session_for("demo", settings)
     loop, rows = next_fold(session, None).loop, session.split.query("split == 'train'")
     loop.objective.begin_epoch(
         epoch_at(9, pool=loop.fold.pool, features=lambda: torch.ones(len(rows), loop.method.backbone.width))
@@ -150,7 +160,7 @@ def test_environments_come_from_a_metadata_column(tmp_path):
 
 def test_the_papers_recipe_follows_its_authors_code():
     def built(name):
-        recipe = resolve_recipe(recipe_values("ifl-paper", None), {"method": name, "backbone": "test_resnet"})
+        recipe = resolved("ifl-paper", {"method": name, "backbone": "test_resnet"})
         return build_method(recipe, build_backbone("test_resnet", (3, 32, 32)), torch.tensor([5, 3])), recipe
 
     (plain, recipe), (ldam, _), (ride, _), (tade, _) = map(built, ("crt", "ldam", "ride", "tade"))

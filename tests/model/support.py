@@ -18,7 +18,9 @@ from medlt.model.scorer import Scorer
 from medlt.recipe.card import Card
 from medlt.recipe.schema import Recipe
 from medlt.run.folder import Run
-from medlt.run.schema import FittedModel, RunInfo
+from medlt.run.models import FittedModel, MemberSpec
+from medlt.run.schema import RunInfo
+from medlt.training.handover import hand_over
 
 
 def probabilities(table):
@@ -68,6 +70,10 @@ def assert_alarms_match_the_report(run, table, sensitivity):
         assert stated == (pytest.approx(alarms[sick].mean()) if sick.any() else None)
 
 
+def any_member():
+    return MemberSpec(prefix="", image={}, backbone={"name": "test_resnet"})
+
+
 def load_scorer(path):
     return Scorer(Run(path), None, torch.device("cpu"))
 
@@ -89,9 +95,10 @@ def untrained_run(path, *, classes=("a", "b", "c"), image=None, **settings):
     if hasattr(method, "feature_mean"):
         method.feature_mean.copy_(features.mean(0))
 
-    run = Run(path)
+    run, member = Run(path), hand_over(method, recipe, None, epoch=1)
+    offsets = np.linspace(0.3, 0, len(classes))
     fitted = FittedModel(
-        epoch=1, chosen_by="last", class_counts=counts, temperature=0.8, offsets=np.linspace(0.3, 0, len(classes))
+        members=[member.spec], epoch=1, chosen_by="last", class_counts=counts, temperature=0.8, offsets=offsets
     )
     card = Card(name="random", classes=classes)
     info = RunInfo(state="finished", classes=card.codes, card=card, has_groups=False, models=[fitted])
@@ -100,9 +107,9 @@ def untrained_run(path, *, classes=("a", "b", "c"), image=None, **settings):
     rows = pd.DataFrame({"id": classes, "split": "val", "label": classes})
     run.write_split(rows.assign(group=classes))
     run.write_predictions(rows.assign(predicted=classes, **{f"p_{code}": 1 / len(classes) for code in classes}))
-    save_file({name: value.contiguous() for name, value in method.state_dict().items()}, run.weights_file)
-    descriptions = load_scorer(path).score((255 * images).byte()).descriptions[0]
-    write_novelty(run, {None: Novelty.fit(descriptions[:6], descriptions[6:])})
+    save_file({name: value.contiguous() for name, value in member.tensors.items()}, run.weights_file)
+    descriptions = load_scorer(path).score([(255 * images).byte()]).descriptions[0]
+    write_novelty(run, {"": Novelty.fit(descriptions[:6], descriptions[6:])})
     run.finish(info)
     return path
 

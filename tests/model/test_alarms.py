@@ -10,6 +10,7 @@ import pytest
 from monai import bundle as monai_bundle
 from onnxruntime import InferenceSession
 from PIL import Image
+from scipy.special import expit, logit
 
 import medlt
 from medlt.metrics.operating import KnownCases
@@ -34,7 +35,7 @@ def test_predict_raises_the_alarms_that_the_report_counts(has_model_file, demo_r
 def test_a_class_that_shares_a_questions_code_keeps_an_alarm_of_its_own():
     card = Card(name="x", classes=("a", "b", "c"), questions=[{"code": "a", "name": "A", "positive": ["b", "a"]}])
     known = [KnownCases([0.6], 1, 1), KnownCases([0.4], 1, 1), KnownCases([0.4], 1, 1), KnownCases([], 0, 0)]
-    alarms = Alarms(RunInfo(classes=card.codes, card=card, has_groups=False), known, 0.5)
+    alarms = Alarms(RunInfo(classes=card.codes, card=card, has_groups=False), known, {}, 0.5)
     found = {name: values.tolist() for name, values in alarms.table(np.array([[0.25, 0.5, 0.25]])).items()}
     assert found == {"risk_a": [0.75], "alarm_a": [True], "alarm_a_alone": [False], "alarm_b": [True]}
 
@@ -50,7 +51,7 @@ def test_both_exports_of_a_shared_model_raise_the_same_alarms(name, request, tmp
     shared = shutil.copytree(run.path, tmp_path / "shared", ignore=shutil.ignore_patterns("run.json", "*.csv"))
     bundle = medlt.export(shared, format="bundle", out=tmp_path / "bundle", sensitivity=0.85)
 
-    session = InferenceSession(medlt.export(shared, out=tmp_path / "model.onnx", sensitivity=0.85, alarms=True))
+    session = InferenceSession(medlt.export(shared, out=tmp_path / "model.onnx", sensitivity=0.85))
     facts = {key: json.loads(text) for key, text in session.get_modelmeta().custom_metadata_map.items()}
     risks, alarms = session.run(["risks", "alarms"], {"image": np.stack([Image.open(file) for file in files])})
     np.testing.assert_allclose(risks, expected[facts["risk_columns"]], atol=1e-4)
@@ -70,3 +71,13 @@ def test_both_exports_of_a_shared_model_raise_the_same_alarms(name, request, tmp
     np.testing.assert_allclose(probabilities(found), probabilities(expected), atol=1e-4)
     assert found["predicted"].fillna("").tolist() == expected["predicted"].tolist()
     pd.testing.assert_frame_equal(found.filter(regex="^alarm_").astype("boolean"), expected.filter(regex="^alarm_"))
+
+
+def test_the_risk_of_any_finding_is_calibrated_and_not_that_of_independent_findings(findings_run):
+    run = Run(findings_run)
+    info, rows = run.read_info(), rows_tested(findings_run, 20)
+    table = medlt.predict(findings_run, [f"{info.data_folder}/{name}.png" for name in rows["id"]])
+    temperature, offset = info.models[0].risks["any_finding"]
+    independent = 1 - (1 - probabilities(table)).prod(1)
+    np.testing.assert_allclose(table["risk_any_finding"], expit(logit(independent) / temperature + offset))
+    assert np.abs(table["risk_any_finding"] - independent).max() > 1e-3

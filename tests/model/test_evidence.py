@@ -53,17 +53,17 @@ def test_without_a_test_split_no_test_image_is_read_and_a_protocol_gets_its_map(
     split = pd.DataFrame({"id": [*"abc", *map(str, range(40))], "split": ["val"] * 3 + ["train"] * 30 + ["test"] * 10})
     split = split.assign(group=split["id"], label=np.resize(list("abc"), 43))
     run.write_predictions(run.read_predictions().assign(predicted="a"))
-    validation = {None: load_scorer(tmp_path).score(images[:3]).descriptions[0]}
+    validation = {None: load_scorer(tmp_path).score([images[:3]]).descriptions}
     arguments = run, Feed(images, CPU), split, validation, [False] * 33
     evidence.record_evidence(*arguments)  # test rows lie past the feed's end
     first = run.read_feature_map()
     assert [mistake.id for mistake in run.read_mistakes()] == ["b", "c"]
 
-    method = load_model(tmp_path).method
+    method = load_model(tmp_path)
     with torch.no_grad():
         features = method.backbone(images[3::3] / 255)
         own = first[first["label"] == "a"]
-        np.testing.assert_allclose(own["logit"], method.logits(features)[:, 0], atol=1e-4)
+        np.testing.assert_allclose(own["logit"], method.head(features)[:, 0], atol=1e-4)
         np.testing.assert_allclose(own["cosine"], torch.cosine_similarity(features, features.mean(0)), atol=1e-4)
     evidence.record_evidence(*arguments)
     pd.testing.assert_frame_equal(run.read_feature_map(), first)
@@ -79,7 +79,7 @@ def test_the_end_of_a_run_reads_a_bounded_sample_with_every_rare_image_and_no_va
             read.extend(positions.tolist())
             return torch.randint(0, 256, (len(positions), 3, 32, 32), dtype=torch.uint8)
 
-    validation = load_scorer(tmp_path).score(torch.randint(0, 256, (3, 3, 32, 32)).byte()).descriptions[0]
+    validation = load_scorer(tmp_path).score([torch.randint(0, 256, (3, 3, 32, 32)).byte()]).descriptions
     evidence.record_evidence(run, CountingFeed(None, CPU), split, {None: validation}, [False] * 903)
     assert len(read) <= 300 and sorted(read)[:10] == list(range(3, 13))
 
@@ -110,7 +110,7 @@ def test_saliency_finds_a_planted_sign(backbone, method, channels, tmp_path):
     """Class 1 has a bright square in one quarter of the image."""
     image = {"size": 64, "channels": channels}
     scorer = load_scorer(untrained_run(tmp_path, classes=("a", "b"), backbone=backbone, method=method, image=image))
-    model = scorer.members[0]
+    model = scorer.members[0].requires_grad_()
 
     def planted(corners):
         images = torch.randint(0, 100, (len(corners), channels, 64, 64), dtype=torch.uint8)
@@ -125,17 +125,17 @@ def test_saliency_finds_a_planted_sign(backbone, method, channels, tmp_path):
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
-    saliency = Saliency(scorer.eval())
+    saliency = Saliency(scorer.eval().requires_grad_(False))
     for row, column in [(0, 0), (0, 1), (1, 0), (1, 1)]:
-        heat = saliency(planted(torch.tensor([[row, column]] * 2))[1], 1)
+        heat = saliency([planted(torch.tensor([[row, column]] * 2))[1]], 1)
         assert heat.reshape(2, 32, 2, 32).sum((1, 3)).argmax() == 2 * row + column
 
 
 def test_a_backbone_with_no_stages_gets_monais_smoothgrad_without_the_shared_generator(tmp_path):
     scorer, pixels = load_scorer(untrained_run(tmp_path)), torch.randint(0, 256, (3, 32, 32), dtype=torch.uint8)
-    scorer.members[0].method.backbone.stages = []
+    scorer.members[0].backbone.stages = []
     saliency, before = Saliency(scorer), torch.get_rng_state()
-    heat = saliency(pixels, 1)
+    heat = saliency([pixels], 1)
     assert torch.get_rng_state().equal(before)
     torch.manual_seed(0)
     gradients = SmoothGrad(saliency.members[0], n_samples=4, verbose=False)(pixels[None] / 255, 1)

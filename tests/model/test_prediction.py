@@ -20,7 +20,7 @@ from medlt.metrics.conformal import fit_conformal, threshold_for
 from medlt.run.folder import Run
 from tests.model.support import demo_files, load_scorer, probabilities, rows_tested, untrained_run, write_dicom
 
-SHARED = ["model.json", "model.safetensors", "novelty.safetensors", "recipe.yaml"]
+SHARED = ["model.json", "model.safetensors", "novelty.safetensors"]
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +44,7 @@ def answers(table):
 
 
 @pytest.mark.parametrize(("name", "fold"), [("demo_run", None), ("folds_run", None), ("folds_run", 2)])
-def test_four_files_predict_as_the_run_does_and_hold_no_id(name, fold, request, tmp_path):
+def test_three_files_predict_as_the_run_does_and_hold_no_id(name, fold, request, tmp_path):
     run = Run(request.getfixturevalue(name))
     for file in SHARED:
         shutil.copy(run.path / file, tmp_path)
@@ -63,6 +63,8 @@ def test_findings_and_paths_stay_out_of_the_shared_description(tmp_path):
     finding = {"kind": "split_leak", "level": "warning", "message": "A patient is on both sides.", "examples": ["P-77"]}
     values = json.loads((tmp_path / "run.json").read_bytes()) | {"findings": [finding], "dataset": "/ward/P-77.csv"}
     values["card"]["table"] = values["data_folder"] = "/ward/P-77"
+    values["card"] |= {"name": "P-77", "recipe": {"split": {"hold_out": "name=P-77"}}}
+    values["models"][0]["members"][0]["backbone"]["name"] = "/ward/P-77/network"
     (tmp_path / "run.json").write_text(json.dumps(values))
     run.finish(run.read_info())
     assert "P-77" in (tmp_path / "run.json").read_text() and "P-77" not in run.model_file.read_text()
@@ -74,9 +76,9 @@ def test_stored_conformal_scores_are_those_of_the_tables_with_each_group_once(fo
     rows, codes = rows.sort_values(["fold", "id"]), pd.Index(run.read_info().classes)
     for fold, own in [(None, rows), *rows.groupby("fold")]:
         expected = fit_conformal(probabilities(own), codes.get_indexer(own["label"]), own["group"], 0.6)
-        stored = run.read_conformal_scores(fold)
+        stored = run.read_validation_scores(fold)["conformal_scores"]
         assert [len(scores) for scores in stored] == expected.groups.tolist()
-        assert [threshold_for(scores, 0.6) for scores in stored] == expected.thresholds.tolist()
+        assert [threshold_for(np.array(scores), 0.6) for scores in stored] == expected.thresholds.tolist()
 
 
 def test_a_class_with_no_validation_case_is_in_every_set_and_a_warning_says_so(arrays, tmp_path):
@@ -117,9 +119,9 @@ def test_what_is_no_image_is_named(model, arrays):
 
 
 def test_embeddings_are_the_features_that_the_classifier_reads(model, run, arrays):
-    member = load_scorer(run).members[0]
-    weight, bias = (parameter.detach().numpy() for parameter in member.method.classifier.parameters())
-    odds = np.exp((model.embed(arrays) @ weight.T + bias) / 0.8 + member.fitted.offsets)
+    scorer = load_scorer(run)
+    weight, bias = (parameter.detach().numpy() for parameter in scorer.members[0].head.parameters())
+    odds = np.exp((model.embed(arrays) @ weight.T + bias) / 0.8 + scorer.model.offsets)
     np.testing.assert_allclose(odds / odds.sum(1, keepdims=True), probabilities(model.predict(arrays)), atol=1e-5)
 
 
@@ -162,7 +164,7 @@ def test_threads_that_are_in_the_network_at_once_get_their_own_answers(run, arra
     def wait_for_the_others(*_):
         meeting.wait()
 
-    model._scorer.members[0].method.backbone.network.register_forward_pre_hook(wait_for_the_others)
+    model._scorer.members[0].backbone.network.register_forward_pre_hook(wait_for_the_others)
     with ThreadPoolExecutor(3) as pool:
         found = pool.map(lambda n: model.predict(arrays[n], saliency=tmp_path / f"together{n}"), range(3))
     for table, alone in zip(found, expected, strict=True):

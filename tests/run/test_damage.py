@@ -1,4 +1,4 @@
-"""Damage to a run's files is refused by name, with digests and, as far as can be, without."""
+"""Damage to a run's files is refused by name."""
 
 import json
 import os
@@ -11,7 +11,7 @@ import pytest
 import torch
 
 import medlt
-from medlt.backbones.storage import load_tensors, save_tensors
+from medlt.model.storage import load_tensors, save_tensors
 from medlt.run.folder import Run
 from medlt.training.checkpoint import Checkpoint
 from tests.model.support import demo_files, rows_tested
@@ -50,7 +50,7 @@ def spoil(file, damage):
         ("model.safetensors", zeroed, "load export evaluate resume"),
         ("novelty.safetensors", zeroed, "load evaluate resume"),
         ("model.json", lambda content: content.replace(b"0.", b"1."), "load resume"),
-        ("recipe.yaml", fewer_lines, "load export evaluate report resume"),
+        ("recipe.yaml", fewer_lines, "evaluate report resume"),
         ("split.csv", fewer_lines, "evaluate report compare resume"),
         ("predictions.csv", fewer_lines, "evaluate report compare resume"),
         ("image_digests.csv", fewer_lines, "evaluate resume"),
@@ -67,7 +67,7 @@ def test_every_job_that_needs_a_file_refuses_its_damage(name, damage, jobs, demo
             JOBS[job](run)
 
 
-@pytest.mark.parametrize("name", ["model.safetensors", "novelty.safetensors", "recipe.yaml", "model.json"])
+@pytest.mark.parametrize("name", ["model.safetensors", "novelty.safetensors", "model.json"])
 def test_a_shared_model_is_checked_too(name, demo_run, tmp_path):
     run = shutil.copytree(demo_run, tmp_path / "run", ignore=shutil.ignore_patterns("run.json", "*.csv"))
     spoil(run / name, zeroed)
@@ -78,12 +78,7 @@ def test_a_shared_model_is_checked_too(name, demo_run, tmp_path):
 @pytest.mark.parametrize(
     ("name", "damages", "job"),
     [
-        ("split.csv", [fewer_lines, cut, zeroed], "report"),
-        ("split.csv", [fewer_lines], "load"),
-        ("predictions.csv", [fewer_lines, cut, zeroed], "load"),
-        ("image_digests.csv", [fewer_lines], "report"),
-        ("recipe.yaml", [fewer_lines], "load"),
-        ("history.csv", [cut, zeroed, lambda _: b"", lambda _: b"a,b\n1,2\n", lambda _: b"\xff\xfe\n"], "report"),
+        ("history.csv", [lambda _: b"", lambda _: b"a,b\n1,2\n", lambda _: b"\xff\xfe\n"], "report"),
         ("mistakes.json", [cut, zeroed, lambda _: b"[]"], "report"),
         ("model.safetensors", [cut, lambda content: content[:-90000] + b"\xff" * 90000], "load"),
         ("novelty.safetensors", [cut, lambda content: content[:-2000] + bytes(2000)], "load"),
@@ -95,13 +90,6 @@ def test_a_run_with_no_digests_is_checked_by_its_structure(name, damages, job, t
         spoil(run / name, damage)
         with pytest.raises(medlt.MedltError, match=f"{name} is damaged"):
             JOBS[job](run)
-
-
-def test_an_unfinished_run_with_no_digests_does_not_resume_on_part_of_its_split(tmp_path):
-    run = shutil.copytree(RELEASED / "interrupted", tmp_path / "run")
-    spoil(run / "split.csv", fewer_lines)
-    with pytest.raises(medlt.MedltError, match=r"split\.csv is damaged"):
-        JOBS["resume"](run)
 
 
 def test_deleting_what_the_message_says_may_go_mends_the_run(demo_run, tmp_path):

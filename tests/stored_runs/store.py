@@ -70,7 +70,7 @@ APPLIED = {
     "calibrated-folds": (medlt.calibrate, "folds", "labels.csv"),
     "calibrated-multi-label": (medlt.calibrate, "multi-label", "findings.csv"),
 }
-SHARED_FILES = ("model.json", "recipe.yaml", "model.safetensors", "novelty.safetensors")
+SHARED_FILES = ("model.json", "model.safetensors", "novelty.safetensors")
 
 
 def make_data(folder, seed, suffix):
@@ -133,6 +133,7 @@ def record(kind, images):
     shutil.move(run / "report/metrics.csv", kind)
     shutil.move(run / "report/report.json", kind)
     shutil.rmtree(run / "report")
+    (run / ".report-digests.json").unlink()
 
 
 def main(out):

@@ -10,6 +10,7 @@ import pytest
 import medlt
 from medlt.run.folder import Run
 
+FLAGS = ["synthetic_data", "validation_figures", "per_group_figures"]  # 0.1 listed these among the metrics
 VERSIONS = sorted(card.parent for card in Path(__file__).parent.glob("version*/card.yaml"))
 
 
@@ -23,7 +24,7 @@ def probabilities(table):
 
 
 def test_reports_the_figures_that_it_did(stored):
-    expected = pd.read_csv(stored / "metrics.csv")
+    expected = pd.read_csv(stored / "metrics.csv").query(f"metric not in {FLAGS}").reset_index(drop=True)
     medlt.report(stored / "finished", formats=["html", "json"])
     found = expected[["class", "metric"]].merge(pd.read_csv(stored / "finished/report/metrics.csv"), how="left")
     pd.testing.assert_frame_equal(found[expected.columns], expected, atol=1e-6)

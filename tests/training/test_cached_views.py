@@ -27,7 +27,6 @@ def frozen(tmp_path_factory):
     blocks = {"trainable_blocks": 2, "cached_views": 2, "patch_dropout": 0.25, "backbone_rate": 0.2}
     blocks |= {
         "probe": "none",
-        "views_by_image": True,
         "adapter_rank": 0,
         "min_patches": 1,
         "validate_every": 1,
@@ -56,7 +55,7 @@ def test_predicts_from_pixels_as_it_scored_from_the_cache(class_folder, tmp_path
     assert_learned_and_reloads(run, class_folder)
     start, end = load_file(frozen["weights"]), load_file(run / "model.safetensors")
     for key, changes in {"pos_embed": False, "blocks.3.mlp.fc1.weight": False, "blocks.4.mlp.fc1.weight": True}.items():
-        assert end[f"backbone.network.{key}"].equal(start[key]) != changes
+        assert end[f"member1.backbone.network.{key}"].equal(start[key]) != changes
 
 
 def test_ifl_scores_on_the_patches_that_training_sees_and_validation_on_all(class_folder, tmp_path, frozen):
@@ -86,9 +85,8 @@ def computed(class_folder, tmp_path, frozen, front_images):
     return train
 
 
-@pytest.mark.parametrize("by_image", [True, False])
-def test_methods_and_seeds_share_the_cache_but_other_pixels_and_settings_do_not(tmp_path, computed, by_image):
-    settings, views = {"max_images_per_class": None, "views_by_image": by_image}, 2 * 73
+def test_methods_and_seeds_share_the_cache_but_other_pixels_and_settings_do_not(tmp_path, computed):
+    settings, views = {"max_images_per_class": None}, 2 * 73
     assert computed(settings, method="ce") == views + 10 + 21
     assert computed(settings, method="bpaco", seed=1) == 0
     assert computed(settings | {"augment.colour": 0.3}) == views
@@ -112,13 +110,12 @@ def test_folds_a_changed_label_and_an_added_image_reuse_the_rest(tmp_path, compu
     assert computed(settings, folds=4) == 2 + 1
 
 
-@pytest.mark.parametrize("by_image", [True, False])
-def test_damaged_views_are_computed_again(tmp_path, computed, by_image):
-    computed({"views_by_image": by_image})
+def test_damaged_views_are_computed_again(tmp_path, computed):
+    computed()
     for number, file in enumerate(sorted(tmp_path.glob("cache/features/*/*"))[::7]):
         content = file.read_bytes()
         file.write_bytes([content[:100], content[:50] + bytes(50) + content[100:], content + b"more"][number % 3])
-    assert computed({"views_by_image": by_image}) > 0
+    assert computed() > 0
     before, after = (Run(tmp_path / name).read_predictions().filter(regex="^p_") for name in "ab")
     np.testing.assert_allclose(after, before, atol=1e-4)
 

@@ -1,18 +1,18 @@
+import ast
+import inspect
 import re
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 from safetensors.torch import load_file
 
 import medlt
-from medlt.methods.registry import METHODS
+from medlt.methods.registry import METHODS, methods_for
 from medlt.run.folder import Run
-from medlt.training.checkpoint import Checkpoint
+from medlt.training.folds import next_fold
 from medlt.training.loop import Loop
-from tests.support import train_tiny
+from tests.support import TINY, session_for, train_tiny
 
 QUICK = [("bpaco", True), ("ce", False), ("tade", False)]
 PAIRINGS = [
@@ -49,13 +49,25 @@ def test_the_frozen_backbone_stays_frozen_down_to_its_batch_statistics(class_fol
 
     monkeypatch.setattr(Loop, "_run_epoch", run_epoch)
     final = load_file(train_tiny(class_folder, tmp_path / "run", method=method) / "model.safetensors")
-    changed = {key for key in final if not torch.equal(final[key], after_first_stage[key])}
-    assert changed == ({"scales"} if method == "lws" else {"classifier.weight", "classifier.bias"})
+    backbone = {key.removeprefix("member1."): value for key, value in final.items() if ".backbone." in key}
+    assert backbone and all(value.equal(after_first_stage[key]) for key, value in backbone.items())
+    ratios = final["member1.head.weight"] / after_first_stage["classifier.weight"]
+    assert (ratios - 1).abs().max() > 1e-3 and (ratios.std(1).max() < 1e-4) == (method == "lws")
 
 
-def test_the_loop_names_no_method():
-    for path in Path(sys.modules[Checkpoint.__module__].__file__).parent.glob("*.py"):
-        assert not set(re.findall(r"""["']([\w-]+)["']""", path.read_text())) & set(METHODS), path
+def test_training_knows_no_method_but_through_the_interface():
+    """It may know the probe, which every method starts from, and IFL, which wraps any."""
+    allowed = {"base", "registry", "sampling", "probe", "ifl"}
+    files = list(Path(inspect.getfile(Loop)).parent.glob("*.py"))
+    for path in files:
+        nodes = list(ast.walk(ast.parse(path.read_text("utf-8"))))
+        texts = {node.value for node in nodes if isinstance(node, ast.Constant)}
+        modules = [
+            f"{node.module}.{alias.name}" for node in nodes if isinstance(node, ast.ImportFrom) for alias in node.names
+        ]
+        assert not texts & set(methods_for(None)), path
+        assert {name.split(".")[2] for name in modules if name.startswith("medlt.methods")} <= allowed, path
+    assert {"loop.py", "steps.py"} <= {path.name for path in files}
 
 
 def test_the_manuals_example_of_an_own_method_trains(class_folder, tmp_path, monkeypatch):
@@ -70,6 +82,9 @@ def test_the_manuals_example_of_an_own_method_trains(class_folder, tmp_path, mon
     assert_learned_and_reloads(run, class_folder)
 
 
-def test_lws_learns_its_scales_however_low_the_recipes_rate(class_folder, tmp_path):
-    run = train_tiny(class_folder, tmp_path / "run", {"learning_rate": 1e-5, "batch_size": 8}, method="lws")
-    assert (load_file(run / "model.safetensors")["scales"] - 1).abs().max() > 0.05
+def test_lws_learns_its_scales_however_low_the_recipes_rate():
+    pending = next_fold(
+        session_for("demo", TINY | {"method": "lws", "epochs": 1, "learning_rate": 1e-5, "batch_size": 8}), None
+    )
+    list(pending.loop.epochs())
+    assert (pending.loop.method.scales - 1).abs().max() > 0.05

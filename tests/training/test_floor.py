@@ -40,7 +40,9 @@ def probabilities(run):
 def test_the_probe_alone_learns_and_leaves_the_backbone_as_it_was(probe_run, class_folder, settings):
     assert_learned_and_reloads(probe_run, class_folder)
     stored = load_file(probe_run / "model.safetensors")
-    assert all(stored[f"backbone.network.{key}"].equal(value) for key, value in load_file(settings["weights"]).items())
+    assert all(
+        stored[f"member1.backbone.network.{key}"].equal(value) for key, value in load_file(settings["weights"]).items()
+    )
     assert medlt.report(probe_run).files
 
 
@@ -53,8 +55,9 @@ def test_a_method_that_does_no_better_leaves_the_very_probe(probe_run, class_fol
     assert_learned_and_reloads(run, class_folder)
 
 
-def test_fine_tuning_starts_where_the_probe_is(probe_run, class_folder, tmp_path, settings):
-    still = {"probe": "start", "learning_rate": 1e-12, "freeze_batch_norm": True}
+def test_fine_tuning_starts_where_the_probe_is(probe_run, class_folder, tmp_path, settings, monkeypatch):
+    monkeypatch.setattr(steps.Stepper, "step", lambda *_: torch.zeros(()))
+    still = {"probe": "start"}
     run = train_tiny(class_folder, tmp_path / "run", settings | still, method="ce")
     assert not Run(run).read_info().models[0].kept_probe
     np.testing.assert_allclose(probabilities(run), probabilities(probe_run), atol=1e-3)
@@ -62,7 +65,7 @@ def test_fine_tuning_starts_where_the_probe_is(probe_run, class_folder, tmp_path
 
 def test_folds_may_differ_in_what_they_keep_and_resume_alike(class_folder, tmp_path, settings, monkeypatch):
     verdicts = iter([True, False] * 2)
-    monkeypatch.setattr(floor, "_FREEDOMS", floor._FREEDOMS[:1])
+    monkeypatch.setattr(floor, "_INVERSE_PENALTIES", floor._INVERSE_PENALTIES[:1])
     monkeypatch.setattr(Validation, "clearly_beats", lambda *_: next(verdicts))
     whole = train_tiny(class_folder, tmp_path / "whole", settings, method="bbn", folds=2)
     assert [model.kept_probe for model in Run(whole).read_info().models] == [False, True]

@@ -97,7 +97,7 @@ class ImageCache:
             except UnreadableImage as error:
                 self._fail(position, error)
         unused = {"size", "crop"} if settings.spatial_dims == 3 else {"volume_size", "keep_proportions"}
-        folder = self.folder / _short_hash(settings.model_dump(exclude={*unused, "size_for_many"}))
+        folder = self.folder / _short_hash(settings.model_dump(exclude=unused))
         with self._locked():
             store = PixelStore(folder, (settings.channels, *settings.spatial_shape))
             others = store.entries.keys() - {self._keys[position] for position in self.headers}

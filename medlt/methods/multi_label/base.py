@@ -52,7 +52,6 @@ class FindingsBatch(Batch):
 class FindingsMethod(Method):
     """Binary cross-entropy on a linear classifier. It counts present and absent cells as an epoch weighs them."""
 
-    summary = "The baseline that every other method must beat."
     why_no_ifl = "its class centres and environments need each image to have exactly one class"
     pool_kind = FindingsPool
     absent_counts: Tensor
@@ -95,7 +94,8 @@ class FindingsMethod(Method):
 
     def costs(self, logits: Tensor) -> tuple[Tensor, Tensor]:
         """Each cell's loss if the finding is present, and if it is absent."""
-        return softplus(-logits), softplus(logits)
+        logits = self.compensated(logits)
+        return self.focused(softplus(-logits)), self.focused(softplus(logits))
 
     def loss(self, features: Tensor, batch: Batch) -> Tensor:
         """Summed over the findings, so that its size is that of a single label's loss."""
@@ -105,9 +105,14 @@ class FindingsMethod(Method):
         return cells.sum(2).mean()
 
     def declared_prior(self) -> Tensor:
-        """Where the loss puts each logit for an image that says nothing. Most losses have no formula for it."""
+        """The probability that minimises the loss on an uninformative image, found by a search."""
         if self.removes_prior:
             return torch.full_like(self.class_counts, 0.5)
         candidates = torch.linspace(-12, 12, 2401, device=self.class_counts.device)
         if_present, if_absent = self.costs(candidates[:, None].expand(-1, self.classes))
         return candidates[(self.prior * if_present + (1 - self.prior) * if_absent).argmin(0)].sigmoid()
+
+
+def for_findings(method: type[Method]) -> type[Method]:
+    """The multi-label form of a method that changes only `compensated`, `focused`, `mix` or `logits`."""
+    return type(method.__name__, (FindingsMethod, method), {"__module__": __name__})

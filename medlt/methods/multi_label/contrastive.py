@@ -5,12 +5,12 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from medlt import distributed
-from medlt.backbones.heads import Projector
 from medlt.methods import contrastive
 from medlt.methods.base import Batch
-from medlt.methods.multi_label.base import memberships
-from medlt.methods.multi_label.losses import Compensated
+from medlt.methods.heads import Projector
+from medlt.methods.multi_label.base import FindingsMethod, memberships
 from medlt.methods.queue import KeyQueue
+from medlt.methods.softmax import BalancedSoftmax
 from medlt.settings import Settings
 
 
@@ -29,7 +29,7 @@ def findings_contrast(keys: Tensor, members: Tensor, anchors: slice, temperature
     return ((own * per_finding).sum(1) / own.sum(1).clamp(min=1)).mean()
 
 
-class Bpaco(Compensated):
+class Bpaco(FindingsMethod, BalancedSoftmax):
     """Compensated binary cross-entropy, and a contrast against the prototypes and another against the queue."""
 
     summary = contrastive.Bpaco.summary

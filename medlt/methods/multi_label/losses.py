@@ -1,57 +1,14 @@
-"""The multi-label methods that change only the loss, the sampler or the logits."""
-
-from dataclasses import replace
+"""The multi-label methods that have no single-label twin, and classifier retraining."""
 
 import torch
 from pydantic import Field
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from medlt.methods import decoupled, softmax
-from medlt.methods.base import Batch
-from medlt.methods.multi_label.base import FindingsBatch, FindingsMethod, class_aware_weights, memberships
+from medlt.methods import decoupled
+from medlt.methods.multi_label.base import FindingsMethod, class_aware_weights, memberships
 from medlt.methods.sampling import Pool
 from medlt.settings import Settings
-
-
-class Focal(FindingsMethod):
-    summary, paper = softmax.Focal.summary, softmax.Focal.paper
-
-    class Options(softmax.Focal.Options):
-        pass
-
-    def costs(self, logits: Tensor) -> tuple[Tensor, Tensor]:
-        if_present, if_absent = super().costs(logits)
-        gamma = self.options.gamma
-        return (-gamma * if_absent).exp() * if_present, (-gamma * if_present).exp() * if_absent
-
-
-class Compensated(FindingsMethod):
-    """Binary cross-entropy of s + log(π / (1 − π))."""
-
-    summary, paper = softmax.BalancedSoftmax.summary, softmax.BalancedSoftmax.paper
-    removes_prior = True
-
-    def costs(self, logits: Tensor) -> tuple[Tensor, Tensor]:
-        return super().costs(logits + self.prior.logit())
-
-
-class LogitAdjust(FindingsMethod):
-    summary, paper = softmax.LogitAdjust.summary, softmax.LogitAdjust.paper
-    removes_prior = True
-
-    def logits(self, features: Tensor) -> Tensor:
-        return self.classifier(features) - self.prior.logit()
-
-
-class Mixup(FindingsMethod):
-    summary, paper = softmax.Mixup.summary, softmax.Mixup.paper
-
-    def mix(self, batch: Batch) -> Batch:
-        assert isinstance(batch, FindingsBatch)
-        share = torch.rand((), device=batch.images.device)
-        images, targets, absent = (x.lerp(x.roll(1, 0), share) for x in (batch.images, batch.targets, batch.absent))
-        return replace(batch, images=images, targets=targets, absent=absent)
 
 
 class Asymmetric(FindingsMethod):
@@ -116,8 +73,6 @@ class DistributionBalanced(FindingsMethod):
 
 
 class ClassifierRetraining(FindingsMethod, decoupled.ClassifierRetraining):
-    summary = decoupled.ClassifierRetraining.summary
-
     def begin_stage(self, stage: int) -> None:
         super().begin_stage(stage)
         self.removes_prior = False  # drawn equally often, each finding is still absent from most images

@@ -13,46 +13,14 @@ from onnxruntime import InferenceSession
 from PIL import Image
 
 import medlt
-from medlt.exporters.onnx_model import resize_like_pillow
 from medlt.files import read_own_csv
-from medlt.jobs import export as exporting
-from tests.model.support import demo_files, load_scorer, probabilities, rows_tested, untrained_run, write_dicom
-from tests.support import slow
+from tests.model.support import load_scorer, probabilities, untrained_run, write_dicom
 
 WITHOUT_MEDLT_OR_PICKLES = """
 import pickle, runpy, sys, monai, torch
 sys.modules["medlt"] = pickle.load = pickle.loads = torch.load = torch.jit.load = None
 runpy.run_module("monai.bundle", run_name="__main__")
 """
-
-
-def test_the_graph_resizes_exactly_as_pillow_does():
-    random = np.random.default_rng(0)
-    for width, size in [(32, 32), (1, 16), *random.integers(2, 700, (60, 2)).tolist()]:
-        pixels = random.integers(0, 256, (20, width), dtype=np.uint8)
-        expected = Image.fromarray(pixels).resize((size, 20), Image.Resampling.BILINEAR)
-        np.testing.assert_array_equal(resize_like_pillow(torch.tensor(pixels).double(), size), expected)
-
-
-@pytest.mark.parametrize(("backbone", "method"), [("test_resnet", "ride"), *slow(("test_vit", "tde"))])
-def test_onnx_matches_predict_on_pictures_of_any_size(backbone, method, demo_run, tmp_path):
-    run = untrained_run(tmp_path / "run", backbone=backbone, method=method)
-    session = InferenceSession(medlt.export(run, out=tmp_path / "m.onnx"))
-    pictures = [Image.open(file) for file in demo_files(rows_tested(demo_run, 5)["id"])]
-    for size, count in [((151, 97), 5), ((20, 32), 1)]:
-        files = [tmp_path / f"{index}.png" for index in range(count)]
-        for picture, file in zip(pictures, files, strict=False):
-            picture.resize(size).save(file)
-        found, predicted = session.run(
-            ["probabilities", "predicted"], {"image": np.stack([Image.open(file) for file in files])}
-        )
-        expected = medlt.predict(run, files, device="cpu")
-        np.testing.assert_allclose(found, probabilities(expected), atol=1e-4)
-        assert count == 1 or found.std(0).max() > 1e-3
-        facts = {key: json.loads(text) for key, text in session.get_modelmeta().custom_metadata_map.items()}
-        assert [facts["classes"][index] for index in predicted] == expected["predicted"].tolist()
-    assert facts["calibration"][0]["temperature"] == 0.8 and facts["decision_rule"] == "balanced"
-    assert b"site-packages" not in (tmp_path / "m.onnx").read_bytes()
 
 
 @pytest.mark.slow
@@ -102,19 +70,26 @@ def test_each_bundle_in_one_process_uses_its_own_model_from_any_folder(bundles, 
 
 
 @pytest.mark.slow
-def test_a_bundle_has_what_monais_specification_requires_and_medlts_code_unchanged(bundles):
+def test_a_bundle_has_what_monais_specification_requires_and_medlts_code(bundles):
     run, bundle = next(iter(bundles.items()))
     metadata = json.loads((bundle / "configs/metadata.json").read_bytes())
     required = "schema version monai_version pytorch_version numpy_version task description authors copyright"
     assert all(isinstance(metadata[key], str) for key in required.split())
     assert metadata["schema"].endswith("/meta_schema_20240725.json")
+    image = metadata["network_data_format"]["inputs"]["image"]
+    assert (
+        list(image["channel_def"].values()) == ["red", "green", "blue"]
+        and "last for models/model.onnx" in image["axes"]
+    )
+    assert "Apache License" in (bundle / "LICENSE").read_text()
     load_scorer(run).load_state_dict(torch.load(bundle / "models/model.pt", weights_only=True))
 
     imported = set()
     for copy in bundle.glob("bundle_*/medlt/**/[!_]*.py"):
         original = Path(medlt.__file__).parent.joinpath(*copy.relative_to(bundle).parts[2:])
-        assert copy.read_text("utf-8") == original.read_text("utf-8")
-        imported |= set(re.findall(r"(?m)^(?:from|import) (\w+)", copy.read_text("utf-8")))
+        assert re.sub(r"from bundle_\w+\.", "from ", copy.read_text("utf-8")) == original.read_text("utf-8")
+        assert not re.search(r"(?m)^ *(from|import) medlt", copy.read_text("utf-8"))
+        imported |= set(re.findall(r"(?m)^(?:from|import) (\w+)", original.read_text("utf-8")))
     packages = {{"PIL": "pillow", "yaml": "pyyaml"}.get(name, name) for name in imported - sys.stdlib_module_names}
     assert (
         {"medlt", "pydicom"} <= packages <= {"medlt", "monai", "numpy", "torch", *metadata["required_packages_version"]}
@@ -128,15 +103,3 @@ def test_a_bundle_refuses_a_model_that_is_not_its_own(bundles, monkeypatch):
     monkeypatch.syspath_prepend(bundle)
     with pytest.raises(ValueError, match="is damaged, or is not the model"):
         locate(config["network"]["_target_"])(digest="0" * 64)
-
-
-def test_refusals(demo_run, tmp_path, monkeypatch):
-    monkeypatch.setattr(exporting, "find_spec", lambda name: None)
-    for options, message in [
-        ({"out": tmp_path / "m.onnx", "format": "onx"}, "Did you mean 'onnx'"),
-        ({"out": demo_run / "model.safetensors"}, "ends in .onnx"),
-        ({"out": demo_run, "format": "bundle"}, "in use"),
-        ({"out": tmp_path / "m.onnx"}, "'onnx' extra"),
-    ]:
-        with pytest.raises(medlt.MedltError, match=message):
-            medlt.export(demo_run, **options)

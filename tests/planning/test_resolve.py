@@ -1,38 +1,42 @@
+from operator import attrgetter
+
 import pytest
 
 import medlt
 from medlt.data.sources.loading import load_card
 from medlt.files import shipped
+from medlt.planning.resolve import Request, resolve_recipe
+from medlt.planning.rules import DataFacts
 from medlt.recipe.card import Card
-from medlt.training.configuration import recipe_values, resolve_recipe
+from tests.support import resolved
 
 
 @pytest.mark.parametrize("path", sorted(shipped("recipes").glob("*.yaml")), ids=lambda path: path.stem)
-def test_a_resolved_recipe_resolves_to_itself(path):
-    recipe = resolve_recipe(recipe_values(path.stem, load_card("isic2018")), {})
+def test_a_resolved_recipe_resolves_to_itself_and_decides_nothing_more(path):
+    recipe, said = resolved(path.stem, card=load_card("isic2018"), images=9000), []
     assert recipe.name == path.stem
-    assert resolve_recipe(recipe.model_dump(mode="json"), {}) == recipe
+    assert resolve_recipe(Request(recipe), DataFacts(images=9000), said.append) == recipe and not said
 
 
 @pytest.mark.parametrize("general", ["quick", "accurate", "standard", "frozen"])
 def test_a_card_adapts_general_recipes_but_not_a_published_one_and_flags_win(general):
     card = load_card("aptos2019")
-    adapted, released = (resolve_recipe(recipe_values(name, card), {}) for name in (general, "bpaco-released"))
+    adapted, released = (resolved(name, {}, card) for name in (general, "bpaco-released"))
     assert (adapted.augment.flip, released.augment.flip, released.image.crop) == ("all", "horizontal", "fundus")
-    assert resolve_recipe(recipe_values(general, card), {"augment.flip": "none"}).augment.flip == "none"
-    assert resolve_recipe(recipe_values(general, load_card("demo")), {}).image.size == 32
+    assert resolved(general, {"augment.flip": "none"}, card).augment.flip == "none"
+    assert resolved(general, {}, load_card("demo")).image.size == 32
 
 
 @pytest.mark.parametrize("general", ["quick", "accurate", "standard", "frozen"])
 @pytest.mark.parametrize(("overrides", "volumes"), [({"pretrained": False}, False), ({}, True)])
 def test_a_network_from_scratch_gets_no_setting_meant_for_a_pretrained_transformer(general, overrides, volumes):
-    recipe = resolve_recipe(recipe_values(general, None), overrides, volumes)
+    recipe = resolved(general, overrides, volumes=volumes)
     assert recipe.backbone.startswith("resnet")
     assert (recipe.patch_dropout, recipe.backbone_rate, recipe.layer_decay) == (0, 1, 1)
 
 
 def test_another_method_does_not_inherit_the_recipes_method_options():
-    assert resolve_recipe(recipe_values("bpaco-released", None), {"method": "focal"}).method_options == {"gamma": 2}
+    assert resolved("bpaco-released", {"method": "focal"}).method_options == {"gamma": 2}
 
 
 @pytest.mark.parametrize(
@@ -48,7 +52,7 @@ def test_another_method_does_not_inherit_the_recipes_method_options():
         ({"settings": {"epochs": True}}, "'epochs' cannot be True"),
         ({"settings": {"accumulate": 5}}, "multiple of 5"),
         ({"settings": {"trackers": ["tensorbord"]}}, "Did you mean 'tensorboard'"),
-        ({"settings": {"ifl_options.weights": [1]}}, "one weight"),
+        ({"settings": {"ifl_options.weights": [1]}}, "ifl_options.weights"),
         ({"settings": {"split.attributes": "sex"}}, "add --protocol"),
         ({"epochs": 0}, "'epochs' cannot be 0"),
         ({"recipe": "probe", "method": "bpaco"}, "only the linear probe"),
@@ -82,12 +86,12 @@ def test_a_mistake_is_refused_before_the_data_is_looked_for(tmp_path, arguments,
     ],
 )
 def test_quick_adapts_only_a_pretrained_transformer(overrides, volumes, backbone, adapted):
-    recipe = resolve_recipe(recipe_values("quick", None), overrides, volumes)
+    recipe = resolved("quick", overrides, volumes=volumes)
     assert (recipe.backbone, recipe.adapter_rank > 0) == (backbone, adapted)
 
 
 def test_quick_still_takes_cached_views():
-    assert resolve_recipe(recipe_values("quick", None), {"cached_views": 2}).trainable_blocks == 4
+    assert resolved("quick", {"cached_views": 2}).trainable_blocks == 4
 
 
 @pytest.mark.parametrize(
@@ -100,9 +104,32 @@ def test_quick_still_takes_cached_views():
     ],
 )
 def test_a_large_dataset_gets_smaller_images_unless_a_size_is_named(card, overrides, few, many):
-    image = resolve_recipe(recipe_values("quick", card), overrides).image
-    assert (image.sized_for(500).size, image.sized_for(8000).size) == (few, many)
+    assert [resolved("quick", overrides, card, images=count).image.size for count in (500, 8000)] == [few, many]
 
 
 def test_no_edge_of_the_image_is_lost_to_a_partial_patch():
-    assert resolve_recipe(recipe_values("quick", None), {"image.size": 160}).image.size == 154
+    assert resolved("quick", {"image.size": 160}).image.size == 154
+
+
+@pytest.mark.parametrize(
+    ("overrides", "card", "expected", "says"),
+    [
+        ({"epochs": 2}, None, {"min_steps": 0}, "min_steps=0"),
+        ({"backbone": "resnet50", "epochs": 3, "min_steps": 9}, None, {"epochs": 3, "min_steps": 9}, "adapter_rank=0"),
+        ({"pretrained": False}, None, {"probe": "none"}, "probe=none"),
+        ({"score_test": False}, "octa500", {"split.keep_test": True}, "leave the test split out"),
+        ({"score_test": False, "split.folds": 3}, None, {"split.keep_test": True}, "leave the test split out"),
+        ({"split.hold_out": "eye=OD"}, "octa500", {"split.folds": 1}, "split.folds=1"),
+    ],
+)
+def test_a_rule_says_what_it_decided_and_never_overrules_a_flag(overrides, card, expected, says):
+    said = []
+    recipe = resolve_recipe(Request("quick", overrides, card and load_card(card)), say=said.append)
+    assert {name: attrgetter(name)(recipe) for name in expected} == expected and says in " ".join(said)
+
+
+def test_a_flag_reopens_only_what_depends_on_it_in_a_stored_recipe():
+    stored = resolved("quick")
+    assert resolved(stored, {"epochs": 4, "backbone": stored.backbone}) == stored
+    changed = resolved(stored, {"epochs": 9, "backbone": "resnet50"})
+    assert (changed.min_steps, changed.adapter_rank, changed.image.size) == (0, 0, 224)

@@ -32,11 +32,6 @@ def load_tensors(path: Path) -> dict[str, Tensor]:
             raise damaged(path, str(error)) from error
 
 
-def weights_prefix(fold: int | None) -> str:
-    """A cross-validated run keeps every fold in one file."""
-    return "" if fold is None else f"fold{fold}."
-
-
-def of_fold(tensors: Mapping[str, Tensor], fold: int | None) -> dict[str, Tensor]:
-    prefix = weights_prefix(fold)
+def with_prefix(tensors: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:
+    """The tensors whose names start with `prefix`, without it."""
     return {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}

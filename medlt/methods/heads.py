@@ -1,4 +1,4 @@
-"""Small layers on top of a backbone."""
+"""Layers that methods put on a backbone in training."""
 
 from itertools import pairwise
 

@@ -1,0 +1,65 @@
+"""The one check of cases against all that a model's line has seen. `Contents.read_seen` gives the record."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from medlt.data.checks.duplicates import near_duplicates_of
+from medlt.data.preparation import Prepared
+from medlt.data.sources.groups import group_key
+from medlt.data.sources.walking import without_suffix
+from medlt.run.contents import DIGEST_LENGTH
+from medlt.run.notices import Notice
+
+LEFT_OUT = "seen by the model before"
+_BY_PIXELS, _BY_NAME, _BY_GROUP = "the same picture", "the same file name", "the same patient or lesion"
+_SEPARATE_IDS = "If the two datasets merely use the same ids, add --set data.separate_ids=true."
+
+
+def identities(prepared: Prepared) -> pd.DataFrame:
+    """`id, group, digest, signature` of each image. `group` is empty where the data has none."""
+    columns = {"id": prepared.manifest.rows["id"], "group": prepared.own_groups if prepared.manifest.has_groups else ""}
+    return pd.DataFrame(columns | {"digest": prepared.digests, "signature": prepared.perceptual_hashes}, dtype=object)
+
+
+def why_seen(images: pd.DataFrame, seen: pd.DataFrame, separate_ids: bool) -> pd.Series:
+    """For each of `identities`, how it matches the record, or an empty text. A match takes its whole group along."""
+    reasons = pd.Series("", images.index, object)
+    if not separate_ids:
+        groups, names = (set(seen[column]) - {""} for column in ("group", "id"))
+        reasons[images["group"].map(group_key).isin(set(map(group_key, groups)))] = _BY_GROUP
+        reasons[images["id"].map(_file_name).isin(set(map(_file_name, names)))] = _BY_NAME
+    reasons[images["digest"].str[:DIGEST_LENGTH].isin(seen["digest"].str[:DIGEST_LENGTH])] = _BY_PIXELS
+    if len(signatures := seen["signature"][seen["signature"] != ""]):
+        reasons[near_duplicates_of(images["signature"].tolist(), signatures.unique().tolist())] = _BY_PIXELS
+    companions = images["group"].isin(set(images["group"][reasons != ""]) - {""})
+    return reasons.mask(companions & (reasons == ""), _BY_GROUP)
+
+
+def describe_seen(reasons: pd.Series, noun: str = "images") -> str:
+    """A sentence that counts them, and says what to do where only ids matched."""
+    counts = reasons[reasons != ""].value_counts()
+    causes = ", ".join(f"{count:,} with {reason}" for reason, count in counts.items())
+    advice = "" if set(counts.index) == {_BY_PIXELS} else f" {_SEPARATE_IDS}"
+    return (
+        f"{counts.sum():,} of the {len(reasons):,} {noun} are left out, as the model was trained, validated or "
+        f"calibrated on them ({causes}).{advice}"
+    )
+
+
+def seen_notices(ids: pd.Series, reasons: pd.Series, seen: pd.DataFrame, noun: str = "images") -> Iterator[Notice]:
+    if (reasons != "").any():
+        yield Notice(
+            kind="seen", level="note", message=describe_seen(reasons, noun), examples=tuple(ids[reasons != ""])
+        )
+    if (seen["id"] == "").any():
+        yield Notice(
+            kind="seen_unchecked",
+            level="warning",
+            message="The model descends from one whose patients are not listed, such as a shared model. Other images "
+            "of those patients cannot be recognised here.",
+        )
+
+
+def _file_name(image_id: str) -> str:
+    return without_suffix(image_id.rpartition("/")[2]).casefold()

@@ -1,0 +1,81 @@
+"""From a recipe's name, a data card and the user's flags to one validated recipe."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from medlt import distributed
+from medlt.backbones.factory import check_backbone
+from medlt.errors import MedltError
+from medlt.methods.registry import find_method
+from medlt.planning.layers import SettingLayers
+from medlt.planning.rules import WITHOUT_A_TRANSFORMER, DataFacts, apply_rules
+from medlt.recipe.card import Card
+from medlt.recipe.migrations import migrated_card_settings
+from medlt.recipe.schema import Recipe
+from medlt.recipe.values import flatten_values, read_recipe_values, shipped_recipes
+from medlt.training.tracking import check_trackers
+
+
+@dataclass(frozen=True)
+class Request:
+    """`recipe` is a shipped recipe's name, a file, a stored run's recipe, or None for the device's default."""
+
+    recipe: str | Path | Recipe | None = None
+    overrides: Mapping[str, Any] = field(default_factory=dict)
+    card: Card | None = None
+    device: torch.device = field(default=torch.device("cpu"))
+
+
+def default_recipe(device: torch.device, card: Card | None = None) -> str:
+    """Apple's GPUs are nearer to a CPU than to NVIDIA's, and the demo stays small everywhere."""
+    return "standard" if device.type == "cuda" and not (card and card.layout == "demo") else "quick"
+
+
+def resolve_recipe(
+    request: Request, data: DataFacts | None = None, say: Callable[[str], None] = lambda decision: None
+) -> Recipe:
+    """Without `data`, this still refuses every mistake that can be seen before the data is read."""
+    data, settings = data or DataFacts(), _layers(request, say)
+    apply_rules(settings, data)
+    source, method = f"Recipe {settings['name']}", find_method(str(settings["method"]), data.task)
+    recipe = Recipe.parse(settings.nested(), source, also_known=method.Options.names("method_options."))
+    options = method.Options.parse(recipe.method_options, source, "method_options.", Recipe.names())
+    if recipe.ifl and method.why_no_ifl:
+        raise MedltError(f"--ifl cannot be used with {recipe.method}: {method.why_no_ifl}.")
+    _check(recipe)
+    weights = recipe.weights and str(Path(recipe.weights).resolve())
+    return recipe.model_copy(update={"method_options": options.model_dump(mode="json"), "weights": weights})
+
+
+def _layers(request: Request, say: Callable[[str], None]) -> SettingLayers:
+    """A card adapts a general recipe to its dataset. Any other recipe wins over the card, and flags win over all."""
+    if isinstance(request.recipe, Recipe):
+        return SettingLayers({}, request.recipe.model_dump(mode="json"), request.overrides, say=say)
+    default, suited = default_recipe(request.device, request.card), request.card.recipe if request.card else {}
+    name, suited = request.recipe or default, migrated_card_settings(dict(flatten_values(suited)))
+    if name in WITHOUT_A_TRANSFORMER:
+        return SettingLayers(read_recipe_values(name), suited, request.overrides, say=say)
+    values = read_recipe_values(name)
+    extends = None if name in shipped_recipes() else values.pop("extends", default)
+    if extends is not None and extends not in list(WITHOUT_A_TRANSFORMER):
+        raise MedltError(f"{name}: 'extends' must be null or one of {', '.join(WITHOUT_A_TRANSFORMER)}.")
+    if extends and "backbone_config" not in values:  # a run's recipe states every setting
+        say(f"What {Path(name).name} does not state comes from the recipe {extends}.")
+    return SettingLayers(read_recipe_values(extends) if extends else {}, suited, values, request.overrides, say=say)
+
+
+def _check(recipe: Recipe) -> None:
+    if recipe.ifl and recipe.epochs < 2:
+        raise MedltError("--ifl needs a warm-up before its environments: expected at least 2 epochs, found 1.")
+    parts = recipe.accumulate * distributed.world_size()
+    if recipe.batch_size % parts or recipe.batch_size < 2 * parts:
+        raise MedltError(
+            f"batch_size is shared among {distributed.world_size()} processes and {recipe.accumulate} micro-batches "
+            f"(accumulate): expected a multiple of {parts} that is at least {2 * parts}, found {recipe.batch_size}."
+        )
+    check_backbone(recipe.backbone, recipe.weights, recipe.pretrained and not recipe.init)
+    check_trackers(recipe.trackers)

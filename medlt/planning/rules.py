@@ -1,0 +1,98 @@
+"""Every rule by which one setting follows from another, or from the data. Each says what it decided."""
+
+from typing import Any, NamedTuple
+
+from medlt.backbones.factory import BackboneFacts, describe_backbone, is_pretrained_on_volumes
+from medlt.planning.layers import SettingLayers
+from medlt.recipe.schema import PROBE
+
+# The general recipes are made for a pretrained transformer. These amounts suit any other network.
+WITHOUT_A_TRANSFORMER: dict[str, dict[str, Any]] = {
+    "quick": {"backbone": "resnet18", "image.size": 112, "epochs": 8, "validate_every": 1}
+    | {"max_images_per_class": 700, "augment.crop_scale": 0.7, "augment.colour": 0.1},
+    "accurate": {"backbone": "resnet18", "image.size": 168, "epochs": 15},
+    "standard": {"backbone": "resnet50", "epochs": 40, "learning_rate": 0.0005, "weight_decay": 0.05},
+    "frozen": {"backbone": "resnet18", "backbone_rate": 1, "layer_decay": 1},
+    "probe": {"backbone": "resnet18", "image.size": 112},
+}
+_MANY_IMAGES, _SIZE_FOR_MANY = 5_000, 168
+_BLOCKS_AFTER_A_CACHE = 4
+
+
+class DataFacts(NamedTuple):
+    images: int = 0
+    volumes: bool = False
+    task: str | None = None
+
+
+def apply_rules(settings: SettingLayers, data: DataFacts) -> None:
+    _weights(settings, data)
+    _network(settings, data)
+    _length(settings)
+    _split(settings)
+
+
+def _weights(settings: SettingLayers, data: DataFacts) -> None:
+    has_own = settings["weights"] or settings["init"]
+    if data.volumes and settings["pretrained"] and not (has_own or is_pretrained_on_volumes(str(settings["backbone"]))):
+        why = "Volumes train from scratch, unless you add --backbone medicalnet-resnet10"
+        settings.force({"pretrained": False, "probe": "none"}, why)
+    if not (settings["pretrained"] or has_own):
+        settings.decide({"probe": "none"}, "A network with random weights gives no useful probe", cause="pretrained")
+
+
+def _network(settings: SettingLayers, data: DataFacts) -> None:
+    from_scratch, backbone = not (settings["pretrained"] or settings["weights"]), _described(settings)
+    if from_scratch or data.volumes or not backbone.takes_adapters:
+        why = "This is no pretrained vision transformer, so it is trained without adapters"
+        why += "" if backbone.family else " (medlt does not know its family)"
+        suited = WITHOUT_A_TRANSFORMER.get(str(settings.base_name), {})
+        settings.decide(suited | {"adapter_rank": 0, "patch_dropout": 0}, why, cause="backbone")
+        backbone = _described(settings) if not settings.is_stated("backbone") else backbone
+    elif not backbone.takes_patch_dropout:
+        settings.decide({"patch_dropout": 0}, "This backbone needs all of an image's patches", cause="backbone")
+    if settings.is_open("backbone_config", cause="backbone"):
+        settings.values["backbone_config"] = backbone.config
+    if settings["cached_views"] and settings["adapter_rank"]:
+        settings.decide({"trainable_blocks": _BLOCKS_AFTER_A_CACHE}, "Cached views need frozen blocks", "cached_views")
+    if not data.volumes:
+        _size(settings, backbone, data)
+
+
+def _described(settings: SettingLayers) -> BackboneFacts:
+    stored = None if settings.is_open("backbone_config", cause="backbone") else settings["backbone_config"] or "{}"
+    return describe_backbone(str(settings["backbone"]), stored)
+
+
+def _size(settings: SettingLayers, backbone: BackboneFacts, data: DataFacts) -> None:
+    if backbone.native_size and (settings["pretrained"] or settings["weights"]):
+        settings.decide({"image.size": backbone.native_size}, "The backbone was trained at its own size")
+    elif data.images > _MANY_IMAGES and settings.base_name in ("quick", "probe") and settings["image.size"] == 224:
+        settings.decide({"image.size": _SIZE_FOR_MANY}, f"With over {_MANY_IMAGES:,} images, smaller ones save time")
+    if (patch := backbone.patch_size) and isinstance(size := settings["image.size"], int) and size >= 16:
+        whole = max(round(size / patch), 2) * patch
+        settings.force({"image.size": whole} if whole != size else {}, "An image must be a whole number of patches")
+
+
+def _length(settings: SettingLayers) -> None:
+    if settings["method"] == PROBE:
+        settings.decide({"epochs": 0}, "The linear probe trains no network", cause="method")
+    elif settings.is_stated("epochs"):
+        settings.decide({"min_steps": 0}, "The epochs are given, so short ones are not lengthened", cause="epochs")
+    foreign = [
+        name for name in settings.values if name.startswith("method_options.") and settings.is_open(name, "method")
+    ]
+    for name in foreign:
+        del settings.values[name]
+    if foreign:
+        settings.say("The recipe's method_options are for another method, and are left out.")
+
+
+def _split(settings: SettingLayers) -> None:
+    if settings["split.hold_out"]:
+        settings.decide({"split.folds": 1}, "The held-out images are the test set", cause="split.hold_out")
+    if settings["split.folds"] != 1 and not (
+        settings["score_test"] or settings["split.protocol"] or settings["split.from_run"]
+    ):
+        why = "Folds that are used for tuning leave the test split out"
+        settings.decide({"split.keep_test": True}, why, cause="score_test")

@@ -1,0 +1,54 @@
+"""The end of fitting: a method becomes a member, which predicts without it."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from medlt.backbones.adapters import merged_weights
+from medlt.methods.base import Method
+from medlt.model.heads import LinearHead
+from medlt.recipe.schema import Recipe
+from medlt.run.models import BackboneSpec, HeadSpec, MemberSpec
+from medlt.training.validation import Validation
+
+_PROBE_SCALE = 4096.0  # so that subtracting the bias loses no digit of a weight
+
+
+class FittedMember(NamedTuple):
+    spec: MemberSpec  # its prefix is set when it joins a model
+    tensors: dict[str, Tensor]
+    validation: Validation
+    epoch: int  # 0 for the linear probe
+
+
+def hand_over(method: Method, recipe: Recipe, validation: Validation, epoch: int) -> FittedMember:
+    tensors, head = merged_weights(method.cpu().eval()), linear_head(method)
+    if head:
+        spec = HeadSpec(unit_parts=head.unit_parts)
+        tensors = {name: tensor for name, tensor in tensors.items() if name.startswith("backbone.")}
+        tensors |= head.state_dict(prefix="head.")
+    else:
+        spec = HeadSpec(method=recipe.method, options=recipe.method_options, follow_ifl_code=recipe.follow_ifl_code)
+    backbone = BackboneSpec(
+        name=recipe.backbone,
+        config=recipe.backbone_config,
+        branches=method.backbone.branches if head else 1,  # a method makes its own
+        described_stages=recipe.trainable_blocks if recipe.cached_views else None,
+    )
+    member = MemberSpec(prefix="", image=recipe.image, backbone=backbone, head=spec, flip=recipe.augment.flip)
+    return FittedMember(member, tensors, validation, epoch)
+
+
+@torch.no_grad()
+def linear_head(method: Method) -> LinearHead | None:
+    """The head that gives the method's logits, read off from its answers to single features. None if none does."""
+    width, random = method.backbone.width * method.backbone.branches, torch.Generator().manual_seed(0)
+    trial = torch.randn(30, width, generator=random) * torch.tensor([0.1, 1, 10]).repeat(10)[:, None]
+    bias, expected = method.logits(torch.zeros(1, width))[0], method.logits(trial)
+    for parts in (method.unit_parts, method.backbone.branches):  # the second suits a user's cosine classifier
+        scale = 1.0 if parts else _PROBE_SCALE
+        head = LinearHead(((method.logits(scale * torch.eye(width)) - bias) / scale).T.contiguous(), bias, parts)
+        if ((head(trial) - expected).abs() <= 1e-4 * expected.abs().amax(1, keepdim=True) + 1e-5).all():
+            return head
+    return None

@@ -1,0 +1,87 @@
+"""A stored run goes on, or counts in a grid, only with the same settings, code and data."""
+
+import hashlib
+import sys
+import sysconfig
+import uuid
+from inspect import getmodule
+from pathlib import Path
+from types import ModuleType
+
+from medlt.data.preparation import Prepared
+from medlt.errors import MedltError, listing
+from medlt.model.heads import import_method
+from medlt.recipe.schema import Recipe
+from medlt.recipe.values import flatten_values, shipped_recipes
+from medlt.run.digests import digest_of
+from medlt.run.folder import Run
+
+# These change how the work is done or shown, and not what is being trained.
+_FREE = ("name", "accumulate", "compile", "precision", "trackers", "mistakes_per_class")
+
+
+def recipe_to_continue(run: Run, named: str | Path | None) -> Recipe | str | Path:
+    """A shipped recipe's name stands for what it was when the run began, though a later release has changed it."""
+    stored = run.read_recipe()
+    return stored if named is None or (named == stored.name and named in shipped_recipes()) else named
+
+
+def input_digests(recipe: Recipe) -> dict[str, str]:
+    """By setting, a digest of the code or file that it names. A file that has gone is left out."""
+    files = {"weights": recipe.weights, "data.corrections": recipe.data.corrections}
+    files["init"] = recipe.init and str(Run(Path(recipe.init)).weights_file)
+    digests = {name: digest_of(Path(file)) for name, file in files.items() if file and Path(file).is_file()}
+    return digests | ({"method": _code_digest(recipe.method)} if ":" in recipe.method else {})
+
+
+def continued_recipe(run: Run, requested: Recipe) -> Recipe:
+    """The run's own recipe, with the settings that are free to change. Any other change is refused."""
+    stored, info, digests = run.read_recipe(), run.read_info(), input_digests(requested)
+    before, now = (dict(flatten_values(recipe.model_dump(mode="json"))) for recipe in (stored, requested))
+    if now["data.corrections"] == before["data.corrections"]:  # the run's own copy
+        digests.pop("data.corrections", None)
+    elif info.corrections_source:
+        before["data.corrections"] = info.corrections_source
+    changes = [
+        f"{name} was {before.get(name)!r} and is now {now.get(name)!r}"
+        for name in before | now
+        if name not in _FREE and before.get(name) != now.get(name)
+    ]
+    edited = [name for name, digest in info.input_digests.items() if digests.get(name, digest) != digest]
+    if changes := changes or [f"{now[name]} has been changed since the run began" for name in edited]:
+        raise MedltError(f"Cannot resume with changed settings: {listing(changes)}. Start a new run for these.")
+    return stored.model_copy(update={name: getattr(requested, name) for name in _FREE})
+
+
+def require_same_data(run: Run, prepared: Prepared) -> None:
+    if run.read_info().data_fingerprint == prepared.fingerprint:
+        return
+    before = (
+        run.read_image_digests().set_index("id").combine_first(run.read_split().drop_duplicates("id").set_index("id"))
+    )
+    now = prepared.manifest.rows.assign(digest=prepared.digests, group=prepared.own_groups).set_index("id")
+    changes = {"images added": now.index.difference(before.index), "images removed": before.index.difference(now.index)}
+    for column, change in {"digest": "pixels changed", "label": "labels changed", "group": "groups changed"}.items():
+        both = before.index[before[column].notna() & (before[column] != "")].intersection(now.index)
+        changes[change] = both[before.loc[both, column] != now.loc[both, column]]
+    named = "; ".join(f"{change}: {listing(ids, 5)}" for change, ids in changes.items() if len(ids))
+    raise MedltError(f"Cannot resume {run.path} with changed data ({named or 'its given split'}). Start a new run.")
+
+
+def _code_digest(method: str) -> str:
+    """Of the method's module, and of those of the user's modules that it draws on."""
+    first = sys.modules[import_method(method).__module__]
+    if not getattr(first, "__file__", None):  # a notebook's code cannot be read, so it never counts as unchanged
+        return uuid.uuid4().hex
+    libraries = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")] + [
+        str(Path(__file__).parents[1])
+    ]
+    package, found = first.__name__.partition(".")[0], [first]
+    for module in found:
+        for value in list(vars(module).values()):
+            other = value if isinstance(value, ModuleType) else getmodule(value)
+            file = getattr(other, "__file__", None)
+            if other and file and other not in found:
+                is_library = any(Path(file).is_relative_to(folder) for folder in libraries)
+                found += [other] if other.__name__.partition(".")[0] == package or not is_library else []
+    return hashlib.sha256(b"".join(Path(str(module.__file__)).read_bytes() for module in found)).hexdigest()
