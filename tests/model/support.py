@@ -37,12 +37,12 @@ def rows_tested(run, count, fold=None):
 
 
 def noisy_copies(run, folder, count, **columns):
-    """The label table of another clinic, whose camera adds noise to the demo's test pictures."""
+    """The label table of another clinic, whose pictures are the demo's test pictures, turned and with noise."""
     rows, random = rows_tested(run, count), np.random.default_rng(0)
     folder.mkdir()
     names = [f"new-{index:03}.png" for index in range(count)]
     for name, file in zip(names, demo_files(rows["id"]), strict=True):
-        pixels = np.asarray(Image.open(file))
+        pixels = np.rot90(Image.open(file))
         Image.fromarray((pixels + random.normal(0, 4, pixels.shape)).clip(0, 255).astype(np.uint8)).save(folder / name)
     table = pd.DataFrame({"image": names, "label": rows["label"].tolist(), "patient": names} | columns)
     table.to_csv(folder / "t.csv", index=False)
