@@ -19,8 +19,8 @@ from medlt.cli.options import parse_overrides
 from medlt.devices import autocast_dtype, choose_device, training_on
 from medlt.methods.base import Batch, Method
 from medlt.methods.registry import build_method
+from medlt.planning.resolve import default_recipe
 from medlt.recipe.values import read_recipe_values
-from medlt.training.configuration import default_recipe
 from medlt.training.folds import next_fold
 from medlt.training.optimisation import build_optimizer
 from medlt.training.session import Session

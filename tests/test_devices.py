@@ -7,6 +7,7 @@ import pytest
 import torch
 from torch import backends
 
+import medlt
 from medlt import devices
 from medlt.errors import MedltError
 from tests.support import train_tiny
@@ -130,11 +131,19 @@ def test_the_callers_autocast_does_not_reach_inside():
         assert (torch.ones(2, 2) @ torch.ones(2, 2)).dtype == torch.bfloat16
 
 
-def test_training_leaves_the_process_as_it_found_it(class_folder, tmp_path):
+def test_the_library_leaves_the_process_as_it_found_it(class_folder, tmp_path):
     def state():
         handlers = [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)]
         return flags(), backends.cudnn.benchmark, handlers, torch.get_rng_state().tolist(), torch.get_num_threads()
 
-    before = state()
-    train_tiny(class_folder, tmp_path / "run", {"epochs": 1}, method="ce")
+    def predict(_):
+        model = medlt.load(run, device="cpu")
+        model.scorer.members[0].backbone.register_forward_hook(lambda *_: seen.extend(precisions()))
+        model.predict([class_folder / "rare"])
+
+    before, seen = state(), []
+    run = train_tiny(class_folder, tmp_path / "run", {"epochs": 1}, method="ce")
     assert state() == before
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(predict, range(3)))
+    assert state() == before and set(seen) == {"ieee"}

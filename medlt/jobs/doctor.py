@@ -34,10 +34,11 @@ from medlt.jobs.train import train
 from medlt.methods.base import Epoch
 from medlt.methods.contrastive import Bpaco
 from medlt.methods.registry import TASKS, methods_for
+from medlt.planning.resolve import Request, default_recipe, resolve_recipe
+from medlt.planning.rules import DataFacts
 from medlt.recipe.schema import Recipe
 from medlt.run.folder import Run
 from medlt.training import trial
-from medlt.training.configuration import default_recipe, recipe_values, resolve_recipe
 from medlt.training.cuda_graph import first_difference
 from medlt.training.memory import fitted_to_memory
 from medlt.training.precision import first_fault
@@ -98,8 +99,7 @@ def _facts(device: torch.device) -> Iterator[str]:
 
 def shipped_recipe(name: str, settings: Mapping[str, Any] | None = None) -> Recipe:
     """As it would be for ISIC2018."""
-    recipe = resolve_recipe(recipe_values(name, None), settings or {})
-    return recipe.model_copy(update={"image": recipe.image.sized_for(int(trial.ISIC2018_COUNTS.sum()))})
+    return resolve_recipe(Request(name, settings or {}), DataFacts(images=int(trial.ISIC2018_COUNTS.sum())))
 
 
 def _checked(name: str, check: Callable[[], Verdict]) -> Check:

@@ -13,11 +13,11 @@ from medlt.methods.base import Epoch
 from medlt.methods.ifl import Ifl
 from medlt.methods.registry import TASKS, build_method, methods_for
 from medlt.model.scorer import Scorer
+from medlt.planning.resolve import default_recipe
 from medlt.recipe.card import Card
 from medlt.recipe.schema import Recipe
 from medlt.run.folder import Run
 from medlt.training import memory, steps
-from medlt.training.configuration import default_recipe
 from medlt.training.inputs import Pixels
 from medlt.training.optimisation import build_optimizer
 from tests.support import train_tiny
@@ -98,8 +98,8 @@ def test_the_last_epoch_of_every_stage_stays_on_the_device(monkeypatch, task, na
 def test_the_scorer_stays_on_the_device(folds_run):
     with LikeAGpu():
         scorer = Scorer(Run.open(folds_run), None, META)
-        scores = scorer.score(torch.zeros(2, 3, 32, 32, dtype=torch.uint8), flips=[(3,)])
-        assert scores.probabilities.shape == scorer(torch.zeros(2, 3, 32, 32, device=META)).shape == (2, 5)
+        scores = scorer.score([torch.zeros(2, 3, 32, 32, dtype=torch.uint8)], flips=[(3,)])
+        assert scores.probabilities.shape == scorer([torch.zeros(2, 3, 32, 32, device=META)]).shape == (2, 5)
 
 
 def test_float16_scales_the_loss_and_takes_the_step_of_float32(class_folder, tmp_path, monkeypatch):
