@@ -111,7 +111,8 @@ class EncoderArchitecture:
         else:
             model = library.AutoModel.from_config(config, trust_remote_code=False)
         network = _Encoder(model, described.get("blue_first", False), pooling)
-        network.probe(input_shape[1:], self.patch_size if family.positions else None)
+        # A config without a size was stored when registers were counted from the input's own grid.
+        network.probe(input_shape[1:], self.patch_size if family.positions and "size" in described else None)
         return Backbone(
             network, input_shape, described["mean"], described["std"], family.blocks_of(network), family, pooling
         )

@@ -243,6 +243,13 @@ def test_a_config_without_a_pooling_builds_what_it_always_did(tmp_path):
     assert_close(backbone(images), pair.library(backbone.normalised(images)).last_hidden_state.mean(1))
 
 
+def test_registers_are_not_taken_for_patches_when_all_tokens_make_a_square(tmp_path):
+    config = json.loads(Pair("dinov3_vit", tmp_path).facts.config)
+    assert build_backbone("gone/folder", (3, 16, 16), config=json.dumps(config)).prefix_tokens == 5
+    del config["size"]  # as 0.1.0 stored it, whose models averaged all nine tokens
+    assert build_backbone("gone/folder", (3, 16, 16), config=json.dumps(config)).prefix_tokens == 0
+
+
 @pytest.mark.parametrize(
     ("name", "expected"),
     [
