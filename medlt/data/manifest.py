@@ -26,7 +26,7 @@ class Source(NamedTuple):
 
 @dataclass
 class DatasetReading:
-    """What was taken from the files. The first four are in words, and empty where nothing was taken."""
+    """Which columns or folders were used. `image`, `label`, `group` and `split` are phrases for the user, or empty."""
 
     image: str = ""
     label: str = ""
@@ -96,7 +96,7 @@ class Manifest:
 
 
 def recoded(cells: pd.Series, old: Task, new: Task, codes: Mapping[str, str]) -> pd.Series:
-    """The cells when classes are renamed, pooled or left out. A cell that no class is left for has no answer."""
+    """Label cells after renaming, pooling or dropping classes. A single label that is dropped becomes `NO_ANSWER`."""
     before = old.truths(cells)
     after = np.zeros((len(cells), len(new.codes)), np.float32)
     for place, code in enumerate(new.codes):

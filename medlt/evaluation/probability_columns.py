@@ -26,7 +26,7 @@ def class_columns(columns: Iterable[str], spellings: Iterable[str]) -> dict[str,
 
 
 def read_probabilities(cells: pd.DataFrame, path: Path, exclusive: bool) -> np.ndarray:
-    """Fractions, as given and never rescaled. A lone `exclusive` column is one of two classes, and comes first."""
+    """The cells as fractions. With `exclusive`, rows must sum to 1, and a lone column gets its complement added."""
     texts = pd.unique(cells.to_numpy().ravel())
     numbers = {text: found for text in texts if (found := _NUMBER.fullmatch(text))}
     refuse_cells(cells, ~cells.isin(set(numbers)).to_numpy(), path, "a number")

@@ -74,7 +74,7 @@ def read_calls(cells: pd.Series, card: Card, path: Path) -> pd.Series:
 
 
 def _truth_columns(table: pd.DataFrame, names: dict[str, str]) -> dict[str, str]:
-    """The class of each, such as `y_Mass` or a bare `Mass`, if every probability column has one that holds marks."""
+    """The class of each truth column, such as `y_Mass` or `Mass`. Empty unless every probability column has one."""
     classes = {spelling_key(name): name for name in names.values()}
     keys = {column: spelling_key(found[1] if (found := _TRUTH_OF.fullmatch(column)) else column) for column in table}
     truths = {column: classes[key] for column, key in keys.items() if key in classes}

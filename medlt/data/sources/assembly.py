@@ -80,16 +80,18 @@ def _with_present_classes(draft: Draft, card: Card, is_given: bool) -> Card:
         draft.warn("absent_classes", message)
     if len(present) < len(task.codes):
         card = card.keeping(present)
-        if READER in rows and task.exclusive and (lost := (~rows[READER].isin([*present, NO_ANSWER])).sum()):
-            message = f"For {lost:,} images the reader names a class that no image has. These count as unanswered"
-            draft.warn("reader_classes", f"{message}, which flatters the reader.")
+        answered = rows[READER] != NO_ANSWER if READER in rows else None
         for column in {"label", READER} & set(rows):
             rows[column] = recoded(rows[column], task, task_for(card), {code: code for code in present})
+        if answered is not None and (lost := (rows.loc[answered, READER] == NO_ANSWER).sum()):
+            del rows[READER]  # without these wrong answers, the reader would look better than they are
+            message = f"For {lost:,} images the reader names a class that no image has, so the reader is not scored."
+            draft.warn("reader_classes", message)
     return card
 
 
 def _warn_of_a_lone_finding(draft: Draft, task: Task, present: set[str]) -> None:
-    """Where every image has a finding, a common one that is always alone is probably the word for none."""
+    """If every image has a finding, a common one that never occurs with another probably means 'no finding'."""
     cases = task.truths(draft.rows["label"]) == 1
     several = cases.sum(axis=1) > 1
     if not cases.any(axis=1).all() or not several.any():
@@ -125,11 +127,11 @@ def _once_each(draft: Draft, task: Task, policy: str) -> None:
         settled = [verdicts.get(name, label) for name, label in zip(rows["id"], rows["label"], strict=True)]
         rows = rows.assign(label=pd.Series(settled, rows.index, object)).dropna(subset="label").drop_duplicates("id")
         dropped = [*verdicts.values()].count(None)
-        outcome = "They are" if policy == "drop" else f"Each takes its most common label, and {dropped:,} that tie are"
+        outcome = f"Each takes the answer that most of its rows give, and {dropped:,} that tie are left out."
         draft.warn(
             "conflicting_labels",
             f"Images on several rows with different labels: {len(labels):,}. "
-            f"{outcome} left out, which can flatter the score.",
+            + ("They are left out, which can flatter the score." if policy == "drop" else outcome),
             examples=tuple(f"{name} ({', '.join(cells)})" for name, cells in labels.items()),
         )
     if rows.empty:

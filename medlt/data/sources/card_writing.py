@@ -27,7 +27,7 @@ def require_new_card(path: Path, manifest: Manifest) -> None:
 
 
 def write_card(path: Path, manifest: Manifest, given: Card | None, settings: DataSettings) -> None:
-    """`given` is the card that the dataset was read with, if any. What it says beyond the files carries over."""
+    """`given` is the card that the dataset was read with, if any. Its names, questions and recipe are kept."""
     card, reading = (given or manifest.card).model_copy(update={"task": manifest.card.task}), manifest.reading
     data = settings.model_dump(mode="json", exclude_defaults=True, exclude={"corrections", "correct_test_labels"})
     if card.task == "multi-label":
@@ -57,6 +57,6 @@ def write_card(path: Path, manifest: Manifest, given: Card | None, settings: Dat
 
 
 def _relative(target: Path, card: Path) -> str:
-    """Whole, where the two share no folder but the top: then they will not move together."""
+    """The path relative to the card, or the absolute path if the two share only the file system's root."""
     shared = Path(os.path.commonpath([target, card])) if target.anchor == card.anchor else Path(target.anchor)
     return (target if shared == Path(target.anchor) else Path(os.path.relpath(target, card.parent))).as_posix()

@@ -56,7 +56,7 @@ def _named(download: Download, pattern: str) -> list[Path]:
 
 
 def _read(tables: list[Path], root: Path, card: Card, settings: DataSettings, metadata: dict[str, str]) -> Draft:
-    """The releases differ in their headings, so the usual metadata is taken under whichever is there."""
+    """`metadata` maps each release's headings to one set of column names."""
     if settings.metadata_columns is not None:
         return label_table.read(tables, root, card, settings, is_partial=True)
     draft = label_table.read(tables, root, card, settings.model_copy(update={"metadata_columns": ()}), is_partial=True)

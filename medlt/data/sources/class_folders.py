@@ -113,7 +113,7 @@ def _require_classes(root: Path, folders: Folders, depth: int, is_certain: bool)
             within.setdefault(parts[depth - 1], []).extend(parts[depth : depth + 1] or files)
     names = sorted(within)
     if wrong := [name for name in names if _NOT_A_CLASS.fullmatch(name_key(name))]:
-        found = f"{'only ' * (wrong == names)}{listing(map(repr, wrong))}, which is no name for a class."
+        found = f"{'only ' if wrong == names else ''}{listing(map(repr, wrong))}, which is no name for a class."
         raise NotClassFoldersError(root, f"{found} A published dataset goes by its name, with --data.")
     if is_certain:
         return
@@ -132,7 +132,7 @@ def _is_shard(name: str, within: list[str]) -> bool:
 
 
 def _told_apart(ids: pd.Series) -> pd.Series:
-    """Two files can have names that read alike, as when one system composes accents and another does not."""
+    """Number the repeated ids. They arise where two file names differ only in how their accents are stored."""
     seen: Counter[str] = Counter()
 
     def numbered(name: str) -> str:

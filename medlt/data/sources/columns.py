@@ -1,4 +1,4 @@
-"""Which column of a label table plays which part."""
+"""Which columns of a label table hold the image, label, group and split: the four roles."""
 
 import re
 from pathlib import Path
@@ -11,7 +11,7 @@ from medlt.errors import MedltError, listing, nearest
 from medlt.metrics.banding import words_in
 from medlt.recipe.data_settings import as_flag
 
-# For each part, the usual names as `name_key` gives them. An earlier line wins; two names of one line are ambiguous.
+# For each role, the usual names as `name_key` gives them. An earlier line wins; two names of one line are ambiguous.
 _USUAL = {
     "image": (
         "path filepath imagepath imgpath imagefilepath relativepath dicompath niftipath seriespath volumepath",
@@ -78,7 +78,7 @@ def reader_column(table: pd.DataFrame) -> str | None:
 
 
 def header_score(cells: list[str], named: dict[str, str | None]) -> int:
-    """How many parts a row has a column for. A lone cell is a title."""
+    """How many of the roles have a heading in this row. A row of one cell is a title, and scores 0."""
     keys = {name_key(cell) for cell in cells if cell}
     found = [role for role, name in named.items() if keys & ({name_key(name)} if name else usual_names(role))]
     return len(found) if len(keys) > 1 else 0
@@ -96,7 +96,7 @@ def named_column(name: str, columns: list[str], setting: str, table: Path) -> st
 
 
 def choose_columns(rows: pd.DataFrame, named: dict[str, str | None], table: Path) -> dict[str, str]:
-    """The column for each part that has one. A split is also known by its values, under any name."""
+    """The column for each role that has one. A split is also known by its values, under any name."""
     columns = list(rows)
     chosen = {
         role: named_column(name, columns, f"data.{role}_column", table)
@@ -123,7 +123,7 @@ def choose_columns(rows: pd.DataFrame, named: dict[str, str | None], table: Path
 
 
 def _label_rivals(matches: list[str], rows: pd.DataFrame) -> list[str]:
-    """A weak name, such as `grade`, has a rival in `Final diagnosis`. A `y` beside an `x`, or of fractions, is none."""
+    """Add headings like `Final diagnosis` to a match as weak as `grade`, and drop a `y` that is a coordinate."""
     if not matches or name_key(matches[0]) not in _WEAK_LABELS:
         return matches
     words = {column: words_in(column) or [""] for column in rows}

@@ -41,8 +41,8 @@ def add_groups(draft: Draft, table: pd.DataFrame, named: str | None) -> None:
     elif named:
         first = named_column(named, list(table), "data.group_column", draft.origin)
         ids = {first: _known(table[first])} | ({} if _known(table[first]).all() else ids)
-    if "folder" in draft.rows:  # the table's rows named folders of images
-        ids[_FOLDER] = draft.rows.pop("folder")
+    if "_folder" in draft.rows:  # the table's rows named folders of images
+        ids[_FOLDER] = draft.rows.pop("_folder")
     if not ids:
         return
     first, *others = ids
@@ -53,7 +53,7 @@ def add_groups(draft: Draft, table: pd.DataFrame, named: str | None) -> None:
             groups, used = joined, [*used, name]
     draft.rows["group"], draft.group_noun = groups, group_noun(first) if len(used) == 1 else "group"
     draft.reading.group = " and ".join(name if name == _FOLDER else f"the column '{name}'" for name in used)
-    if named or used == [first] != [_FOLDER]:
+    if named or (len(used) == 1 and first != _FOLDER):  # a card can name only one column
         draft.reading.columns["group"] = first
 
 
@@ -63,7 +63,8 @@ def _known(ids: pd.Series) -> pd.Series:
 
 def _is_category(heading: str, ids: pd.Series) -> bool:
     """A `group` or `study_id` that a large share of the images have in common names an arm or a trial."""
-    return group_noun(heading) != "patient" and ids[ids != ""].value_counts().max() > max(10, len(ids) / 4)
+    is_common = ids[ids != ""].value_counts().max() > max(10, len(ids) / 4)
+    return is_common and name_key(heading) in ("group", "groupid", "studyid")
 
 
 def _joined(groups: pd.Series, ids: pd.Series, heading: str) -> pd.Series:
@@ -94,7 +95,7 @@ def _joined(groups: pd.Series, ids: pd.Series, heading: str) -> pd.Series:
 
 
 def spell_groups(draft: Draft, pattern: str | None) -> None:
-    """Give each group one spelling, and an unknown one none."""
+    """Apply `data.group_pattern`, spell each group one way, and empty the unknown ones."""
     rows = draft.rows
     if pattern:
         rows["group"] = groups_by_pattern(rows["id"], pattern)
@@ -139,7 +140,7 @@ def fill_groups(draft: Draft) -> None:
 
 
 def suggest_groups(draft: Draft, left_out: dict[str, pd.Series]) -> None:
-    """Record the ways in which these very data could name their patients."""
+    """For data without groups, record advice on a column or a pattern in the names that may give the patient."""
     reading, ids = draft.reading, draft.rows["id"]
     repeating = [name for name, values in left_out.items() if _MOST_PARTS < values.nunique() < (values != "").sum()]
     if repeating and reading.columns:

@@ -153,7 +153,7 @@ def match_labels(cells: pd.Series, card: Card, where: Path) -> pd.Series:
 
 
 def _single(cells: pd.Series, task: str) -> pd.Series:
-    """Each label on its own, under the index of its cell."""
+    """The labels, with multi-label cells split into one row for each finding."""
     if task == "single-label":
         return cells
     return cells[cells != ""].astype(object).str.split(SEPARATOR).explode().astype(object).str.removesuffix(UNKNOWN)

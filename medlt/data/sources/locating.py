@@ -80,8 +80,8 @@ class Locator:
             found = [self._locate(text, line, part, has_moved) for text, line, part in rows]
             if any(exists for _, _, exists in found):
                 break
-        found = [(name, Source((path,)), exists) for name, path, exists in found]
-        return pd.DataFrame(found, cells.index, ["id", "source", "_exists"])
+        located = [(name, Source((path,)), exists) for name, path, exists in found]
+        return pd.DataFrame(located, cells.index, ["id", "source", "_exists"])
 
     def finds(self, text: str) -> bool:
         """Whether a cell names an image, or a folder by its path. A bare word that names a folder may be a class."""
@@ -120,7 +120,7 @@ class Locator:
         return path if path.startswith(self._prefix) and os.path.exists(path) else None  # noqa: PTH110
 
     def _moved(self, written: str, line: int, part: str) -> str | None:
-        """A path from another place: the longest end of it that exists below the root, or that names a folder too."""
+        """Find a path from another computer by its longest end. A bare file name counts only directly in the root."""
         parts = written.split("/")
         ends = ["/".join(parts[n:]) for n in range(1, len(parts))]
         # Without its patient's folder, `study1/view1.jpg` would find somebody else's image.

@@ -53,7 +53,7 @@ def marks_in(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def marked_columns(table: pd.DataFrame, card: Card | None = None, settings: DataSettings | None = None) -> list[str]:
-    """Those that are named, or that a card lists, or else those that hold marks and do not describe the case.
+    """The findings' columns: those in the settings or the card, or else all columns of marks but sex, side and such.
 
     A column with a slip or two counts, so that the slip is refused and the finding is not lost among the metadata.
     """
@@ -116,7 +116,7 @@ def are_one_hot(table: pd.DataFrame) -> bool:
 
 
 def are_plainly_findings(table: pd.DataFrame, columns: list[str]) -> bool:
-    """Many rows have several marks, and neither another column nor all but one of these could be the label."""
+    """Whether some rows have several marks, and the table cannot also be read as having one class for each row."""
     findings = [name for name in columns if not (means_no_finding(name) or _SUMMARY.fullmatch(name_key(name)))]
     ones = (marks_in(table[findings]) == _YES).to_numpy()
     counts = ones.sum(axis=1, keepdims=True)

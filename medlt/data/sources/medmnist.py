@@ -44,9 +44,10 @@ def _unpack(path: Path, folder: Path) -> None:
         for part in parts:
             images = _checked(arrays[f"{part}_images"], path)
             labels = _cells(arrays[f"{part}_labels"], len(images), path)
+            split = part if len(parts) > 1 else ""
             with console.progress(f"Unpacking the {part} images", len(images)) as advance:
                 for number, (pixels, label) in enumerate(zip(images, labels, strict=True)):
-                    rows.append((_save(pixels, folder / f"{part}_{number:06}"), label, part * (len(parts) > 1)))
+                    rows.append((_save(pixels, folder / f"{part}_{number:06}"), label, split))
                     advance(1)
     (folder / DATA_NOTE).write_bytes(os.fsencode(path))
     write_csv(folder / TABLE, pd.DataFrame(rows, columns=["image", "label", "split"]))

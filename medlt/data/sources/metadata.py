@@ -1,4 +1,4 @@
-"""The columns that are stored beside the labels. They reach reports, so what singles people out stays behind."""
+"""The columns that are stored beside the labels. They reach reports, so identifying ones are left out."""
 
 import re
 
@@ -49,7 +49,7 @@ def named_metadata(card: Card | None, settings: DataSettings) -> tuple[str, ...]
 
 
 def add_metadata(draft: Draft, table: pd.DataFrame, named: tuple[str, ...] | None) -> None:
-    """Copy the named columns of `table`, which is aligned with the rows, or else all that play no other part."""
+    """Copy the named columns of `table`, which is aligned with the rows, or else all that have no other role."""
     draft.named_metadata = named is not None
     by_image = table.set_axis(ids := pd.Index(draft.rows["id"]))
     draft.other_columns = by_image[~ids.duplicated()]

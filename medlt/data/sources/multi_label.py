@@ -77,7 +77,7 @@ def _answers(rows: pd.DataFrame, readers: pd.Series | None) -> np.ndarray:
 
 
 def settle_joined_labels(draft: Draft, card: Card | None, settings: DataSettings) -> None:
-    """For one class an image. As classes of their own, combinations would falsify each disease's figures."""
+    """Refuse, skip or allow labels like `a|b` in single-label data, where they would distort the figures of a and b."""
     labels, policy = draft.rows["label"], settings.joined_labels
     joined = labels.isin(_joined_among(set(labels), card))
     if not joined.any() or (card and policy != "skip"):  # a card refuses every label that it does not list
@@ -151,7 +151,7 @@ def _settled(name: str, uncertain: str) -> str:
 
 
 def _findings_in(labels: Collection[str], known: set[str]) -> dict[str, list[str]]:
-    """A comma divides where one of its sides occurs elsewhere too; other marks only where every piece does."""
+    """Split each label. A comma splits if one side occurs in another label; `+`, `/` or a space only if all do."""
     listed = {label: _pieces(_LIST_MARKS, label) for label in labels}
     names = {name for each in listed.values() for name in each}
     alone = known | set(map(_key, names))
@@ -174,7 +174,7 @@ def _findings_in(labels: Collection[str], known: set[str]) -> dict[str, list[str
 
 
 def _joined_among(labels: Collection[str], card: Card | None) -> set[str]:
-    """The labels whose pieces are labels too, or recur in other labels. What a card lists is one class."""
+    """The labels that seem to join several: their pieces occur in other labels. A card's classes never do."""
     known = set(card_spellings(card))
     alone = known | set(map(_key, labels))
 

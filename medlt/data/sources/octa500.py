@@ -122,7 +122,7 @@ def _chosen(inputs: Inputs, subjects: set[str], settings: DataSettings, root: Pa
 
 
 def _paths(found: dict[str, str], subjects: pd.Series) -> list[str]:
-    """Each subject's path or, without one, where it would lie beside the subject before it."""
+    """Each subject's path. A missing one gets the path where it should be, so that it is reported."""
     beside = Path(next(iter(found.values())))
     paths = []
     for subject in subjects:

@@ -114,7 +114,7 @@ def joined_by_study(draft: Draft, labels: pd.DataFrame, beside: list[Path], sett
 def joined_with_second_table(
     draft: Draft, columns: pd.DataFrame, group: str | None, beside: list[Path], settings: DataSettings
 ) -> pd.DataFrame:
-    """`columns`, and those of `data.second_table`; or of the one table beside it that has the named group column."""
+    """Add the columns of `data.second_table`, or of the only neighbouring table that has the named group column."""
     ids, present = draft.rows["id"], {name_key(name) for name in columns}
     if settings.second_table:
         path = _second_table(draft, beside, settings.second_table)

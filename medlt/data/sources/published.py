@@ -60,7 +60,7 @@ class Download:
 
 
 def require_same_copies(copies: Iterable[list[str]]) -> None:
-    """Downloads often hold an image twice. Two different files with one id leave no right choice."""
+    """Refuse two different files with one id. Identical copies are common in downloads, and are accepted."""
     compared: set[tuple[str, str]] = set()
     for first, *others in copies:
         if other := next((path for path in others if not are_copies(first, path, compared)), None):

@@ -49,7 +49,7 @@ def rival_labels(path: Path, draft: Draft, settings: DataSettings) -> str:
         return ""
     if label == _MARKS:
         return f"{path.name} holds other labels, as marks.\nTo use them, run: {inspect_command(path, draft.origin)}"
-    flags = as_flag("label_column", label) + f" {as_flag('image_column', found.image_column)}" * is_listing
+    flags = as_flag("label_column", label) + (f" {as_flag('image_column', found.image_column)}" if is_listing else "")
     return f"{path.name} holds other labels, under '{label}'.\nTo use them, add {flags}"
 
 

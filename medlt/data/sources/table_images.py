@@ -68,7 +68,7 @@ def with_folders_opened(
     ]
     repeats = np.repeat(np.arange(len(rows)), list(map(len, images)))
     rows, rest = rows.iloc[repeats].copy(), rest.iloc[repeats]
-    rows["folder"] = [found[0] if (found := PATIENT.search(name)) else name for name in rows["id"]]
+    rows["_folder"] = [found[0] if (found := PATIENT.search(name)) else name for name in rows["id"]]
     rows["id"] += [name for each in images for name, _ in each]
     rows["source"] = [Source((file,)) for each in images for _, file in each]
     return rows, rest

@@ -30,3 +30,11 @@ def test_plain_names_follow_a_column_to_its_stored_name(tmp_path):
     card = split_of(card_for(table, classes=["a", "b"], plain_names=plain))[1].card
     assert (card.plain_name("dx_type"), card.plain_value("dx_type", "HISTO")) == ("Confirmed by", "biopsy")
     assert (card.plain_name("age"), card.plain_value("dx_type", "fu")) == ("age", "fu")
+
+
+def test_a_reader_is_not_scored_without_the_answers_that_name_an_absent_class(tmp_path):
+    table = table_of(tmp_path, read=lambda n: "abc"[n % 3])
+    split, manifest = split_of(card_for(table, classes=["a", "b", "c"], reader="read"))
+    assert READER not in split and "For 20 images" in next(
+        n.message for n in manifest.notices if n.kind == "reader_classes"
+    )
