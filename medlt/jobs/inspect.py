@@ -15,14 +15,15 @@ from medlt.data.images.reading import describe_preprocessing
 from medlt.data.manifest import Manifest
 from medlt.data.preparation import examine, size_of
 from medlt.data.sources import card_writing
-from medlt.data.sources.loading import load_card, load_manifest
+from medlt.data.sources.loading import load_card
 from medlt.data.splits.choosing import choose_split
 from medlt.devices import choose_device
 from medlt.errors import MedltError
 from medlt.files import require_outside
+from medlt.planning.plan import make_plan
+from medlt.planning.resolve import Request
 from medlt.recipe.schema import Recipe
 from medlt.run.notices import Notice
-from medlt.training.configuration import default_recipe, recipe_values, resolve_recipe
 
 
 def inspect(
@@ -40,10 +41,9 @@ def inspect(
     goes to the cache folder by default. `write_card` is a new YAML file for a data card that loads the same data.
     Faults in the images are returned under `problems`, not raised.
     """
-    card = load_card(dataset)
-    usual = default_recipe(choose_device(), card)  # so that training reuses the cache
-    recipe = resolve_recipe(recipe_values(usual, card), {**(settings or {}), **({"data.task": task} if task else {})})
-    listed = load_manifest(dataset, Path(data) if data else None, recipe.data)
+    card, overrides = load_card(dataset), {**(settings or {}), **({"data.task": task} if task else {})}
+    # Training's own plan, so that training reuses the cache.
+    recipe, listed, *_ = make_plan(Request(None, overrides, card, choose_device()), dataset, data)
     sheet = _sheet_path(listed, dataset, out)
     card_file = Path(os.path.normpath(Path(write_card).expanduser().absolute())) if write_card else None
     if card_file:

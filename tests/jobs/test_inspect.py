@@ -1,4 +1,5 @@
 import json
+import sys
 
 import numpy as np
 import pytest
@@ -45,11 +46,6 @@ def test_the_terminal_says_what_is_wrong_what_to_do_and_where_the_sheet_is(table
         assert part in text
 
 
-def test_the_sheet_cannot_go_into_the_data_folder(table):
-    with pytest.raises(medlt.MedltError, match="inside the data folder"):
-        medlt.inspect(table, out=table.parent / "0.png")
-
-
 def test_a_class_too_small_to_split_is_a_problem_and_the_sheet_shows_every_class(tmp_path):
     colours = {"red": (200, 10, 10), "blue": (10, 10, 200)}
     for name, colour in colours.items():
@@ -90,3 +86,10 @@ def test_hundreds_of_classes_fit_a_screen(tmp_path):
     text = CliRunner().invoke(app, ["inspect", str(make_table(tmp_path, "image,label,patient", rows))]).stdout
     assert "144 of the 150 classes cannot be validated or tested" in text and "Nothing stops training" in text
     assert len(text.splitlines()) < 60
+
+
+@pytest.mark.parametrize("option", ["out", "write_card"])
+def test_an_output_in_the_data_folder_is_refused_before_the_images_are_decoded(table, monkeypatch, option):
+    monkeypatch.setattr(sys.modules[medlt.inspect.__module__], "examine", None)
+    with pytest.raises(medlt.MedltError, match="inside the data folder"):
+        medlt.inspect(table, **{option: table.with_name("0.png" if option == "out" else "card.yaml")})
