@@ -1,0 +1,172 @@
+"""The yardstick: medlt beside its probe, a plain timm script and AutoGluon, on five kinds of real image.
+
+python benchmarks/suite.py DATA --out DIR [--datasets knee blood] [--contenders probe script "epochs=8 probe=start"]
+
+DATA holds the folders `isic2018`, `idrid`, `nih-cxr14`, `knee` and `blood`. Every contender gets the split of medlt's
+default run, and the script and AutoGluon get its time. A contender that is none of those is medlt with these `--set`
+values. Figures are on the validation images, after the same calibration there, with 95% intervals of the paired
+difference from medlt. `--test` scores the test images: use it once, at the end. A second call runs only what is new.
+"""
+
+import argparse
+import json
+import re
+import resource
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import cohen_kappa_score, roc_auc_score
+
+from medlt.data.sources.loading import load_manifest
+from medlt.run.contents import with_split
+from medlt.run.folder import Run
+
+# Each dataset's name or table for medlt, its folder, and whether its classes are grades.
+DATASETS = {
+    "fundus": ("idrid", "idrid", True),
+    "knee": ("knee/labels.csv", "knee", True),
+    "blood": ("blood", "blood", False),
+    "chest": ("nih-cxr14", "nih-cxr14", False),
+    "skin": ("isic2018", "isic2018", False),
+}
+RIVALS = Path(__file__).with_name("rivals")
+RESAMPLES = 500
+
+
+class Outcome(NamedTuple):
+    probabilities: np.ndarray  # of the reported rows
+    cost: dict[str, float]
+
+
+def timed(command: list[object], record: Path) -> dict[str, float]:
+    """Run the command, unless `record` says what it cost. An interrupted one starts again, to be timed whole."""
+    if not record.exists():
+        before, started = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]), time.monotonic()
+        record.parent.mkdir(parents=True, exist_ok=True)
+        with record.with_suffix(".log").open("w") as log:
+            subprocess.run(list(map(str, command)), stdout=log, stderr=log, check=True)
+        cpu = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+        record.write_text(json.dumps({"CPU s": cpu, "wall s": time.monotonic() - started}))
+    return json.loads(record.read_text())
+
+
+class Contest:
+    """One dataset. Making it runs medlt's default, which sets the split and the time."""
+
+    def __init__(self, name: str, arguments: argparse.Namespace) -> None:
+        dataset, folder, self.graded = DATASETS[name]
+        self.data, self.arguments = arguments.data.resolve() / folder, arguments
+        self.dataset = dataset if name in ("fundus", "chest", "skin") else arguments.data.resolve() / dataset
+        self.part = "test" if arguments.test else "val"
+        self.folder = arguments.out / self.part / name
+        self.default = self.medlt("medlt", [])
+        run = Run(self.folder / "medlt")
+        self.task, self.prevalence = run.read_info().task, np.array(run.read_info().models[0].prevalence)
+        self.split = run.read_split().query("split != 'test' or @self.part == 'test'").sort_values("id")
+        self.reported = self.split[self.split["split"] == self.part]
+        self.truths = self.task.truths(self.reported["label"])
+        self.sources = load_manifest(self.dataset, self.data, run.read_recipe().data).rows.set_index("id")["source"]
+
+    def outcome(self, contender: str) -> Outcome | None:
+        if contender == "script":
+            return self.rival(contender, [sys.executable, RIVALS / "timm_script.py"], self.default.cost["CPU s"])
+        if contender == "autogluon":
+            python, *network = self.arguments.autogluon
+            command = [python, RIVALS / "autogluon_predictor.py"]
+            is_supported = self.task.activation == "softmax"
+            return self.rival(contender, command, self.default.cost["wall s"], *network) if is_supported else None
+        flags = ["--recipe=probe"] if contender == "probe" else [f"--set={pair}" for pair in contender.split()]
+        return self.medlt(re.sub(r"[^\w=.-]+", "_", contender), flags)
+
+    def medlt(self, name: str, flags: list[str]) -> Outcome:
+        """From an empty cache, as a first run is."""
+        out, cache, record = self.folder / name, self.folder / f"{name}-cache", self.folder / f"{name}.json"
+        command = ["env", f"MEDLT_CACHE={cache}", sys.executable, "-m", "medlt", "train", self.dataset, *flags]
+        command += ["--data", self.data, "--out", out, "--device=cpu", *([] if self.arguments.test else ["--no-test"])]
+        if not record.exists():
+            shutil.rmtree(out, ignore_errors=True)
+            shutil.rmtree(cache, ignore_errors=True)
+        cost, run = timed(command, record), Run(out)
+        rows = with_split(run.read_predictions(), run.read_split()).query("split == @self.part").sort_values("id")
+        if name != "medlt" and rows["id"].tolist() != self.reported["id"].tolist():
+            sys.exit(f"{name} changes the split, so it cannot be paired with the default run.")
+        return Outcome(rows[run.read_info().task.probability_columns].to_numpy(), cost)
+
+    def rival(self, name: str, command: list[object], seconds: float, *more: str) -> Outcome:
+        table, file = self.folder / "images.csv", self.folder / f"{name}.npy"
+        truths = pd.DataFrame(self.task.truths(self.split["label"])).add_prefix("y_")
+        paths = [source.paths[0] for source in self.sources[self.split["id"]]]
+        truths.assign(path=paths, split=self.split["split"].to_numpy()).to_csv(table, index=False)
+        cost = timed([*command, table, seconds, file, *more], self.folder / f"{name}.json")
+        logits, scored = np.load(file), self.split[self.split["split"] != "train"]
+        validated, known = (scored["split"] == "val").to_numpy(), self.task.truths(scored["label"])
+        scaling = self.task.calibrate(logits[validated], known[validated], self.prevalence, self.task.neutral_prior)
+        return Outcome(self.task.probabilities(logits[(scored["split"] == self.part).to_numpy()], *scaling), cost)
+
+    def figures(self, probabilities: np.ndarray, rows: np.ndarray) -> dict[str, float]:
+        task, own, truths = self.task, probabilities[rows], self.truths[rows]
+        aurocs = [
+            roc_auc_score(truth[~np.isnan(truth)], scores[~np.isnan(truth)])
+            for truth, scores in zip(truths.T, own.T, strict=True)
+            if {0, 1} <= set(truth)
+        ]
+        found = {"log loss": task.balanced_losses(own, truths, self.prevalence).sum(), "AUROC": np.mean(aurocs)}
+        found["balanced accuracy"] = task.balanced_accuracy(own, truths, self.prevalence)
+        if self.graded:
+            grades = np.array([int(code) if code.isdigit() else place for place, code in enumerate(task.codes)])
+            answers = task.decide(own, self.prevalence, "balanced").argmax(1)
+            found["kappa"] = cohen_kappa_score(grades[truths.argmax(1)], grades[answers], weights="quadratic")
+        return found
+
+    def table(self, outcomes: dict[str, Outcome]) -> pd.DataFrame:
+        """Each figure with its difference from medlt's. The bootstrap draws whole groups, the same for all."""
+        groups, random = list(self.reported.groupby("group").indices.values()), np.random.default_rng(0)
+        draws = [
+            np.concatenate([groups[n] for n in random.integers(len(groups), size=len(groups))])
+            for _ in range(RESAMPLES)
+        ]
+        draws.insert(0, np.arange(len(self.truths)))
+        found = {
+            name: pd.DataFrame([self.figures(own.probabilities, rows) for rows in draws])
+            for name, own in outcomes.items()
+        }
+        table = {}
+        for name, own in found.items():
+            low, high = (own - found["medlt"])[1:].quantile([0.025, 0.975]).to_numpy()
+            margins = [f" ({a:+.3f} to {b:+.3f})" * (name != "medlt") for a, b in zip(low, high, strict=True)]
+            cells = {figure: f"{own[figure][0]:.3f}{margin}" for figure, margin in zip(own, margins, strict=True)}
+            table[name] = cells | {kind: f"{seconds:.0f}" for kind, seconds in outcomes[name].cost.items()}
+        return pd.DataFrame(table).T
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--datasets", nargs="+", choices=DATASETS, default=list(DATASETS))
+    parser.add_argument("--contenders", nargs="*", default=["probe", "script"])
+    parser.add_argument(
+        "--autogluon", nargs="+", metavar=("PYTHON", "TIMM_NAME"), help="adds it, from this environment"
+    )
+    parser.add_argument("--test", action="store_true")
+    arguments = parser.parse_args()
+    for name in arguments.datasets:
+        contest = Contest(name, arguments)
+        outcomes = {"medlt": contest.default}
+        for contender in [*arguments.contenders, *(["autogluon"] if arguments.autogluon else [])]:
+            if outcome := contest.outcome(contender):
+                outcomes[contender] = outcome
+        print(
+            f"\n{name}: {len(contest.truths):,} {contest.part} images\n{contest.table(outcomes).to_string()}",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()
