@@ -27,6 +27,8 @@ def describe_backbone(name: str, config: str | None = None) -> BackboneFacts:
     """What a recipe must know of a backbone. A stored `config` is returned unchanged."""
     if name in VOLUME_BACKBONES or is_pretrained_on_volumes(name):
         return BackboneFacts(config, None, False, False, None, convolutional.FAMILY.name)
+    if config == "{}" and _needs_config(name):  # as when a stored recipe's backbone is changed by hand
+        config = None
     described = _description(name, config)
     architecture = _architecture(name, described)
     family, size = architecture.family, architecture.size
@@ -43,9 +45,9 @@ def check_backbone(name: str, weights: str | None, pretrained: bool = False) -> 
     if published := find_published(name):
         if pretrained and weights is None:
             published.require_download(name)
-    elif not needs_config(name) and name not in VOLUME_BACKBONES:
+    elif not _needs_config(name) and name not in VOLUME_BACKBONES:
         timm_networks.architecture_of(name, {})
-    elif needs_config(name) and not name.startswith(HUB):
+    elif _needs_config(name) and not name.startswith(HUB):
         encoders.refuse_weights(name, weights)
     if weights is not None:
         check_file(weights)
@@ -78,23 +80,15 @@ def build_backbone(
         raise MedltError(f"The backbone '{name}' cannot take input of shape {input_shape}: {error}") from error
 
 
-def needs_config(name: str) -> bool:
+def _needs_config(name: str) -> bool:
     """Whether the name is a hub model or a folder, whose architecture only its own files give."""
     is_known = name.removeprefix(HUB) in dinov2.TIMM_NAMES or name.startswith("timm/") or find_published(name)
     return ("/" in name or name.startswith(HUB)) and not is_known
 
 
-def fetch_config(name: str) -> str | None:
-    return describe_backbone(name).config
-
-
-def patch_size(name: str, config: str | None) -> int | None:
-    return describe_backbone(name, config).patch_size
-
-
 def _description(name: str, config: str | None) -> dict[str, Any]:
     """The stored config, or else what the model's own files say of its architecture, normalisation and size."""
-    if config or not needs_config(name):
+    if config or not _needs_config(name):
         return json.loads(config or "{}")
     if not name.startswith(HUB):
         return encoders.fetch_description(name)

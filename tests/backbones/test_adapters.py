@@ -80,7 +80,7 @@ def test_a_run_stores_low_rank_changes_in_plain_weights_and_resumes(class_folder
     whole = train_tiny(class_folder, tmp_path / "whole", settings, method=method)
     assert_learned_and_reloads(whole, class_folder)
     key = "blocks.0.mlp.fc1.weight"
-    change = load_file(whole / "model.safetensors")[f"backbone.network.{key}"] - start[key]
+    change = load_file(whole / "model.safetensors")[f"member1.backbone.network.{key}"] - start[key]
     assert torch.linalg.matrix_rank(change, atol=1e-5) == 2
     stop_after(monkeypatch, 1)
     with pytest.raises(KeyboardInterrupt):

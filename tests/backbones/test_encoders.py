@@ -11,8 +11,7 @@ from safetensors.torch import load_file
 import medlt
 from medlt.backbones.factory import build_backbone, describe_backbone
 from medlt.backbones.from_recipe import backbone_for
-from medlt.training.configuration import recipe_values, resolve_recipe
-from tests.support import train_tiny
+from tests.support import resolved, train_tiny
 from tests.training.test_every_method import LEARNS, assert_learned_and_reloads
 
 TRANSFORMER = {"hidden_size": 32, "num_hidden_layers": 4, "num_attention_heads": 2, "intermediate_size": 64}
@@ -37,10 +36,16 @@ def saved(folder, kind):
 
 def test_features_are_the_models_own_under_its_own_normalisation(tmp_path):
     model, images = saved(tmp_path, "vit"), torch.rand(2, 3, 48, 48)
-    recipe = resolve_recipe(recipe_values("quick", None), {"backbone": str(tmp_path), "image.size": 48})
+    recipe = resolved("quick", {"backbone": str(tmp_path), "image.size": 48})
     tokens = model((images - torch.tensor([0.2, 0.4, 0.6])[:, None, None]) / 0.5).last_hidden_state
     features = backbone_for(recipe, load_weights=True).eval()(images)
     torch.testing.assert_close(features, torch.cat([tokens[:, 0], tokens[:, 1:].mean(1)], 1))
+
+
+def test_a_stored_recipe_whose_backbone_was_changed_by_hand_gets_that_backbones_config(tmp_path):
+    saved(tmp_path, "siglip_vision_model")
+    (tmp_path / "recipe.yaml").write_text(json.dumps({"backbone": str(tmp_path), "backbone_config": None}))
+    assert json.loads(resolved(tmp_path / "recipe.yaml").backbone_config)["pooling"] == "own"
 
 
 def encoder(folder):

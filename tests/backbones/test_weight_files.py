@@ -13,7 +13,7 @@ from medlt.backbones.factory import build_backbone
 from medlt.backbones.from_recipe import backbone_for
 from medlt.errors import MedltError
 from medlt.recipe.schema import Recipe
-from medlt.training.configuration import recipe_values, resolve_recipe
+from tests.support import resolved
 
 SHAPE = (3, 32, 32)
 
@@ -87,7 +87,7 @@ def test_a_hub_model_has_its_own_shape_and_normalisation_and_is_rebuilt_with_no_
     monkeypatch.setattr(
         "medlt.backbones.timm_networks.load_state_dict_from_hf", Mock(return_value=network.state_dict())
     )
-    recipe = resolve_recipe(recipe_values("quick", None), {"backbone": "hf-hub:lab/model", "image.size": 30})
+    recipe = resolved("quick", {"backbone": "hf-hub:lab/model", "image.size": 30})
     backbone = backbone_for(recipe, load_weights=True).eval()
     tokens = network.forward_features((images - torch.tensor(facts["mean"])[:, None, None]) / 0.4)
     torch.testing.assert_close(backbone(images), torch.cat([tokens[:, 0], tokens[:, 1:].mean(1)], 1))
