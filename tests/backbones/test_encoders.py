@@ -42,10 +42,10 @@ def test_features_are_the_models_own_under_its_own_normalisation(tmp_path):
     torch.testing.assert_close(features, torch.cat([tokens[:, 0], tokens[:, 1:].mean(1)], 1))
 
 
-def test_a_stored_recipe_whose_backbone_was_changed_by_hand_gets_that_backbones_config(tmp_path):
+def test_an_empty_config_is_filled_in_for_a_backbone_that_cannot_be_built_without_one(tmp_path):
     saved(tmp_path, "siglip_vision_model")
-    (tmp_path / "recipe.yaml").write_text(json.dumps({"backbone": str(tmp_path), "backbone_config": None}))
-    assert json.loads(resolved(tmp_path / "recipe.yaml").backbone_config)["pooling"] == "own"
+    assert json.loads(describe_backbone(str(tmp_path), "{}").config)["pooling"] == "own"
+    assert describe_backbone("beit_base_patch16_224", "{}").config == "{}"
 
 
 def encoder(folder):
