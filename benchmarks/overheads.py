@@ -76,7 +76,7 @@ def _predict(scratch: Path, backbone: str, size: int, count: int) -> None:
     @torch.no_grad()
     def forward() -> None:
         for _ in range(count // len(images)):
-            model([images])
+            model.members[0](images)
 
     times = alternate({"forward": forward, "predict": lambda: predictor.predict([folder])}, 3)
     share = times["forward"] / times["predict"]

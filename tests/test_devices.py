@@ -138,7 +138,7 @@ def test_the_library_leaves_the_process_as_it_found_it(class_folder, tmp_path):
 
     def predict(_):
         model = medlt.load(run, device="cpu")
-        model.scorer.members[0].backbone.register_forward_hook(lambda *_: seen.extend(precisions()))
+        model._scorer.members[0].backbone.register_forward_hook(lambda *_: seen.extend(precisions()))
         model.predict([class_folder / "rare"])
 
     before, seen = state(), []

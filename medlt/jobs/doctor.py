@@ -31,7 +31,7 @@ from medlt.jobs.cache import cache
 from medlt.jobs.export import export
 from medlt.jobs.predict import predict
 from medlt.jobs.train import train
-from medlt.methods.base import Epoch
+from medlt.methods.base import Epoch, Method
 from medlt.methods.contrastive import Bpaco
 from medlt.methods.registry import TASKS, methods_for
 from medlt.planning.resolve import Request, default_recipe, resolve_recipe
@@ -122,10 +122,6 @@ def _default_recipe_checks(device: torch.device) -> Iterator[Check]:
         error = trial.gradient_error(method.backbone)
         return error < 0.005, f"off by {error:.0e} of their norm"
 
-    def step(precision: torch.dtype | None, tolerance: float) -> Verdict:
-        found, expected = trial.one_step(method, recipe, device, precision), trial.one_step(method, recipe, _CPU, None)
-        return _agreement(found, expected, tolerance)
-
     def prediction() -> Verdict:
         gap = float((trial.probabilities(method, device) - trial.probabilities(method, _CPU)).abs().max())
         return gap < 1e-4, f"within {gap:.0e} of the CPU's"
@@ -141,23 +137,26 @@ def _default_recipe_checks(device: torch.device) -> Iterator[Check]:
         return not reason, f"training would be eager: {reason}" if reason else "as an eager step"
 
     yield _checked("the backbone's gradients on the CPU, against finite differences", gradients)
-    yield _checked(f"a training step on {device}", partial(step, None, 0.01))
+    yield _checked(f"a training step on {device}", partial(_step_agrees, method, recipe, device))
     if device != _CPU:
         yield _checked(f"a prediction on {device}", prediction)
     if dtype:
         half = str(dtype).removeprefix("torch.")
         yield _checked(f"each layer in {half}", partial(layers, dtype))
-        yield _checked(f"a training step in {half}", partial(step, dtype, 0.25))
+        yield _checked(f"a training step in {half}", partial(_step_agrees, method, recipe, device, dtype))
     if device.type == "cuda":
         yield _checked("a step replayed from a CUDA graph", graph)
 
 
-def _agreement(found: dict[str, torch.Tensor], expected: dict[str, torch.Tensor], tolerance: float) -> Verdict:
+def _step_agrees(method: Method, recipe: Recipe, device: torch.device, dtype: torch.dtype | None = None) -> Verdict:
+    found, tolerance = trial.one_step(method, recipe, device, dtype), 0.25 if dtype else 0.01
     if broken := next((name for name, change in found.items() if not change.isfinite().all()), None):
         return False, f"{broken} is not finite"
     if not any(change.any() for name, change in found.items() if name != "the loss"):
         return False, "no weight changed"
-    if different := first_difference(found, expected, tolerance):
+    if device == _CPU and not dtype:  # this is the reference itself
+        return True, f"loss {found['the loss']:.4f}; the weights change, and stay finite"
+    if different := first_difference(found, trial.one_step(method, recipe, _CPU, None), tolerance):
         return False, f"{different} differs from float32 on the CPU"
     return True, f"loss {found['the loss']:.4f}; every update within {tolerance:.0%} of float32 on the CPU"
 
@@ -167,7 +166,7 @@ def _method_agrees(name: str, task: str, device: torch.device) -> Verdict:
     method = trial.fresh_method(recipe, task)
     if device.type == "cuda" and (reason := trial.why_no_graph(method, recipe, device)):
         return False, f"no CUDA graph: {reason}"
-    return _agreement(trial.one_step(method, recipe, device, None), trial.one_step(method, recipe, _CPU, None), 0.01)
+    return _step_agrees(method, recipe, device)
 
 
 class _Stopped(Exception):

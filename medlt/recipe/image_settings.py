@@ -40,9 +40,6 @@ class ImageSettings(Settings):
             raise ValueError("expected [low, high] with low below high, not a centre and a width")
         return window
 
-    def sized_for(self, images: int) -> "ImageSettings":
-        return self
-
     @property
     def spatial_shape(self) -> tuple[int, ...]:
         """The size of what the model sees, once `spatial_dims` is resolved."""

@@ -99,7 +99,7 @@ def test_the_scorer_stays_on_the_device(folds_run):
     with LikeAGpu():
         scorer = Scorer(Run.open(folds_run), None, META)
         scores = scorer.score([torch.zeros(2, 3, 32, 32, dtype=torch.uint8)], flips=[(3,)])
-        assert scores.probabilities.shape == scorer([torch.zeros(2, 3, 32, 32, device=META)]).shape == (2, 5)
+        assert scores.probabilities.shape == (2, 5)
 
 
 def test_float16_scales_the_loss_and_takes_the_step_of_float32(class_folder, tmp_path, monkeypatch):

@@ -85,6 +85,8 @@ def test_a_wrong_output_for_the_last_validation_batch_alone():
 def test_a_wrong_merge_of_the_adapters(monkeypatch, capsys):
     method = method_on("test_vit")
     monkeypatch.setattr(
-        torch.Tensor, "baddbmm_", lambda merged, *_: merged.normal_() if merged.itemsize == 2 else merged
+        torch.Tensor,
+        "baddbmm_",
+        lambda merged, *_: merged.normal_() if merged.itemsize == 2 and len(merged) > 1 else merged,
     )
     assert check(method) is None and "features are wrong" in capsys.readouterr().err
