@@ -44,14 +44,18 @@ def _weights(settings: SettingLayers, data: DataFacts) -> None:
 def _network(settings: SettingLayers, data: DataFacts) -> None:
     from_scratch, backbone = not (settings["pretrained"] or settings["weights"]), _described(settings)
     if from_scratch or data.volumes or not backbone.takes_adapters:
-        why = "This is no pretrained vision transformer, so it is trained without adapters"
-        why += "" if backbone.family else " (medlt does not know its family)"
+        why = (
+            "This is no pretrained vision transformer"
+            if backbone.family
+            else "medlt does not know this network's family"
+        )
+        why += ", so it is trained whole" if not settings["trainable_blocks"] else ", so it gets no adapters"
         suited = WITHOUT_A_TRANSFORMER.get(str(settings.base_name), {})
         settings.decide(suited | {"adapter_rank": 0, "patch_dropout": 0}, why, cause="backbone")
         backbone = _described(settings) if not settings.is_stated("backbone") else backbone
     elif not backbone.takes_patch_dropout:
         settings.decide({"patch_dropout": 0}, "This backbone needs all of an image's patches", cause="backbone")
-    if settings.is_open("backbone_config", cause="backbone"):
+    if settings.is_open("backbone_config", cause="backbone") or backbone.config != "{}":
         settings.values["backbone_config"] = backbone.config
     if settings["cached_views"] and settings["adapter_rank"]:
         settings.decide({"trainable_blocks": _BLOCKS_AFTER_A_CACHE}, "Cached views need frozen blocks", "cached_views")
