@@ -11,7 +11,7 @@ import torch
 from PIL import Image
 
 import medlt
-from medlt.backbones import storage
+from medlt.model import storage
 from medlt.run.folder import Run
 from medlt.training import folds
 from tests.support import MEDLT, default_interrupt, slow, tiny_flags, train_tiny
