@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from datetime import datetime
 from functools import cache
 from pathlib import Path
+from typing import Literal
 
 import pandas as pd
 
@@ -23,12 +24,26 @@ VERDICTS = ("confirm", "relabel", "exclude", "unsure", "note")
 PAIR = " ~ "  # between the ids of two images that may be twins
 STACKED = " | "  # between the paths of one image
 
+Kept = Literal["backup", "undone"]  # beside the file: its rows as the review last wrote them, and those taken back
+
 
 def read_corrections(path: Path, encoding: str | None = None) -> pd.DataFrame:
     """Every row as text, in the file's order and indexed by its line. A user's own columns follow the usual ones.
 
-    The review writes UTF-8 whatever the label table's `encoding`, which applies only to a file that is not UTF-8.
+    A verdict that was undone in the review stays undone, though a spreadsheet has saved an older copy that holds it.
     """
+    table, undone = _read(path, encoding), kept_rows(path, "undone")
+    if undone.empty:
+        return table
+    contents = _contents(table)
+    has_lost_time = (table["time"] != "") & seconds(table["time"]).isna()  # the spreadsheet respelled it
+    is_old = table["time"].isin(undone["time"]) | has_lost_time & ~contents.isin(_contents(kept_rows(path, "backup")))
+    is_revived = is_old & contents.isin(_contents(undone))
+    return taken_back(table, table.index[is_revived])
+
+
+def _read(path: Path, encoding: str | None = None) -> pd.DataFrame:
+    """The review writes UTF-8 whatever the label table's `encoding`, which applies only to a file that is not UTF-8."""
     if _is_utf8(path):
         encoding = "utf-8"
     elif encoding is None:
@@ -37,7 +52,7 @@ def read_corrections(path: Path, encoding: str | None = None) -> pd.DataFrame:
         settings, expected = DataSettings(encoding=encoding), f"the header {','.join(COLUMNS[:6])}"
         table = read_table(path, settings, is_header=has_columns("id", "verdict"), expected=expected)
     except NoRowsError:
-        return pd.DataFrame(columns=COLUMNS, dtype=object)
+        return no_rows()
     usual = {name_key(name): name for name in reversed(table.columns) if name_key(name) in COLUMNS}
     table = table.rename(columns={name: key for key, name in usual.items() if key not in table})
     table = table.reindex(columns=list(dict.fromkeys([*COLUMNS, *table])), fill_value="").astype(object)
@@ -81,10 +96,24 @@ def oldest_first(table: pd.DataFrame) -> pd.DataFrame:
     return table.loc[times.where(times > 0, times.cummax()).sort_values(kind="stable").index]
 
 
-def backup_of(path: Path) -> Path:
-    """Holds the file as the review last wrote it."""
+def taken_back(table: pd.DataFrame, lines: pd.Index) -> pd.DataFrame:
+    """The table without these verdicts. A note stays, as a row of its own."""
+    table = table.copy()
+    table.loc[lines, ["verdict", "label", "settles"]] = ["note", "", ""]
+    return table.drop(lines[table["note"][lines] == ""])
+
+
+def hidden_file(path: Path, kind: Kept) -> Path:
     path = path.resolve()
-    return path.with_name(f".{path.name}.backup")
+    return path.with_name(f".{path.name}.{kind}")
+
+
+def kept_rows(path: Path, kind: Kept) -> pd.DataFrame:
+    return _read(file) if (file := hidden_file(path, kind)).exists() else no_rows()
+
+
+def no_rows() -> pd.DataFrame:
+    return pd.DataFrame(columns=COLUMNS, dtype=object)
 
 
 def erased_rows(path: Path, table: pd.DataFrame) -> pd.DataFrame:
@@ -92,15 +121,13 @@ def erased_rows(path: Path, table: pd.DataFrame) -> pd.DataFrame:
 
     A missing row that is older than one which is still there was deleted on purpose.
     """
-    if not backup_of(path).exists():
-        return table[:0]
-    saved = oldest_first(read_corrections(backup_of(path)))
-
-    def contents(rows: pd.DataFrame) -> pd.MultiIndex:
-        return pd.MultiIndex.from_frame(rows[["id", "verdict", "label", "reviewer"]].map(spelling_key))
-
-    is_kept = saved["time"].isin(set(table["time"]) - {""}) | contents(saved).isin(contents(table))
+    saved = oldest_first(kept_rows(path, "backup"))
+    is_kept = saved["time"].isin(set(table["time"]) - {""}) | _contents(saved).isin(_contents(table))
     return saved[~is_kept[::-1].cummax()[::-1]]
+
+
+def _contents(rows: pd.DataFrame) -> pd.MultiIndex:
+    return pd.MultiIndex.from_frame(rows[["id", "verdict", "label", "reviewer"]].map(spelling_key))
 
 
 class Subjects:

@@ -53,7 +53,7 @@ def _usual_file(source: Path) -> Path:
         return copy
     if own.exists():
         return own
-    earlier = getattr(run.read_info(), "corrections_source", None) or run.read_recipe().data.corrections
+    earlier = run.read_info().corrections_source or run.read_recipe().data.corrections
     if earlier and (path := Path(earlier)).is_file() and path.suffix.lower() == ".csv" and not _is_runs_copy(path):
         return path
     if copy.exists():

@@ -14,9 +14,21 @@ import pandas as pd
 from filelock import Timeout
 
 from medlt import console
-from medlt.data.verdicts import COLUMNS, Subjects, backup_of, erased_rows, read_corrections, reader_key, seconds
+from medlt.data.verdicts import (
+    COLUMNS,
+    Kept,
+    Subjects,
+    erased_rows,
+    hidden_file,
+    kept_rows,
+    no_rows,
+    read_corrections,
+    reader_key,
+    seconds,
+    taken_back,
+)
 from medlt.errors import MedltError
-from medlt.files import atomic, file_lock, write_csv
+from medlt.files import atomic, csv_text, file_lock, write_csv
 
 _SECONDS_TO_WAIT = 20
 
@@ -83,20 +95,20 @@ class Verdicts:
             return added
 
     def remove(self, reviewer: str, time: str) -> None:
-        """Take back the rows of one `add`. A note stays, as a row of its own."""
+        """Take back the rows of one `add`."""
         with self._locked() as (table, rows):
             taken = rows.index[self.are_by(rows, reviewer) & (rows["time"] == time)]
             if taken.empty:
                 raise MedltError(f"That verdict is no longer in {self.path}.")
-            table.loc[taken, ["verdict", "label", "settles"]] = ["note", "", ""]
-            self._write(table.drop(taken[table["note"][taken] == ""]))
+            self._keep("undone", pd.concat([kept_rows(self.path, "undone"), table.loc[taken]]))
+            self._write(taken_back(table, taken))
 
     @contextmanager
     def _locked(self) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
         """Yield the file's table and its weighed rows."""
         try:
             with self._turn, file_lock(self.path.with_name(f".{self.path.name}.lock"), timeout=_SECONDS_TO_WAIT):
-                table = self._read() if self.path.exists() else pd.DataFrame(columns=COLUMNS, dtype=object)
+                table = self._read() if self.path.exists() else no_rows()
                 yield table, self._subjects.weigh(table, self.path)
         except Timeout:
             raise MedltError(f"Another review is holding {self.path}. Try again.") from None
@@ -118,8 +130,12 @@ class Verdicts:
     def _write(self, table: pd.DataFrame) -> None:
         self._read_at = (-1, -1, -1)  # a file's times are too coarse to show every write
         write_csv(self.path, table.fillna(""))
-        with atomic(backup_of(self.path)) as partial:
-            shutil.copy(self.path, partial)  # with its mode
+        self._keep("backup", table)
+
+    def _keep(self, kind: Kept, rows: pd.DataFrame) -> None:
+        with atomic(hidden_file(self.path, kind)) as partial:
+            partial.write_bytes(csv_text(rows.fillna("")).encode())
+            shutil.copymode(self.path, partial)
 
     def _version(self) -> tuple[int, int, int]:
         state = self.path.stat() if self.path.exists() else None

@@ -23,6 +23,7 @@ from medlt.reviewing.sources import open_casebook
 from medlt.reviewing.verdicts import Verdicts
 from medlt.run.folder import Run
 from tests.data.splits.support import ids_in, split_of, table_of
+from tests.model.support import noisy_copies
 from tests.multi_label_data import make_multi_label_data
 from tests.reviewing.support import served, write_audit
 from tests.support import train_tiny
@@ -192,6 +193,23 @@ def test_rows_that_a_spreadsheet_saves_over_come_back_and_deleted_ones_do_not(tm
     assert sorted(Verdicts(file, subjects).rows()["id"]) == names[1:] == read_corrections(file)["id"].tolist()
 
 
+@pytest.mark.parametrize("respelled", [{}, {"time": "1/3/26"}])
+def test_a_spreadsheets_older_copy_does_not_revive_an_undone_verdict(tmp_path, respelled):
+    table, file = table_of(tmp_path / "data"), tmp_path / "corrections.csv"
+    images = [(name, "a", [str(tmp_path / f"data/{name}.png")]) for name in ("f00", "f01", "f02")]
+    verdicts = Verdicts(file, Subjects(images, split_of(table)[1].card))
+    rows = [verdicts.add(name, "exclude", "", "first", note=name * (name == "f01"))[0] for name, *_ in images]
+    older = pd.read_csv(file).assign(**respelled)
+    for row in rows[1:]:
+        verdicts.remove("first", row["time"])
+    older.to_csv(file, index=False)
+    assert split_of(table, {"corrections": str(file)})[1].corrections.excluded == {"f00"}
+    assert verdicts.rows()[["verdict", "note"]].to_numpy().tolist() == [["exclude", ""], ["note", "f01"]]
+    verdicts.add("f02", "exclude", "", "first")
+    pd.read_csv(file).assign(**respelled).to_csv(file, index=False)
+    assert split_of(table, {"corrections": str(file)})[1].corrections.excluded == {"f00", "f02"}
+
+
 def test_ids_without_their_zeros_and_rows_in_any_order_mean_the_same(client, tmp_path):
     for verdict in ("exclude", "unsure", "confirm"):
         client.give(0, verdict)
@@ -319,6 +337,17 @@ def test_a_runs_counts_are_those_of_its_predictions(name, request, tmp_path):
     assert book.rows["id"][book.ordered(book.chosen(choice), choice)].tolist() == by_patient.sum()
 
 
+def test_a_cross_fitted_calibration_shows_each_case_with_its_held_out_answer(folds_run, tmp_path):
+    table = noisy_copies(folds_run, tmp_path / "data", 60)
+    run = medlt.calibrate(folds_run, table, out=tmp_path / "local", device="cpu")
+    tested = pd.read_csv(run / "predictions.csv", dtype={"id": str}).query("split == 'test'").sort_values("id")
+    book = open_casebook(run, None)
+    assert book.kinds == ["test"] and book.rows["answer"].tolist() == tested["predicted"].tolist()
+    assert np.allclose(book.probabilities, tested[book.task.probability_columns])
+    with served(book, tmp_path) as link:
+        assert Client(link)("cases/0/nearest")["cases"] == [] and Client(link).raw("images/0/thumbnail")[0] == 200
+
+
 def test_the_nearest_cases_are_training_images_of_other_patients(demo_run, tmp_path):
     split = pd.read_csv(demo_run / "split.csv").set_index("id")
     book = open_casebook(demo_run, None)
@@ -356,7 +385,7 @@ def test_a_second_round_keeps_the_first_rounds_corrections(tmp_path):
     name = before.query("split == 'train' and label != ''")["id"].iloc[0]
     (file := tmp_path / "corrections.csv").write_text(f"id,verdict,label,reviewer\n{name},relabel,,first\n")
     after = train_tiny(table, tmp_path / "after", corrections=file)
-    assert _usual_file(after) == file
+    assert Path(Run(after).read_info().corrections_source) == _usual_file(after) == file
     with client_of(after, tmp_path) as client:
         assert client.give(sorted(before["id"]).index(name), "confirm")["id"] == name
     again = Run(train_tiny(table, tmp_path / "again", corrections=file)).read_split()

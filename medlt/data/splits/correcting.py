@@ -29,7 +29,7 @@ def apply_corrections(
     if (is_applied & is_test).any():
         split[SOURCE_LABEL] = split["label"]
     split["label"] = labels.where(is_applied, split["label"])
-    split["group"], twins = _joined(split, corrections.twins)
+    split["group"], twins = _joined(split, manifest.rows, corrections.twins)
 
     def count(which: pd.Series | pd.Index) -> int:
         return split["id"][which].nunique()
@@ -57,9 +57,12 @@ def apply_corrections(
     return kept.sort_values([*folds, "id"], ignore_index=True), manifest
 
 
-def _joined(split: pd.DataFrame, twins: list[tuple[str, str]]) -> tuple[pd.Series, int]:
-    """The groups once twins share theirs, named after a test image's, and how many pairs that joins."""
-    groups = split.drop_duplicates("id").set_index("id")["group"]
+def _joined(split: pd.DataFrame, rows: pd.DataFrame, twins: list[tuple[str, str]]) -> tuple[pd.Series, int]:
+    """The groups once twins share theirs, named after a test image's, and how many pairs that joins.
+
+    All the dataset's `rows` count, since an image that the split left out may be of a tested patient.
+    """
+    groups = rows.set_index("id")["group"]
     pairs = [(groups[a], groups[b]) for a, b in twins if a in groups and b in groups and groups[a] != groups[b]]
     if not pairs:
         return split["group"], 0

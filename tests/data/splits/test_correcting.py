@@ -183,3 +183,9 @@ def test_added_images_are_not_counted_as_lost_to_a_hold_out(tmp_path):
     added = verdicts(tmp_path, ("x1.png", "relabel", "a"), ("x2.png", "relabel", "b"))
     split, manifest = split_of(table, added, hold_out="clinic=North")
     assert [step.images for step in manifest.flow[-3:]] == [62, 61, 59] and len(split) == 59
+
+
+def test_a_twin_of_a_tested_patients_image_that_was_left_out_does_not_train(tmp_path):
+    table = table_of(tmp_path / "data", split=lambda n: "test" if n > 48 else "train")  # f48 and f49 are one patient
+    after = split_of(table, verdicts(tmp_path, (f"f00{PAIR}f48", "confirm")))[0]
+    assert not {"f00", "f01", "f48"} & set(after.index) and len(after) == 57
