@@ -50,7 +50,10 @@ def describe_seen(reasons: pd.Series, noun: str = "images") -> str:
 def seen_notices(ids: pd.Series, reasons: pd.Series, seen: pd.DataFrame, noun: str = "images") -> Iterator[Notice]:
     if (reasons != "").any():
         yield Notice(
-            kind="seen", level="note", message=describe_seen(reasons, noun), examples=tuple(ids[reasons != ""])
+            kind="seen",
+            level="note" if set(reasons) <= {"", _BY_PIXELS} else "warning",  # ids can match by chance
+            message=describe_seen(reasons, noun),
+            examples=tuple(ids[reasons != ""]),
         )
     if (seen["id"] == "").any():
         yield Notice(

@@ -1,5 +1,6 @@
 """The end of a run: the stored models score the test split, once."""
 
+from collections.abc import Callable
 from functools import partial
 
 import pandas as pd
@@ -7,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from medlt import distributed
+from medlt.backbones.backbone import Backbone
 from medlt.backbones.feed import extract_features
 from medlt.model.scorer import Scorer
 from medlt.run.contents import of_fold
@@ -17,15 +19,18 @@ from medlt.training.inputs import micro_batch
 from medlt.training.session import Session
 from medlt.training.steps import require_finite
 
+_Pass = Callable[[Tensor, str, nn.Module], Tensor]  # runs a network on the images at these positions
+
 
 def score_run(run: Run, session: Session) -> None:
     split, feed = session.split, session.feed
     tables, validation = [], {}
     for fold in (model.fold for model in session.info.models):
         scorer, rows = Scorer(run, fold, feed.device), of_fold(split, fold)
+        passes = [_pass_for(member.backbone, session) for member in scorer.members]
         for part in ("val", "test") if session.recipe.score_test else ("val",):
             scored = rows[rows["split"] == part]
-            scores = scorer.score_with(partial(_extract, session, scorer, torch.tensor(scored.index.to_numpy())))
+            scores = scorer.score_with(partial(_extract, passes, torch.tensor(scored.index.to_numpy())))
             require_finite(torch.from_numpy(scores.embeddings), "Scoring")
             tables.append(scorer.prediction_rows(scored, scores))
             if part == "val":
@@ -36,9 +41,12 @@ def score_run(run: Run, session: Session) -> None:
     )
 
 
-def _extract(session: Session, scorer: Scorer, positions: Tensor, number: int, network: nn.Module) -> Tensor:
-    recipe, feed = session.recipe, session.feed
+def _pass_for(backbone: Backbone, session: Session) -> _Pass:
+    recipe, feed, size = session.recipe, session.feed, micro_batch(session.recipe)
     if recipe.cached_views:
-        frozen = FrozenBlocks(scorer.members[number].backbone, recipe, feed, micro_batch(recipe))
-        return frozen.features(positions, "Scoring", network)
-    return extract_features(network, feed, positions, micro_batch(recipe), "Scoring")
+        return FrozenBlocks(backbone, recipe, feed, size).features
+    return lambda positions, description, network: extract_features(network, feed, positions, size, description)
+
+
+def _extract(passes: list[_Pass], positions: Tensor, member: int, network: nn.Module) -> Tensor:
+    return passes[member](positions, "Scoring", network)

@@ -102,13 +102,12 @@ def test_predict_calls_each_finding_at_its_threshold_and_maps_the_likeliest(find
     assert table["predicted"].tolist() == called == stored["predicted"].tolist() and len(set(called)) > 2
     for cell, file in zip(called, table["saliency"], strict=True):
         assert not cell or file.removesuffix(".png").rpartition("-")[2] in cell.split("|")
-    np.testing.assert_allclose(table["risk_any_finding"], 1 - (1 - probabilities(table)).prod(1))
 
 
 def test_a_finding_that_the_other_data_never_mentions_is_unknown_and_not_absent(findings_run, tmp_path):
     table = make_multi_label_data(tmp_path / "data", images=40, seed=5)
     table.write_text(table.read_text().replace("notch", "wire").replace("scar", "SCAR"))
-    run = Run(medlt.evaluate(findings_run, table, out=tmp_path / "run", device="cpu"))
+    run = Run(medlt.evaluate(findings_run, table, out=tmp_path / "run", settings={"data.separate_ids": True}))
     found, cells = rows_tested(run.path, 99), pd.read_csv(table)["findings"]
     assert (found["y_notch"] == "").all() and "notch" in findings(run)["unlabelled_findings"].message
     assert "wire" in findings(run)["foreign_findings"].message

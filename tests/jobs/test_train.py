@@ -20,7 +20,7 @@ from tests.support import train_tiny
 def test_a_run_holds_the_files_of_the_contract(demo_run):
     info = json.loads((demo_run / "run.json").read_text())
     split, predictions = pd.read_csv(demo_run / "split.csv"), pd.read_csv(demo_run / "predictions.csv")
-    assert (info["format_version"], info["state"]) == (2, "finished")
+    assert (info["format_version"], info["state"]) == (3, "finished")
     assert list(split)[:4] == ["id", "label", "group", "split"]
     assert split.groupby("group")["split"].nunique().max() == 1
     columns = [f"p_{code}" for code in info["classes"]]
@@ -51,7 +51,7 @@ def test_folds_test_each_image_once_with_weights_of_their_own(folds_run):
     assert sorted(run.read_predictions().query("split == 'test'")["id"]) == sorted(run.read_split()["id"].unique())
     assert run.read_history()["fold"].tolist() == [1, 1, 2, 2, 3, 3]
     weights = load_file(run.weights_file)
-    assert len(torch.stack([weights[f"fold{k}.classifier.weight"] for k in (1, 2, 3)]).unique(dim=0)) == 3
+    assert len(torch.stack([weights[f"fold{k}.member1.head.weight"] for k in (1, 2, 3)]).unique(dim=0)) == 3
 
 
 def test_the_stored_recipe_repeats_the_run_and_another_seed_keeps_only_the_split(class_folder, tmp_path):
@@ -89,7 +89,7 @@ def test_the_epoch_is_the_best_in_which_the_whole_method_was_at_work(
     settings = {"split.val": 0.4 if large_enough else 0.1, "precision": "float32"}
     run = train_tiny(class_folder, tmp_path / "run", settings, epochs=5, **{"method": "ce"} | flags)
     fitted = Run.open(run).read_info().models[0]
-    assert (fitted.epoch, fitted.temperature) == (chosen, found[chosen - 1].temperature)
+    assert (fitted.epoch, fitted.temperature) == (chosen, found[chosen - 1].scaling.temperature)
     assert validation_log_loss(Run.open(run)) == pytest.approx(found[chosen - 1].log_loss, abs=1e-4)
 
 

@@ -19,7 +19,7 @@ def test_it_gives_scikit_learns_probabilities_from_the_features_as_they_are(coun
     features[:, 3] = 7
     reference = make_pipeline(StandardScaler(), LogisticRegression(C=1 / 8, class_weight="balanced"))
     expected = reference.fit(features.numpy(), labels.numpy()).predict_proba(features.numpy())
-    weight, bias = fit_probe(features, labels, freedom=1)
+    weight, bias = fit_probe(features, labels, inverse_penalty=1)
     np.testing.assert_allclose((features @ weight.T + bias).softmax(1), expected, atol=1e-4)
 
 
@@ -39,6 +39,6 @@ def test_every_head_starts_as_the_probe_or_at_the_class_means(name):
 
 def test_grades_give_a_tenth_of_their_label_to_each_neighbour():
     labels = torch.arange(4).repeat_interleave(torch.tensor([9, 5, 3, 2]))
-    weight, bias = fit_probe(torch.eye(4)[labels], labels, freedom=1e6, ordinal=True)
+    weight, bias = fit_probe(torch.eye(4)[labels], labels, inverse_penalty=1e6, ordinal=True)
     expected = [[0.9, 0.1, 0, 0], [0.1, 0.8, 0.1, 0], [0, 0.1, 0.8, 0.1], [0, 0, 0.1, 0.9]]
     np.testing.assert_allclose((weight.T + bias).softmax(1), expected, atol=0.01)
