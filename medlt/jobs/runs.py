@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from medlt.errors import MedltError
-from medlt.reporting.results import read_results
+from medlt.reporting.results import read_results, recipe_of
 from medlt.run.folder import RUNS_FOLDER, Run
 
 _TEXTS = ["run", "created", "kind", "dataset", "method", "recipe", "state", "split", "problem"]
@@ -36,8 +36,7 @@ def _describe(run: Run) -> dict[str, Any] | None:
         info = run.read_info()
         row |= {"created": info.created.astimezone().replace(tzinfo=None), "kind": info.kind, "state": info.state}
         row["dataset"] = info.card.name + (" (synthetic)" if info.card.synthetic else "")
-        if info.kind != "table":
-            recipe = run.read_recipe()
+        if recipe := recipe_of(run):
             row |= {"method": recipe.method + ("+ifl" if recipe.ifl else ""), "recipe": recipe.name}
             if any(model.kept_probe for model in info.models) and recipe.method != "probe":
                 row["method"] += " (probe kept)"

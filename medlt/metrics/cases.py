@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -26,15 +27,22 @@ class Cases:
     risk: Callable[["Cases", tuple[int, ...]], np.ndarray] | None = None  # of any of some classes; else their sum
     reader: np.ndarray | None = None  # a person's answers, as truths
     source_truths: np.ndarray | None = None  # before corrections
+    partly_known: np.ndarray | None = None  # where cases pool images: the truths that one of the images lacks
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def __getitem__(self, which: np.ndarray) -> "Cases":
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
-        arrays = {name: own[which] for name, own in values.items() if isinstance(own, np.ndarray)}
+        arrays = {name: own[which] for name, own in self._arrays().items()}
         arrays["groups"] = pd.factorize(arrays["groups"])[0]
         return replace(self, **arrays, metadata=self.metadata.iloc[which].reset_index(drop=True))
+
+    def with_classes_in(self, order: np.ndarray) -> "Cases":
+        return replace(self, **{name: own[:, order] for name, own in self._arrays().items() if own.ndim == 2})
+
+    def _arrays(self) -> dict[str, Any]:
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: own for name, own in values.items() if isinstance(own, np.ndarray)}
 
     @property
     def classes(self) -> int:
@@ -61,6 +69,22 @@ class Cases:
 
     def truth(self, positive: Sequence[int]) -> np.ndarray:
         return any_of(self.truths, positive)
+
+    def complete_truth(self, positive: Sequence[int]) -> np.ndarray:
+        """As `truth`, but unknown unless each of these classes is known on each of the case's images.
+
+        One known finding settles a yes but never a no. So among partly known cases only the sick would count, which
+        would raise every figure that depends on prevalence.
+        """
+        truth = self.truths[:, list(positive)].max(axis=1)
+        if self.partly_known is None:
+            return truth
+        return np.where(self.partly_known[:, list(positive)].any(axis=1), np.nan, truth)
+
+    def share(self, positive: Sequence[int]) -> float:
+        """How common the condition is, among the cases for which it is wholly known."""
+        truth = self.complete_truth(positive)
+        return int((truth == 1).sum()) / max(int((~np.isnan(truth)).sum()), 1)
 
     def called(self, positive: Sequence[int]) -> np.ndarray:
         return np.asarray(self.calls[:, list(positive)].any(axis=1))

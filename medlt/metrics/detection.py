@@ -43,10 +43,14 @@ class Detection:
         return _after_test(prevalence, self.negative_likelihood_ratio).complement()
 
 
-def detection(truth: np.ndarray, calls: np.ndarray, groups: np.ndarray) -> Detection:
-    sick, well, right = truth == 1, truth == 0, truth == calls
+def detection(
+    truth: np.ndarray, calls: np.ndarray, groups: np.ndarray, complete: np.ndarray | None = None
+) -> Detection:
+    """The figures that depend on prevalence count only the cases known in `complete`, as `Cases.complete_truth`."""
+    complete = truth if complete is None else complete
+    sick, well, right = complete == 1, complete == 0, truth == calls
     return Detection(
-        sensitivity=proportion(right, groups, sick),
+        sensitivity=proportion(right, groups, truth == 1),
         specificity=proportion(right, groups, well),
         ppv=proportion(right, groups, calls & (sick | well)),
         npv=proportion(right, groups, ~calls & (sick | well)),

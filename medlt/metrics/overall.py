@@ -19,12 +19,17 @@ class Performance:
 
 
 def score_classes(cases: Cases) -> list[Figures]:
-    groups = cases.groups
-    return [
-        vars(detection(truth, calls, groups))
-        | {"auroc": auroc(truth, scores, groups), "average_precision": average_precision(truth, scores, groups)}
-        for truth, calls, scores in zip(cases.truths.T, cases.calls.T, cases.probabilities.T, strict=True)
-    ]
+    found, groups = [], cases.groups
+    for index, (truth, calls, scores) in enumerate(
+        zip(cases.truths.T, cases.calls.T, cases.probabilities.T, strict=True)
+    ):
+        complete = cases.complete_truth([index])
+        ranking = {
+            "auroc": auroc(truth, scores, groups),
+            "average_precision": average_precision(complete, scores, groups),
+        }
+        found.append(vars(detection(truth, calls, groups, complete)) | ranking)
+    return found
 
 
 def mean_figure(classes: list[Figures], name: str, groups: np.ndarray) -> Estimate:

@@ -45,7 +45,8 @@ class Pooling:
             images=np.bincount(self._case),
             metadata=stated.first().where(stated.nunique() == 1, ""),
             reader=None if cases.reader is None else self._worst(cases.reader),
-            source_truths=None if cases.source_truths is None else self._worst(cases.source_truths),
+            source_truths=None,
+            partly_known=self._any(np.isnan(cases.truths)),
         )
 
     def _worst(self, table: np.ndarray) -> np.ndarray:

@@ -41,8 +41,6 @@ class Condition:
     positive: list[int]
     is_question: bool
     truth: np.ndarray
-    # Unknown unless all of its classes are known. One known finding settles a yes but never a no, so among the rest
-    # only sick cases count, which would raise every figure that depends on prevalence.
     complete_truth: np.ndarray
     scores: np.ndarray
     share: float  # by `complete_truth`
@@ -150,7 +148,7 @@ class Analysis:
 
     @cached_property
     def characteristics(self) -> list[Characteristic]:
-        return characteristics(self.parts, self.metadata_columns, self.results.info.has_groups)
+        return characteristics(self.results, self.parts, self.metadata_columns)
 
     @cached_property
     def subgroups(self) -> list[Subgroup]:
@@ -196,21 +194,19 @@ class Analysis:
 
     def _condition(self, code: str, name: str, positive: list[int], is_question: bool) -> Condition:
         results, cases = self.results, self.results.cases
-        complete, scores = cases.truths[:, positive].max(axis=1), cases.scores(positive)
-        truth = complete if np.isnan(complete).all() else cases.truth(positive)
+        complete, scores = cases.complete_truth(positive), cases.scores(positive)
+        truth = complete if is_question and np.isnan(complete).all() else cases.truth(positive)
 
         def setting(calls: np.ndarray) -> Decision:
-            found = detection(complete, calls, cases.groups)
-            if not is_question:
-                return Decision(calls, found, {})
-            by_class = {i: proportion(calls, cases.groups, cases.truths[:, i] == 1) for i in positive}
-            return Decision(calls, replace(found, sensitivity=proportion(calls, cases.groups, truth == 1)), by_class)
+            members = positive if is_question else []
+            by_class = {i: proportion(calls, cases.groups, cases.truths[:, i] == 1) for i in members}
+            return Decision(calls, detection(truth, calls, cases.groups, complete), by_class)
 
         point, alarms = results.alarms(positive, self.sensitivity)
         own = {} if is_question else results.scores.classes[positive[0]]
         return Condition(
             *(code, name, positive, is_question, truth, complete, scores),
-            share=int((complete == 1).sum()) / max(int((~np.isnan(complete)).sum()), 1),
+            share=cases.share(positive),
             stated_prevalence=float(self.prevalence[code]) if code in self.prevalence else None,
             as_is=setting(cases.called(positive)),
             operating_point=point,

@@ -117,7 +117,8 @@ def caveats(results: Results) -> list[str]:
     if results.is_cross_fitted:
         notes.append(
             f"The calibration was cross-fitted in {results.folds} folds: each case was scored with probabilities and "
-            "thresholds fitted on the other folds. The network is the same in all."
+            "thresholds fitted on the other folds, which are its validation cases. The network is the same in all. "
+            "The run predicts with a fit on all cases, so it can have an alarm that the folds are too small to test."
         )
     elif results.folds > 1:
         notes.append(

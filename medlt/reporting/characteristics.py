@@ -3,10 +3,12 @@
 Table 1 and the subgroups both start from here, so that neither gives away a count that the other hides.
 """
 
-from dataclasses import dataclass
-from itertools import permutations
+from dataclasses import dataclass, replace
+from itertools import chain, permutations
 
+import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from medlt.metrics.banding import REST, UNKNOWN, banded
 from medlt.metrics.identifying import LEAST_GROUPS
@@ -31,6 +33,11 @@ class Characteristic:
         levels = self.levels_of(results.cases.metadata[self.column])
         return subgroups(self.column, levels, results.cases.groups, self.hidden[part])
 
+    def without_hidden(self) -> "Characteristic":
+        """With every level that some part hides merged into the rest, so that no count needs hiding."""
+        levels = self.rows["level"].mask(self.rows["level"].isin([*chain(*self.hidden.values())]), REST)
+        return replace(self, rows=self.rows.assign(level=levels), hidden={part: [] for part in self.hidden})
+
 
 def study_parts(results: Results) -> dict[str, pd.DataFrame]:
     """The rows of each part of the split, by its title, with each image once."""
@@ -42,21 +49,42 @@ def study_parts(results: Results) -> dict[str, pd.DataFrame]:
     return {title: own for part, title in PARTS.items() if len(own := split[split["split"] == part])}
 
 
-def characteristics(parts: dict[str, pd.DataFrame], columns: list[str], has_groups: bool) -> list[Characteristic]:
+def characteristics(results: Results, parts: dict[str, pd.DataFrame], columns: list[str]) -> list[Characteristic]:
     """Where columns nest, as clinics do in countries, one's counts are subtotals of the other's.
 
-    The levels that share a subtotal with a hidden count are then hidden too.
+    The levels that share a subtotal with a hidden count are then hidden too. The counts of the labels cannot be
+    hidden, so where they would give a hidden count away, its level is merged into the rest and never named.
     """
-    found, rows = [_characteristic(parts, name, has_groups) for name in columns], pd.concat(parts.values())
-    levels = {own.column: pd.Series(own.levels_of(rows[own.column])) for own in found}
+    found, rows = [_characteristic(parts, name, results.info.has_groups) for name in columns], pd.concat(parts.values())
+    levels = {own.column: np.asarray(own.levels_of(rows[own.column])) for own in found}
     for first, second in 2 * list(permutations(found, 2)):  # twice, for chains of columns
-        pairs = pd.concat([levels[first.column], levels[second.column]], axis=1, keys=[0, 1]).drop_duplicates()
-        subtotal = pd.Series(linked_sets([pairs[0], pairs[1]]), pairs.index)
+        pairs = _subtotals(levels[first.column], levels[second.column])
         for part, hidden in first.hidden.items():
-            involved = set(subtotal[pairs[0].isin(hidden)])
-            if len(involved) > 1 and not involved <= set(subtotal[pairs[1].isin(second.hidden[part])]):
-                second.hidden[part] = list({*second.hidden[part], *pairs[1][subtotal.isin(involved)]})
-    return found
+            involved = set(pairs["subtotal"][pairs["level"].isin(hidden)])
+            if len(involved) > 1 and not involved <= set(pairs["subtotal"][pairs["other"].isin(second.hidden[part])]):
+                second.hidden[part] = list({*second.hidden[part], *pairs["other"][pairs["subtotal"].isin(involved)]})
+    return [
+        own.without_hidden() if _told_by_labels(results, own, levels[own.column], rows["label"]) else own
+        for own in found
+    ]
+
+
+def _subtotals(levels: ArrayLike, others: ArrayLike) -> pd.DataFrame:
+    """The pairs that occur. Those of one `subtotal` add up to the same count in both columns."""
+    pairs = pd.DataFrame({"level": levels, "other": others}).drop_duplicates()
+    return pairs.assign(subtotal=linked_sets([pairs["level"], pairs["other"]]))
+
+
+def _told_by_labels(results: Results, found: Characteristic, levels: np.ndarray, labels: pd.Series) -> bool:
+    """Whether the count of a label, or of a single finding, tells a part's hidden levels apart."""
+    if not any(found.hidden.values()):
+        return False
+    by_label = _subtotals(levels, labels.to_numpy())
+    having = (results.info.task.truths(by_label["other"]) == 1).T
+    nests = [by_label, *(_subtotals(by_label["level"].to_numpy(), own) for own in having)]
+    return any(
+        own["subtotal"][own["level"].isin(hidden)].nunique() > 1 for own in nests for hidden in found.hidden.values()
+    )
 
 
 def _characteristic(parts: dict[str, pd.DataFrame], column: str, has_groups: bool) -> Characteristic:

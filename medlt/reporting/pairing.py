@@ -48,14 +48,7 @@ def _asking(results: Results, questions: tuple[Question, ...]) -> Results:
 
 def in_order(results: Results, codes: list[str]) -> Cases:
     """The cases, with their classes in the order of `codes`."""
-    cases, order = results.cases, pd.Index(results.codes).get_indexer(codes)
-    return replace(
-        cases,
-        truths=cases.truths[:, order],
-        calls=cases.calls[:, order],
-        own_calls=cases.own_calls[:, order],
-        probabilities=cases.probabilities[:, order],
-    )
+    return results.cases.with_classes_in(pd.Index(results.codes).get_indexer(codes))
 
 
 def log_loss(results: Results, codes: list[str]) -> Estimate:
@@ -86,8 +79,7 @@ def _require_same_cases(first: Results, other: Results) -> None:
             "Train both on the same data, with the same --split-seed, --folds, --hold-out and --protocol. Where labels "
             "were changed, give the second --split-from with the first's folder."
         )
-    truths = other.cases.truths[:, pd.Index(other.codes).get_indexer(first.codes)]
-    differ = ~np.isclose(first.cases.truths, truths, equal_nan=True).all(axis=1)
+    differ = ~np.isclose(first.cases.truths, in_order(other, first.codes).truths, equal_nan=True).all(axis=1)
     if differ.any():
         found = listing(first.cases.ids[differ], 3)
         raise refuse(f"they give different labels to {counted(int(differ.sum()), 'image')} ({found}).")

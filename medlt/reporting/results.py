@@ -20,6 +20,7 @@ from medlt.reporting.views import TaskView
 from medlt.reporting.views.multi_label import MultiLabelView
 from medlt.reporting.views.single_label import SingleLabelView
 from medlt.reporting.wording import NOT_COMPUTABLE, counted
+from medlt.run.digests import Digests
 from medlt.run.folder import Run
 from medlt.run.schema import Mistake, RunInfo
 
@@ -32,7 +33,7 @@ _VIEWS: dict[str, type[TaskView]] = {"single-label": SingleLabelView, "multi-lab
 class Results:
     run: Run
     info: RunInfo
-    recipe: Recipe | None  # none for another tool's table
+    recipe: Recipe | None  # none for another tool's table, or for a model that was built by hand
     split: pd.DataFrame
     validation: Cases
     cases: Cases  # what the figures are measured on
@@ -78,10 +79,11 @@ class Results:
     @cached_property
     def with_source_labels(self) -> "Results | None":
         """The same answers against the labels as they were, if corrections changed any that are scored."""
-        source = self.cases.source_truths
-        if source is None or np.array_equal(source, self.cases.truths, equal_nan=True):
+        images = self.unpooled or self
+        source = images.cases.source_truths
+        if source is None or np.array_equal(source, images.cases.truths, equal_nan=True):
             return None
-        return replace(self, cases=replace(self.cases, truths=source))
+        return replace(images, cases=replace(images.cases, truths=source)).per(self.unit, self.order)
 
     @cached_property
     def class_images(self) -> list[int]:
@@ -89,8 +91,7 @@ class Results:
 
     @cached_property
     def shares(self) -> np.ndarray:
-        """Of each class, among the cases for which it is known."""
-        return np.asarray((self.cases.truths == 1).sum(axis=0) / (~np.isnan(self.cases.truths)).sum(axis=0).clip(1))
+        return np.array([self.cases.share([index]) for index in range(len(self.codes))])
 
     @property
     def title(self) -> str:
@@ -167,7 +168,7 @@ class Results:
     def method(self) -> str:
         """The name of what made the predictions, which may be the linear probe."""
         if not self.recipe:
-            return "another tool's model"
+            return "another tool's model" if self.info.kind == "table" else "a model with no recipe"
         named = f"{self.recipe.method} with IFL" if self.recipe.ifl else self.recipe.method
         if not self.probes_in_place:
             return "linear probe" if named == PROBE else named
@@ -239,11 +240,11 @@ class Results:
             card = self.info.card.model_copy(update={"group_noun": source.group_noun})
             images = replace(images, info=self.info.model_copy(update={"card": card, "has_groups": source.has_groups}))
         if source and (cases := read_internal(self.run, self.info)):
-            # Folds validate on each other's test cases, so their pooled thresholds cannot be tried on those.
-            validation = images.validation[np.full(len(images.validation), source.folds == 1)]
-            return replace(images, validation=validation, cases=replace(cases, risk=self.cases.risk)).per(
-                self.unit, self.order
-            )
+            # Folds validate on each other's test cases, and cross-fitting on the same, so no threshold can be tried.
+            is_apart = source.folds == 1 and not source.cross_fitted
+            validation = images.validation[np.full(len(images.validation), is_apart)]
+            internal = replace(images, validation=validation, cases=replace(cases, risk=self.cases.risk))
+            return internal.per(self.unit, self.order)
         cases = images.validation[first_of_each(images.validation.ids)]
         return replace(images, cases=cases, tested=False).per(self.unit, self.order) if self.has_both_parts else None
 
@@ -273,5 +274,10 @@ def read_results(run: Run) -> Results:
     risk = Risks(info, validation)
     validation, test = replace(validation, risk=risk), replace(test, risk=risk)
     cases = test if len(test) else validation[first_of_each(validation.ids)]  # folds can validate on the same image
-    recipe = run.read_recipe() if info.kind == "training" or run.recipe_file.exists() else None
-    return Results(run, info, recipe, split, validation, cases, bool(len(test)))
+    return Results(run, info, recipe_of(run), split, validation, cases, bool(len(test)))
+
+
+def recipe_of(run: Run) -> Recipe | None:
+    """None only where the run never had one: a recipe that was lost is an error."""
+    was_written = run.recipe_file.exists() or run.recipe_file.name in Digests(run.path / run.info_name).recorded()
+    return run.read_recipe() if was_written else None

@@ -32,7 +32,17 @@ def test_scikit_learn_reproduces_metrics_csv(tmp_path, folds):
     run = make_run(tmp_path, folds=folds, card={"ordinal": True})
     result = medlt.report(run.path)
     assert result.files == [run.report_file("csv"), run.report_file("html")]
-    assert list(pd.read_csv(result.files[0])) == ["class", "metric", "value", "low", "high", "n"]
+    assert list(pd.read_csv(result.files[0])) == [
+        "class",
+        "metric",
+        "value",
+        "low",
+        "high",
+        "n",
+        "split",
+        "unit",
+        "synthetic",
+    ]
 
     rows, found = pd.read_csv(tmp_path / "predictions.csv").query("split == 'test'"), written(run)
     for code in GROUPS:
@@ -51,6 +61,31 @@ def test_scikit_learn_reproduces_metrics_csv(tmp_path, folds):
     kappa = metrics.cohen_kappa_score(rows["label"], rows["predicted"], labels=list(GROUPS), weights="quadratic")
     assert found["value"]["overall", "quadratic_kappa"] == pytest.approx(kappa)
     assert found.notna().all(axis=None)
+
+
+@pytest.mark.parametrize(
+    ("parts", "unit", "synthetic", "split"),
+    [(("val", "test"), "image", False, "test"), (("val",), "group", True, "validation")],
+)
+def test_each_row_of_metrics_csv_says_what_it_was_measured_on(tmp_path, parts, unit, synthetic, split):
+    run = make_run(tmp_path, SMALL, parts=parts, card={"synthetic": synthetic})
+    medlt.report(run.path, formats=[], unit=unit)
+    assert written(run)[["split", "unit", "synthetic"]].drop_duplicates().to_numpy().tolist() == [
+        [split, unit, synthetic]
+    ]
+
+
+def test_a_model_that_never_had_a_recipe_is_not_another_tool_s_and_a_lost_recipe_is_refused(tmp_path):
+    run = make_run(tmp_path, SMALL)
+    run.recipe_file.unlink()
+    with pytest.raises(medlt.MedltError, match=r"lacks its recipe\.yaml"):
+        medlt.report(run.path)
+    stored = json.loads((tmp_path / "run.json").read_bytes())
+    (tmp_path / "run.json").write_text(json.dumps(stored | {"digests": {}}))
+    _, page, _, checklist = medlt.report(run.path, formats=["html", "checklist"]).files
+    said = page.read_text("utf-8") + checklist.read_text("utf-8")
+    assert "another tool" not in said and "calibrated on validation data" in said
+    assert medlt.runs(tmp_path)["state"].tolist() == ["finished"]
 
 
 def test_the_operating_point_is_set_on_validation_rows_and_measured_on_test_rows(tmp_path):
@@ -105,7 +140,7 @@ def test_an_evaluation_may_reuse_ids_and_lack_a_class(tmp_path):
         write(rows.assign(id=rows.groupby("split").cumcount()))
     _, page = report(run)
     assert "Not measured: no test cases" in page
-    assert written(run).loc[("BCC", "sensitivity")].isna().tolist() == [True, True, True, False]
+    assert written(run).loc[("BCC", "sensitivity")][:4].isna().tolist() == [True, True, True, False]
 
 
 @pytest.mark.parametrize("unit", ["image", "group"])

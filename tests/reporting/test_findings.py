@@ -141,6 +141,22 @@ def test_patients_are_scored_on_all_of_their_images(run, rows, unit, pool):
     assert found == pytest.approx(metrics.roc_auc_score(*patients[~unsure].to_numpy().T))
 
 
+@pytest.mark.parametrize("unit", ["group", "worst"])
+def test_a_patient_s_ppv_and_share_leave_out_those_with_an_unknown_cell(run, rows, unit):
+    results, by_patient = read_results(run).per(unit), rows.groupby("group")
+    patients = rows.set_index("id")["group"][results.cases.ids]
+    truth, whole = (
+        by_patient["y_Mass"].max()[patients] == 1,
+        (by_patient["y_Mass"].count() == by_patient.size())[patients],
+    )
+    calls, found = results.cases.calls[:, 1], results.scores.classes[1]
+    assert (truth & ~whole & calls).any()  # who would raise the PPV, since a healthy one like them is unknown
+    assert found["ppv"].value == pytest.approx(truth[whole & calls].mean())
+    assert found["sensitivity"].value == pytest.approx(calls[truth].mean())
+    assert results.shares[1] == pytest.approx(truth[whole].mean())
+    assert Analysis(results).diseases[1].figures["ppv"] == found["ppv"]
+
+
 def test_every_figure_for_a_paper_has_its_points(run):
     figures = {own.name: own.points() for own in Document(Analysis(read_results(run))).figures}
     assert {"roc", "precision_recall", "calibration", "decision_curves", "subgroups", "co_occurrence"} <= set(figures)

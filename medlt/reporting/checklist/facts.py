@@ -18,15 +18,16 @@ from medlt.reporting.wording import LABELS, counted, figure, inline, level, plur
 
 Facts = dict[str, str | None]
 See = Callable[..., str]
-_OF_ANOTHER_TOOL: Facts = {"calculation": "The probabilities were read from another tool's table."}
 _OF_A_QUESTION = ("auroc", "sensitivity", "specificity")
 
 
 def facts_of(document: Document) -> Facts:
-    """By the names that the checklists' files use. A run of another tool's table has none of the model's."""
+    """By the names that the checklists' files use. A run with no recipe has none of the model's."""
     analysis, results = document.analysis, document.results
     see = partial(_see, of_report(document).numbered)
-    model = _model(results, results.recipe) if results.recipe else _OF_ANOTHER_TOOL
+    model = _model(results, results.recipe) if results.recipe else {}
+    if results.info.kind == "table":
+        model["calculation"] = "The probabilities were read from another tool's table."
     return _data(analysis, see) | _figures(analysis, see) | _validation(analysis, see) | model
 
 
@@ -45,7 +46,7 @@ def _data(analysis: Analysis, see: See) -> Facts:
     results, recipe = analysis.results, analysis.results.recipe
     info, card = results.info, results.info.card
     done = {"training": "develops and evaluates", "calibration": "recalibrates"}.get(info.kind, "evaluates")
-    model = "a deep learning model" if recipe else "a model"
+    model = "a deep learning model" if info.models else "a model"
     cited = f" ({card.citation.rstrip('.')})" if card.citation else ""
     asked = "; ".join(own.name for own in analysis.questions)
     (flow,) = Participants(analysis).figures()
@@ -106,7 +107,7 @@ def _figures(analysis: Analysis, see: See) -> Facts:
     results, card, groups = analysis.results, analysis.results.info.card, plural(analysis.results.group_noun)
     few = listing(own.name for own in analysis.diseases if own.too_few)
     output = "The model gives a probability for each label."
-    output += " Methods gives the rule that turns them into an answer." if results.recipe else ""
+    output += " Methods gives the rule that turns them into an answer." if results.info.models else ""
     if any(own.operating_point.thresholds for own in analysis.conditions):
         output += f" Thresholds for {level(analysis.sensitivity)} sensitivity were set on validation cases. "
         output += see("thresholds")

@@ -33,7 +33,7 @@ _CONFORMAL = (
     "Sadinle M, Lei J, Wasserman L. Least ambiguous set-valued classifiers with bounded error levels. Journal of the "
     "American Statistical Association, 2019"
 )
-_CROSS_FITTED = "They were cross-fitted in {} folds, so that no case was scored by a fit that had seen it."
+_CROSS_FITTED = "They were cross-fitted in {} folds: each fold was tested, with the other folds as its validation data."
 _MONAI = "Cardoso MJ, et al. MONAI: an open-source framework for deep learning in healthcare. arXiv:2211.02701, 2022"
 _IFL = "Tang K, et al. Invariant feature learning for generalized long-tailed classification. ECCV, 2022"
 
@@ -44,7 +44,7 @@ def citations(results: Results) -> list[str]:
         info.card.citation,
         f"The {recipe.method} method: {info.method_paper}" if recipe and info.method_paper else "",
         _IFL if recipe and (recipe.ifl or results.protocol) else "",
-        _MONAI if recipe else "",
+        _MONAI if info.models else "",
         *_STATISTICS,
         _CONFORMAL if _has_conformal_sets(results) else "",
     ]
@@ -57,6 +57,7 @@ def methods_paragraph(analysis: Analysis) -> str:
     sentences += _label_sentences(analysis)
     if results.recipe:
         sentences += training_sentences(results, results.recipe)
+    if results.info.models:
         sentences.append(
             f"Probabilities were calibrated on validation data with {results.view.calibration}, and the prediction was "
             f"{results.rule_in_words}."

@@ -28,7 +28,8 @@ def training_sentences(results: Results, recipe: Recipe) -> list[str]:
     for way, sentence in _CHOICES.items():
         if own := [model for model in results.info.models if model.chosen_by == way and not model.kept_probe]:
             epochs = (f"epoch {m.epoch}" + (f" in fold {m.fold}" if m.fold else "") for m in own)
-            sentences.append(f"{sentence} ({', '.join(epochs)}).")
+            is_ensemble = results.info.source and results.info.source.folds > 1  # it records only one fold's epoch
+            sentences.append(f"{sentence}." if is_ensemble else f"{sentence} ({', '.join(epochs)}).")
     return [sentence for sentence in sentences if sentence]
 
 

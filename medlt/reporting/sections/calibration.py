@@ -51,7 +51,7 @@ class Calibration(Section):
 
     def blocks(self) -> Iterator[Block]:
         results, texts = self.results, []
-        if results.recipe:
+        if results.info.models:
             shifted = f" {strong(_SHIFTED)}" if results.prevalence_shifted else ""
             where = "in the cases that recalibrated them" if results.is_recalibrated else "in training"
             texts.append(f"The probabilities assume that each {self.noun} is as common as it was {where}.{shifted}")

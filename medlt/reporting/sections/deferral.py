@@ -81,7 +81,7 @@ class Deferral(Section):
             "In place of one answer, the model can give a shortlist (a conformal set), built to hold the true disease "
         )
         text += f"{target} of the time for each disease. That coverage is approximate"
-        text += ", since the validation cases also chose the epoch and the calibration." if self.results.recipe else "."
+        text += ", since the validation cases also set the calibration." if self.results.info.models else "."
         header = [
             "Disease",
             f"Validation {self.groups}{' (fewest in a fold)' if folds else ''}",

@@ -142,10 +142,12 @@ def metric_rows(analysis: Analysis) -> Iterator[Row]:
         overall |= {f"{name}_{band.name.lower()}_{band.of}": getattr(band, name) for name in ("accuracy", "precision")}
     if source := results.with_source_labels:
         overall |= {f"{name}_source_labels": source.scores.overall[name] for name in results.headline}
+    about = {"split": results.part, "unit": results.unit, "synthetic": results.info.card.synthetic}
     classes = zip(analysis.diseases, results.scores.classes, strict=True)
     for code, figures in [*((d.code, own | d.at_prevalence(d.as_is)) for d, own in classes), ("overall", overall)]:
         for metric, own in figures.items():
-            yield {"class": code, "metric": metric, "value": own.value, "low": own.low, "high": own.high, "n": own.n}
+            numbers = {"value": own.value, "low": own.low, "high": own.high, "n": own.n}
+            yield {"class": code, "metric": metric} | numbers | about
 
 
 def titles(results: Results) -> list[str]:

@@ -57,7 +57,7 @@ class LongTail(Section):
         named = {name if name in split else re.sub(r"\W+", "_", name.lower()).strip("_") for name in typed}
         withheld = split.groupby(["label", "attribute"])["group"].transform("nunique") < (LEAST_GROUPS if named else 0)
         for own in (each for each in self.analysis.characteristics if each.column in named):
-            withheld |= own.levels_of(split[own.column]).isin([*chain(*own.hidden.values())])
+            withheld |= own.levels_of(split[own.column]).isin([REST, *chain(*own.hidden.values())])
         return withheld | (not named <= set(self.analysis.metadata_columns))
 
     def _attributes(self, split: pd.DataFrame) -> Iterator[Block]:

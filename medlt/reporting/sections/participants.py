@@ -87,7 +87,7 @@ class Participants(Section):
     def _rows(self, found: Characteristic) -> Iterator[list[str]]:
         card, rows = self.results.info.card, found.rows
         levels = list(rows["level"].cat.remove_unused_categories().cat.categories)
-        if levels == [UNKNOWN]:
+        if set(levels) <= {REST, UNKNOWN}:
             return
         yield [f"{card.plain_name(found.column)} ({self.groups if found.by_group else 'images'})"]
         parts = {title: rows[rows["part"] == title] for title in self.analysis.parts}

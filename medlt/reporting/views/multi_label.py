@@ -41,7 +41,10 @@ class MultiLabelView(TaskView):
         return Pooling(cases)
 
     def pooled_truth(self) -> str:
-        return f"A {self.results.group_noun} has a finding if any of its images has."
+        return (
+            f"A {self.results.group_noun} has a finding if any of its images has. Where it is unknown for another of "
+            "them, the case counts towards sensitivity and AUROC, but not towards figures that depend on prevalence."
+        )
 
     def class_sizes(self) -> ClassSizes:
         """Shares, since these datasets are so large that by counts every finding would be in the head."""

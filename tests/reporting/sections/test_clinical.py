@@ -140,6 +140,15 @@ def test_an_evaluation_is_set_beside_the_test_cases_of_its_source(tmp_path):
     assert f"{len(rows)} test images of 20 eyes" in page and f"against <b>{shared:.0%} and" in page
 
 
+@pytest.mark.parametrize(("source", "is_tried"), [({}, True), ({"folds": 3}, False), ({"cross_fitted": True}, False)])
+def test_no_threshold_is_tried_on_internal_cases_that_helped_to_set_it(tmp_path, source, is_tried):
+    source = SourceRun(title="Source", group_noun="eye", has_groups=True, validation_images=9, **source)
+    run = make_run(tmp_path, {"NV": 20, "MEL": 200, "BCC": 20}, kind="evaluation", source=source)
+    run.write_internal(scored(run)[[*run.read_predictions().columns, "group"]])
+    analysis = document(run).analysis
+    assert analysis.questions[0].at_target and bool(analysis.internal.questions[0].at_target) == is_tried
+
+
 @pytest.mark.parametrize(("kind", "is_new"), [("seen", True), ("seen_images", False), ("init_saw_test", False)])
 def test_a_stored_run_that_scored_seen_cases_is_not_called_external(tmp_path, kind, is_new):
     provenance = Provenance(held_out=HeldOut(column="clinic", values=("B",)))
@@ -162,6 +171,7 @@ def test_data_that_overlapped_the_training_data_is_not_called_another_dataset(tm
 def test_a_cross_fitted_calibration_is_not_called_cross_validation(tmp_path):
     page = html.render(document(make_run(tmp_path, {"NV": 30, "MEL": 30}, kind="calibration", folds=5))).decode()
     assert "cross-fitted in 5 folds" in page and "its own model" not in page and "cross-validation" not in page
+    assert "chose the epoch" not in page
 
 
 def test_a_split_that_came_with_the_data_is_not_said_to_have_one_source(tmp_path):

@@ -1,4 +1,5 @@
 import re
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from medlt.reporting.results import read_results
 from medlt.reporting.sections.long_tail import LongTail
 from medlt.reporting.sections.participants import FEW, HIDDEN, Participants
 from medlt.run.notices import FlowStep
-from tests.reporting.synthetic_runs import make_run
+from tests.reporting.synthetic_runs import make_findings_run, make_run
 
 
 def section(run):
@@ -62,6 +63,22 @@ def test_a_coarser_column_gives_away_no_hidden_count(tmp_path):
     rows = rows_of(run)
     assert {name for name in "WXYZABC" if rows[name][2] == HIDDEN} == set("XZAB")
     assert HIDDEN not in rows["female"] and not {own.level for own in section(run).analysis.subgroups} & set("XZAB")
+
+
+@pytest.mark.parametrize(
+    ("make", "code"),
+    [
+        (partial(make_run, groups={"NV": 150, "MEL": 150, "DF": 10}), "DF"),
+        (partial(make_findings_run, shares={"Effusion": 0.3, "Hernia": 0.04}, patients=300, unknown=0), "Hernia"),
+    ],
+)
+def test_a_value_whose_hidden_count_is_a_label_s_is_never_named(tmp_path, make, code):
+    run = make(tmp_path)
+    split = run.read_split()
+    others = np.array(["declined", "no", "no", "refused", "no", "no", "no"])[pd.factorize(split["group"])[0] % 7]
+    run.write_split(split.assign(hiv=np.where(split["label"].str.contains(code), "positive", others)))
+    rows = rows_of(run)
+    assert "no" in rows and "positive" not in rows and HIDDEN not in rows["no"]
 
 
 def test_a_protocol_s_attributes_give_away_no_hidden_count(tmp_path):
