@@ -20,7 +20,7 @@ from medlt.metrics.detection import Detection
 from medlt.metrics.intervals import Estimate, proportion
 from medlt.metrics.one_label import score
 from medlt.metrics.overall import balanced_accuracy
-from medlt.metrics.seeds import difference_over_seeds
+from medlt.metrics.paired import difference_over_seeds
 
 REQUIRED = 0.93
 PATIENTS = (10, 30, 300)

@@ -61,9 +61,9 @@ def _content(extension: str, paired: PairedRuns, table: pd.DataFrame) -> bytes:
     if extension == "csv":
         return csv_text(table).encode()
     if extension == "tex":
-        return to_latex(comparison_manuscript(paired))
+        return to_latex(comparison_manuscript(paired, with_figures=False))
     from medlt.reporting.drawing import draw
-    from medlt.reporting.word import to_docx
+    from medlt.reporting.formats.word import to_docx
 
     if extension == "docx":
         return to_docx(comparison_manuscript(paired))

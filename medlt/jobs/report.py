@@ -11,7 +11,7 @@ from medlt.files import csv_text
 from medlt.reporting.analysis import Analysis
 from medlt.reporting.document import Document
 from medlt.reporting.folder import write_report
-from medlt.reporting.formats import find_formats
+from medlt.reporting.formats.files import find_formats
 from medlt.reporting.formats.terminal import show_sections
 from medlt.reporting.privacy import page_contents, shareable
 from medlt.reporting.results import read_results
@@ -52,10 +52,9 @@ def report(
 
     metrics = pd.DataFrame(metric_rows(document.analysis))
     contents = {opened.report_file("csv").name: csv_text(metrics).encode()}
-    for each in wanted:
-        own = each.render(document)
-        contents |= {f"report.{each.NAMES[0]}": own} if isinstance(own, bytes) else own
+    for render in wanted:
+        contents |= render(document)
     files = write_report(opened.report_folder, contents, images)
     if images and "report.html" in contents:
-        console.say(f"report.html holds {page_contents(document.results)} To share it, omit --images.", "yellow")
+        console.say(f"report.html {page_contents(document.results)}", "yellow")
     return Report(metrics, files)

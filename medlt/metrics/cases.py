@@ -10,6 +10,8 @@ import pandas as pd
 
 from medlt.metrics.intervals import count_groups
 
+Risk = Callable[["Cases", tuple[int, ...]], np.ndarray]  # the probability of any of these classes
+
 
 @dataclass(frozen=True)
 class Cases:
@@ -24,7 +26,7 @@ class Cases:
     folds: np.ndarray  # 0 without cross-validation
     images: np.ndarray  # how many each case pools
     metadata: pd.DataFrame
-    risk: Callable[["Cases", tuple[int, ...]], np.ndarray] | None = None  # of any of some classes; else their sum
+    risk: Risk | None = None  # by default, the sum of the classes' probabilities
     reader: np.ndarray | None = None  # a person's answers, as truths
     source_truths: np.ndarray | None = None  # before corrections
     partly_known: np.ndarray | None = None  # where cases pool images: the truths that one of the images lacks

@@ -29,20 +29,14 @@ class Conformal:
     level: float
     groups: np.ndarray  # validation groups
     thresholds: np.ndarray  # 0 for a class with too few groups, which is therefore in every set
-    relaxed_thresholds: np.ndarray  # for `supported_levels`
-
-    @property
-    def supported_levels(self) -> np.ndarray:
-        """`level`, or the lower level that a class's validation groups can promise."""
-        return np.minimum(self.level, self.groups / (self.groups + 1))
 
     @property
     def too_few(self) -> np.ndarray:
         return self.groups < groups_needed(self.level)
 
-    def sets(self, probabilities: np.ndarray, *, relaxed: bool = False) -> np.ndarray:
-        """Whether each class is in each image's set. `relaxed` holds each class to its supported level only."""
-        return probabilities >= (self.relaxed_thresholds if relaxed else self.thresholds)
+    def sets(self, probabilities: np.ndarray) -> np.ndarray:
+        """Whether each class is in each image's set."""
+        return probabilities >= self.thresholds
 
 
 def fit_conformal(probabilities: np.ndarray, labels: ArrayLike, groups: ArrayLike, level: float) -> Conformal:
@@ -59,5 +53,4 @@ def conformal_from(scores: list[np.ndarray], level: float) -> Conformal:
         level,
         groups=np.array([len(own) for own in scores]),
         thresholds=np.array([threshold_for(own, level) for own in scores]),
-        relaxed_thresholds=np.array([threshold_for(own, min(level, len(own) / (len(own) + 1))) for own in scores]),
     )

@@ -12,10 +12,10 @@ _SHARES_REFERRED = np.arange(0, 81, 5) / 100
 
 
 @dataclass(frozen=True)
-class SetFigures:
+class ConformalFigures:
     """What conformal sets did on test cases. Lists have an entry per class."""
 
-    levels: list[float]  # promised; with folds, by the weakest
+    validation_groups: list[int]  # in the fold that has fewest
     coverage: list[Estimate]
     mean_size: float
     single: Estimate  # the share of cases whose set holds exactly one class
@@ -23,42 +23,21 @@ class SetFigures:
     settled: Cases  # those cases, with that class as the answer
 
 
-@dataclass(frozen=True)
-class ConformalFigures:
-    validation_groups: list[int]  # in the fold that has fewest
-    too_few: list[bool]
-    at_level: SetFigures
-    at_supported_levels: SetFigures | None  # only where some class has too few groups
-
-
 def conformal_figures(validation: Cases, test: Cases, level: float) -> ConformalFigures:
     test = test.one_per_group()
-    strict, relaxed = np.zeros((2, *test.probabilities.shape), bool)
-    fits = []
+    sets, fits = np.zeros(test.probabilities.shape, bool), []
     for fold in np.unique(test.folds):
         own, tested = validation[validation.folds == fold], test.folds == fold
         fits.append(fit := fit_conformal(own.probabilities, own.labels, own.groups, level))
-        strict[tested] = fit.sets(test.probabilities[tested])
-        relaxed[tested] = fit.sets(test.probabilities[tested], relaxed=True)
-    too_few = np.any([fit.too_few for fit in fits], axis=0)
-    supported = np.min([fit.supported_levels for fit in fits], axis=0)
+        sets[tested] = fit.sets(test.probabilities[tested])
+    covered, sizes = sets[np.arange(len(test)), test.labels], sets.sum(axis=1)
     return ConformalFigures(
         validation_groups=np.min([fit.groups for fit in fits], axis=0).tolist(),
-        too_few=too_few.tolist(),
-        at_level=_set_figures(test, strict, [level] * test.classes),
-        at_supported_levels=_set_figures(test, relaxed, supported.tolist()) if too_few.any() else None,
-    )
-
-
-def _set_figures(cases: Cases, sets: np.ndarray, levels: list[float]) -> SetFigures:
-    covered, sizes = sets[np.arange(len(cases)), cases.labels], sets.sum(axis=1)
-    return SetFigures(
-        levels,
-        coverage=[proportion(covered, cases.groups, cases.labels == index) for index in range(cases.classes)],
+        coverage=[proportion(covered, test.groups, test.labels == index) for index in range(test.classes)],
         mean_size=float(sizes.mean()),
-        single=proportion(sizes == 1, cases.groups),
-        single_error=proportion(~covered, cases.groups, sizes == 1),
-        settled=replace(cases, calls=sets)[sizes == 1],
+        single=proportion(sizes == 1, test.groups),
+        single_error=proportion(~covered, test.groups, sizes == 1),
+        settled=replace(test, calls=sets)[sizes == 1],
     )
 
 

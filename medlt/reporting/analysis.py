@@ -16,7 +16,7 @@ from medlt.metrics.operating import OperatingPoint
 from medlt.metrics.overall import Figures
 from medlt.metrics.subgroups import Gap, Measured, Subgroup, clear_gaps
 from medlt.reporting.characteristics import Characteristic, characteristics, study_parts
-from medlt.reporting.origin import held_out
+from medlt.reporting.origin import Origin, origin_of
 from medlt.reporting.privacy import identifying_columns
 from medlt.reporting.results import FEW_GROUPS, Results
 
@@ -105,7 +105,7 @@ class Analysis:
 
     def __post_init__(self) -> None:
         _require_fraction("--sensitivity", self.sensitivity, "0.95")
-        codes = [*self.results.codes, *(question.code for question in self.results.questions)]
+        codes = [*self.results.codes, *(question.code for question in self.results.info.questions)]
         for code, share in self.prevalence.items():
             if code not in codes:
                 raise MedltError(f"--prevalence: '{code}' is no class or question of this run. {nearest(code, codes)}")
@@ -113,7 +113,7 @@ class Analysis:
 
     @cached_property
     def questions(self) -> list[Condition]:
-        codes, asked = self.results.codes, self.results.questions
+        codes, asked = self.results.codes, self.results.info.questions
         return [self._condition(q.code, q.name, sorted({*map(codes.index, q.positive)}), True) for q in asked]
 
     @cached_property
@@ -175,14 +175,13 @@ class Analysis:
         return max(gaps, key=gaps.__getitem__, default=None)
 
     @cached_property
-    def held_out(self) -> str:
-        """Which cases were kept for the test, such as `where clinic is “B”`, if they are a site or a period."""
-        return held_out(self.results, self.metadata_columns)
+    def origin(self) -> Origin:
+        return origin_of(self.results, self.metadata_columns)
 
     @cached_property
     def internal(self) -> "Analysis | None":
         """Where the scored cases are external, the same model on cases from its own source."""
-        is_external = self.held_out or self.results.info.kind == "evaluation"
+        is_external = self.origin.held_out or self.results.info.kind == "evaluation"
         return replace(self, results=own) if is_external and (own := self.results.internal()) else None
 
     @cached_property

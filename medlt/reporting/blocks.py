@@ -14,9 +14,10 @@ _MARK = re.compile("\ufdd0(/?)(#?[a-z]+)\ufdd1")
 
 @dataclass(frozen=True, kw_only=True)
 class Block:
-    look: str = ""  # on the page: a macro in a section's template, or else CSS classes; `page` is for the page alone
+    look: str = ""  # on the page: a macro in a section's template, or else CSS classes
     drawn: Any = None  # the numbers that such a macro draws
     private: bool = False  # it shows a patient's image, an id or a path
+    page_only: bool = False  # it explains a chart that only the page has
 
 
 @dataclass(frozen=True)
@@ -107,6 +108,10 @@ def without_private(blocks: Iterable[Block]) -> list[Block]:
     return [replace(each, blocks=without_private(each.blocks)) if isinstance(each, Box) else each for each in public]
 
 
-def unboxed(blocks: Iterable[Block]) -> Iterator[Block]:
-    for block in blocks:
-        yield from unboxed(block.blocks) if isinstance(block, Box) else [block]
+def text_of(blocks: Iterable[Block]) -> Iterator[Heading | Paragraph | Table]:
+    """For the formats that have no small charts, and never hold pictures, ids or paths."""
+    for block in (each for each in blocks if not (each.private or each.page_only)):
+        if isinstance(block, Box):
+            yield from text_of(block.blocks)
+        elif isinstance(block, Heading | Paragraph | Table):
+            yield block

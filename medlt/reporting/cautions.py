@@ -61,7 +61,7 @@ def warnings(results: Results) -> list[Notice]:
 
 def about_the_model(results: Results) -> Iterator[tuple[str, str]]:
     """The kind and text of each warning that another model on the same cases might not get."""
-    cases, folds = results.cases, len(results.info.models)
+    cases = results.cases
     if (cases.calls == cases.calls[0]).all() and (cases.truths == ~cases.calls).any():
         answer = listing(name for name, called in zip(results.names, cases.calls[0], strict=True) if called)
         text = f"The model calls every {results.part} {results.unit_noun} “{answer or 'no finding'}”"
@@ -69,10 +69,11 @@ def about_the_model(results: Results) -> Iterator[tuple[str, str]]:
     elif text := _guessing(results):
         yield "guessing", text
     if results.recipe and results.probes_in_place:
-        where = f" in {results.probes_in_place} of {folds} folds" if folds > 1 else ""
-        text = f"A linear probe on the frozen features was kept in place of {results.recipe.method}{where}, because "
-        whose = "the probe's" if results.probes_in_place == folds else "partly the probe's"
-        yield "kept_probe", f"{text}training did not beat it on validation data. The figures are {whose}."
+        text = (
+            f"A linear probe on the frozen features was kept in place of {results.recipe.method}{results.probe_folds}"
+        )
+        whose = "partly the probe's" if results.probe_folds else "the probe's"
+        yield "kept_probe", f"{text}, because training did not beat it on validation data. The figures are {whose}."
 
 
 def _guessing(results: Results) -> str:

@@ -9,7 +9,7 @@ from medlt.metrics.cases import Cases
 from medlt.metrics.intervals import Estimate, paired_difference
 from medlt.metrics.overall import Figures, Performance
 from medlt.metrics.paired import LOG_LOSS, Distance, difference
-from medlt.reporting.analysis import Analysis, Condition
+from medlt.reporting.analysis import Analysis
 from medlt.reporting.pairing import in_order, log_loss
 from medlt.reporting.results import Results
 from medlt.reporting.tail import stretches
@@ -41,8 +41,8 @@ class PairedRuns:
         return [in_order(results, self.runs[0].codes) for results in self.runs]
 
     @cached_property
-    def questions(self) -> list[list[Condition]]:
-        return [Analysis(results, self.sensitivity).questions for results in self.runs]
+    def analyses(self) -> list[Analysis]:
+        return [Analysis(results, self.sensitivity) for results in self.runs]
 
     @cached_property
     def scores(self) -> dict[str, list[Performance]]:
@@ -82,7 +82,7 @@ class PairedRuns:
         return Line(*about, metric, estimates, [Estimate(), *changes])
 
     def _about_questions(self) -> Iterator[Line]:
-        for by_run in zip(*self.questions, strict=True):
+        for by_run in zip(*(own.questions for own in self.analyses), strict=True):
             first = by_run[0]
             figures: dict[str, list[Figures]] = {
                 RULE: [{"auroc": own.auroc} | own.figures for own in by_run],
@@ -105,6 +105,6 @@ class PairedRuns:
                 yield self._line((decision, "stretch", "", stretch.title), metric, estimates, stretch.classes)
         overall = {metric: [own.overall[metric] for own in by_run] for metric in first.headline}
         if decision == RULE:
-            overall[LOG_LOSS] = [log_loss(results, first.codes) for results in self.runs]
+            overall[LOG_LOSS] = [log_loss(results) for results in self.runs]
         for metric, estimates in overall.items():
             yield self._line((decision, "overall", "overall", ""), metric, estimates, None)

@@ -69,35 +69,26 @@ def comparison_blocks(paired: PairedRuns, for_paper: bool = False) -> Iterator[H
     yield note(_NOTE if for_paper else f"\n{_NOTE}")
 
 
-def comparison_manuscript(paired: PairedRuns) -> Manuscript:
+def comparison_manuscript(paired: PairedRuns, with_figures: bool = True) -> Manuscript:
     manuscript = Manuscript("Models compared on the same cases", stamp_for(paired.runs[0]))
-    curves = overlaid_roc(paired)
-    manuscript.add("", [*comparison_blocks(paired, for_paper=True), *([curves] if curves.charts else [])])
+    manuscript.add("", comparison_blocks(paired, for_paper=True))
+    if with_figures and (curves := overlaid_roc(paired)).charts:
+        manuscript.add("", [curves])
     manuscript.add("", [note(DISCLAIMER)])
     return manuscript
 
 
 def overlaid_roc(paired: PairedRuns) -> Panels:
-    """A panel for each question, and then for the diseases with most cases."""
-    first = paired.runs[0]
-    classes = {("question", own.code): [first.codes[i] for i in own.positive] for own in paired.questions[0]}
-    classes |= {("disease", code): [code] for code in first.codes}
-    areas = [own for own in paired.lines if (own.decision, own.metric) == (RULE, "auroc") and own.kind != "stretch"]
-    areas = [line for line in areas if line.estimates[0].known]
-    is_cut = len(areas) > _MOST_PANELS
-    if is_cut:
-        sizes = dict(zip(first.codes, first.class_images, strict=True))
-        areas = sorted(areas, key=lambda line: (line.kind != "question", -sizes.get(line.code, 0)))[:_MOST_PANELS]
-    charts = []
-    for line in areas:
-        chart = Chart(line.title, Axis("1 − specificity", (0, 0.5, 1)), Axis("Sensitivity", (0, 0.5, 1)))
-        chart.line([0, 1], [0, 1], "reference")
-        for number, (results, area) in enumerate(zip(paired.runs, line.estimates, strict=True), 1):
-            cases, positive = results.cases, sorted(map(results.codes.index, classes[line.kind, line.code]))
-            chart.line(*roc(cases.truth(positive), cases.scores(positive)), label=f"#{number}: {inline(decimal(area))}")
-        charts.append(chart)
+    """A panel for each question, and then for the diseases of most interest."""
+    featured, charts = paired.analyses[0].featured, []
+    for first in featured[:_MOST_PANELS]:
+        chart = Chart(first.title, Axis("1 − specificity", (0, 0.5, 1)), Axis("Sensitivity", (0, 0.5, 1)))
+        charts.append(chart.line([0, 1], [0, 1], "reference"))
+        for number, analysis in enumerate(paired.analyses, 1):
+            own = next(each for each in analysis.conditions if each.key == first.key)
+            chart.line(*roc(own.truth, own.scores), label=f"#{number}: {inline(decimal(own.auroc))}")
     models = "; ".join(f"#{number}, {results.method}" for number, results in enumerate(paired.runs, 1))
-    which = ", for the diseases with most cases" if is_cut else ""
+    which = f", for {len(charts)} of {len(featured)} conditions" if featured[_MOST_PANELS:] else ""
     return Panels(charts, name="roc", caption=f"ROC curves with AUROC and its 95% interval{which}. Models: {models}.")
 
 

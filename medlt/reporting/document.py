@@ -4,12 +4,12 @@ from functools import cached_property
 from importlib import import_module
 from math import isfinite
 from pkgutil import iter_modules
-from types import ModuleType
 
 import pandas as pd
 
+from medlt.reporting import sections
 from medlt.reporting.analysis import Analysis
-from medlt.reporting.blocks import Block, Heading, Paragraph, Table, unboxed, without_private
+from medlt.reporting.blocks import Block, Heading, Paragraph, Table, text_of, without_private
 from medlt.reporting.cautions import caveats, warning_lines
 from medlt.reporting.charts import Figure
 from medlt.reporting.sections import Row, Section
@@ -30,13 +30,7 @@ class Document:
 
     @cached_property
     def text(self) -> dict[Section, list[Heading | Paragraph | Table]]:
-        """For the formats that never hold pictures, ids or paths."""
-        public = {section: unboxed(without_private(blocks)) for section, blocks in self.contents.items()}
-        return {
-            section: kept
-            for section, blocks in public.items()
-            if (kept := [block for block in blocks if isinstance(block, Heading | Paragraph | Table)])
-        }
+        return {section: kept for section, blocks in self.contents.items() if (kept := list(text_of(blocks)))}
 
     @cached_property
     def data(self) -> dict[str, list[Row]]:
@@ -57,12 +51,9 @@ class Document:
 
 
 def section_kinds() -> list[type[Section]]:
-    modules_in("medlt.reporting.sections")
+    for module in iter_modules(sections.__path__):
+        import_module(f"{sections.__name__}.{module.name}")
     return sorted(Section.__subclasses__(), key=lambda kind: kind.position)
-
-
-def modules_in(package: str) -> list[ModuleType]:
-    return [import_module(f"{package}.{found.name}") for found in iter_modules(import_module(package).__path__)]
 
 
 def _finite(row: Row) -> Row:

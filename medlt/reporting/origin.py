@@ -1,38 +1,58 @@
-"""Whether the test cases are a site or a period that training never saw."""
+"""Where the scored cases come from, as seen from the model: its own source, another site, or unknown."""
+
+from dataclasses import dataclass
 
 import pandas as pd
 
 from medlt.errors import listing
-from medlt.metrics.identifying import LEAST_GROUPS
 from medlt.reporting.results import Results
 
-_MOST_SITES = 5
+# Earlier releases scored cases that the model had seen, under these warnings.
+_SEEN = {"seen_images", "seen_names", "seen_groups", "init_saw_test"}
+_SENTENCES = {
+    "seen": "The model may have learned from some of these cases, so this is no external validation.",
+    "overlap": "The cases that the model had seen were left out, but the rest may have the same source as those.",
+    "given": "The test cases came with the data, and medlt cannot tell whether they are from another site.",
+    "training": "The model has not been tested at another clinic.",
+    "evaluation": "These cases are from another dataset than the model learned from.",
+    "calibration": "The model was recalibrated for the clinic that these cases come from.",
+    "table": "",
+}
 
 
-def held_out(results: Results, shown_columns: list[str]) -> str:
-    """Such as `where clinic is “B”`, or empty. In a split that came with the data, the metadata may show a site."""
-    info, card = results.info, results.info.card
-    if info.kind != "training" or not results.tested:
+@dataclass(frozen=True)
+class Origin:
+    kind: str  # `held_out`, or a key of `_SENTENCES`
+    sentence: str
+    held_out: str  # such as `where clinic is “B”`, if the test cases are a site or a period
+
+
+def origin_of(results: Results, shown_columns: list[str]) -> Origin:
+    info, held_out = results.info, _held_out(results, shown_columns)
+    notices, corrected = {notice.kind for notice in info.notices}, info.provenance.corrected
+    kind: str = info.kind
+    if notices & _SEEN:
+        kind = "seen"
+    elif held_out:
+        unless = ", unless they are among its newly labelled images" if corrected and corrected.added else ""
+        sentence = f"These figures are from held-out cases, {held_out}; the model learned from none of those{unless}."
+        return Origin("held_out", sentence, held_out)
+    elif kind == "evaluation" and "seen" in notices:
+        kind = "overlap"
+    elif kind == "training" and info.provenance.given_test and results.tested:
+        kind = "given"
+    return Origin(kind, _SENTENCES[kind], held_out)
+
+
+def _held_out(results: Results, shown_columns: list[str]) -> str:
+    card, stated = results.info.card, results.info.provenance.held_out
+    if not (stated and results.info.kind == "training" and results.tested):
         return ""
-    stated = info.provenance.held_out
-    if stated and results.split.query("split != 'test'").get(stated.column, pd.Series()).isin(stated.values).any():
+    if results.split.query("split != 'test'").get(stated.column, pd.Series()).isin(stated.values).any():
         return ""  # an earlier release could train on the site that it held out
-    if stated and stated.since:
-        return f"where {card.plain_name(stated.column)} is {stated.since} or later"
-    if stated and stated.column not in shown_columns:
-        return f"chosen by their {card.plain_name(stated.column)}"
-    sites = [(stated.column, stated.values)] if stated else ((c, _only_tested(results.split, c)) for c in shown_columns)
-    for column, values in sites:
-        if values:
-            return f"where {card.plain_name(column)} is {listing(f'“{card.plain_value(column, v)}”' for v in values)}"
-    return ""
-
-
-def _only_tested(split: pd.DataFrame, column: str) -> tuple[str, ...]:
-    """The test cases' values, if they are a few categories that no other case has, and not the split's own name."""
-    tested = split["split"] == "test"
-    sizes, others = split["group"][tested].groupby(split[column][tested]).nunique(), set(split[column][~tested]) - {""}
-    are_sites = all(value and value not in others and "test" not in value.lower() for value in sizes.index)
-    return (
-        tuple(sizes.index) if others and are_sites and len(sizes) <= _MOST_SITES and sizes.min() >= LEAST_GROUPS else ()
-    )
+    column = card.plain_name(stated.column)
+    if stated.since:
+        return f"where {column} is {stated.since} or later"
+    if stated.column not in shown_columns:
+        return f"chosen by their {column}"
+    return f"where {column} is {listing(f'“{card.plain_value(stated.column, own)}”' for own in stated.values)}"

@@ -51,13 +51,12 @@ def in_order(results: Results, codes: list[str]) -> Cases:
     return results.cases.with_classes_in(pd.Index(results.codes).get_indexer(codes))
 
 
-def log_loss(results: Results, codes: list[str]) -> Estimate:
+def log_loss(results: Results) -> Estimate:
     """Unknown where the probabilities stand at no known prevalence: another tool's, or those pooled over images."""
-    prevalence = results.info.prevalences(results.cases.folds)
+    cases, prevalence = results.cases, results.info.prevalences(results.cases.folds)
     if prevalence is None or results.unit != "image":
         return Estimate()
-    cases, order = in_order(results, codes), pd.Index(results.codes).get_indexer(codes)
-    losses = results.info.task.class_losses(cases.probabilities, cases.truths, prevalence[:, order])
+    losses = results.info.task.class_losses(cases.probabilities, cases.truths, prevalence)
     return balanced_log_loss(losses, cases.groups)
 
 

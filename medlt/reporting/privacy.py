@@ -75,14 +75,8 @@ def _names(results: Results) -> set[str]:
 
 
 def page_contents(results: Results) -> str:
-    """What the page holds with --images, to follow "holds"."""
-    if not results.mistakes:
-        return "no pictures, but it may name files, folders and patient ids."
-    if results.info.card.synthetic and results.info.kind == "training":  # an evaluation's own images may be real
-        return f"{counted(len(results.mistakes), 'synthetic image')}, with ids, file names and folder paths."
-    held = f"{counted(len(results.mistakes), 'patient image')}, with ids, file names and folder paths."
-    if results.metadata_columns:
-        held += " Their captions give each patient's details."
-    if results.info.pictures_screened:
-        return f"{held} DICOM images marked as having burned-in text were left out, but others can still show a name."
-    return f"{held} The pictures were not checked for burned-in text, such as a name."
+    """What the page holds with --images, and what to do about it."""
+    return (
+        f"holds {counted(len(results.mistakes), 'picture')}, with ids, file names and folder paths. A picture can show "
+        "burned-in text, such as a name. For a page without them, omit --images."
+    )

@@ -1,13 +1,16 @@
 """A run's split and predictions, checked against each other and turned into cases."""
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
 
 from medlt.errors import MedltError, listing
-from medlt.metrics.cases import Cases
+from medlt.metrics.cases import Cases, Risk
 from medlt.run.folder import Run
 from medlt.run.provenance import READER, SOURCE_LABEL, SPLIT_COLUMNS
 from medlt.run.schema import RunInfo
+from medlt.tasks.base import RiskScaling
 
 
 def read_internal(run: Run, info: RunInfo) -> Cases | None:
@@ -65,3 +68,27 @@ def read_cases(run: Run, info: RunInfo, split: pd.DataFrame, predictions: pd.Dat
         reader=task.truths(known[READER]) if READER in known else None,
         source_truths=task.truths(known[SOURCE_LABEL]) if SOURCE_LABEL in known else None,
     )
+
+
+def question_risk(info: RunInfo, validation: Cases) -> Risk:
+    """The risk of a clinical question, scaled as `predict` scales it: by its fold's fit, or else by the mean of all."""
+    task = info.task
+
+    @cache
+    def scaling(positive: tuple[int, ...], fold: int) -> RiskScaling | None:
+        if info.kind == "table":  # it stores none, so it is fitted on the fold's validation rows
+            own = validation[validation.folds == fold]
+            return task.fit_risk(own.probabilities, own.truths, positive, own.truths)
+        classes = {task.codes[index] for index in positive}
+        code = next((question.code for question in info.questions if set(question.positive) == classes), "")
+        by_fold = {fit.fold: fit.risks[code] for fit in info.cross_fits or info.models if code in fit.risks}
+        return by_fold.get(fold, tuple(np.mean(list(by_fold.values()), axis=0))) if by_fold else None
+
+    def risk(cases: Cases, positive: tuple[int, ...]) -> np.ndarray:
+        risks = np.empty(len(cases))
+        for fold in np.unique(cases.folds):
+            rows = cases.folds == fold
+            risks[rows] = task.risk(cases.probabilities[rows], positive, scaling(positive, fold))
+        return risks
+
+    return risk

@@ -12,10 +12,8 @@ from medlt.errors import MedltError, listing, nearest
 from medlt.metrics.cases import Cases, first_of_each
 from medlt.metrics.operating import OperatingPoint, choose_operating_point
 from medlt.metrics.overall import Performance
-from medlt.recipe.card import Question
 from medlt.recipe.schema import PROBE, Recipe
-from medlt.reporting.reading import read_cases, read_internal, with_fold
-from medlt.reporting.risks import Risks
+from medlt.reporting.reading import question_risk, read_cases, read_internal, with_fold
 from medlt.reporting.views import TaskView
 from medlt.reporting.views.multi_label import MultiLabelView
 from medlt.reporting.views.single_label import SingleLabelView
@@ -57,10 +55,6 @@ class Results:
     @property
     def noun(self) -> str:
         return self.view.noun
-
-    @cached_property
-    def questions(self) -> list[Question]:
-        return self.info.questions
 
     @cached_property
     def scores(self) -> Performance:
@@ -165,16 +159,20 @@ class Results:
         return sum(model.kept_probe for model in self.info.models) if is_method else 0
 
     @property
+    def probe_folds(self) -> str:
+        """Such as " in 2 of 3 folds", or empty where the probe took the method's place throughout."""
+        folds = len(self.info.models)
+        return f" in {self.probes_in_place} of {folds} folds" if self.probes_in_place < folds else ""
+
+    @property
     def method(self) -> str:
         """The name of what made the predictions, which may be the linear probe."""
         if not self.recipe:
             return "another tool's model" if self.info.kind == "table" else "a model with no recipe"
         named = f"{self.recipe.method} with IFL" if self.recipe.ifl else self.recipe.method
-        if not self.probes_in_place:
-            return "linear probe" if named == PROBE else named
-        folds = len(self.info.models)
-        where = f" in {self.probes_in_place} of {folds} folds" if self.probes_in_place < folds else ""
-        return f"linear probe in place of {named}{where}"
+        if self.probes_in_place:
+            return f"linear probe in place of {named}{self.probe_folds}"
+        return "linear probe" if named == PROBE else named
 
     @property
     def size(self) -> str:
@@ -271,7 +269,7 @@ def read_results(run: Run) -> Results:
     validation, test = (read_cases(run, info, split, predictions, part) for part in ("val", "test"))
     if not len(validation) and not len(test):
         raise MedltError(f"The predictions.csv of {run.path} has no rows: expected 'val' or 'test' rows.")
-    risk = Risks(info, validation)
+    risk = question_risk(info, validation)
     validation, test = replace(validation, risk=risk), replace(test, risk=risk)
     cases = test if len(test) else validation[first_of_each(validation.ids)]  # folds can validate on the same image
     return Results(run, info, recipe_of(run), split, validation, cases, bool(len(test)))

@@ -23,7 +23,5 @@ def test_a_class_with_too_few_groups_is_never_ruled_out():
     groups = [f"a{i}" for i in range(19)] + [f"b{i // 3}" for i in range(54)]  # 54 images of 18 patients
     fitted = fit_conformal(np.eye(3)[labels] * 0.7 + 0.1, labels, groups, 0.95)
     assert fitted.groups.tolist() == [19, 18, 0] and fitted.too_few.tolist() == [False, True, True]
-    assert fitted.supported_levels == pytest.approx([0.95, 18 / 19, 0])
     new = np.array([[0.5, 0.0, 0.5]])
     assert fitted.sets(new).tolist() == [[False, True, True]]
-    assert fitted.sets(new, relaxed=True).tolist() == [[False, False, True]]

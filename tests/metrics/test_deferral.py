@@ -21,5 +21,5 @@ def test_sets_are_fitted_per_fold():
     validation = make_cases(labels, np.where(np.eye(2)[labels], own[:, None], 1 - own[:, None]), folds=folds)
     test = make_cases([0, 0], [[0.7, 0.3]] * 2, folds=[1, 2])
     figures = conformal_figures(validation, test, 0.8)
-    assert figures.at_level.coverage[0].value == 0.5 and figures.at_level.mean_size == 0.5
-    assert figures.validation_groups == [4, 4] and figures.at_supported_levels is None
+    assert figures.coverage[0].value == 0.5 and figures.mean_size == 0.5
+    assert figures.validation_groups == [4, 4]

@@ -9,7 +9,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 
 from medlt.metrics.intervals import mean_over_classes, paired_difference, proportion
 from medlt.metrics.one_label import score
-from medlt.metrics.paired import LOG_LOSS, Distance, balanced_log_loss, difference
+from medlt.metrics.paired import LOG_LOSS, Distance, balanced_log_loss, difference, difference_over_seeds
 from medlt.tasks.single_label import SingleLabel
 from tests.metrics.synthetic_cases import make_cases, random_cases
 
@@ -98,3 +98,22 @@ def test_the_spread_within_small_classes_is_the_sample_variance():
     groups, hits = np.arange(400), np.random.default_rng(4).random(400) < 0.6
     mean = mean_over_classes([proportion(hits, groups, groups // 4 == own) for own in range(100)], groups)
     assert np.square(mean.influence).sum() == pytest.approx(hits.reshape(100, 4).var(axis=1, ddof=1).sum() / 4 / 100**2)
+
+
+def seeded(shares, cases):
+    return [proportion(np.arange(cases) < share * cases, np.arange(cases)) for share in shares]
+
+
+def test_with_very_many_cases_it_is_the_paired_t_interval_over_seeds():
+    first, second = [0.5, 0.6, 0.55], [0.62, 0.61, 0.7]
+    found = difference_over_seeds(seeded(first, 200_000), seeded(second, 200_000))
+    assert (found.low, found.high) == pytest.approx(
+        tuple(stats.ttest_rel(second, first).confidence_interval()), abs=1e-4
+    )
+
+
+@pytest.mark.parametrize("seeds", [1, 4])
+def test_seeds_that_agree_do_not_multiply_the_cases(seeds):
+    first, second = seeded([0.5, 0.6], 50)
+    found, once = difference_over_seeds([first] * seeds, [second] * seeds), paired_difference(first, second)
+    assert (found.value, found.low, found.high) == pytest.approx((0.1, once.low, once.high))

@@ -8,10 +8,8 @@ from openpyxl import load_workbook
 
 import medlt
 from medlt.recipe.schema import Recipe
-from medlt.run.migrations import migrated
 from medlt.run.notices import Notice
 from medlt.run.provenance import HeldOut, Provenance
-from medlt.run.schema import RunInfo
 from tests.reporting.synthetic_runs import first_page, make_run
 
 SMALL = {"NV": 30, "MEL": 30}
@@ -32,26 +30,20 @@ def test_no_format_shows_a_column_that_singles_people_out(tmp_path, capsys, has_
     assert {row["column"] for row in json.loads(run.report_file("json").read_bytes())["subgroups"]} >= {"sex", "age"}
 
 
-def test_a_value_that_few_share_is_shown_neither_as_a_subgroup_nor_beside_a_picture(tmp_path):
+def test_a_value_that_few_share_is_not_shown_even_with_pictures(tmp_path):
     run = make_run(tmp_path, SMALL, skill=0.5)
     split = run.read_split()
     run.write_split(split.assign(site=split["site"].mask(split["id"] == run.read_mistakes()[0].id, "Zed's ear")))
     page = medlt.report(tmp_path, images=True).files[1].read_text("utf-8")
-    assert "site: " in page and "Zed" not in page
+    assert "foot" in page and "Zed" not in page
 
 
-@pytest.mark.parametrize("screened", [True, False])
-def test_pictures_are_announced_in_the_terminal_and_on_the_first_page(tmp_path, capsys, screened):
-    run = make_run(tmp_path, SMALL, skill=0.5, pictures_screened=screened)
+def test_pictures_are_announced_in_the_terminal_and_on_the_first_page(tmp_path, capsys):
+    run = make_run(tmp_path, SMALL, skill=0.5)
     for said in (first_page(run, images=True), capsys.readouterr().out):
-        assert f"holds {len(run.read_mistakes())} patient images, with ids, file names and folder paths" in said
-        assert ("not checked for burned-in text" in said) != screened
+        assert f"holds {len(run.read_mistakes())} pictures, with ids, file names and folder paths" in said
+        assert "burned-in text" in said
     assert " holds " not in first_page(run) + capsys.readouterr().out
-
-
-def test_a_released_run_counts_as_not_screened(tmp_path):
-    stored = make_run(tmp_path, SMALL).read_info().model_dump(mode="json", exclude={"pictures_screened"})
-    assert not RunInfo.model_validate(migrated(stored | {"format_version": 1}, tmp_path)).pictures_screened
 
 
 def everything_in(folder):

@@ -12,8 +12,7 @@ from medlt.metrics.cases import Cases
 from medlt.metrics.intervals import Estimate
 from medlt.metrics.long_tail import classes_by_band
 from medlt.metrics.overall import mean_figure
-from medlt.metrics.paired import LOG_LOSS, Distance, difference
-from medlt.metrics.seeds import spread
+from medlt.metrics.paired import LOG_LOSS, Distance, difference, spread
 from medlt.reporting.cautions import about_the_model, warnings
 from medlt.reporting.pairing import log_loss, pair
 from medlt.reporting.results import Results, read_results
@@ -166,7 +165,7 @@ def _figures(results: Results, columns: BenchColumns, rare: list[int]) -> dict[K
         if metric.startswith("rare_"):
             figures[key] = mean_figure([own.classes[i] for i in rare], metric.removeprefix("rare_"), cases.groups)
         else:
-            figures[key] = log_loss(results, results.codes) if metric == LOG_LOSS else own.overall[metric]
+            figures[key] = log_loss(results) if metric == LOG_LOSS else own.overall[metric]
     for decision, metric in columns.per_class:
         by_code = zip(results.codes, scores[decision].classes, strict=True)
         figures |= {(decision, code, metric): own[metric] for code, own in by_code}

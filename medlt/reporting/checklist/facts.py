@@ -10,7 +10,6 @@ from medlt.reporting.cautions import MINED_LABELS, warnings
 from medlt.reporting.document import Document
 from medlt.reporting.manuscript import Numbered, of_report
 from medlt.reporting.results import FEW_GROUPS, Results
-from medlt.reporting.sections._clinic_cards import NOT_NEW, origin
 from medlt.reporting.sections._paragraph import overlap_in_words, parts_in_words
 from medlt.reporting.sections._training import starting_weights, training_sentences
 from medlt.reporting.sections.participants import Participants
@@ -49,7 +48,7 @@ def _data(analysis: Analysis, see: See) -> Facts:
     model = "a deep learning model" if info.models else "a model"
     cited = f" ({card.citation.rstrip('.')})" if card.citation else ""
     asked = "; ".join(own.name for own in analysis.questions)
-    (flow,) = Participants(analysis).figures()
+    flow = Participants(analysis).flow
     lost = sum(stage.left_out for stage in flow.stages)
     missing = (
         f"No image or metadata was imputed, and missing metadata is shown as (unknown). {results.view.missing_labels}"
@@ -146,24 +145,18 @@ def _performance(results: Results, see: See) -> str:
 
 def _validation(analysis: Analysis, see: See) -> Facts:
     results, info = analysis.results, analysis.results.info
-    held_out = f"The test cases were those {analysis.held_out}." if analysis.held_out else ""
-    beside = see("external", "internal_external")
+    origin, beside = analysis.origin, see("external", "internal_external")
     facts: Facts = {
-        "held_out": held_out,
+        "held_out": f"The test cases were those {origin.held_out}." if origin.held_out else "",
         "sizes": f"Performance was measured on {results.size}.",
-        "external": {
-            "seen": NOT_NEW,
-            "evaluation": f"The model was applied to another dataset than the one it learned from. {beside}",
-            "held_out": f"{held_out} {beside}",
-            "training": "No cases from elsewhere were tested: all parts were drawn from one dataset.",
-        }.get(origin(analysis)),
+        "external": None if origin.kind in ("given", "table") else f"{origin.sentence} {beside}",
     }
     if info.kind == "training":
         facts["partition"] = f"The data was divided into {parts_in_words(results)}."
         facts["sizes"] = f"{facts['partition']} {facts['sizes']}"
         facts["disjoint"] = overlap_in_words(results)
         facts["parts_compared"] = see("participants") if results.folds == 1 else None
-        facts["internal"] = None if held_out else _performance(results, see)
+        facts["internal"] = None if origin.held_out else _performance(results, see)
     if analysis.internal:
         facts["internal"] = f"The internal figures are of {analysis.internal.results.size}. {see('external')}"
     return facts

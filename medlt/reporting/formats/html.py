@@ -12,7 +12,6 @@ from medlt.reporting.blocks import Block, Table, styled
 from medlt.reporting.charts import MARKERS, Chart
 from medlt.reporting.document import Document
 
-NAMES, POSITION = ("html",), 1
 _PAGE = "formats/page.html"
 _MOST_ROWS = 100  # a longer table starts folded
 _FOLDED = Markup('<details class="long"><summary>Show the table of {:,} rows</summary>{}</details>')

@@ -8,8 +8,6 @@ from medlt.reporting.document import Document
 from medlt.reporting.sections._paragraph import FOR_THE_AUTHORS, citations, methods_paragraph
 from medlt.reporting.wording import DISCLAIMER
 
-NAMES, POSITION = ("json",), 3
-
 
 def render(document: Document) -> bytes:
     results = document.results

@@ -2,14 +2,12 @@
 
 import unicodedata
 from collections.abc import Iterable, Iterator
-from itertools import zip_longest
 
 from medlt.reporting.blocks import Heading, Paragraph, Table, plain
 from medlt.reporting.document import Document
+from medlt.reporting.formats.table_layout import FittedTable, laid_out
 from medlt.reporting.manuscript import Manuscript, Numbered, Part, of_report
-from medlt.reporting.table_layout import FittedTable, laid_out
 
-NAMES, POSITION = ("tex", "latex"), 5
 _CHARACTERS_IN_A_ROW = 116
 _ROWS_KEPT_TOGETHER = 25
 _MATHS = {"∞": "infty", "●": "bullet", "◇": "diamond", "≥": "geq", "≤": "leq", "×": "times", "±": "pm", "≈": "approx"}
@@ -61,23 +59,14 @@ def render(document: Document) -> bytes:
         r"\fi",
         r"\ifdefined\medltsections\else\endinput\fi",
     ]
-    return to_latex(of_report(document), main_table)
+    return to_latex(of_report(document, with_figures=False), main_table)
 
 
 def to_latex(manuscript: Manuscript, opening: Iterable[str] = ()) -> bytes:
-    """Without the figures, which are files of their own."""
+    """The manuscript must have no figures: they are files of their own."""
     title = rf"\ifdefined\medltalone{{\Large\bfseries {_text(manuscript.title)}\par}}\fi"
-    parts = (line for part in _without_figures(manuscript.parts) for line in _lines(part))
+    parts = (line for part in manuscript.parts for line in _lines(part))
     return "\n".join([_STANDALONE, *opening, title, *parts, r"\medltend", ""]).encode()
-
-
-def _without_figures(parts: list[Part]) -> Iterator[Part]:
-    """The parts without figures, and without the title of a section that held only figures."""
-    text = [part for part in parts if not (isinstance(part, Numbered) and part.kind == "Figure")]
-    for part, after in zip_longest(text, text[1:]):
-        ends_section = after is None or (isinstance(after, Heading) and after.look == "section")
-        if not (isinstance(part, Heading) and ends_section):
-            yield part
 
 
 def _lines(part: Part) -> Iterator[str]:

@@ -8,8 +8,6 @@ from medlt.reporting.blocks import Heading, Paragraph, Table, plain
 from medlt.reporting.document import Document
 from medlt.reporting.manuscript import Manuscript
 
-NAMES, POSITION = ("md", "markdown"), 4
-
 
 def render(document: Document) -> bytes:
     top, table, overall, notes = document.abstract()

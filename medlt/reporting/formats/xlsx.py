@@ -8,7 +8,6 @@ from medlt.reporting.blocks import Table, plain
 from medlt.reporting.document import Document
 from medlt.reporting.sections._paragraph import OPEN_POINTS, citations, methods_paragraph
 
-NAMES, POSITION = ("xlsx",), 2
 _WIDEST_COLUMN = 50
 
 

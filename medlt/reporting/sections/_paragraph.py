@@ -95,8 +95,8 @@ def _has_conformal_sets(results: Results) -> bool:
 
 def _label_sentences(analysis: Analysis) -> Iterator[str]:
     results, corrected = analysis.results, analysis.results.info.provenance.corrected
-    if analysis.held_out:
-        yield f"The test cases were those {analysis.held_out}, held out from training and validation."
+    if analysis.origin.held_out:
+        yield f"The test cases were those {analysis.origin.held_out}, held out from training and validation."
     if results.info.card.mined_labels:
         yield MINED_LABELS
     if np.isnan(results.cases.truths).any():

@@ -1,6 +1,6 @@
 """One model's figures on two sets of cases, or against two sets of labels."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from medlt.metrics.overall import Figures, mean_figure
 from medlt.reporting.analysis import Analysis
@@ -12,21 +12,22 @@ from medlt.reporting.wording import counted, level
 Sides = Mapping[str, Analysis]
 
 
-def shared_means(sides: Sides) -> tuple[int, dict[str, Figures]]:
+def shared_means(sides: Collection[Analysis]) -> tuple[int, list[Figures]]:
     """Over the classes that have cases on both sides, since a class that one side lacks would move its mean."""
-    by_class = zip(*(side.results.scores.classes for side in sides.values()), strict=True)
+    by_class = zip(*(side.results.scores.classes for side in sides), strict=True)
     shared = [both for both in by_class if all(own["sensitivity"].known for own in both)]
-    means = {
-        label: {name: mean_figure([both[i] for both in shared], name, side.results.cases.groups) for name in PANELS}
-        for i, (label, side) in enumerate(sides.items())
-    }
+    means = [
+        {name: mean_figure([both[i] for both in shared], name, side.results.cases.groups) for name in PANELS}
+        for i, side in enumerate(sides)
+    ]
     return len(shared), means
 
 
 def side_forest(sides: Sides, title: str, name: str, caption: str) -> Forest:
     """The means, each question, and each disease unless there are too many."""
-    (shared, means), first = shared_means(sides), next(iter(sides.values()))
-    rows = [(f"Mean over the {counted(shared, first.results.noun)} in both", *each) for each in means.items()]
+    (shared, means), first = shared_means(sides.values()), next(iter(sides.values()))
+    over = f"Mean over the {counted(shared, first.results.noun)} in both"
+    rows = [(over, label, own) for label, own in zip(sides, means, strict=True)]
     for index in range(len(first.questions if first.results.too_many_to_list else first.conditions)):
         both = {label: side.conditions[index] for label, side in sides.items()}
         rows += [(own.title, label, own.figures) for label, own in both.items()]
@@ -43,7 +44,5 @@ def side_data(sides: Sides, key: str) -> Iterator[Row]:
         yield from (overall | figure_row(*each) for each in side.results.scores.overall.items())
         for own in side.conditions:
             for decision, setting in own.settings.items():
-                figures = vars(setting.detection) | {"auroc": own.auroc}
-                yield from (
-                    {key: label} | own.key | {"decision": decision} | figure_row(*each) for each in figures.items()
-                )
+                about = {key: label} | own.key | {"decision": decision}
+                yield from (about | figure_row(*each) for each in (own.figures | vars(setting.detection)).items())

@@ -51,22 +51,19 @@ def _network(results: Results, recipe: Recipe) -> str:
     column = results.info.card.plain_name(recipe.ifl_options.column or "")
     cap, history = recipe.max_images_per_class, results.run.read_history()
     second_stage = int(history["epoch"].max()) - recipe.epochs if len(history) else 0
-    relative = (
-        ", its centre loss divided by the variance of the batch's features," if recipe.ifl_options.relative else ""
-    )
-    return (
-        f"{_backbone(recipe)} was trained from {starting_weights(recipe)} with the {recipe.method} method{paper}"
-        + (f" and invariant feature learning{relative}" if recipe.ifl else "")
-        + (f" (its second environment evened out {column} in each class)" if recipe.ifl and column else "")
-        + f" for {counted(recipe.epochs, 'epoch')}"
-        + (f" of at most {counted(cap, 'image')} per class" if cap else "")
-        + (f", and {second_stage} more in the method's second stage." if second_stage > 0 else ".")
-        + (
-            f" Short epochs repeated their draw to reach {counted(recipe.min_steps, 'step')}."
-            if recipe.min_steps
-            else ""
+    text = f"{_backbone(recipe)} was trained from {starting_weights(recipe)} with the {recipe.method} method{paper}"
+    if recipe.ifl:
+        text += " and invariant feature learning"
+        text += (
+            ", its centre loss divided by the variance of the batch's features," if recipe.ifl_options.relative else ""
         )
-    )
+        text += f" (its second environment evened out {column} in each class)" if column else ""
+    text += f" for {counted(recipe.epochs, 'epoch')}"
+    text += f" of at most {counted(cap, 'image')} per class" if cap else ""
+    text += f", and {second_stage} more in the method's second stage." if second_stage > 0 else "."
+    if recipe.min_steps:
+        text += f" Short epochs repeated their draw to reach {counted(recipe.min_steps, 'step')}."
+    return text
 
 
 def _probe(results: Results, recipe: Recipe) -> Iterator[str]:
@@ -74,10 +71,8 @@ def _probe(results: Results, recipe: Recipe) -> Iterator[str]:
         yield f"The head started from {_PROBE} on the frozen features."
     if recipe.probe == "floor":
         yield "That probe was to be kept unless training beat its validation log loss by over one standard error."
-    if kept := results.probes_in_place:
-        folds = len(results.info.models)
-        where = f" in {kept} of {folds} folds" if folds > 1 else ""
-        yield f"The linear probe was kept in place of the {recipe.method} model{where}."
+    if results.probes_in_place:
+        yield f"The linear probe was kept in place of the {recipe.method} model{results.probe_folds}."
 
 
 def _optimiser(recipe: Recipe) -> str:

@@ -59,7 +59,9 @@ class Calibration(Section):
             reliability_chart(each.title, "Share that had it", {"": bins_of(each, results.cases.groups)})
             for each in self.analysis.featured[:1]
         ]
-        yield Box([Charts(charts), Box([Paragraph(_RELIABILITY, look="page"), *map(Paragraph, texts)])], look="beside")
+        yield Box(
+            [Charts(charts), Box([Paragraph(_RELIABILITY, page_only=True), *map(Paragraph, texts)])], look="beside"
+        )
         rows = [
             [f"{each.title} *" if each.too_few else each.title, *(_cell(name, own[name]) for name in _COLUMNS)]
             for each, own in self._figures.items()

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from medlt.reporting.analysis import Condition, Decision
-from medlt.reporting.blocks import Block, Heading, Paragraph, Table, marked, note, stacked
+from medlt.reporting.blocks import Block, Paragraph, Table, marked, note, stacked
 from medlt.reporting.sections import Section
 from medlt.reporting.wording import factor, fine_percent, level, of_100, percent
 
@@ -14,8 +14,14 @@ class Clinic(Section):
     name, title, position = "clinic", "In another clinic", 30
 
     def brief(self) -> Iterator[Block]:
-        if rows := [[c.name, *_at_stated(c, c.as_is)] for c in self.analysis.conditions if c.stated_prevalence]:
-            yield Table(["In your clinic", "Prevalence", "PPV", "NPV"], rows)
+        rows = []
+        for each in (own for own in self.analysis.conditions if own.stated_prevalence):
+            rows.append([each.name, "the model's answer", *_at_stated(each, each.as_is)])
+            if each.at_target:
+                rows.append(["", f"the threshold for {self.target}", *_at_stated(each, each.at_target)])
+        if rows:
+            header = ["In your clinic", "Alarm by", "Prevalence", "PPV", "NPV"]
+            yield Table(header, rows, text_columns=2, caption="PPV and NPV at the stated prevalence")
 
     def blocks(self) -> Iterator[Block]:
         yield Paragraph(
@@ -23,20 +29,13 @@ class Clinic(Section):
             "condition is. These tables assume that sensitivity and specificity carry over, which needs like devices, "
             f"like patients and a like mix of the other {self.noun}s. Only a test on your own cases can show that."
         )
-        stated, rows = [], []
+        yield from self.brief()
+        rows = []
         for each in self.analysis.conditions:
             found = each.as_is.detection
             ratios = map(factor, (found.positive_likelihood_ratio, found.negative_likelihood_ratio))
             cells = [*ratios, *(percent(found.ppv_at(prevalence)) for prevalence in _EXAMPLES)]
             rows.append([each.title, f"{of_100(each.share)}%", *(stacked(*cell) for cell in cells)])
-            if each.stated_prevalence:
-                stated.append([each.name, "the model's answer", *_at_stated(each, each.as_is)])
-            if each.stated_prevalence and each.at_target:
-                stated.append(["", f"the threshold for {self.target}", *_at_stated(each, each.at_target)])
-        if stated:
-            yield Heading("At the prevalence you gave")
-            yield Table([f"Question or {self.noun}", "Alarm by", "Prevalence", "PPV", "NPV"], stated, text_columns=2)
-            yield Heading("At any prevalence")
         header = ["The model's answer", "Share here", "Likelihood ratio of a yes", "Likelihood ratio of a no"]
         header += [f"PPV at {level(prevalence)}" for prevalence in _EXAMPLES]
         yield Table(header, rows, caption="Likelihood ratios, and PPV at other prevalences")

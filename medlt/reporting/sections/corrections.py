@@ -40,11 +40,7 @@ class Corrections(Section):
 
     def brief(self) -> Iterator[Block]:
         if self._counts:
-            rows = [
-                [_CHANGES[name], f"{count:,}"]
-                for name, count in self._counts.items()
-                if count or name == "test_relabelled"
-            ]
+            rows = [[_CHANGES[name], f"{count:,}"] for name, count in self._counts.items()]
             yield Table(["Corrections", "Count"], rows, look="narrow light")
         if self._sides:
             overall = [side.results.scores.overall for side in self._sides.values()]

@@ -24,6 +24,9 @@ class Curves(Section):
     name, title, position = "evidence", "Curves", 70
 
     def blocks(self) -> Iterator[Block]:
+        yield Box(list(self._gallery()), page_only=True)
+
+    def _gallery(self) -> Iterator[Block]:
         results = self.results
         threshold = f"◇ the threshold set for {self.target} sensitivity, " if results.tested else ""
         off = "The dot can lie off the curve where the answer depends on more than this one probability."
@@ -116,9 +119,8 @@ def _operating_points(condition: Condition, alone: bool) -> Iterator[tuple[Detec
 def _decision(by_label: Mapping[str, curves.DecisionCurve], title: str = "Decision curves") -> Chart:
     most = max(curve.prevalence for curve in by_label.values())
     x = Axis("Risk at which you would act", (0, 0.1, 0.2, 0.3, 0.4, 0.5))
-    chart = Chart(title, x, Axis.around("Net benefit per 100", [-15 * most, 100 * most])).line(
-        [0, 0.5], [0, 0], "dotted"
-    )
+    chart = Chart(title, x, Axis.around("Net benefit per 100", [-15 * most, 100 * most]))
+    chart.line([0, 0.5], [0, 0], "dotted")
     for label, curve in by_label.items():
         chart.line(curve.thresholds, 100 * curve.model, label=label)
         chart.line(curve.thresholds, 100 * curve.act_on_all, "reference", label)

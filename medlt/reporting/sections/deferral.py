@@ -53,9 +53,10 @@ class Deferral(Section):
         return conformal_figures(results.validation, results.cases, target) if results.has_both_parts else None
 
     def blocks(self) -> Iterator[Block]:
-        results, errors, text = self.results, self._errors, "Two ways to leave doubtful cases to a person."
-        pooled = results.unit == "image" and results.info.has_groups
-        yield Paragraph(f"{text} Both count one image per {results.group_noun}." if pooled else text)
+        errors = self._errors
+        yield Paragraph(
+            f"Two ways to leave doubtful cases to a person. Both count one case per {self.results.group_noun}."
+        )
         yield Heading("Refer the cases it is least sure of")
         x = Axis("Share referred, least sure first", (0, 0.2, 0.4, 0.6, 0.8))
         y = Axis.around("Wrong among the rest", [0, *(error.high for error in errors.values())], "{:.0%}", 0.01)
@@ -66,59 +67,33 @@ class Deferral(Section):
         ]
         for _, title, having, answers in self._watched:
             rows.append([title, *(_count(_missed(self._kept[share], having, answers)) for share in _SHARES_LISTED)])
-        header = ["Referred", *map(level, _SHARES_LISTED)]
-        table = Table(
-            header, rows, caption="What is kept, and missed, when the least sure cases are referred", look="light tight"
-        )
-        yield from (Box([Charts([chart]), Paragraph(_SURENESS)], look="beside"), table)
+        caption = "What is kept, and missed, when the least sure cases are referred"
+        yield Box([Charts([chart]), Paragraph(_SURENESS)], look="beside")
+        yield Table(["Referred", *map(level, _SHARES_LISTED)], rows, caption=caption, look="light tight")
         yield Heading("List what cannot be ruled out")
         yield from self._sets(self._conformal) if self._conformal else [Paragraph(_NO_SETS)]
 
-    def _sets(self, conformal: ConformalFigures) -> Iterator[Block]:
-        target, folds, rows = self.target, self.results.folds > 1, []
-        strict, relaxed = conformal.at_level, conformal.at_supported_levels
-        text = (
+    def _sets(self, sets: ConformalFigures) -> Iterator[Block]:
+        results, needed, rows = self.results, groups_needed(self.analysis.sensitivity), []
+        yield Paragraph(
             "In place of one answer, the model can give a shortlist (a conformal set), built to hold the true disease "
+            f"about {self.target} of the time for each disease. One with fewer than {needed} validation {self.groups} "
+            "is on every list. A lower --sensitivity needs fewer."
         )
-        text += f"{target} of the time for each disease. That coverage is approximate"
-        text += ", since the validation cases also set the calibration." if self.results.info.models else "."
-        header = [
-            "Disease",
-            f"Validation {self.groups}{' (fewest in a fold)' if folds else ''}",
-            f"On the list, at {target}",
-        ]
-        if relaxed:
-            header += ["Level the data supports", "On the list, at that level"]
-            text += (
-                f" A disease with fewer than {groups_needed(self.analysis.sensitivity)} validation {self.groups} "
-                f"cannot be ruled out at {target}, so it is on every list{' of that fold' if folds else ''}. The last "
-                "two columns lower its level to what the data supports."
-            )
-        for i, (name, too_few) in enumerate(zip(self.results.names, conformal.too_few, strict=True)):
-            listed = marked("few", "Cannot be ruled out") if too_few else stacked(*percent(strict.coverage[i]))
-            rows.append([name, f"{conformal.validation_groups[i]:,}", listed])
-            if relaxed:
-                supported = f"{int(100 * relaxed.levels[i] + 1e-9)}%" if relaxed.levels[i] else "none"
-                rows[-1] += [supported if too_few else target, stacked(*percent(relaxed.coverage[i]))]
-        yield from (Paragraph(text), Table(header, rows, caption="Coverage of the conformal sets"))
-        for title, sets in ((f"At {target}", strict), ("At the supported levels", relaxed)):
-            if sets:
-                yield Paragraph(
-                    f"{title}, a list holds {sets.mean_size:.1f} diseases on average. "
-                    + (
-                        f"It holds exactly one in {inline(percent(sets.single))} of cases, and that one is wrong in "
-                        f"{inline(percent(sets.single_error))}.{self._settled(sets.settled)} The other cases need "
-                        "a person."
-                        if sets.single_error.known
-                        else "It never holds exactly one, so every case would need a person."
-                    )
-                )
-
-    def _settled(self, cases: Cases) -> str:
-        missed = ((own.name, _missed(cases, own.positive, own.positive)) for own in self.analysis.questions)
-        return "".join(
-            f" Among those it misses {out_of(found)} that are “{name}”." for name, found in missed if found.known
+        for name, count, coverage in zip(results.names, sets.validation_groups, sets.coverage, strict=True):
+            listed = marked("few", "Cannot be ruled out") if count < needed else stacked(*percent(coverage))
+            rows.append([name, f"{count:,}", listed])
+        fitted_on = f"Validation {self.groups}" + (" (fewest in a fold)" if results.folds > 1 else "")
+        yield Table(
+            ["Disease", fitted_on, "On the list"], rows, caption="Coverage of the conformal sets", look="narrow"
         )
+        text = f"A list holds {sets.mean_size:.1f} diseases on average, and exactly one in {inline(percent(sets.single))} of cases."
+        if sets.single_error.known:
+            text += f" That one is wrong in {inline(percent(sets.single_error))}."
+        for question in self.analysis.questions:
+            if (missed := _missed(sets.settled, question.positive, question.positive)).known:
+                text += f" Among those it misses {out_of(missed)} that are “{question.name}”."
+        yield Paragraph(f"{text} The other cases need a person.")
 
     def data(self) -> Mapping[str, Iterable[Row]]:
         referral = ({"referred": share} | figure_row("error", error) for share, error in self._errors.items())
@@ -130,17 +105,12 @@ class Deferral(Section):
         conformal = self._set_rows(self._conformal) if self._conformal else ()
         return {"conformal": conformal, "referral": referral, "referral_misses": missed}
 
-    def _set_rows(self, conformal: ConformalFigures) -> Iterator[Row]:
-        for name, sets in (("target", conformal.at_level), ("supported", conformal.at_supported_levels)):
-            if sets is None:
-                continue
-            for index, code in enumerate(self.results.codes):
-                support = {"level": sets.levels[index], "validation_groups": conformal.validation_groups[index]}
-                yield {"levels": name, "class": code} | figure_row("coverage", sets.coverage[index]) | support
-            overall = {"levels": name, "class": "overall"}
-            yield overall | figure_row("single_class_share", sets.single)
-            yield overall | figure_row("single_class_error", sets.single_error)
-            yield overall | {"metric": "mean_set_size", "value": sets.mean_size}
+    def _set_rows(self, sets: ConformalFigures) -> Iterator[Row]:
+        for code, count, coverage in zip(self.results.codes, sets.validation_groups, sets.coverage, strict=True):
+            yield {"class": code} | figure_row("coverage", coverage) | {"validation_groups": count}
+        yield {"class": "overall"} | figure_row("single_class_share", sets.single)
+        yield {"class": "overall"} | figure_row("single_class_error", sets.single_error)
+        yield {"class": "overall", "metric": "mean_set_size", "value": sets.mean_size}
 
 
 def _missed(cases: Cases, having: list[int], answers: list[int]) -> Estimate:

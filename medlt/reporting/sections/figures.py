@@ -10,7 +10,6 @@ from medlt.reporting.cautions import caveats
 from medlt.reporting.charts import Forest
 from medlt.reporting.results import FEW_GROUPS, Results
 from medlt.reporting.sections import Row, Section
-from medlt.reporting.sections._diseases import disease_table
 from medlt.reporting.sections._forest import forest
 from medlt.reporting.tail import never_found, stretch_table
 from medlt.reporting.wording import LABELS, NOT_COMPUTABLE, counted, figure, plural, span
@@ -56,8 +55,6 @@ class FiguresPerDisease(Section):
         results = self.results
         yield Paragraph(f"Each {self.noun} against all other {self.units}, with 95% intervals.")
         yield from map(Paragraph, caveats(results))
-        if len(results.codes) > results.view.first_page_rows:
-            yield disease_table(self.analysis, range(len(results.codes)))
         yield main_table(results)
         glossary = (f"{strong(f'{LABELS[name]}:')} {_GLOSSARY[name]}" for name in results.view.class_figures)
         yield note(" ".join([*footnotes(results), *glossary]))

@@ -6,28 +6,34 @@ from itertools import chain
 
 import pandas as pd
 
+from medlt.errors import listing
 from medlt.metrics.banding import REST
 from medlt.metrics.identifying import LEAST_GROUPS
-from medlt.metrics.long_tail import BANDS, Band
+from medlt.metrics.long_tail import BANDS
 from medlt.reporting.blocks import Block, Box, Charts, Heading, Paragraph, Table, note, stacked
 from medlt.reporting.charts import MARKERS, Axis, Chart
 from medlt.reporting.sections import Section
-from medlt.reporting.wording import PARTS, percent, plural
+from medlt.reporting.wording import PARTS, percent
 
 
 class LongTail(Section):
     name, title, position = "protocol", "The long tail", 80
 
     def brief(self) -> Iterator[Block]:
-        if rows := [[f"{band.name} {band.of}", *_figures(band)] for band in self.analysis.bands]:
-            yield Table(["Long tail", "Accuracy", "Precision"], rows)
+        rows = []
+        for band in self.analysis.bands:
+            members = listing((self.results.codes[i] for i in band.classes), 20) if band.of == "classes" else ""
+            figures = (stacked(*percent(own)) for own in (band.accuracy, band.precision))
+            rows.append([stacked(f"{band.name} {band.of}", members), f"{band.cases:,}", *figures])
+        if rows:
+            yield Table(["Long tail", self.units.capitalize(), "Accuracy", "Precision"], rows, look="narrow")
 
     def blocks(self) -> Iterator[Block]:
-        results, rows = self.results, []
+        results = self.results
         if not results.protocol:
             return
-        text = "Diseases can be rare, and so can presentations (attributes) of one disease. Under the "
-        text += (
+        text = (
+            "Diseases can be rare, and so can presentations (attributes) of one disease. Under the "
             f"{results.protocol.upper()} protocol, both are ranked by their training images into Many, Medium and Few."
         )
         if results.protocol == "alt":
@@ -35,10 +41,7 @@ class LongTail(Section):
         if not results.tested:
             text += " These validation cases follow the training distribution, not the test set's."
         yield Paragraph(text)
-        for band in self.analysis.bands:
-            members = ", ".join(results.codes[index] for index in band.classes) if band.of == "classes" else ""
-            rows.append([stacked(f"{band.name} {band.of}", members), f"{band.cases:,}", *_figures(band)])
-        yield Table(["Band", plural(results.unit_noun).capitalize(), "Accuracy", "Precision"], rows, look="narrow")
+        yield from self.brief()
         yield note(
             "Accuracy is the share of a band's cases named rightly. Precision is the mean PPV of its classes, without "
             "any that was never predicted."
@@ -67,15 +70,18 @@ class LongTail(Section):
         listed = ((names[code], by_class[code].droplevel(0)) for code in names if code in by_class)
         tables = [_distribution(name, map(": ".join, own.index), own) for name, own in listed]
         yield Box(tables, "Show each class and attribute")
-        if (features := self.results.run.read_feature_map()) is None:
-            return
+        if (features := self.results.run.read_feature_map()) is not None:
+            attributes = split.drop_duplicates("id").set_index("id")["attribute"]
+            features["attribute"] = features["id"].map(attributes).fillna("")
+            yield Box(list(self._feature_maps(features, names)), page_only=True)
+
+    def _feature_maps(self, features: pd.DataFrame, names: dict[str, str]) -> Iterator[Block]:
         yield Heading("What the model makes of the attributes")
         yield Paragraph(
             "Each mark is a training image, shaped by its attribute. If the logit rises with the cosine to the class "
             "centre, the model is least sure of unusual presentations: the signal that invariant feature learning "
             "uses. The t-SNE map puts images with like features close together."
         )
-        features["attribute"] = features["id"].map(split.drop_duplicates("id").set_index("id")["attribute"]).fillna("")
         by_class = dict(iter(features.groupby("label")))
         pairs = [Box([Heading(names[code]), _feature_charts(by_class[code])]) for code in names if code in by_class]
         yield Box(pairs, f"Show all {len(names)} diseases" if self.results.many_classes else "", look="pairs")
@@ -91,10 +97,6 @@ def _distribution(heading: str, names: Iterable[str], counts: pd.DataFrame) -> T
     rows = [[name, *(f"{count:,}" for count in row)] for name, row in zip(names, counts.to_numpy(), strict=True)]
     widths = (100 * counts / counts.max().clip(1)).round(1).to_numpy().tolist()
     return Table([heading, *(PARTS[part] for part in counts)], rows, caption=heading, look="bars", drawn=widths)
-
-
-def _figures(band: Band) -> list[str]:
-    return [stacked(*percent(band.accuracy)), stacked(*percent(band.precision))]
 
 
 def _feature_charts(rows: pd.DataFrame) -> Charts:

@@ -9,7 +9,8 @@ from medlt.reporting.cautions import plain_notices
 from medlt.reporting.charts import Axis, Chart
 from medlt.reporting.sections import Row, Section
 from medlt.reporting.sections._paragraph import OPEN_POINTS, citations, methods_paragraph
-from medlt.reporting.wording import DISCLAIMER, PARTS
+from medlt.reporting.sections.participants import Participants
+from medlt.reporting.wording import DISCLAIMER
 
 _CURVES = {
     "loss": "Training loss",
@@ -19,23 +20,25 @@ _CURVES = {
 
 
 class Methods(Section):
-    name, title, position = "methods", "Methods and provenance", 90
+    name, title, position = "methods", "Methods", 90
 
     def blocks(self) -> Iterator[Block]:
-        results = self.results
-        yield Heading("For a paper")
         yield Paragraph(methods_paragraph(self.analysis))
         yield Paragraph(" ".join(marked("mark", point) for point in OPEN_POINTS))
+
+
+class Provenance(Section):
+    name, title, position = "provenance", "Checks and provenance", 95
+
+    def blocks(self) -> Iterator[Block]:
+        results, steps = self.results, [[row["step"], f"{row['images']:,}"] for row in self._flow()]
         yield Heading("From the data to these figures")
-        yield Table(["Step", "Images"], [[step, f"{images:,}"] for step, images in self._flow()], look="narrow light")
+        yield Table(["Step", "Images"], steps, look="narrow light")
         if results.info.notices:
             yield from (Heading("What the checks on the data found"), Box(list(self._notices()), look="bullets"))
         if charts := list(self._training_charts(results.run.read_history())):
-            yield Heading("Training")
-            yield Paragraph(
-                f"The dot marks the epoch that was kept{'; each line is a fold' if results.folds > 1 else ''}."
-            )
-            yield Charts(charts)
+            legend = f"The dot marks the epoch that was kept{'; each line is a fold' if results.folds > 1 else ''}."
+            yield Box([Heading("Training"), Paragraph(legend), Charts(charts)], page_only=True)
         references = Box(list(map(Paragraph, citations(results))), look="references")
         # Printed in one piece, so that the last page never holds just a few lines.
         yield Box(
@@ -44,16 +47,11 @@ class Methods(Section):
         )
 
     def data(self) -> Mapping[str, Iterable[Row]]:
-        return {"data_flow": ({"step": step, "images": images} for step, images in self._flow())}
+        return {"data_flow": self._flow()}
 
-    def _flow(self) -> list[tuple[str, int]]:
-        results, sizes = self.results, self.results.split["split"].value_counts()
-        steps = [(step.step, step.images) for step in results.info.flow]
-        if results.folds > 1:
-            steps.append((f"Divided into {results.folds} folds", results.split["id"].nunique()))
-        else:
-            steps += [(name, int(sizes[part])) for part, name in PARTS.items() if part in sizes]
-        return [*steps, (f"Scored in this report ({results.part})", int(results.cases.images.sum()))]
+    def _flow(self) -> list[Row]:
+        flow = Participants(self.analysis).flow
+        return [{"step": stage.title, "images": stage.images} for stage in [*flow.stages, *flow.parts]]
 
     def _notices(self) -> Iterator[Block]:
         for notice in plain_notices(self.results):

@@ -52,7 +52,11 @@ class Participants(Section):
         yield Heading("Labels")
         yield Table(header, labels, look="narrow light", caption=f"Images with each label {what}")
 
-    def figures(self) -> Iterator[Flow]:
+    def figures(self) -> list[Flow]:
+        return [self.flow]
+
+    @property
+    def flow(self) -> Flow:
         results, stages = self.results, list[Stage]()
         for step in results.info.flow:
             lost = stages[-1].images - step.images if stages else 0
@@ -71,14 +75,14 @@ class Participants(Section):
         caption = "Flow of images through the study, with the images of each label in each part."
         if not any(stage.left_out for stage in stages):
             caption += " None was left out."
-        yield Flow(stages, parts, name="flow", caption=caption)
+        return Flow(stages, parts, name="flow", caption=caption)
 
     def _title(self, part: str) -> str:
         if part != PARTS["test"]:
             return part
         if not self.results.tested:
             return f"{part} (not scored)"
-        return f"{part} (held out)" if self.analysis.held_out else part
+        return f"{part} (held out)" if self.analysis.origin.held_out else part
 
     def _groups_in(self, rows: pd.DataFrame) -> list[str]:
         has_groups, noun = self.results.info.has_groups, self.results.group_noun

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from medlt.reporting.blocks import Block, Paragraph, Table, note, stacked, stron
 from medlt.reporting.charts import Forest, ForestRow
 from medlt.reporting.results import FEW_GROUPS
 from medlt.reporting.sections import Row, Section, figure_row
-from medlt.reporting.wording import LABELS, counted, level, percent, signed, verdict
+from medlt.reporting.wording import LABELS, counted, level, percent, signed
 
 _FIGURES = ("sensitivity", "specificity")
 
@@ -70,28 +71,15 @@ class Reader(Section):
         return [own for own in self._matches if own.key["kind"] != "disease" or not self.results.too_many_to_list]
 
     def brief(self) -> Iterator[Block]:
-        rows = [
-            [own.title if name == _FIGURES[0] else "", LABELS[name], *_cells(own, name, detailed=False)]
-            for own in self._matches
-            if own.key["kind"] != "disease"
-            for name in _FIGURES
-        ]
-        if rows:
-            yield Table(["Against the reader", "", "Reader", "Model", "Difference"], rows, text_columns=2)
+        if self._matches:
+            yield self._table(own for own in self._matches if own.key["kind"] != "disease")
 
     def blocks(self) -> Iterator[Block]:
         if self.results.cases.reader is not None:
             yield Paragraph(self._introduction())
         if not self._matches:
             return
-        rows = []
-        for own in self._shown:
-            found = own.reader["sensitivity"]
-            title = f"{own.title} *" if found.groups < FEW_GROUPS else own.title
-            size = "" if own.key["kind"] == "overall" else f"{found.n:,}"
-            rows.append([title, size, *(cell for name in _FIGURES for cell in _cells(own, name))])
-        columns = (title for name in _FIGURES for title in (f"Reader's {name}", f"Model's {name}", "Difference"))
-        yield Table(["", "With it", *columns], rows, look="tight")
+        yield self._table(self._shown)
         yield note(
             "Differences are the model's figure less the reader's, in points, with paired 95% intervals; those in bold "
             "exclude zero. One that includes zero does not show that the two are equal. The intervals reflect the "
@@ -112,31 +100,26 @@ class Reader(Section):
             )
 
     def data(self) -> Mapping[str, Iterable[Row]]:
-        rows = (
-            own.key | {"of": side} | figure_row(name, estimate)
-            for own in self._matches
-            for name in _FIGURES
-            for side, estimate in {
-                "reader": own.reader[name],
-                "model": own.model[name],
-                "difference": own.difference(name),
-            }.items()
-        )
+        rows = []
+        for own, name in product(self._matches, _FIGURES):
+            sides = {"reader": own.reader[name], "model": own.model[name], "difference": own.difference(name)}
+            rows += [own.key | {"of": side} | figure_row(name, estimate) for side, estimate in sides.items()]
         return {"reader": rows}
+
+    def _table(self, shown: Iterable[Match]) -> Table:
+        rows = []
+        for own, name in product(shown, _FIGURES):
+            found, change = own.reader["sensitivity"], own.difference(name)
+            title = f"{own.title} *" if found.groups < FEW_GROUPS else own.title
+            title = stacked(title, "" if own.key["kind"] == "overall" else f"{found.n:,} with it")
+            value, interval = signed(name, change)
+            cells = [stacked(*percent(side[name])) for side in (own.reader, own.model)]
+            cells.append(stacked(strong(value) if change.low > 0 or change.high < 0 else value, interval))
+            rows.append([title if name == _FIGURES[0] else "", LABELS[name], *cells])
+        return Table(["Against the reader", "", "Reader", "Model", "Difference"], rows, text_columns=2, look="tight")
 
     def _introduction(self) -> str:
         cases = self.results.cases
         read = 0 if cases.reader is None else int((~np.isnan(cases.reader).all(axis=1)).sum())
         text = f"A human reader answered for {read:,} of the {counted(len(cases), self.results.unit_noun)} scored."
         return f"{text} Reader and model are both measured on those alone." if read else text
-
-
-def _cells(own: Match, name: str, detailed: bool = True) -> list[str]:
-    change = own.difference(name)
-    value, interval = signed(name, change)
-    figures = (percent(side[name]) for side in (own.reader, own.model))
-    is_clear = verdict(change) in ("higher", "lower")
-    return [
-        *(stacked(*each) if detailed else each[0] for each in figures),
-        stacked(strong(value) if is_clear else value, interval),
-    ]

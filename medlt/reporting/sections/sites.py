@@ -13,10 +13,6 @@ from medlt.reporting.sections._sides import Sides, shared_means, side_data, side
 from medlt.reporting.wording import LABELS, counted, figure, inline, signed, verdict
 
 
-def internal_and_external(analysis: Analysis) -> Sides:
-    return {"Internal": analysis.internal, "External": analysis} if analysis.internal else {}
-
-
 def own_source(analysis: Analysis) -> str:
     source = analysis.results.info.source
     return "the clinic that it was recalibrated for" if source and source.calibrated else "the model's own source"
@@ -27,7 +23,7 @@ class Sites(Section):
 
     @cached_property
     def _sides(self) -> Sides:
-        return internal_and_external(self.analysis)
+        return {"Internal": self.analysis.internal, "External": self.analysis} if self.analysis.internal else {}
 
     def brief(self) -> Iterator[Block]:
         if self._sides:
@@ -49,17 +45,16 @@ class Sites(Section):
         internal = self._sides["Internal"].results
         text = f"Internal results are from {internal.size}, from {own_source(self.analysis)}. "
         if not internal.tested:
-            text += "These also chose its epoch, calibration and thresholds, so they flatter it a little. "
-        return (
-            f"{text}External results are from {self.results.size} {self.analysis.held_out or 'from another dataset'}."
-        )
+            text += "These also set its calibration and thresholds, so they flatter it a little. "
+        which = self.analysis.origin.held_out or "from another dataset"
+        return f"{text}External results are from {self.results.size} {which}."
 
     def _means(self) -> Table:
-        (shared, means), rows = shared_means(self._sides), []
+        (shared, means), rows = shared_means(self._sides.values()), []
         for name in PANELS:
-            internal, external = (own[name] for own in means.values())
+            internal, external = (own[name] for own in means)
             change = unpaired_difference(internal, external)
             cells = (stacked(*figure(name, own)) for own in (internal, external))
             rows.append([LABELS[name], *cells, inline(signed(name, change)), verdict(change)])
-        header = [f"Mean of {counted(shared, self.noun)}", *means, "Difference", ""]
+        header = [f"Mean of {counted(shared, self.noun)}", *self._sides, "Difference", ""]
         return Table(header, rows, caption="Internal and external means", look="narrow")

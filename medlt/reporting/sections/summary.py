@@ -6,39 +6,24 @@ from math import ceil
 import numpy as np
 
 from medlt.metrics.overall import mean_figure
-from medlt.reporting.blocks import Block, Box, Heading, Paragraph, Table, marked, note, plain, strong, unboxed
+from medlt.reporting.blocks import Block, Box, Heading, Paragraph, Table, marked, note, plain, strong, text_of
 from medlt.reporting.cautions import about_the_model, warning_lines, warnings
 from medlt.reporting.privacy import page_contents
 from medlt.reporting.results import FEW_GROUPS
 from medlt.reporting.sections import Section
-from medlt.reporting.sections._clinic_cards import (
-    NOT_NEW,
-    OVERLAP,
-    against_the_reader,
-    elsewhere_card,
-    origin,
-    question_card,
-    spoken,
-    widest_gap,
-)
-from medlt.reporting.sections._diseases import disease_table, frequency
+from medlt.reporting.sections import _first_page as parts
+from medlt.reporting.sections._first_page import frequency, spoken
 from medlt.reporting.tail import never_found, stretch_table
 from medlt.reporting.wording import DISCLAIMER, counted
 
-_LINES_ON_A_PAGE = 66
-_TESTED_WHERE = {
-    "seen": NOT_NEW,
-    "overlap": OVERLAP,
-    "training": "It has not been tested at another clinic.",
-    "evaluation": "These cases are from another dataset than it learned from.",
-}
+_LINES_ON_A_PAGE, _SPARE_LINES = 66, 8
 
 
 class Summary(Section):
     name, title, position = "summary", "", 0
 
     def brief(self) -> Iterator[Block]:
-        results, held_out = self.results, self.analysis.held_out
+        results, held_out = self.results, self.analysis.origin.held_out
         yield Heading(f"{results.title}: {results.method}")
         size = f"{results.size}, held out {held_out}" if held_out else results.size
         yield Paragraph(f"{size}. Figures per {results.unit_noun}, with 95% intervals.")
@@ -47,22 +32,26 @@ class Summary(Section):
     def blocks(self) -> Iterator[Block]:
         analysis = self.analysis
         questions = [question for question in analysis.questions if question.auroc.known]
-        cards = [list(own) for own in (*(question_card(analysis, q) for q in questions[:2]), elsewhere_card(analysis))]
-        top, bottom = list(self._top()), [*against_the_reader(analysis), *widest_gap(analysis)]
+        cards = [
+            list(own)
+            for own in (*(parts.question_card(analysis, q) for q in questions[:2]), parts.elsewhere_card(analysis))
+        ]
+        top, bottom = list(self._top()), [*parts.against_the_reader(analysis), *parts.widest_gap(analysis)]
         if analysis.images:
-            advice = (
-                f"For a page without them, run {marked('code', 'medlt report')} without {marked('code', '--images')}."
-            )
-            held = f"{strong('Before you share it.')} This report holds {page_contents(self.results)} {advice}"
+            held = f"{strong('Before you share it.')} This report {page_contents(self.results)}"
             bottom.append(Paragraph(held, look="notice", private=True))
         bottom.append(note(strong(DISCLAIMER)))
-        lines = 6 + _printed_lines(top + bottom, 115) + max(_printed_lines(own, 105 / len(cards)) for own in cards)
+        lines = (
+            _SPARE_LINES
+            + _printed_lines(top + bottom, 115)
+            + max(_printed_lines(own, 105 / len(cards)) for own in cards)
+        )
         zoom = min(_LINES_ON_A_PAGE / lines, 1) ** 0.8  # smaller type also wraps less
         yield Box([*top, Box(list(map(Box, cards)), look="answers"), *bottom], look="one_page", drawn=zoom)
 
     def _top(self) -> Iterator[Block]:
         results, diseases, most = self.results, self.analysis.diseases, self.results.view.first_page_rows
-        external = {"evaluation": "external validation", "held_out": "held-out test"}.get(origin(self.analysis))
+        external = {"evaluation": "external validation", "held_out": "held-out test"}.get(self.analysis.origin.kind)
         yield Paragraph(" · ".join(filter(None, [results.title, results.info.card.modality, external])), look="kicker")
         yield Heading(f"How well is each {self.noun} caught?", look="title")
         yield Box([Paragraph(text) for text in self._bottom_line() if text], look="verdict")
@@ -78,7 +67,7 @@ class Summary(Section):
             shown = self._weakest_first()[:most]
             text += f" Here are the {len(shown)} that it finds least often; {rest}."
         yield Paragraph(text, look="gap")
-        yield stretch_table(results) if results.too_many_to_list else disease_table(self.analysis, shown)
+        yield stretch_table(results) if results.too_many_to_list else parts.disease_table(self.analysis, shown)
         yield note(" ".join(self._legend()))
 
     def _bottom_line(self) -> Iterator[str]:
@@ -106,10 +95,7 @@ class Summary(Section):
             elif found.sensitivity.value < 1:
                 text += f" It is weakest at {weakest.name}, with {frequency(found.sensitivity)[0]}."
             yield text
-        held_out = f"These figures are from held-out cases, {analysis.held_out}; it learned from none of those"
-        corrected = results.info.provenance.corrected
-        held_out += ", unless they are among its newly labelled images." if corrected and corrected.added else "."
-        yield held_out if origin(analysis) == "held_out" else _TESTED_WHERE.get(origin(analysis), "")
+        yield analysis.origin.sentence
 
     def _weakest_first(self) -> list[int]:
         found = [disease.as_is.detection.sensitivity for disease in self.analysis.diseases]
@@ -131,9 +117,9 @@ class Summary(Section):
 def _printed_lines(blocks: Iterable[Block], width: float) -> float:
     """An upper estimate of the blocks' printed height, since CSS cannot shrink to fit and the page has no scripts."""
     lines = 0.0
-    for block in unboxed(blocks):
+    for block in text_of(blocks):
         if isinstance(block, Table):
             lines += 3 + sum(1.1 + max(ceil(len(plain(cell)) / 30) for cell in row) for row in block.rows)
-        elif isinstance(block, Heading | Paragraph):
+        else:
             lines += 0.5 + ceil(len(plain(block.text)) / width)
     return lines

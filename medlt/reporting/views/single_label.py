@@ -88,7 +88,7 @@ class SingleLabelView(TaskView):
     def _worst_first(self) -> np.ndarray | None:
         """By `--order`, by grade, or by the clinical questions if no two classes answer as many of them with yes."""
         results = self.results
-        by_questions = [sum(code in question.positive for question in results.questions) for code in results.codes]
+        by_questions = [sum(code in question.positive for question in results.info.questions) for code in results.codes]
         ranks = list(map(results.order.index, results.codes)) if results.order else results.info.card.grades
         ranks = ranks or by_questions
         return np.argsort(ranks)[::-1] if len(set(ranks)) == len(ranks) else None

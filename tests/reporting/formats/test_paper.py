@@ -15,10 +15,10 @@ from medlt.reporting.analysis import Analysis
 from medlt.reporting.blocks import Heading, Table, plain
 from medlt.reporting.checklist import checklists
 from medlt.reporting.document import Document
-from medlt.reporting.formats.latex import to_latex
+from medlt.reporting.formats import latex
+from medlt.reporting.formats.word import to_docx
 from medlt.reporting.manuscript import Manuscript, of_report
 from medlt.reporting.results import read_results
-from medlt.reporting.word import to_docx
 from medlt.run.provenance import HeldOut, Provenance
 from tests.reporting.synthetic_runs import HOSTILE, make_run
 
@@ -65,7 +65,7 @@ def test_word_holds_the_methods_and_every_table_but_no_id_or_path(run, tmp_path)
 def test_latex_has_no_title_over_figures_that_it_leaves_out(run):
     manuscript = of_report(document_of(run))
     assert Heading("Curves", look="section") in manuscript.parts
-    titles = re.findall(r"\\section\*\{(.*)\}", to_latex(manuscript).decode())
+    titles = re.findall(r"\\section\*\{(.*)\}", latex.render(document_of(run)).decode())
     assert "Curves" not in titles and {"Methods", "When to defer", "Checks and provenance"} <= set(titles)
 
 
@@ -79,7 +79,7 @@ def test_names_stay_text_in_word(tmp_path):
 
 
 def test_a_word_file_that_was_edited_is_kept(run, tmp_path, monkeypatch):
-    monkeypatch.setattr("medlt.reporting.checklist.checklists", lambda document: Manuscript("Short"))
+    monkeypatch.setattr("medlt.reporting.formats.files.checklists", lambda document: Manuscript("Short"))
     copy = shutil.copytree(run.path, tmp_path / "run")
     for _ in range(2):
         path = medlt.report(copy, formats="checklist").files[1]
@@ -99,7 +99,7 @@ def test_the_checklists_have_every_item_and_leave_to_the_authors_what_only_they_
     assert {tripod[item] for item in ("5b", "17", "18a")} == {claim["11"]} == {"[Authors to answer.]"}
     counts = run.read_split()["split"].value_counts()
     assert f"{counts['train']} training, {counts['val']} validation and {counts['test']} test" in claim["19"]
-    assert "No cases from elsewhere" in claim["33"] and "synthetic" in tripod["5a"]
+    assert "not been tested at another clinic" in claim["33"] and "synthetic" in tripod["5a"]
     numbered = {f"{own.kind} {own.number}": own for own in of_report(document_of(run)).numbered}
     assert numbered[re.search(r"Figure \d+", tripod["20a"])[0]].source == "flow"
     assert "Characteristics" in numbered["Table 1"].caption and claim["36"].startswith("See Tables 1, 2.")

@@ -89,15 +89,11 @@ def test_the_figures_for_a_paper_hold_the_run_s_points(run, report):
     assert figures["confusion_matrix"]["count"].tolist() == expected.ravel().tolist()
 
 
-def test_plain_names_reach_the_subgroups_and_the_mistakes(run, report):
+def test_plain_names_reach_the_subgroups_and_the_warnings(report):
     page = html.render(report).decode()
-    subgroups, mistakes = (
-        page.split(f'<section id="{name}">')[1].split("</section>")[0] for name in ("subgroups", "errors")
-    )
+    subgroups = page.split('<section id="subgroups">')[1].split("</section>")[0]
     assert "Body site" in subgroups and "the trunk" in subgroups and ">back<" not in page
     assert page.count("The column “Body site” gives") == 2
-    row = scored(run).set_index("id").loc[run.read_mistakes()[0].id]
-    assert f"sex: {row['sex']} · age: {row['age']}" in mistakes
 
 
 def test_by_the_worst_image_any_image_s_alarm_is_the_patient_s(run, report):
@@ -116,13 +112,12 @@ def test_the_first_page_opens_with_the_question_and_marks_its_diseases(run):
     assert page.count("lesions Malignant") == 2 and "not been tested at another clinic" in page
 
 
-@pytest.mark.parametrize("stated", [True, False])
-def test_a_held_out_site_is_named_and_set_beside_the_internal_result(tmp_path, stated):
-    provenance = Provenance(held_out=HeldOut(column="clinic", values=("B",)) if stated else None, given_test=not stated)
+def test_a_held_out_site_is_named_and_set_beside_the_internal_result(tmp_path):
+    provenance = Provenance(held_out=HeldOut(column="clinic", values=("B",)))
     run = make_run(tmp_path, {"NV": 60, "MEL": 60, "BCC": 30}, provenance=provenance)
     run.write_split(run.read_split().assign(clinic=lambda rows: np.where(rows["split"] == "test", "B", "A")))
     page = first_page(run)
-    assert "held-out cases, where clinic is “B”" in page and "untested" not in page
+    assert "held-out cases, where clinic is “B”" in page and "not been tested" not in page
     report = document(run)
     for side, part in (("Internal", "val"), ("External", "test")):
         rows = scored(run, part)
@@ -176,7 +171,7 @@ def test_a_cross_fitted_calibration_is_not_called_cross_validation(tmp_path):
 
 def test_a_split_that_came_with_the_data_is_not_said_to_have_one_source(tmp_path):
     page = first_page(make_run(tmp_path, {"NV": 20, "MEL": 20}, provenance=Provenance(given_test=True)))
-    assert "cannot tell whether they are from another site" in page and "one source" not in page
+    assert "cannot tell whether they are from another site" in page and "not been tested" not in page
 
 
 def test_model_and_reader_are_compared_on_the_cases_that_both_answered(tmp_path):

@@ -1,7 +1,7 @@
 import pytest
 
 from medlt.reporting.blocks import Table, stacked
-from medlt.reporting.table_layout import SMALL_TYPE, laid_out
+from medlt.reporting.formats.table_layout import SMALL_TYPE, laid_out
 
 
 @pytest.mark.parametrize(("columns", "lines", "is_small"), [(3, 1, False), (8, 2, False), (10, 2, True), (30, 2, True)])

@@ -15,8 +15,8 @@ from docx.oxml.ns import nsdecls, qn
 from medlt.reporting.blocks import Heading, Paragraph, Table, pieces
 from medlt.reporting.charts import Figure
 from medlt.reporting.drawing import draw
+from medlt.reporting.formats.table_layout import FittedTable, laid_out
 from medlt.reporting.manuscript import Manuscript, Numbered
-from medlt.reporting.table_layout import FittedTable, laid_out
 
 _MM, _POINT = 36_000, 12_700  # in Word's own unit
 _PAGE, _MARGIN = (210 * _MM, 297 * _MM), 20 * _MM

@@ -1,47 +1,47 @@
-"""The lower half of the first page: each clinical question, and whether the figures would hold elsewhere."""
+"""The parts of the first page: a row for each disease, each clinical question, and what to expect elsewhere."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from medlt.metrics.intervals import Estimate
 from medlt.reporting.analysis import Analysis, Condition
-from medlt.reporting.blocks import Block, Heading, Paragraph, marked, strong
-from medlt.reporting.sections._diseases import TOO_FEW, frequency
+from medlt.reporting.blocks import Block, Heading, Paragraph, Table, marked, stacked, strong
 from medlt.reporting.sections._sides import shared_means
 from medlt.reporting.sections.reader import matches
-from medlt.reporting.sections.sites import internal_and_external, own_source
-from medlt.reporting.wording import decimal, in_words, inline, level, percent, plural, signed, verdict
+from medlt.reporting.sections.sites import own_source
+from medlt.reporting.wording import counted, decimal, in_words, inline, level, natural, percent, plural, signed, verdict
 
-# Earlier releases scored cases that the model had seen, under these warnings.
-_SEEN = ("seen_images", "seen_names", "seen_groups", "init_saw_test")
-NOT_NEW = "The model may have learned from some of these cases, so this is no external validation."
-OVERLAP = "The cases that the model had seen were left out, but the rest may have the same source as those."
-_ELSEWHERE = {
-    "seen": NOT_NEW,
-    "overlap": OVERLAP,
-    "evaluation": "These cases come from another dataset than the one the model learned from. Yours may differ again.",
-    "training": "That is untested. As far as medlt can tell, these cases and those it learned from have one source; "
-    "other devices and patients often do worse.",
-    "given": "The test cases were set apart by whoever made the data, and medlt cannot tell whether they are from "
-    "another site. Other devices and patients often do worse.",
-    "calibration": "It was recalibrated for the clinic that these cases come from. Another may differ.",
-    "table": "Only if your devices and patients are like these.",
-}
+TOO_FEW = marked("few", "Too few to judge")
+
+
+def frequency(estimate: Estimate, is_count: bool = True) -> tuple[str, str]:
+    """With its first number in bold."""
+    return natural(estimate, is_count, strong)
 
 
 def spoken(estimate: Estimate, is_count: bool = True) -> str:
     return inline(frequency(estimate, is_count))
 
 
-def origin(analysis: Analysis) -> str:
-    """`held_out`, or a key of `_ELSEWHERE`."""
-    info = analysis.results.info
-    if any(notice.kind in _SEEN for notice in info.notices):
-        return "seen"
-    if analysis.held_out:
-        return "held_out"
-    if info.kind == "evaluation" and any(notice.kind == "seen" for notice in info.notices):
-        return "overlap"
-    return "given" if info.kind == "training" and info.provenance.given_test and analysis.results.tested else info.kind
+def disease_table(analysis: Analysis, shown: Iterable[int]) -> Table:
+    """The diseases that answer the first question with yes carry its name."""
+    results, rows, dots = analysis.results, [], []
+    asked = [each for each in analysis.questions[:1] if len(each.positive) < len(results.codes)]
+    for index in shown:
+        disease = analysis.diseases[index]
+        found = disease.as_is.detection.sensitivity
+        size = counted(results.class_images[index], "image")
+        size += f", {counted(found.groups, results.group_noun)}" if results.info.has_groups else ""
+        tags = [marked("tag", each.name) for each in asked if index in each.positive]
+        name = " ".join([stacked(disease.name, size), *tags, *([TOO_FEW] if found.known and disease.too_few else [])])
+        finds = marked("few", f"Not measured: no {results.part} cases")
+        if found.known:
+            number, interval = frequency(found)
+            finds = stacked(f"finds {number}", interval)
+        rest = results.view.first_page_cells(index)
+        rows.append([name, finds, *rest.values()])
+        dots.append((found, disease.too_few, bool(tags)))
+    header = [results.noun.capitalize(), "Of those with it, the model…", *rest]
+    return Table(header, rows, text_columns=len(header), look="diseases", drawn=dots)
 
 
 def question_card(analysis: Analysis, question: Condition) -> Iterator[Block]:
@@ -68,9 +68,9 @@ def question_card(analysis: Analysis, question: Condition) -> Iterator[Block]:
 def elsewhere_card(analysis: Analysis) -> Iterator[Block]:
     results = analysis.results
     yield Heading("Would it hold in my clinic?")
-    text = _ELSEWHERE.get(origin(analysis)) or "These cases were held out from its training. Yours may differ again."
-    if sides := internal_and_external(analysis):
-        internal, external = shared_means(sides)[1].values()
+    text = "Other devices and patients often do worse."
+    if analysis.internal:
+        internal, external = shared_means([analysis.internal, analysis])[1]
         if internal["auroc"].known and external["auroc"].known:
             here, there = (
                 f"{percent(own['sensitivity'])[0]} and {decimal(own['auroc'])[0]}" for own in (external, internal)
