@@ -119,11 +119,8 @@ class Forest(Figure):
 
 @dataclass
 class Matrix(Figure):
-    """Counts in a square, each shaded by its share."""
+    """A confusion matrix, with each count shaded by its share of the row."""
 
-    title: str
-    down: str
-    across: str
     labels: Sequence[str]
     counts: np.ndarray
     shares: np.ndarray

@@ -32,7 +32,7 @@ def pair_per(runs: list[Results], unit: str, order: str | Iterable[str] | None =
     """As `pair`, for a report's `--unit`. Each run gets every run's questions, so a table needs no card."""
     asked = {own.code: own for results in runs[::-1] for own in results.info.card.questions}
     images = pair([_asking(results, tuple(asked.values())) for results in runs])
-    order = order if order is None or isinstance(order, str) else list(order)
+    order = order if order is None or isinstance(order, str) else list(order)  # each run reads it
     pooled = [results.per(unit, order) for results in images]
     try:
         return images if unit == "image" else pair(pooled)

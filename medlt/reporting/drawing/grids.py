@@ -55,14 +55,13 @@ def draw_matrix(matrix: Matrix) -> Canvas:
     size = len(matrix.labels)
     side = float(np.clip(0.42 * size, 1.6, 4.8))
     canvas, axes = filled_canvas(side, side)
-    shades = axes.pcolormesh(np.nan_to_num(matrix.shares), cmap="Blues", vmin=0, vmax=1, rasterized=size > 50)
-    axes.set(ylim=(size, 0), xlabel=matrix.across, ylabel=matrix.down)
+    shades = axes.pcolormesh(matrix.shares, cmap="Blues", vmin=0, vmax=1)
+    axes.set(ylim=(size, 0), xlabel="The model's answer", ylabel="True disease")
     axes.spines[:].set_visible(False)
     axes.tick_params(length=0, labelsize=8 if size <= _MOST_WRITTEN else 6)
-    shown = range(size) if size <= 50 else range(0)
-    names = [wrapped(matrix.labels[i], 26 if size <= 12 else 60) for i in shown]
-    axes.set_xticks([i + 0.5 for i in shown], names, rotation=45, ha="right", rotation_mode="anchor")
-    axes.set_yticks([i + 0.5 for i in shown], names)
+    centres, names = np.arange(size) + 0.5, [wrapped(label, 26 if size <= 12 else 60) for label in matrix.labels]
+    axes.set_xticks(centres, names, rotation=45, ha="right", rotation_mode="anchor")
+    axes.set_yticks(centres, names)
     for (row, column), count in np.ndenumerate(matrix.counts) if size <= _MOST_WRITTEN else ():
         colour = "white" if matrix.shares[row, column] > 0.6 else "black"
         axes.text(column + 0.5, row + 0.5, f"{count:,.0f}", ha="center", va="center", color=colour, fontsize=7)

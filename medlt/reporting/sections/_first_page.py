@@ -5,9 +5,8 @@ from collections.abc import Iterable, Iterator
 from medlt.metrics.intervals import Estimate
 from medlt.reporting.analysis import Analysis, Condition
 from medlt.reporting.blocks import Block, Heading, Paragraph, Table, marked, stacked, strong
-from medlt.reporting.sections._sides import shared_means
 from medlt.reporting.sections.reader import matches
-from medlt.reporting.sections.sites import own_source
+from medlt.reporting.sections.sites import own_source, shared_means
 from medlt.reporting.wording import counted, decimal, in_words, inline, level, natural, percent, plural, signed, verdict
 
 TOO_FEW = marked("few", "Too few to judge")
@@ -70,7 +69,7 @@ def elsewhere_card(analysis: Analysis) -> Iterator[Block]:
     yield Heading("Would it hold in my clinic?")
     text = "Other devices and patients often do worse."
     if analysis.internal:
-        internal, external = shared_means([analysis.internal, analysis])[1]
+        internal, external = shared_means(analysis.internal.results, results)[1]
         if internal["auroc"].known and external["auroc"].known:
             here, there = (
                 f"{percent(own['sensitivity'])[0]} and {decimal(own['auroc'])[0]}" for own in (external, internal)
@@ -78,13 +77,9 @@ def elsewhere_card(analysis: Analysis) -> Iterator[Block]:
             text += f" Mean sensitivity and AUROC are {strong(here)} here, against {strong(there)} "
             text += f"{marked('#external', f'at {own_source(analysis)}')}."
     yield Paragraph(text)
-    usable = [condition for condition in analysis.conditions if condition.auroc.known]
-    stated = [condition for condition in usable if condition.stated_prevalence]
-    questions = [
-        condition for condition in usable if condition.is_question and len(condition.positive) < len(results.codes)
-    ]
-    rarest = sorted(usable, key=lambda each: (results.many_classes and each.too_few, each.share))
-    for condition in stated[:3] or questions[:1] or rarest[:1]:
+    stated = [condition for condition in analysis.conditions if condition.stated_prevalence]
+    specific = [condition for condition in analysis.featured if len(condition.positive) < len(results.codes)]
+    for condition in stated[:3] or specific[:1]:
         prevalence = condition.stated_prevalence or 0.02
         if (ppv := condition.as_is.detection.ppv_at(prevalence)).known:
             lead = "" if stated else f"The rarer a {results.noun}, the more of its alarms are false. "

@@ -24,14 +24,11 @@ def forest(rows: Iterable[tuple[str, str, Figures]], title: str, name: str, capt
     return Forest(title, [LABELS[each] for each in PANELS], drawn, FEW_GROUPS, name=name, caption=caption)
 
 
-def forest_table(plot: Forest, means: int = 0) -> Table:
-    """The first `means` rows are means, which have no counts."""
-    rows, above = list[list[str]](), None
+def forest_table(plot: Forest) -> Table:
+    rows, above = [], None
     for heading, label, estimates in plot.rows:
-        is_mean = len(rows) < means
-        size = "" if is_mean else f"{estimates[0].n:,} / {estimates[1].n:,}"
-        cells = (_cell(name, own, not is_mean) for name, own in zip(PANELS, estimates, strict=True))
-        rows.append(["" if heading == above else heading, label, size, *cells])
+        size = f"{estimates[0].n:,} / {estimates[1].n:,}"
+        rows.append(["" if heading == above else heading, label, size, *map(_cell, PANELS, estimates)])
         above = heading
     dots = [[(own, own.groups < FEW_GROUPS) for own in row.estimates] for row in plot.rows]
     header = ["", "", "With / without", *plot.panels]
@@ -45,10 +42,10 @@ def forest_note(units: str, groups: str) -> Paragraph:
     )
 
 
-def _cell(name: str, found: Estimate, is_count: bool) -> str:
+def _cell(name: str, found: Estimate) -> str:
     if not found.known:
         return marked("thin", NOT_COMPUTABLE if name == "auroc" else "no cases")
     value, interval = figure(name, found)
     if found.groups >= FEW_GROUPS:
         return stacked(value, interval)
-    return marked("thin", f"{out_of(found) if is_count and name != 'auroc' else value}*")
+    return marked("thin", f"{out_of(found) if name != 'auroc' else value}*")

@@ -87,7 +87,8 @@ class Deferral(Section):
         yield Table(
             ["Disease", fitted_on, "On the list"], rows, caption="Coverage of the conformal sets", look="narrow"
         )
-        text = f"A list holds {sets.mean_size:.1f} diseases on average, and exactly one in {inline(percent(sets.single))} of cases."
+        single = inline(percent(sets.single))
+        text = f"A list holds {sets.mean_size:.1f} diseases on average, and exactly one in {single} of cases."
         if sets.single_error.known:
             text += f" That one is wrong in {inline(percent(sets.single_error))}."
         for question in self.analysis.questions:

@@ -108,15 +108,18 @@ class Reader(Section):
 
     def _table(self, shown: Iterable[Match]) -> Table:
         rows = []
-        for own, name in product(shown, _FIGURES):
-            found, change = own.reader["sensitivity"], own.difference(name)
+        for own in shown:
+            found = own.reader["sensitivity"]
             title = f"{own.title} *" if found.groups < FEW_GROUPS else own.title
-            title = stacked(title, "" if own.key["kind"] == "overall" else f"{found.n:,} with it")
-            value, interval = signed(name, change)
-            cells = [stacked(*percent(side[name])) for side in (own.reader, own.model)]
-            cells.append(stacked(strong(value) if change.low > 0 or change.high < 0 else value, interval))
-            rows.append([title if name == _FIGURES[0] else "", LABELS[name], *cells])
-        return Table(["Against the reader", "", "Reader", "Model", "Difference"], rows, text_columns=2, look="tight")
+            rows.append([stacked(title, "" if own.key["kind"] == "overall" else f"{found.n:,} with it")])
+            for name in _FIGURES:
+                change = own.difference(name)
+                value, interval = signed(name, change)
+                gap = stacked(strong(value) if change.low > 0 or change.high < 0 else value, interval)
+                rows.append(
+                    [LABELS[name], stacked(*percent(own.reader[name])), stacked(*percent(own.model[name])), gap]
+                )
+        return Table(["Against the reader", "Reader", "Model", "Difference"], rows, look="narrow light")
 
     def _introduction(self) -> str:
         cases = self.results.cases
