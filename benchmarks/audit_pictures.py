@@ -12,7 +12,7 @@ from embedded import Embedded, embedded, parser_for
 from PIL import Image
 
 from medlt.curation.alignment import thumbnails
-from medlt.curation.strays import strangeness
+from medlt.curation.likeness import strangeness
 from medlt.curation.twins import LEAST_PAIRS, LIKELY, scored_pairs
 from medlt.data.images.inputs import find_inputs
 from medlt.data.images.reading import read_image

@@ -14,9 +14,8 @@ from medlt.curation.likeness import unit
 from medlt.data.checks.grouping import PLACEHOLDER
 from medlt.data.images.cache import signature_of
 from medlt.data.images.decoded import UnreadableImage
-from medlt.data.images.quiet import quietly
-from medlt.data.images.reading import read_header, read_image, read_with_digest
-from medlt.data.images.threads import in_threads, usable_cores
+from medlt.data.images.reading import read_header, read_image, read_with_hashes
+from medlt.data.images.threads import in_threads, reading_threads
 from medlt.data.manifest import Source
 from medlt.errors import MedltError
 from medlt.model.novelty import read_novelty
@@ -27,7 +26,6 @@ from medlt.training.feature_cache import FeatureCache, digest
 
 Record = Any  # a NumPy record with the fields of `Embedder.layout`
 _IMAGES_AT_ONCE = 32
-_THREADS_FOR_VOLUMES = 2  # a full-size volume can take a gigabyte to decode
 
 
 class Embedder:
@@ -74,7 +72,7 @@ class Embedder:
 
     def _computed(self, sources: list[Source]) -> list[Record | MedltError]:
         scorer = self.scorer
-        threads = min(usable_cores(), _THREADS_FOR_VOLUMES) if scorer.inputs[0].spatial_dims == 3 else usable_cores()
+        threads = reading_threads(scorer.inputs[0].spatial_dims)
         found: list[Any] = list(in_threads(self._read, sources, threads, ahead=threads))
         readable = [place for place, reading in enumerate(found) if not isinstance(reading, MedltError)]
         for start in range(0, len(readable), scorer.batch_size):
@@ -89,10 +87,9 @@ class Embedder:
 
     def _read(self, source: Source) -> tuple[list[np.ndarray], str, str] | MedltError:
         try:
-            with quietly():
-                patient = read_header(source).patient
-                pixels, pixel_digest = read_with_digest(source, self.scorer.inputs[0])
-                others = [read_image(source, own) for own in self.scorer.inputs[1:]]
+            patient = read_header(source).patient
+            pixels, pixel_digest, _ = read_with_hashes(source, self.scorer.inputs[0])
+            others = [read_image(source, own) for own in self.scorer.inputs[1:]]
         except UnreadableImage as error:
             return MedltError(f"Cannot read {', '.join(source.paths)}: {error}.")
         hashed = "" if PLACEHOLDER.fullmatch(patient) else hashlib.sha256(ascii(patient).encode()).hexdigest()[:16]

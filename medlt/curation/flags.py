@@ -6,9 +6,9 @@ import pandas as pd
 from medlt import console
 from medlt.curation.alignment import thumbnails
 from medlt.curation.labels import doubt_labels
-from medlt.curation.likeness import NEAREST, nearest_in_other_groups, standardised
-from medlt.curation.strays import strangeness
+from medlt.curation.likeness import NEAREST, nearest_in_other_groups, standardised, strangeness
 from medlt.curation.twins import LEAST_PAIRS, LIKELY, scored_pairs
+from medlt.data.checks.grouping import joined_by_pairs
 from medlt.data.manifest import Manifest
 from medlt.data.preparation import Prepared
 from medlt.errors import listing
@@ -31,10 +31,7 @@ def flag_all(
     likely = twins[twins["score"] >= LIKELY]
     if len(likely):
         console.say(f"Pairs that agree in their fine detail, and are almost surely twins: {len(likely):,}.")
-    apart = groups.copy()  # a twin in another fold would vouch for an image's label
-    for first, second in likely[["first", "second"]].to_numpy():
-        apart[apart == apart[second]] = apart[first]
-
+    apart = joined_by_pairs(groups, likely[["first", "second"]].to_numpy())  # or a twin would vouch for a label
     doubts = doubt_labels(manifest.task, embeddings, manifest.rows["label"], apart)
     if doubts.unjudged:
         console.warn(f"Too few independent cases to judge the labels of {listing(doubts.unjudged)}.")

@@ -14,8 +14,8 @@ from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import LogisticRegression
 
 from medlt import console
-from medlt.curation.groups import is_labelled_by_group
 from medlt.curation.likeness import standardised
+from medlt.data.checks.grouping import is_labelled_by_group
 from medlt.metrics.calibration import fit_calibration
 from medlt.tasks.base import Task
 

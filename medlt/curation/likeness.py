@@ -1,9 +1,10 @@
-"""The images that are most like each other, by their embeddings."""
+"""The images that are most and least like the others, by their embeddings."""
 
 import numpy as np
 
 NEAREST = 6  # how many similar cases the review page shows
 _VALUES_PER_BLOCK = 16_000_000
+_SAMPLE, _NEAREST_SHARE = 2000, 0.3
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
@@ -39,3 +40,16 @@ def nearest_in_other_groups(vectors: np.ndarray, groups: np.ndarray, count: int)
         rows.append(best)
         similarities.append(np.take_along_axis(block, best, 1))
     return np.concatenate(rows), np.concatenate(similarities)
+
+
+def strangeness(embeddings: np.ndarray) -> np.ndarray:
+    """The mean cosine distance to the nearest part of a sample of the images.
+
+    Labels play no part, so a rare disease is as ordinary as its images look. That part is large, or a batch of strays
+    would vouch for each other.
+    """
+    vectors = unit(embeddings)
+    sample = vectors[np.random.default_rng(0).permutation(len(vectors))[:_SAMPLE]]
+    count = max(2, int(_NEAREST_SHARE * len(sample)))
+    blocks = (vectors[start : start + _SAMPLE] @ sample.T for start in range(0, len(vectors), _SAMPLE))
+    return (1 - np.concatenate([np.sort(block)[:, -count:].mean(1) for block in blocks], dtype=float)).clip(0, 1)

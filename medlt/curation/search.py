@@ -11,6 +11,7 @@ from medlt.curation.archive import Embedder, Record
 from medlt.curation.likeness import unit
 from medlt.curation.tables import path_cell
 from medlt.curation.twins import LIKELY, scored_pairs
+from medlt.data.checks.grouping import joined_by_pairs
 from medlt.errors import MedltError
 from medlt.metrics.linking import linked_sets
 
@@ -73,7 +74,5 @@ def _joined_by_twins(embedder: Embedder, images: Images, groups: pd.Series) -> n
     records = [embedder.one(images[place]) for place in groups.index]
     vectors, small = (np.stack([record[field] for record in records]) for field in ("embedding", "thumbnail"))
     pairs = scored_pairs(unit(vectors), groups.to_numpy(), small, len(records))
-    joined = groups.to_numpy(copy=True)
-    for first, second in pairs.loc[pairs["score"] >= LIKELY, ["first", "second"]].to_numpy():
-        joined[joined == joined[second]] = joined[first]
-    return joined
+    sets = joined_by_pairs(groups.to_numpy(), pairs.loc[pairs["score"] >= LIKELY, ["first", "second"]].to_numpy())
+    return groups.groupby(sets).transform("first").to_numpy()

@@ -21,7 +21,7 @@ _FREQUENCIES = 24
 _PAIRS_AT_ONCE = 16
 
 
-def candidate_pairs(descriptions: Sequence[np.ndarray], groups: np.ndarray) -> np.ndarray:
+def _candidate_pairs(descriptions: Sequence[np.ndarray], groups: np.ndarray) -> np.ndarray:
     """(P, 2), the likeliest first: those far more alike, by any description, than either is like its neighbours."""
     pairs, ratios = [], []
     for description in descriptions:
@@ -45,7 +45,7 @@ def _spectrum(thumbnail: np.ndarray) -> np.ndarray:
 
 def scored_pairs(embeddings: np.ndarray, groups: np.ndarray, thumbnails: np.ndarray, most: int) -> pd.DataFrame:
     """The rows `first` and `second` and the `score` of the `most` likeliest pairs, the best agreement first."""
-    pairs, scores = candidate_pairs([embeddings, np.stack([*map(_spectrum, thumbnails)])], groups)[:most], []
+    pairs, scores = _candidate_pairs([embeddings, np.stack([*map(_spectrum, thumbnails)])], groups)[:most], []
     with console.progress("Comparing likely twins", len(pairs)) as advance:
         for start in range(0, len(pairs), _PAIRS_AT_ONCE):
             first, second = pairs[start : start + _PAIRS_AT_ONCE].T

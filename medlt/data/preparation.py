@@ -3,14 +3,15 @@
 import hashlib
 import json
 from dataclasses import dataclass, replace
+from statistics import multimode
 
 import numpy as np
 import pandas as pd
 
 from medlt.data.checks import dataset as checks
-from medlt.data.checks.classes import imbalance, near_spellings, settle_rare_classes
+from medlt.data.checks.classes import near_spellings, settle_rare_classes
 from medlt.data.checks.duplicates import join_near_duplicates
-from medlt.data.checks.files import blank_images, failed_files, keep_commonest_kind, stacking
+from medlt.data.checks.files import blank_images, failed_files, stacking
 from medlt.data.checks.grouping import merge_groups, settle_duplicates
 from medlt.data.images.cache import CachedImages, ImageCache
 from medlt.data.images.decoded import ImageHeader, size_of
@@ -22,6 +23,7 @@ from medlt.run.notices import FlowStep, Notice
 
 _LEVELS = ("error", "warning", "note")
 _EXAMPLES_IN_ERROR = 20
+_REFUSED_BEFORE_DECODING = ("oversized_images", "mixed_images")
 
 
 @dataclass(frozen=True)
@@ -54,35 +56,40 @@ class Prepared:
 
 def prepare(manifest: Manifest, image: ImageSettings, data: DataSettings) -> Prepared:
     """Cache the images and run every check. One error lists all that stands in the way of training."""
-    cache, mixed = _read_headers(manifest)
-    if mixed or any(error.kind == "oversized_images" for error in cache.failures.values()):  # before the slow decoding
-        _refuse([*manifest.notices, *failed_files(manifest, cache), *mixed])
-    prepared = _examine(manifest, image, data, cache, mixed)
+    cache, image = _read_headers(manifest, image)
+    if any(error.kind in _REFUSED_BEFORE_DECODING for error in cache.failures.values()):
+        _refuse([*manifest.notices, *failed_files(manifest, cache)])
+    prepared = _examine(manifest, data, cache, image)
     _refuse(prepared.manifest.notices)
     return prepared
 
 
 def examine(manifest: Manifest, image: ImageSettings, data: DataSettings) -> Prepared:
     """As `prepare`, but errors stay among the notices, and the rows that they concern are left out."""
-    return _examine(manifest, image, data, *_read_headers(manifest))
+    return _examine(manifest, data, *_read_headers(manifest, image))
 
 
-def _read_headers(manifest: Manifest) -> tuple[ImageCache, list[Notice]]:
+def _read_headers(manifest: Manifest, image: ImageSettings) -> tuple[ImageCache, ImageSettings]:
+    """What the settings leave open is taken from the commonest kind of image."""
     cache = ImageCache(manifest.root, manifest.rows["source"].tolist())
     cache.read_headers()
-    return cache, keep_commonest_kind(cache)
+    commonest = multimode(header.kind for header in cache.headers.values())
+    usual = [header for header in cache.headers.values() if header.kind == commonest[0]]
+    channels = image.channels or max((header.channels for header in usual), default=3)
+    dimensions = image.spatial_dims or (len(usual[0].shape) if usual else 2)
+    stacked = any(header.stacked for header in usual) if image.stacked is None else image.stacked
+    image = image.model_copy(update={"channels": channels, "stacked": stacked, "spatial_dims": dimensions})
+    cache.keep_suitable(image)
+    return cache, image
 
 
-def _examine(
-    manifest: Manifest, image: ImageSettings, data: DataSettings, cache: ImageCache, mixed: list[Notice]
-) -> Prepared:
-    image = _resolved(image, list(cache.headers.values()))
+def _examine(manifest: Manifest, data: DataSettings, cache: ImageCache, image: ImageSettings) -> Prepared:
     images, entries = cache.decode(image)
     headers, digests = list(cache.headers.values()), pd.Series([entry.digest for entry in entries], dtype=object)
     manifest = replace(
         manifest,
         rows=manifest.rows.iloc[list(cache.headers)].reset_index(drop=True).assign(digest=digests),
-        notices=[*manifest.notices, *failed_files(manifest, cache), *mixed],
+        notices=[*manifest.notices, *failed_files(manifest, cache)],
         flow=[*manifest.flow, FlowStep(step="Images read", images=len(headers), left_out="unreadable")],
     )
 
@@ -96,6 +103,7 @@ def _examine(
     headers, groups = [headers[index] for index in kept], own_groups[kept].tolist()
     manifest = replace(manifest, rows=manifest.rows.reset_index(drop=True))
 
+    colours = ["colour" if header.colour else "grey" for header in headers]
     notices = [
         *checks.synthetic_data(manifest),
         *checks.what_was_taken(manifest),
@@ -103,8 +111,7 @@ def _examine(
         *manifest.notices,
         *blank_images(manifest, [entries[index].blank for index in kept]),
         *stacking(manifest, headers),
-        *checks.telltale_metadata(manifest, _traits(headers)),
-        *imbalance(manifest),
+        *checks.telltale_metadata(manifest, {"image size": [*map(size_of, headers)], "use of colour": colours}),
     ]
     if manifest.rows.empty and not any(notice.level == "error" for notice in notices):
         notices.append(Notice(kind="no_images", level="error", message="No image is left to use."))
@@ -117,23 +124,6 @@ def _examine(
         own_groups=groups,
         fingerprint=_fingerprint(manifest.rows.assign(group=groups)),
         headers=headers,
-    )
-
-
-def _resolved(image: ImageSettings, headers: list[ImageHeader]) -> ImageSettings:
-    channels = image.channels or max((header.channels for header in headers), default=3)
-    dimensions = image.spatial_dims or (len(headers[0].shape) if headers else 2)
-    stacked = any(header.stacked for header in headers) if image.stacked is None else image.stacked
-    return image.model_copy(update={"channels": channels, "stacked": stacked, "spatial_dims": dimensions})
-
-
-def _traits(headers: list[ImageHeader]) -> pd.DataFrame:
-    return pd.DataFrame(
-        {
-            "image size": [size_of(header) for header in headers],
-            "use of colour": ["colour" if header.colour else "grey" for header in headers],
-        },
-        dtype=object,
     )
 
 

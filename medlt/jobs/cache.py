@@ -10,8 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from medlt.data.cache_folder import DATA_NOTE, cache_folder
-from medlt.data.cache_use import claimed
+from medlt.data.cache_folder import DATA_NOTE, cache_folder, claimed
 from medlt.errors import MedltError
 
 # MEDLT_CACHE may name a folder that holds other things too, so only names that medlt gives are touched.
@@ -52,9 +51,9 @@ def cache(*, clear: bool = False) -> pd.DataFrame:
 
 def _entries() -> Iterator[tuple[str, Path]]:
     for kind, (folder, name) in _KINDS.items():
-        yield from (
-            (kind, path) for path in sorted((cache_folder() / folder).glob("*")) if re.fullmatch(name, path.name)
-        )
+        for path in sorted((cache_folder() / folder).glob("*")):
+            if re.fullmatch(name, path.name):
+                yield kind, path
 
 
 def _data_of(kind: str, path: Path) -> str:

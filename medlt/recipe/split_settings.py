@@ -23,22 +23,14 @@ class SplitSettings(Settings):
     protocol_test: float = Field(0.5, gt=0, lt=1)  # the most that a class or attribute gives to a protocol's test set
 
     @model_validator(mode="after")
-    def _leave_room_for_training(self) -> Self:
+    def _agree_with_each_other(self) -> Self:
         test = self.test if self.folds == 1 else max(1 / self.folds, self.test if self.keep_test else 0)
         if self.val + test >= 1:
             raise ValueError(f"expected val and test to leave images for training, found {self.val:g} and {test:g}")
-        return self
-
-    @model_validator(mode="after")
-    def _one_way_to_choose_the_test_images(self) -> Self:
         if self.hold_out and (self.protocol or (self.folds > 1 and not self.keep_test)):
             raise ValueError("--hold-out chooses the test images itself: leave out --folds and --protocol")
         if self.keep_test and (self.protocol or self.folds == 1):
             raise ValueError("keep_test folds the images outside the test split: add --folds, and no --protocol")
-        return self
-
-    @model_validator(mode="after")
-    def _attributes_need_a_protocol(self) -> Self:
         if self.attributes and self.protocol is None:
             raise ValueError("attributes only shape a long-tail protocol's split: add --protocol, or leave them out")
         return self

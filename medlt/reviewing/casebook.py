@@ -9,8 +9,8 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from medlt.curation.groups import is_labelled_by_group
 from medlt.curation.tables import KINDS
+from medlt.data.checks.grouping import is_labelled_by_group
 from medlt.data.verdicts import PAIR, STACKED, Subjects
 from medlt.errors import MedltError
 from medlt.metrics.banding import banded

@@ -12,8 +12,7 @@ import numpy as np
 from PIL import Image
 
 from medlt.data.images.decoded import Decoded, MissingImage, UnreadableImage, causes_explained
-from medlt.data.images.formats import format_of
-from medlt.data.images.quiet import quietly
+from medlt.data.images.reading import format_of
 from medlt.data.images.windowing import shown_slices
 from medlt.errors import MedltError
 from medlt.recipe.image_settings import Window
@@ -34,8 +33,7 @@ class Layer:
 
     def describe(self) -> dict[str, Any]:
         """With the usual window and the widest one, in the image's units, where a window applies."""
-        height, width = self.image.pixels.shape[-3:-1]
-        facts = {"width": width, "height": height, "slices": self.slices, "window": None, "range": None}
+        facts = {"slices": self.slices, "window": None, "range": None}
         values, shades = next(self._slice(self.slices // 2).slices()), self._usual[self.slices // 2]
         if self.image.colour or not np.isfinite(values).any():
             return facts
@@ -64,7 +62,7 @@ def read_layers(paths: Sequence[str], window: Window) -> list[Layer]:
     layers = []
     for path in paths:
         try:
-            with quietly(), causes_explained():
+            with causes_explained():
                 image = format_of(Path(path)).decode(Path(path))
         except MissingImage:
             raise MedltError(f"This image has been moved or deleted. It was at {path}.") from None

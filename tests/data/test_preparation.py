@@ -60,7 +60,7 @@ def test_the_resolved_settings_reuse_the_cache(tmp_path, monkeypatch):
 
 def test_pictures_mixed_with_volumes_are_refused(tmp_path):
     paths = [*noise_pictures(tmp_path, range(2)), write_nifti(tmp_path / "v.nii", noise(9, 9, 9))]
-    with pytest.raises(MedltError, match=r"(?s)2D pictures \(2\) and 3D volumes \(1\).*separately.*v\.nii"):
+    with pytest.raises(MedltError, match=r"(?s)1 of the 3 .* another kind.*separately.*v\.nii: it is a 3D volume"):
         prepared(tmp_path, paths)
 
 
@@ -148,7 +148,7 @@ def test_messages_hold_no_ids_or_paths(tmp_path):
     paths = [*noise_pictures(tmp_path, [0, 0, 1, 2]), write_picture(tmp_path / "flat.png", noise(9, 9, high=1))]
     manifest = manifest_of(tmp_path, [*paths, tmp_path / "gone.png"], "ABAAAA", synthetic=True)
     notices = found(examine(manifest, IMAGE, DataSettings()))
-    assert {"synthetic", "no_groups", "blank_images", "imbalance", "missing_files"} <= set(notices)
+    assert {"synthetic", "no_groups", "blank_images", "missing_files"} <= set(notices)
     assert notices["blank_images"].examples == ("image004",)
     text = " ".join(notice.message + notice.advice for notice in notices.values())
     assert "image00" not in text and ".png" not in text

@@ -57,7 +57,7 @@ def test_the_file_holds_the_table_and_opens_for_review(audited):
     folder, table, _ = audited
     assert read_own_csv(folder / "audit.csv").astype({"score": float}).to_dict("list") == table.to_dict("list")
     book = open_casebook(folder / "audit.csv", None)
-    assert book.details(0)["answer"] == "green"
+    assert book.brief(0)["answer"] == "green"
     assert {book.brief(book.numbers[name])["label"] for name in book.nearest["wrong"][:3]} == {"green"}
 
 

@@ -52,9 +52,9 @@ def test_scores_are_predicts_and_own_images_are_left_out(run, pictures, class_fo
 
 def test_a_second_query_decodes_only_what_changed(run, pictures, monkeypatch):
     medlt.find(run, pictures, class_="rare", top=1)
-    read, decoded = archive.read_with_digest, []
+    read, decoded = archive.read_with_hashes, []
     monkeypatch.setattr(
-        archive, "read_with_digest", lambda source, settings: decoded.append(source) or read(source, settings)
+        archive, "read_with_hashes", lambda source, settings: decoded.append(source) or read(source, settings)
     )
     write_picture(pictures / "0-4.png", tinted(2, 50))
     assert "0-4.png" in names(medlt.find(run, pictures, class_="rare", top=4))

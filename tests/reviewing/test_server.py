@@ -348,15 +348,17 @@ def test_a_cross_fitted_calibration_shows_each_case_with_its_held_out_answer(fol
         assert Client(link)("cases/0/nearest")["cases"] == [] and Client(link).raw("images/0/thumbnail")[0] == 200
 
 
-def test_the_nearest_cases_are_training_images_of_other_patients(demo_run, tmp_path):
-    split = pd.read_csv(demo_run / "split.csv").set_index("id")
-    book = open_casebook(demo_run, None)
+@pytest.mark.parametrize("name", ["demo_run", "folds_run"])
+def test_the_nearest_cases_are_training_images_of_other_patients(name, request, tmp_path):
+    run = request.getfixturevalue(name)
+    split = pd.read_csv(run / "split.csv").query("split == 'train'").drop_duplicates("id").set_index("id")
+    book = open_casebook(run, None)
     book.training = book.training[:40]
     with served(book, tmp_path) as link:
         while (found := Client(link)(f"cases/{book.training[0]}/nearest"))["done"] < found["total"]:
             time.sleep(0.05)
     nearest = split.loc[[book.rows["id"][book.training[0]], *(case["id"] for case in found["cases"])]]
-    assert (len(nearest), set(nearest["split"]), nearest["group"].is_unique) == (7, {"train"}, True)
+    assert len(nearest) == 7 and nearest["group"].is_unique
 
 
 def test_bad_input_gets_a_clear_message(client, tmp_path):

@@ -15,7 +15,6 @@ from medlt.run.provenance import NO_ANSWER, READER
 from medlt.tasks.registry import task_for
 
 POOLED = "POOLED"
-_IMBALANCE = 3  # the ratio of the largest class to the smallest that is worth a note
 _TIMES_RARER = 5  # than the label that it nearly spells, unless it has only an image or two
 _SHORTEST_WORD = 4  # in a shorter one, such as `II` or `BCC`, one letter makes another class
 
@@ -29,7 +28,7 @@ def settle_rare_classes(manifest: Manifest, data: DataSettings) -> Manifest:
     rare = groups.index[groups < data.rare_below].tolist()
     if not rare:
         return manifest
-    limit = f"under {data.rare_below} {_unit(manifest)}s"
+    limit = f"under {data.rare_below} {unit_of(manifest)}s"
     if len(rare) == len(groups):
         raise MedltError(f"Every class has {limit}, so data.rare_classes={data.rare_classes} leaves none.")
     images = manifest.task.class_rows(rows).query("label in @rare")["id"].nunique()
@@ -83,7 +82,7 @@ def split_gaps(manifest: Manifest, split: pd.DataFrame) -> Iterator[Notice]:
             kind="training_only_classes",
             level="warning",
             message=f"{len(only_trained):,} of the {len(val):,} classes cannot be validated or tested, as they have "
-            f"too few {_unit(manifest)}s: {listing(only_trained, 5)}. All their images go to training, and nothing "
+            f"too few {unit_of(manifest)}s: {listing(only_trained, 5)}. All their images go to training, and nothing "
             "is known about how well they are found.",
             advice=f"Add cases, or leave the rarest out with --set data.rare_classes=drop{pool}",
             examples=tuple(only_trained),
@@ -100,24 +99,8 @@ def split_gaps(manifest: Manifest, split: pd.DataFrame) -> Iterator[Notice]:
         )
 
 
-def _unit(manifest: Manifest) -> str:
+def unit_of(manifest: Manifest) -> str:
     return manifest.card.group_noun if manifest.has_groups else "image"
-
-
-def _images_by_class(manifest: Manifest) -> pd.Series:
-    return manifest.task.class_rows(manifest.rows)["label"].value_counts().sort_index()
-
-
-def imbalance(manifest: Manifest) -> Iterator[Notice]:
-    counts = _images_by_class(manifest)
-    if len(counts) > 1 and counts.max() >= _IMBALANCE * counts.min():
-        yield Notice(
-            kind="imbalance",
-            level="note",
-            message=f"The largest class has {counts.max() / counts.min():,.0f} times the images of the smallest: "
-            f"{counts.idxmax()} has {counts.max():,} and {counts.idxmin()} has {counts.min():,}.",
-            advice="Judge a model by each disease's own figures, not by accuracy.",
-        )
 
 
 def likely_slips(counts: pd.Series) -> dict[str, str]:
@@ -133,7 +116,7 @@ def likely_slips(counts: pd.Series) -> dict[str, str]:
 
 
 def near_spellings(manifest: Manifest) -> Iterator[Notice]:
-    counts = _images_by_class(manifest)
+    counts = manifest.task.class_rows(manifest.rows)["label"].value_counts().sort_index()
     if slips := likely_slips(counts):
         pairs = [f"'{slip}' ({counts[slip]:,}) and '{meant}' ({counts[meant]:,})" for slip, meant in slips.items()]
         yield Notice(

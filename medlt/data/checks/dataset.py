@@ -1,6 +1,6 @@
-"""Notices about a manifest: leaks in a given split, tell-tale metadata and what was taken."""
+"""Notices about a manifest: what was taken, and tell-tale metadata."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pandas as pd
@@ -24,7 +24,7 @@ def what_was_taken(manifest: Manifest) -> Iterator[Notice]:
         taken = "; ".join(f"{words} as the {role}" for role, words in roles.items() if words)
         message = f"Taken: {taken}{'' if reading.group else '; nothing as the group'}."
         message += f" Joined by image: {reading.second_table.name}." if reading.second_table else ""
-        message += "" if manifest.task.exclusive else " The task is multi-label: an image has any number of findings."
+        message += f" The task is {manifest.card.task}."
         yield Notice(kind="columns", level="note", message=message)
     if reading.kept or reading.left_out:
         message, advice = f"Columns kept as metadata: {listing(map(repr, reading.kept.values()), 20) or 'none'}.", ""
@@ -44,46 +44,7 @@ def synthetic_data(manifest: Manifest) -> Iterator[Notice]:
         )
 
 
-def split_leaks(manifest: Manifest) -> Iterator[Notice]:
-    given = manifest.rows[manifest.rows["given_split"] != ""]
-    leaking = given[given.groupby("group")["given_split"].transform("nunique") > 1]
-    if leaking.empty:
-        return
-    members = (leaking["id"] + " (" + leaking["given_split"] + ")").groupby(leaking["group"]).agg(", ".join)
-    shares = [
-        f"{(leaking['given_split'] == split).sum():,} of {(given['given_split'] == split).sum():,} {word} images"
-        for split, word in (("test", "test"), ("val", "validation"))
-        if (leaking["given_split"] == split).any()
-    ]
-    noun = manifest.card.group_noun
-    link = f"a {noun} or a picture" if manifest.has_groups else "a picture"
-    yield Notice(
-        kind="split_leak",
-        level="warning",
-        message=f"The given split leaks: {' and '.join(shares)} share {link} with an image in another split. "
-        "It is used as given, so results may look better than they are.",
-        advice=f"For figures without the leak, train with each {noun} on one side.",
-        examples=tuple(f"{group}: {images}" for group, images in members.items()),
-    )
-
-
-def fold_leaks(split: pd.DataFrame, noun: str) -> Iterator[Notice]:
-    """In another tool's cross-validation, what one fold tests has trained the others."""
-    tested = split[split["split"] == "test"]
-    in_two_folds = tested["group"][tested.groupby("group")["fold"].transform("nunique") > 1]
-    on_two_sides = split["group"][split.groupby(["fold", "group"])["split"].transform("nunique") > 1]
-    if leaking := sorted({*in_two_folds, *on_two_sides}):
-        yield Notice(
-            kind="split_leak",
-            level="warning",
-            message=f"The given folds leak: {tested['group'].isin(leaking).sum():,} of {len(tested):,} test images "
-            f"share a {noun} with another fold or split. Results may look better, and surer, than they are.",
-            advice=f"Cross-validate again, with each {noun} in one fold.",
-            examples=tuple(leaking),
-        )
-
-
-def telltale_metadata(manifest: Manifest, traits: pd.DataFrame) -> Iterator[Notice]:
+def telltale_metadata(manifest: Manifest, traits: Mapping[str, list[str]]) -> Iterator[Notice]:
     """Columns that predict the label. `traits` adds properties of the files, aligned with the rows.
 
     Every image counts, and those of one group share a weight of 1, since they are not independent.
@@ -94,7 +55,8 @@ def telltale_metadata(manifest: Manifest, traits: pd.DataFrame) -> Iterator[Noti
     )
     weights = 1 / cases.groupby("group")["id"].transform("size").to_numpy(float)
     columns = {f"The column '{name}'": rows[name] for name in manifest.metadata}
-    for subject, values in (columns | {f"The {name}": traits[name] for name in traits}).items():
+    columns |= {f"The {name}": pd.Series(values, dtype=object) for name, values in traits.items()}
+    for subject, values in columns.items():
         levels = _banded(values, rows["group"])[cases.index].to_numpy()
         counts = pd.Series(weights).groupby([levels, cases["label"].to_numpy()]).sum().unstack(fill_value=0)
         strength = association(counts.to_numpy())

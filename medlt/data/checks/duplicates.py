@@ -6,10 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from medlt.data.checks.grouping import joined_names
+from medlt.data.checks.grouping import joined_by_pairs, joined_names
 from medlt.data.images.perceptual import hash_vectors
 from medlt.data.manifest import Manifest
-from medlt.metrics.linking import linked_sets
 from medlt.run.notices import Notice
 
 THRESHOLD = 0.9  # the least cosine similarity; benchmarks/near_duplicates.py measures it
@@ -46,10 +45,10 @@ def join_near_duplicates(manifest: Manifest, hashes: np.ndarray) -> Manifest:
     is_used = is_across = groups[pairs[:, 0]] != groups[pairs[:, 1]]
     most = max(_MOST_GROUPS, _MOST_SHARE * len(set(groups[~is_added])))
     for threshold in _STRICTER:
-        sets = _linked(groups, pairs[is_used])
+        sets = joined_by_pairs(groups, pairs[is_used])
         is_too_large = pd.Series(groups).groupby(sets).transform("nunique").to_numpy() > most
         is_used = is_used & ~(is_too_large[pairs[:, 0]] & (similarity < threshold))
-    sets = _linked(groups, pairs[is_used])
+    sets = joined_by_pairs(groups, pairs[is_used])
 
     if len(copies := np.unique(pairs[is_used])):
         names = (rows["id"] + " (" + rows["label"] + ")").iloc[copies]
@@ -71,13 +70,6 @@ def join_near_duplicates(manifest: Manifest, hashes: np.ndarray) -> Manifest:
         )
     rows = rows.assign(group=joined_names(rows["group"], rows["id"], sets))
     return replace(manifest, rows=rows, notices=[*manifest.notices, *notices])
-
-
-def _linked(groups: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-    """Number the sets of rows that are linked through their groups and the pairs."""
-    members = pd.Series(np.concatenate([groups, groups[pairs.ravel()]]))
-    links = pd.Series(np.concatenate([np.full(len(groups), np.nan), np.arange(pairs.size) // 2]))
-    return linked_sets([members, links])[: len(groups)]
 
 
 def similar_pairs(hashes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

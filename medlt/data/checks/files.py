@@ -1,10 +1,9 @@
 """Notices about the image files: those that cannot be used, and what was assumed in reading the others."""
 
-from collections import Counter
 from collections.abc import Iterator
 
 from medlt.data.images.cache import ImageCache
-from medlt.data.images.decoded import ImageHeader, size_of
+from medlt.data.images.decoded import ImageHeader
 from medlt.data.manifest import Manifest
 from medlt.run.notices import Notice
 
@@ -12,6 +11,7 @@ _FAILURES = {
     "missing_files": ("missing", "Restore the files, or remove their rows from the label table."),
     "unreadable_files": ("unreadable", "Replace or remove the files, and any rows that name them."),
     "oversized_images": ("too large", "Save smaller copies, or cut them into tiles."),
+    "mixed_images": ("of another kind than the model takes", "Use each kind separately, or save volumes as pictures."),
 }
 
 
@@ -27,20 +27,6 @@ def failed_files(manifest: Manifest, cache: ImageCache) -> Iterator[Notice]:
             verb = "is" if len(examples) == 1 else "are"
             message = f"{len(examples):,} of the {len(names):,} labelled images {verb} {state}."
             yield Notice(kind=kind, level="error", message=message, advice=advice, examples=examples)
-
-
-def keep_commonest_kind(cache: ImageCache) -> list[Notice]:
-    """Remove the images of any other kind from the cache's headers, and return the error that names them."""
-    kinds = Counter(header.kind for header in cache.headers.values()).most_common()
-    if len(kinds) < 2:
-        return []
-    others = [position for position, header in cache.headers.items() if header.kind != kinds[0][0]]
-    examples = tuple(f"{', '.join(cache.sources[at].paths)}: {size_of(cache.headers[at])}" for at in others)
-    cache.headers = {position: header for position, header in cache.headers.items() if header.kind == kinds[0][0]}
-    mix = " and ".join(f"{kind} ({count:,})" for kind, count in kinds)
-    message = f"The data mixes {mix}; a model takes one kind."
-    advice = "Train on each kind separately, or save one slice or projection of each volume as a picture."
-    return [Notice(kind="mixed_images", level="error", message=message, advice=advice, examples=examples)]
 
 
 def blank_images(manifest: Manifest, blank: list[bool]) -> Iterator[Notice]:

@@ -18,6 +18,7 @@ _CONFLICT_OUTCOMES = {
     "majority": "Each set takes its most common label, and a set with a tie is left out.",
     "refuse": "The setting data.conflicts is 'refuse'.",
 }
+_UNIFORM_GROUPS = 0.95
 _BEFORE_CORRECTIONS = " This comes before the corrections, which then apply to the images that are kept."
 
 
@@ -67,6 +68,19 @@ def joined_names(names: pd.Series, ids: pd.Series, sets: np.ndarray) -> pd.Serie
     """One name for each set of rows: the first of its names, preferring a patient's to an image's own id."""
     ordered = pd.DataFrame({"is_id": names == ids, "name": names, "set": sets}).sort_values(["is_id", "name"])
     return ordered.groupby("set")["name"].transform("first").reindex(names.index)
+
+
+def joined_by_pairs(groups: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    """Number the sets of rows that are linked through their groups, and through the (P, 2) pairs of positions."""
+    members = pd.Series(np.concatenate([groups, groups[pairs.ravel()]]))
+    links = pd.Series(np.concatenate([np.full(len(groups), np.nan), np.arange(pairs.size) // 2]))
+    return linked_sets([members, links])[: len(groups)]
+
+
+def is_labelled_by_group(cells: pd.Series, groups: np.ndarray) -> bool:
+    """Whether nearly every group with several images has one label, as lesions do."""
+    labels = cells.groupby(groups).agg(["size", "nunique"]).query("size > 1")["nunique"]
+    return bool((labels == 1).mean() >= _UNIFORM_GROUPS)
 
 
 def settle_duplicates(manifest: Manifest, data: DataSettings) -> Manifest:

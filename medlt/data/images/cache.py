@@ -4,7 +4,6 @@ import hashlib
 import os
 import shutil
 import time
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -20,12 +19,11 @@ from filelock import BaseFileLock, Timeout
 from monai.data import Dataset
 
 from medlt import console
-from medlt.data.cache_folder import DATA_NOTE, cache_folder
-from medlt.data.cache_use import Claim
+from medlt.data.cache_folder import DATA_NOTE, Claim, cache_folder
 from medlt.data.images.decoded import ImageHeader, MissingImage, UnreadableImage, causes_explained
 from medlt.data.images.reading import HashedImage, check_header, read_header, read_with_hashes
 from medlt.data.images.store import Entry, Journal, PixelStore
-from medlt.data.images.threads import in_threads, usable_cores
+from medlt.data.images.threads import in_threads, reading_threads
 from medlt.data.manifest import Source
 from medlt.errors import MedltError
 from medlt.files import file_lock
@@ -88,14 +86,17 @@ class ImageCache:
                 advance(1)
             journal.add(fresh)
 
-    def decode(self, settings: ImageSettings) -> tuple[CachedImages, list[Entry]]:
-        """The pixels and entries of the images left in `headers`."""
-        assert settings.channels and settings.spatial_dims, "the settings must be resolved"
+    def keep_suitable(self, settings: ImageSettings) -> None:
         for position, header in list(self.headers.items()):
             try:
                 check_header(header, settings)
             except UnreadableImage as error:
                 self._fail(position, error)
+
+    def decode(self, settings: ImageSettings) -> tuple[CachedImages, list[Entry]]:
+        """The pixels and entries of the images left in `headers`."""
+        assert settings.channels and settings.spatial_dims, "the settings must be resolved"
+        self.keep_suitable(settings)
         unused = {"size", "crop"} if settings.spatial_dims == 3 else {"volume_size", "keep_proportions"}
         folder = self.folder / _short_hash(settings.model_dump(exclude=unused))
         with self._locked():
@@ -122,7 +123,7 @@ class ImageCache:
                 return type(error)(str(error))  # without the traceback, which holds the pixels
 
         largest = max(store.image_bytes, *(self.headers[position].values for position in wanted))
-        threads = max(1, min(usable_cores(), _VALUES_DECODED_AT_ONCE // largest))
+        threads = max(1, min(reading_threads(), _VALUES_DECODED_AT_ONCE // largest))
         bundle = max(1, min(32, _VALUES_PER_TASK // largest))
         results = in_threads(decode_one, wanted, threads, 2 * threads, bundle)
         per_write = max(1, min(_IMAGES_PER_WRITE, _BYTES_PER_WRITE // store.image_bytes))
@@ -157,7 +158,6 @@ class ImageCache:
                     console.say("Waiting for another process that is caching these images.", stderr=True)
                     stack.enter_context(lock.acquire())
                 self.folder.mkdir(exist_ok=True)
-                stack.enter_context(warnings.catch_warnings(action="ignore"))  # decoders remark on harmless oddities
                 yield
         except OSError as error:
             raise MedltError(

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from medlt.data.images.quiet import quietly
 from medlt.errors import MedltError
 from medlt.recipe.image_settings import MAX_CHANNELS
 
@@ -31,6 +32,10 @@ class OversizedImage(UnreadableImage):
     kind = "oversized_images"
 
 
+class ImageOfOtherKind(UnreadableImage):
+    kind = "mixed_images"
+
+
 class ImageHeader(NamedTuple):
     """What is known of an image before it is decoded."""
 
@@ -47,10 +52,9 @@ class ImageHeader(NamedTuple):
         return self.channels > 1 and not self.colour
 
     @property
-    def kind(self) -> str:
+    def kind(self) -> tuple[int, int]:
         """Images of one kind can share a model. Grey and colour are one kind."""
-        kind = "3D volumes" if len(self.shape) == 3 else "2D pictures"
-        return f"{kind} of {self.channels} channels" if self.stacked else kind
+        return len(self.shape), self.channels if self.stacked else 1
 
     @property
     def values(self) -> int:
@@ -82,9 +86,10 @@ class Decoded:
 
 @contextmanager
 def causes_explained() -> Iterator[None]:
-    """Decoders raise almost any type of exception on a damaged file."""
+    """Decoders raise almost any type of exception on a damaged file, and warn of harmless oddities."""
     try:
-        yield
+        with quietly():
+            yield
     except UnreadableImage:
         raise
     except (FileNotFoundError, NotADirectoryError):

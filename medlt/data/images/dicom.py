@@ -12,7 +12,7 @@ from pydicom.pixels import get_decoder, iter_pixels, pixel_array
 from medlt.data.images.decoded import Decoded, ImageHeader, UnreadableImage, within_limits
 from medlt.data.images.dicom_stacks import Frame, SliceGeometry, are_slices, instance_number, lay_out, without_scouts
 from medlt.data.images.dicom_values import Scale, own_window, palette_colours, presentation
-from medlt.data.images.orientation import to_axial
+from medlt.data.images.nifti import to_axial
 from medlt.errors import missing_extra
 
 _SYNTAX_OF_ENCODING: dict[object, uid.UID] = {  # implicit VR, little endian

@@ -14,9 +14,8 @@ from torch import Tensor
 
 from medlt.data.images.decoded import UnreadableImage
 from medlt.data.images.in_memory import InMemory
-from medlt.data.images.quiet import quietly
 from medlt.data.images.reading import read_header, read_image
-from medlt.data.images.threads import in_threads, usable_cores
+from medlt.data.images.threads import in_threads, reading_threads
 from medlt.data.manifest import Source
 from medlt.data.sources.walking import inside, is_image, walk, without_suffix
 from medlt.errors import MedltError, listing
@@ -25,7 +24,6 @@ from medlt.recipe.image_settings import ImageSettings
 Item = str | os.PathLike[str] | InMemory
 Items = Item | Iterable[Item | Sequence[Item]]  # an inner sequence holds one image's channels
 Parts = tuple[str | InMemory, ...]  # one image, or its channels
-_MOST_THREADS = {2: 16, 3: 2}  # by dimensions: a full-size volume can take a gigabyte to decode
 _STACK_ADVICE = ". Where each channel is a file, name them in the order of training and add --stack."
 
 
@@ -102,8 +100,7 @@ def _volumes_in(folder: str, files: list[str]) -> list[str]:
     whole, flat = [], 0
     for file in files:
         try:
-            with quietly():
-                is_flat = len(read_header(Source((file,))).shape) == 2
+            is_flat = len(read_header(Source((file,))).shape) == 2
         except UnreadableImage:
             is_flat = False
         flat += is_flat
@@ -135,7 +132,7 @@ def _stacked(layers: list[str], images: list[list[str]]) -> list[Parts]:
 
 def read_batches(images: Sequence[Parts], settings: ImageSettings, batch_size: int) -> Iterator[list[ReadImage]]:
     """In order. Threads read up to a batch ahead while the caller computes, and no further."""
-    threads = min(usable_cores(), _MOST_THREADS[settings.spatial_dims or 2])
+    threads = reading_threads(settings.spatial_dims)
     readings = in_threads(partial(_read, images, settings), range(len(images)), threads, ahead=max(batch_size, threads))
     while batch := list(islice(readings, batch_size)):
         yield batch
@@ -144,8 +141,7 @@ def read_batches(images: Sequence[Parts], settings: ImageSettings, batch_size: i
 def _read(images: Sequence[Parts], settings: ImageSettings, row: int) -> ReadImage:
     path = _encodable(" | ".join(part if isinstance(part, str) else f"<image {row}>" for part in images[row]))
     try:
-        with quietly():
-            return ReadImage(path, read_image(images[row], settings))
+        return ReadImage(path, read_image(images[row], settings))
     except UnreadableImage as error:
         advice = _STACK_ADVICE if settings.stacked and len(images[row]) == 1 and isinstance(images[row][0], str) else ""
         return ReadImage(path, None, _encodable(f"{error}{advice}"))

@@ -1,4 +1,4 @@
-"""NIfTI, through nibabel."""
+"""NIfTI, through nibabel, and the one orientation that it and DICOM series are turned to."""
 
 import math
 from pathlib import Path
@@ -7,10 +7,13 @@ from typing import Any
 import nibabel
 import numpy as np
 from nibabel.arrayproxy import ArrayProxy
+from nibabel.orientations import apply_orientation, axcodes2ornt, io_orientation, ornt_transform
 from numpy.lib.recfunctions import structured_to_unstructured
 
 from medlt.data.images.decoded import Decoded, ImageHeader, UnreadableImage, within_limits
-from medlt.data.images.orientation import axial_turn, to_axial
+
+# Axial slices from the feet up, each as radiologists see it: the front at the top, the patient's left on the right.
+_AXIAL = axcodes2ornt("SPL")
 
 
 def read_header(path: Path) -> ImageHeader:
@@ -41,6 +44,17 @@ def decode_image(image: Any) -> Decoded:
     )
 
 
+def to_axial(pixels: np.ndarray, affine: np.ndarray) -> tuple[np.ndarray, tuple[float, ...]]:
+    """The turned volume, and its spacing. `affine` maps its indices to NIfTI's RAS millimetres."""
+    turn = _axial_turn(affine)
+    spacing = np.linalg.norm(affine[:3, :3], axis=0)[np.argsort(turn[:, 0])]
+    return apply_orientation(pixels, turn), tuple(spacing.tolist())
+
+
+def _axial_turn(affine: np.ndarray) -> np.ndarray:
+    return ornt_transform(io_orientation(affine), _AXIAL)
+
+
 def _stored_values(source: Any) -> np.ndarray:
     """Unscaled, and a slice at a time: unzipping a whole volume at once holds it three times over."""
     if not nibabel.is_proxy(source):
@@ -69,7 +83,7 @@ def _header(image: Any) -> ImageHeader:
     if not np.isfinite(image.affine).all() or np.linalg.matrix_rank(image.affine[:3, :3]) < 3:
         raise UnreadableImage("its affine matrix does not give an orientation")
     colour = bool(image.get_data_dtype().names)
-    shape = [_grid(image)[axis] for axis in np.argsort(axial_turn(image.affine)[:, 0])]
+    shape = [_grid(image)[axis] for axis in np.argsort(_axial_turn(image.affine)[:, 0])]
     if 1 in shape:
         shape.remove(1)
     return ImageHeader(tuple(shape), int(np.prod(image.shape[3:])) * (3 if colour else 1), colour)

@@ -4,13 +4,20 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from types import ModuleType
 from typing import NamedTuple
 
 import numpy as np
 
-from medlt.data.images import in_memory
-from medlt.data.images.decoded import Decoded, ImageHeader, UnreadableImage, causes_explained, within_limits
-from medlt.data.images.formats import format_of
+from medlt.data.images import dicom, in_memory, nifti, pictures, slices, tiff
+from medlt.data.images.decoded import (
+    Decoded,
+    ImageHeader,
+    ImageOfOtherKind,
+    UnreadableImage,
+    causes_explained,
+    within_limits,
+)
 from medlt.data.images.in_memory import InMemory
 from medlt.data.images.perceptual import perceptual_hash, thumbnail
 from medlt.data.images.transforms import crop_to_fundus, fit_volume, resize_picture, resize_volume, to_grey
@@ -19,6 +26,7 @@ from medlt.data.manifest import Source
 from medlt.recipe.image_settings import ImageSettings
 
 _KINDS = {2: "a 2D picture", 3: "a 3D volume"}
+_DICOM_WITHOUT_PREAMBLE = (b"\x02\x00", b"\x08\x00", b"\x00\x08")  # the first element's group, in either byte order
 
 
 class HashedImage(NamedTuple):
@@ -54,8 +62,21 @@ def read_with_hashes(source: Source, settings: ImageSettings) -> HashedImage:
         return HashedImage(pixels, _digest(layers), perceptual_hash(thumbnails))
 
 
-def read_with_digest(source: Source, settings: ImageSettings) -> tuple[np.ndarray, str]:
-    return read_with_hashes(source, settings)[:2]
+def format_of(path: Path) -> ModuleType:
+    """The module whose `read_header` and `decode` suit this path. DICOM files often have no extension."""
+    if path.is_dir():
+        return slices
+    if path.exists() and not path.is_file():
+        raise UnreadableImage("it is neither a file nor a folder")
+    with path.open("rb") as file:
+        start = file.read(132)
+    if not start:
+        raise UnreadableImage("the file is empty")
+    if path.name.lower().endswith((".nii", ".nii.gz")):
+        return nifti
+    if start[128:] == b"DICM" or start.startswith(_DICOM_WITHOUT_PREAMBLE):
+        return dicom
+    return tiff if start.startswith(tiff.MAGIC) else pictures
 
 
 def read_header(source: Source) -> ImageHeader:
@@ -72,13 +93,13 @@ def read_header(source: Source) -> ImageHeader:
 def check_header(header: ImageHeader, settings: ImageSettings) -> None:
     """Refuse an image of another kind than the settings fix. Only grey and colour stand in for each other."""
     if settings.spatial_dims and settings.spatial_dims != len(header.shape):
-        raise UnreadableImage(f"it is {_KINDS[len(header.shape)]}, and {_KINDS[settings.spatial_dims]} is expected")
+        raise ImageOfOtherKind(f"it is {_KINDS[len(header.shape)]}, and {_KINDS[settings.spatial_dims]} is expected")
     channels = settings.channels or header.channels
     convertible = not header.stacked and channels in (1, 3)
     if (header.channels != channels and not convertible) or settings.stacked not in (None, header.stacked):
         found = f"{header.channels} stacked channels" if header.stacked else "colour" if header.colour else "grey"
         expected = f"{channels} stacked channels" if settings.stacked or channels not in (1, 3) else "grey or colour"
-        raise UnreadableImage(f"expected {expected}, found {found}")
+        raise ImageOfOtherKind(f"expected {expected}, found {found}")
 
 
 def describe_preprocessing(settings: ImageSettings) -> str:
@@ -132,15 +153,15 @@ def _shown(layers: list[Decoded], settings: ImageSettings) -> Iterator[np.ndarra
     return map(np.dstack, zip(*grey, strict=True))
 
 
-def _fitted(slices: Iterator[np.ndarray], image: Decoded, settings: ImageSettings) -> np.ndarray:
+def _fitted(planes: Iterator[np.ndarray], image: Decoded, settings: ImageSettings) -> np.ndarray:
     """At the model's size and number of channels, with the channels first."""
     if image.pixels.ndim == 3:
-        picture = crop_to_fundus(next(slices)) if settings.crop == "fundus" else next(slices)
+        picture = crop_to_fundus(next(planes)) if settings.crop == "fundus" else next(planes)
         pixels = resize_picture(picture, settings.size, settings.size)
     elif image.spacing and settings.keep_proportions:
-        pixels = fit_volume(slices, np.multiply(image.pixels.shape[:3], image.spacing), settings.volume_size)
+        pixels = fit_volume(planes, np.multiply(image.pixels.shape[:3], image.spacing), settings.volume_size)
     else:
-        pixels = resize_volume(slices, settings.volume_size)
+        pixels = resize_volume(planes, settings.volume_size)
     if settings.channels not in (None, pixels.shape[-1]):
         pixels = to_grey(pixels) if settings.channels == 1 else pixels.repeat(3, axis=-1)
     return np.array(np.moveaxis(pixels, -1, 0), order="C")

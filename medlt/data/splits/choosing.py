@@ -7,12 +7,11 @@ import numpy as np
 import pandas as pd
 
 from medlt.data.checks.classes import split_gaps
-from medlt.data.checks.dataset import split_leaks
 from medlt.data.manifest import Corrections, Manifest
 from medlt.data.splits.correcting import apply_corrections
 from medlt.data.splits.hold_out import with_held_out
-from medlt.data.splits.leaks import leaving_out, without_given_leaks
-from medlt.data.splits.protocols import apply_protocol
+from medlt.data.splits.leaks import kept_leaks, leaving_out, without_given_leaks
+from medlt.data.splits.protocols.drawing import apply_protocol
 from medlt.data.splits.stored import stored_split
 from medlt.data.splits.stratified import make_split, require_training_images
 from medlt.errors import MedltError
@@ -64,7 +63,7 @@ def _drawn(manifest: Manifest, settings: SplitSettings) -> tuple[pd.DataFrame, M
     if settings.hold_out:
         manifest = with_held_out(manifest, settings.hold_out)
     elif settings.keep_leaks:
-        manifest = replace(manifest, notices=[*manifest.notices, *split_leaks(manifest)])
+        manifest = replace(manifest, notices=[*manifest.notices, *kept_leaks(manifest, manifest.rows, "given_split")])
     else:
         manifest = without_given_leaks(manifest)
     if settings.keep_test:

@@ -2,11 +2,12 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
+from medlt.data.checks.grouping import joined_by_pairs
 from medlt.data.manifest import Corrections, Manifest
 from medlt.data.splits.leaks import without_leaks
-from medlt.metrics.linking import linked_sets
 from medlt.run.notices import FlowStep, Notice
 from medlt.run.provenance import NO_ANSWER, SOURCE_LABEL, Corrected
 
@@ -62,16 +63,12 @@ def _joined(split: pd.DataFrame, rows: pd.DataFrame, twins: list[tuple[str, str]
 
     All the dataset's `rows` count, since an image that the split left out may be of a tested patient.
     """
-    groups = rows.set_index("id")["group"]
-    pairs = [(groups[a], groups[b]) for a, b in twins if a in groups and b in groups and groups[a] != groups[b]]
-    if not pairs:
-        return split["group"], 0
-    names = pd.Series([name for pair in pairs for name in pair], dtype=object)
-    sets = linked_sets([names, pd.Series(names.index // 2)])
-    tested = set(split["group"][split["split"] == "test"])
-    chosen = names.groupby(sets).transform(lambda own: min(own, key=lambda name: (name not in tested, name)))
-    renamed = dict(zip(names, chosen, strict=True))
-    return split["group"].map(lambda name: renamed.get(name, name)), len(pairs)
+    groups = rows["group"].to_numpy()
+    pairs = pd.Index(rows["id"]).get_indexer(np.ravel(twins)).reshape(-1, 2)
+    pairs = pairs[(pairs >= 0).all(axis=1) & (groups[pairs[:, 0]] != groups[pairs[:, 1]])]
+    names = rows.assign(untested=~rows["group"].isin(split["group"][split["split"] == "test"]))
+    names = names.assign(set=joined_by_pairs(groups, pairs)).sort_values(["untested", "group"]).set_index("id")
+    return split["id"].map(names.groupby("set")["group"].transform("first")), len(pairs)
 
 
 def _notices(corrected: Corrected, leaking: int, change_test: bool, manifest: Manifest) -> list[Notice]:

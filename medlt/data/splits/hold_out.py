@@ -9,7 +9,7 @@ import pandas as pd
 
 from medlt.data.checks.classes import likely_slips
 from medlt.data.manifest import Manifest
-from medlt.data.sources.labels import NO_LABEL, NUMBER, UNKNOWN_WORDS, spelling_key
+from medlt.data.sources.labels import NUMBER, UNKNOWN_WORDS, means_no_label, spelling_key
 from medlt.data.sources.metadata import metadata_name
 from medlt.data.sources.tables import name_key
 from medlt.data.splits.dates import as_date, texts_from_day
@@ -66,7 +66,7 @@ def held_out_rows(manifest: Manifest, condition: str) -> HeldRows:
     value, is_from = found[3].removeprefix(">="), "=" not in found[2][0] or found[3].startswith(">=")
     texts = {text for text in set(cells) if not _is_missing(text)}
     are_dates = {text for text in texts if as_date(text, True) or as_date(text, False)}
-    is_code = all(re.fullmatch(r"\d{5}", text) for text in (*texts, value))  # as a site's may be
+    is_code = all(re.fullmatch(r"\d{5}", text) for text in (*texts, *map(str.strip, value.split(","))))  # of sites
     if 2 * len(are_dates) > len(texts) and not is_code:
         values, since = texts_from_day(texts, value, column, unreadable=texts - are_dates)
         return HeldRows(cells.isin(values), ~cells.isin(texts), HeldOut(column=column, since=since))
@@ -106,8 +106,7 @@ def _column(manifest: Manifest, name: str) -> tuple[str, pd.Series]:
 
 
 def _is_missing(text: str) -> bool:
-    key = spelling_key(text)
-    return key in UNKNOWN_WORDS or key == "nat" or bool(NO_LABEL.fullmatch(key))
+    return spelling_key(text) in (*UNKNOWN_WORDS, "nat") or means_no_label(text)
 
 
 def _values(manifest: Manifest, column: str, texts: set[str], value: str) -> set[str]:

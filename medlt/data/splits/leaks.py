@@ -1,5 +1,6 @@
 """Keeping a group on one side of a split whose test images are already decided."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import pandas as pd
@@ -18,20 +19,41 @@ def without_leaks(split: pd.DataFrame, exempt: pd.Series | None = None) -> pd.Da
 
 def without_given_leaks(manifest: Manifest) -> Manifest:
     """A group that a given split tests loses its other images, and one that it validates its training images."""
-    rows, noun = manifest.rows, manifest.card.group_noun
+    rows = manifest.rows
     rank = rows["given_split"].map({"train": 0, "val": 1, "test": 2}).astype(float)
     is_leaking = rank < rank.groupby(rows["group"]).transform("max")
     counts = rows["given_split"][is_leaking].replace({"train": "training", "val": "validation"}).value_counts()
     lost = " and ".join(f"{count:,} {part} image{'s' * (count > 1)}" for part, count in counts.items())
-    link = f"a {noun} or a picture" if manifest.has_groups else "a picture"
     notice = Notice(
         kind="split_leak_removed",
         level="warning",
-        message=f"The given split leaks. Left out for sharing {link} with a test or validation image: {lost}. "
-        "The test images are unchanged.",
+        message=f"The given split leaks. Left out for sharing {_link(manifest)} with a test or validation image: "
+        f"{lost}. The test images are unchanged.",
         advice="To reproduce a published split exactly, leaks and all, add --set split.keep_leaks=true",
     )
     return leaving_out(manifest, is_leaking, "Without the given split's leaks", "would leak", notice)
+
+
+def kept_leaks(manifest: Manifest, rows: pd.DataFrame, column: str) -> Iterator[Notice]:
+    """The warning for a split that is used though it leaks. `column` gives each row's part, or is empty."""
+    given = rows[rows[column] != ""]
+    leaking = given[given.groupby("group")[column].transform("nunique") > 1]
+    if leaking.empty:
+        return
+    members = (leaking["id"] + " (" + leaking[column] + ")").groupby(leaking["group"]).agg(", ".join)
+    counts = leaking[column].value_counts()
+    yield Notice(
+        kind="split_leak",
+        level="warning",
+        message=f"The given split leaks: {counts.get('test', 0):,} test and {counts.get('val', 0):,} validation images "
+        f"share {_link(manifest)} with another part. It is used as given, so results may look better than they are.",
+        advice="For figures without the leak, leave out split.keep_leaks.",
+        examples=tuple(f"{group}: {images}" for group, images in members.items()),
+    )
+
+
+def _link(manifest: Manifest) -> str:
+    return f"a {manifest.card.group_noun} or a picture" if manifest.has_groups else "a picture"
 
 
 def leaving_out(manifest: Manifest, is_lost: pd.Series, step: str, reason: str, notice: Notice) -> Manifest:

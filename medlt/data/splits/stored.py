@@ -7,10 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from medlt.data.checks.dataset import split_leaks
 from medlt.data.manifest import Manifest
 from medlt.data.splits.hold_out import held_out_rows
-from medlt.data.splits.leaks import without_leaks
+from medlt.data.splits.leaks import kept_leaks, without_leaks
 from medlt.errors import MedltError, listing
 from medlt.recipe.split_settings import SplitSettings
 from medlt.recipe.values import flatten_values
@@ -64,7 +63,7 @@ def stored_split(manifest: Manifest, settings: SplitSettings, score_test: bool) 
         message += f" {len(rows) - used:,} are left out, as they were in that run or may belong with its test images."
         flow = [*flow, FlowStep(step="In the kept split", images=used, left_out="left out of the kept split")]
     notices = [Notice(kind="split_from", level="note", message=message)]
-    notices += split_leaks(replace(manifest, rows=split.assign(given_split=split["split"]).query("fold == 1")))
+    notices += kept_leaks(manifest, split.query("fold == 1"), "split")
     if len(gone := tested[~tested.isin(names.index)]):
         message = f"{len(gone):,} test images of that run are no longer in the data, so the two cannot be paired."
         notices.append(Notice(kind="split_from_gaps", level="warning", message=message, examples=tuple(gone)))

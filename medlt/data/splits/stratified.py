@@ -5,6 +5,7 @@ import hashlib
 import numpy as np
 import pandas as pd
 
+from medlt.data.checks.classes import unit_of
 from medlt.data.manifest import Manifest
 from medlt.data.splits.iterative import deal
 from medlt.errors import MedltError, listing
@@ -47,7 +48,9 @@ def make_split(manifest: Manifest, settings: SplitSettings) -> pd.DataFrame:
         # A group is placed by its rarest class, which can leave a commoner class with no training image.
         held |= set(classes[classes["label"].isin(lost)].sort_values("id").drop_duplicates("label")["group"])
     if not all({"val", "test"} <= set(part["split"]) for part in parts):
-        _refuse_too_few(manifest, pool, needed, folds)
+        purpose = f"to split into {folds} folds" if folds > 1 else "to split off validation and test images"
+        require_groups(manifest, pool, needed, purpose)
+        raise MedltError(f"Too few cases {purpose}: found {pool['group'].nunique()} independent {unit_of(manifest)}s.")
     columns = ["id", "label", "group", "split", *(["fold"] if folds > 1 else []), *manifest.split_columns]
     return pd.concat([part.assign(fold=fold) for fold, part in enumerate(parts, 1)], ignore_index=True)[columns]
 
@@ -67,26 +70,11 @@ def refuse_given_split(manifest: Manifest, option: str) -> None:
 
 def require_groups(manifest: Manifest, rows: pd.DataFrame, needed: int, purpose: str) -> None:
     if len(small := manifest.class_counts(rows).query("groups < @needed")):
-        noun = manifest.card.group_noun
-        has_groups = manifest.has_groups or rows["group"].duplicated().any()
-        found = (
-            f"{code} has {_counted(images, 'image')}" + (f" in {_counted(groups, noun)}" if has_groups else "")
-            for code, images, groups in small.itertuples()
-        )
+        found = listing(f"{code} has {groups}" for code, groups in small["groups"].items())
         raise MedltError(
-            f"Too few cases {purpose}: each class needs at least {needed} {noun if has_groups else 'image'}s, but "
-            f"{listing(found)}. Add cases, or merge such a class with a related one."
+            f"Too few cases {purpose}: each class needs at least {needed} independent {unit_of(manifest)}s, but "
+            f"{found}. Add cases, or merge such a class with a related one."
         )
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
-
-
-def _refuse_too_few(manifest: Manifest, pool: pd.DataFrame, needed: int, folds: int) -> None:
-    purpose = f"to split into {folds} folds" if folds > 1 else "to split off validation and test images"
-    require_groups(manifest, pool, needed, purpose)
-    raise MedltError(f"Too few cases {purpose}: found {_counted(pool['group'].nunique(), manifest.card.group_noun)}.")
 
 
 def _given_parts(rows: pd.DataFrame) -> pd.Series:

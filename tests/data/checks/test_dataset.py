@@ -1,7 +1,6 @@
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 import pytest
 from scipy.stats import contingency
 
@@ -11,7 +10,7 @@ from tests.data.images.made_images import manifest_of
 
 def telltales(tmp_path, labels, **metadata):
     manifest = manifest_of(tmp_path, ["unread.png"] * len(labels), list(labels), metadata)
-    return list(telltale_metadata(manifest, pd.DataFrame()))
+    return list(telltale_metadata(manifest, {}))
 
 
 def test_association_is_cramers_v_in_a_large_table():
@@ -29,7 +28,7 @@ def test_octa500s_field_of_view_gives_the_label_away(tmp_path):
 
 def by_patient(tmp_path, patients, labels, **metadata):
     manifest = manifest_of(tmp_path, ["unread.png"] * len(labels), list(labels), metadata, group=list(patients))
-    return list(telltale_metadata(manifest, pd.DataFrame()))
+    return list(telltale_metadata(manifest, {}))
 
 
 def test_a_side_gives_nothing_away_where_both_knees_mostly_agree(tmp_path):
@@ -52,7 +51,7 @@ def test_a_column_that_tells_any_finding_from_none_is_found(tmp_path):
     manifest = manifest_of(tmp_path, ["unread.png"] * 90, "AB" * 45, {"view": ["AP"] * 60 + ["PA"] * 30})
     manifest.rows.loc[60:, "label"] = ""
     manifest = replace(manifest, card=manifest.card.model_copy(update={"task": "multi-label"}))
-    (notice,) = telltale_metadata(manifest, pd.DataFrame())
+    (notice,) = telltale_metadata(manifest, {})
     assert notice.level == "warning"
 
 

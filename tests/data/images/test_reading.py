@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from medlt.data.images.reading import describe_preprocessing, read_header, read_with_digest
+from medlt.data.images.reading import describe_preprocessing, read_header, read_with_hashes
 from medlt.errors import MedltError
 from medlt.recipe.image_settings import ImageSettings
 from tests.data.images.made_images import channels_first, noise, noise_pictures, read, source, write_picture
@@ -124,7 +124,7 @@ def test_the_fundus_crop_leaves_a_picture_with_no_border_whole(tmp_path, pixels)
 
 def test_the_digest_follows_the_pixels_alone(tmp_path):
     def digest(name, pixels, size=16):
-        return read_with_digest(source(write_picture(tmp_path / name, pixels)), ImageSettings(size=size))[1]
+        return read_with_hashes(source(write_picture(tmp_path / name, pixels)), ImageSettings(size=size))[1]
 
     large = noise(200, 200)
     changed = large.copy()

@@ -65,6 +65,11 @@ def test_several_sites_and_years_from_one_on(tmp_path):
         assert ids_in(split_of(table, hold_out=wish)[0], "test") == LAST
 
 
+def test_several_postal_codes_are_not_taken_for_a_spreadsheets_day_numbers(tmp_path):
+    table = table_of(tmp_path, site=lambda n: [30303, 44101, 55401, 30304, 30301, 30302][n // 10])
+    assert ids_in(split_of(table, hold_out="site=30301,30302")[0], "test") == LAST
+
+
 @pytest.mark.parametrize(
     "form",
     [
@@ -102,14 +107,14 @@ def test_a_spreadsheets_day_numbers_and_a_whole_month(tmp_path):
         (day, "x=2001-01-01", "every image"),
         (lambda n: "" if n < 40 else "North", "x=North", "every image with a known"),
         (day, "x=North", "expected a day"),
-        (lambda n: ["North", "South"][n // 30], "x=Nort", "Did you mean 'North'"),
+        (lambda n: ["North", "South"][n // 30], "site=Nort", "Did you mean 'North'"),
         (lambda n: "a", "y=a", "which the data lacks"),
         (lambda n: "a", "x", "COLUMN=VALUE"),
     ],
 )
 def test_an_unclear_wish_is_refused(tmp_path, cell, wish, said):
     with pytest.raises(MedltError, match=said):
-        split_of(table_of(tmp_path, x=cell), hold_out=wish)
+        split_of(table_of(tmp_path, x=cell, site=cell), hold_out=wish)
 
 
 def test_a_patient_seen_at_two_sites_never_trains(tmp_path):

@@ -1,12 +1,13 @@
+import re
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from medlt.data.splits.protocols import apply_protocol
 from medlt.data.splits.protocols.attributes import BANDS, metadata_values
 from medlt.data.splits.protocols.balancing import most_balanced_order
+from medlt.data.splits.protocols.drawing import apply_protocol
 from medlt.errors import MedltError
 from medlt.recipe.split_settings import SplitSettings
 from tests.data.made_manifests import manifest_with
@@ -107,7 +108,7 @@ def test_ages_fall_into_bands():
 
 
 def test_a_small_class_or_a_wrong_column_is_refused_with_its_cause(manifest):
-    with pytest.raises(MedltError, match="at least 12 patients, but B has 8 images"):
+    with pytest.raises(MedltError, match="at least 12 independent patients, but B has 8"):
         drawn(manifest_with({"A": 99, "B": 8}, most_images=1, look=LOOKS), "glt")
     with pytest.raises(MedltError, match=r"no metadata column 'sites'\. Did you mean 'site'"):
         drawn(manifest, "glt", attributes="sites")
@@ -122,3 +123,10 @@ def test_a_tiny_class_is_in_every_part_or_is_refused_with_its_counts(patients, a
         assert patients < 40 and "Too few cases" in str(error) and "B has " in str(error)
     else:
         assert pd.crosstab(split["label"], split["split"]).all(axis=None)
+
+
+def test_no_notice_gives_the_count_of_a_rare_attribute_which_the_report_hides():
+    split, notices, _ = drawn(manifest_with({"A": 99, "B": 60}, hiv={"no": 0.97, "yes": 0.03}), "clt", attributes="hiv")
+    text = " ".join(notice.message + notice.advice for notice in notices)
+    few = split[split["hiv"] == "yes"].groupby(["label", "split"]).size()
+    assert 0 < few.max() < 10 and not set(re.findall(r"\d+", text)) & set(map(str, few))

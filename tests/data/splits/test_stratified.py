@@ -95,7 +95,7 @@ def test_folds_do_not_replace_a_given_split_unasked():
 
 @pytest.mark.parametrize("folds", [1, 5])
 def test_too_few_cases_or_classes_are_refused_with_the_counts(folds):
-    with pytest.raises(MedltError, match="at least 3 patients, but A has 1 image in 1 patient, B has 2 images in 2"):
+    with pytest.raises(MedltError, match="at least 3 independent patients, but A has 1, B has 2"):
         split_of(manifest_with({"A": 1, "B": 2}, most_images=1), folds=folds)
     with pytest.raises(MedltError, match="two classes or more"):
         split_of(manifest_with({"A": 20}), folds=folds)

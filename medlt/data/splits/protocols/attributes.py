@@ -64,12 +64,8 @@ def _categories(texts: pd.Series) -> pd.Series:
 
 def bands_by_training_count(rows: pd.DataFrame) -> pd.Series:
     """Within each class, thirds of the attributes seen in training, commonest first. One never seen is Few."""
-    counts = (
-        rows[rows["split"] == "train"]
-        .groupby(["label", "attribute"])
-        .size()
-        .sort_values(ascending=False, kind="stable")
-    )
+    trained = rows[rows["split"] == "train"]
+    counts = trained.groupby(["label", "attribute"]).size().sort_values(ascending=False, kind="stable")
     by_class = counts.groupby(level="label")
     middle = (by_class.cumcount() + 0.5) / by_class.transform("size")
     thirds = (3 * middle).astype(int).where(by_class.cumcount() > 0, 0)

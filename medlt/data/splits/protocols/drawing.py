@@ -1,6 +1,6 @@
 """Drawing a protocol's test set, and then its training and validation sets from the groups that are left."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import pandas as pd
@@ -76,7 +76,7 @@ def _test_by_clusters(rows: pd.DataFrame, settings: SplitSettings) -> pd.DataFra
         shape, size = _EVEN, len(BANDS) * counts.to_numpy().min()
     if size < _LEAST_TEST or not counts.to_numpy().all():
         short = counts.index[(counts == 0).any(axis="columns") | (_largest_totals(counts, shape) < _LEAST_TEST)]
-        raise _too_small(settings, rows[rows["label"].isin(short)], "a test image from each band of attributes")
+        raise _too_small(settings, rows, short, "a test image from each band of attributes")
     return _take(offered, pd.Series(size, index=counts.index), shape)
 
 
@@ -87,8 +87,8 @@ def _test_by_metadata(rows: pd.DataFrame, values: pd.DataFrame, settings: SplitS
         offered = _offered_in_balance(rows, values, settings.protocol_test)
     counts = offered["label"].value_counts().reindex(rows["label"].unique(), fill_value=0)
     if counts.min() < _LEAST_TEST:
-        short = rows[rows["label"].map(counts) < _LEAST_TEST]
-        raise _too_small(settings, short, f"{_LEAST_TEST} test images while each attribute keeps some for training")
+        short = counts.index[counts < _LEAST_TEST]
+        raise _too_small(settings, rows, short, f"{_LEAST_TEST} test images and some of each attribute to train on")
     return offered.groupby("label").head(counts.min())
 
 
@@ -132,9 +132,7 @@ def _train_and_val(pool: pd.DataFrame, codes: list[str], settings: SplitSettings
         shape = _LONG_TAIL
         totals = _largest_totals(_band_counts(train, codes), shape)
     if short := [code for code in codes if totals[code] < len(BANDS) or not (val["label"] == code).any()]:
-        raise _too_small(
-            settings, pool[pool["label"].isin(short)], "training and validation images after testing", short
-        )
+        raise _too_small(settings, pool, short, "training and validation images after testing")
     if settings.protocol == "alt":
         totals[:] = totals.min()
     val_totals = (totals * val_share / (1 - val_share)).round().clip(lower=1).astype(int)
@@ -170,13 +168,10 @@ def _apportion(total: int, shape: pd.Series) -> pd.Series:
     return whole + ((exact - whole).rank(method="first", ascending=False) <= total - whole.sum())
 
 
-def _too_small(settings: SplitSettings, rows: pd.DataFrame, need: str, codes: list[str] | None = None) -> MedltError:
-    found = []
-    for code in codes or sorted(set(rows["label"])):
-        cells = rows["attribute"][rows["label"] == code].value_counts()
-        found.append(f"{code} has {cells.sum()} images ({listing((f'{a}: {n}' for a, n in cells.items()), 6)})")
+def _too_small(settings: SplitSettings, rows: pd.DataFrame, codes: Iterable[str], need: str) -> MedltError:
+    found = listing(f"{code} has {(rows['label'] == code).sum()} images" for code in codes)
     other = "fewer columns in split.attributes" if settings.attributes else "metadata (--set split.attributes=[sex])"
     return MedltError(
-        f"Too few cases for the {settings.protocol} protocol: each class needs {need}, but {listing(found)}. "
+        f"Too few cases for the {settings.protocol} protocol: each class needs {need}, but {found}. "
         f"Add cases, try {other}, or train without --protocol."
     )
