@@ -35,13 +35,18 @@ def runs(folder: Annotated[Path | None, Argument(help="A folder of runs.", show_
 
 def _show(rows: list[list[str]]) -> None:
     """Where the table is too wide, a run takes two lines, so that its path stays whole for copying."""
-    from medlt import console
-    from medlt.reporting.blocks import Table
-    from medlt.reporting.formats.terminal import fits, show_table
+    from rich import box
+    from rich.cells import cell_len
+    from rich.table import Table
 
-    titles = ["Run", "Dataset", "Method", "Recipe", "State", "Result"]
-    if fits([titles, *rows]):
-        show_table(Table(titles, rows, text_columns=len(titles)))
+    from medlt import console
+
+    titles = "Run", "Dataset", "Method", "Recipe", "State", "Result"
+    if sum(max(map(cell_len, column)) + 3 for column in zip(titles, *rows, strict=True)) <= console.width():
+        table = Table(*titles, box=box.SIMPLE_HEAD, pad_edge=False)
+        for row in rows:
+            table.add_row(*row)
+        console.show(table)
         return
     for path, *facts in rows:
         console.say(path, style="bold")

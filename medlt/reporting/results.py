@@ -182,8 +182,9 @@ class Results:
 
     @property
     def training_counts(self) -> np.ndarray:
-        """Images of each class, summed over the folds."""
-        return np.sum([model.class_counts for model in self.info.models], axis=0)
+        """Images of each class, in the mean fold. The one model of an evaluated ensemble records its folds' sum."""
+        folds = max(len(self.info.models), self.info.source.folds if self.info.source else 1)
+        return np.asarray(np.sum([model.class_counts for model in self.info.models], axis=0) / folds)
 
     @cached_property
     def thresholds(self) -> np.ndarray | None:

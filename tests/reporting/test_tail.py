@@ -6,6 +6,7 @@ from medlt.reporting.bench.summary import summarise
 from medlt.reporting.formats.terminal import show_summary
 from medlt.reporting.results import read_results
 from medlt.reporting.tail import stretches
+from medlt.run.schema import SourceRun
 from tests.reporting.synthetic_runs import first_page, make_run
 
 SIZES = {f"D{rank:02}": size for rank, size in enumerate([160, 60, 50, *[8] * 12, *[2] * 20])}
@@ -23,6 +24,13 @@ def test_head_medium_and_tail_match_scikit_learn(run):
         tested = [results.codes[index] for index in own.classes if results.codes[index] in set(rows["label"])]
         expected = recall_score(rows["label"], rows["predicted"], labels=tested, average="macro")
         assert own.mean(results.scores, results.cases.groups, "sensitivity").value == pytest.approx(expected)
+
+
+def test_an_evaluated_ensemble_s_classes_are_sized_by_one_fold_s_images(tmp_path):
+    source = SourceRun(title="Source", group_noun="eye", has_groups=True, validation_images=9, folds=3)
+    run = make_run(tmp_path, {"NV": 300, "MEL": 60}, most_images=1, kind="evaluation", source=source)
+    assert run.read_info().models[0].class_counts == [210, 42]  # over three folds
+    assert [own.name for own in stretches(read_results(run))] == ["Medium", "Tail"]
 
 
 def test_the_top_counts_what_was_not_tested_or_never_found_in_a_few_lines(run, capsys):

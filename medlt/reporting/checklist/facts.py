@@ -76,7 +76,7 @@ def _data(analysis: Analysis, see: See) -> Facts:
 def _model(results: Results, recipe: Recipe) -> Facts:
     info, image = results.info, recipe.image
     cropped = "cropped to the fundus and " if image.crop == "fundus" else ""
-    counts = results.training_counts // len(info.models)
+    counts = results.training_counts.astype(int)
     imbalance = f"The classes had {counts.min():,} to {counts.max():,} training images. The method was {results.method}"
     cap = recipe.max_images_per_class if recipe.epochs else None
     imbalance += f", and an epoch drew at most {counted(cap, 'image')} of a class." if cap else "."

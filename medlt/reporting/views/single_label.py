@@ -62,8 +62,8 @@ class SingleLabelView(TaskView):
         return f"Its label is the worst of its images' labels. From worst to mildest, they are {order}."
 
     def class_sizes(self) -> ClassSizes:
-        results, folds = self.results, len(self.results.info.models)
-        sizes = results.training_counts / folds if folds else np.array(results.class_images)
+        results = self.results
+        sizes = results.training_counts if results.info.models else np.array(results.class_images)
         return ClassSizes(sizes, 100, 20, "{}", "")
 
     def prevalence_of(self, prevalences: np.ndarray, positive: Sequence[int]) -> np.ndarray:
