@@ -36,7 +36,7 @@ def _is_plain_text(key: str, text: str) -> bool:
     """A pattern such as `[0-9]+`, or a name such as `no` or `Follow-up #`, must not be read as YAML."""
     if text in ("", "null") or (len(text) > 1 and text[0] == text[-1] and text[0] in "'\""):
         return False
-    takes_list = key.endswith(("_columns", "_labels", ".attributes")) and not key.endswith(".exact_labels")
+    takes_list = key.endswith(("_columns", "_labels", ".attributes"))
     return key.endswith(("_pattern", "_column", "_table", ".sheet", ".hold_out", ".from_run", ".corrections")) or (
         takes_list and not text.startswith("[")
     )

@@ -102,5 +102,6 @@ def recoded(cells: pd.Series, old: Task, new: Task, codes: Mapping[str, str]) ->
     for place, code in enumerate(new.codes):
         members = before[:, [codes.get(each) == code for each in old.codes]]
         after[:, place] = np.where((members == 1).any(axis=1), 1, members.sum(axis=1))
-    is_lost = (cells == NO_ANSWER).to_numpy() | (new.exclusive & ~(after == 1).any(axis=1))
-    return pd.Series(np.where(is_lost, NO_ANSWER, new.cells(after)), cells.index, object)
+    written = pd.Series(new.cells(after), cells.index, object)
+    is_lost = (cells == NO_ANSWER) | ((new.truths(written) == 1) != (after == 1)).any(axis=1)
+    return written.mask(is_lost, NO_ANSWER)

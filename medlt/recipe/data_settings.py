@@ -41,7 +41,6 @@ class DataSettings(Settings):
     group_pattern: str | None = None  # a regular expression that finds the patient in an image's id
     second_table: str | None = None  # joined by image, for groups and metadata; relative to the label table
     skip_labels: Names = ()  # images with these labels are left out
-    exact_labels: bool = False  # true keeps `172` apart from `172.0`, and `a` from `A`
     rare_classes: Literal["train", "pool", "drop"] = "train"  # those with fewer groups than `rare_below`
     rare_below: int = Field(3, ge=2)
 
@@ -51,7 +50,6 @@ class DataSettings(Settings):
     group_column: str | None = None
     split_column: str | None = None
     metadata_columns: Names | None = None
-    joined_labels: Literal["refuse", "skip", "classes"] = "refuse"  # for cells such as `Effusion|Mass`
     finding_columns: Names = ()  # of a multi-label table with a column for each finding
     uncertain: Marking = "unknown"  # what -1 means in such a column
     unmentioned: Marking | None = None  # and an empty cell; None is negative in a column that never holds 0

@@ -13,6 +13,8 @@ FORMAT_VERSION = 2
 # The settings that only format 1 had, each with the values at which its loss changes nothing.
 _REMOVED: dict[str, list[Any]] = {
     "views_by_image": [True, False],
+    "data.exact_labels": [False],
+    "data.joined_labels": ["refuse"],
     "data.unlabelled": ["refuse", "skip"],
     "freeze_batch_norm": [False],
     "image.size_for_many": [None],

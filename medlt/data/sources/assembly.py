@@ -27,7 +27,7 @@ def assemble(draft: Draft, card: Card | None, root: Path, settings: DataSettings
     draft.task = card.task if card else draft.task
     if settings.skip_labels:
         skip_labels(draft, card, settings.skip_labels)
-    given, card = card, card or card_from_labels(draft, settings.exact_labels)
+    is_given, card = card is not None, card or card_from_labels(draft)
     if "overall" in card.codes:
         raise MedltError(f"{draft.origin}: a class cannot be named 'overall', the reports' name for all. Rename it.")
     draft.rows["label"] = match_labels(draft.rows["label"], card, draft.origin)
@@ -51,7 +51,7 @@ def assemble(draft: Draft, card: Card | None, root: Path, settings: DataSettings
         reading.split = ""
     if answers is not None:
         draft.rows = draft.rows.assign(**{READER: answers})
-    card = described(_with_present_classes(draft, card, is_given=given is not None), draft, is_given=given is not None)
+    card = described(_with_present_classes(draft, card, is_given), draft, is_given)
     return Manifest(
         card,
         draft.rows,
@@ -118,7 +118,7 @@ def _once_each(draft: Draft, task: Task, policy: str) -> None:
         advice = "Keep one row for each, or settle them.\nTo leave them out, add --set data.conflicts=drop"
         if (listed.groupby("id").size() > 2).any():  # two rows that differ would only tie
             advice += "\nTo take the answer that most rows give, add --set data.conflicts=majority"
-        if task.exclusive and draft.reading.tables and not draft.repeats_images:
+        if draft.task == "single-label" and draft.reading.tables and not draft.repeats_images:
             advice += "\nIf each row names one of an image's findings, add --task multi-label"
         _refuse_clashes(rows, "label", draft.origin, advice)
     elif (clashing := listed["id"].isin(rows["id"][rows.duplicated("id")])).any():
@@ -127,11 +127,11 @@ def _once_each(draft: Draft, task: Task, policy: str) -> None:
         settled = [verdicts.get(name, label) for name, label in zip(rows["id"], rows["label"], strict=True)]
         rows = rows.assign(label=pd.Series(settled, rows.index, object)).dropna(subset="label").drop_duplicates("id")
         dropped = [*verdicts.values()].count(None)
-        outcome = f"Each takes the answer that most of its rows give, and {dropped:,} that tie are left out."
         draft.warn(
             "conflicting_labels",
-            f"Images on several rows with different labels: {len(labels):,}. "
-            + ("They are left out, which can flatter the score." if policy == "drop" else outcome),
+            f"Images on several rows with different labels: {len(labels):,}. By data.conflicts={policy}, "
+            f"{len(labels) - dropped:,} take the answer that most of their rows give, and {dropped:,} are left out.",
+            "Leaving out disputed images can flatter the score." if dropped else "",
             examples=tuple(f"{name} ({', '.join(cells)})" for name, cells in labels.items()),
         )
     if rows.empty:

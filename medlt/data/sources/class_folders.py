@@ -1,7 +1,6 @@
 """A folder for each class, with or without `train`, `val` and `test` folders above."""
 
 import re
-from collections import Counter
 from pathlib import Path
 
 import pandas as pd
@@ -81,7 +80,7 @@ def read(root: Path, walked: Walked, settings: DataSettings, is_certain: bool) -
         raise NotClassFoldersError(root, "images but no class folders.")
 
     table = pd.DataFrame(rows, dtype=object)
-    table["id"] = _told_apart(shortest_ids(table["id"]))
+    table["id"] = shortest_ids(table["id"])
     reading = DatasetReading("the files in the class folders", "the class folder's name")
     draft = Draft(table, root, reading)
     reading.split = "the folders above the classes"
@@ -129,17 +128,6 @@ def _is_shard(name: str, within: list[str]) -> bool:
     """Large archives file `p10000032` under `p10`, and a hash under its first digits."""
     is_start = len(name) > 1 and re.fullmatch(r"[a-z]*\d+|[0-9a-f]+", name, re.IGNORECASE)
     return bool(is_start) and all(re.match(rf"{name}[0-9a-f]{{3}}", each) for each in within)
-
-
-def _told_apart(ids: pd.Series) -> pd.Series:
-    """Number the repeated ids. They arise where two file names differ only in how their accents are stored."""
-    seen: Counter[str] = Counter()
-
-    def numbered(name: str) -> str:
-        seen[name] += 1
-        return name if seen[name] == 1 else f"{name} (file {seen[name]})"
-
-    return ids.map(numbered)
 
 
 def _masks_beside_their_images(names: list[str]) -> set[str]:

@@ -23,7 +23,7 @@ _USUAL = {
     "label": (
         "label labels",
         "class classname classlabel target diagnosis dx disease category",
-        "grade level finding findings pathology condition outcome y",
+        "grade level finding findings pathology condition outcome",
         "findinglabels retinopathygrade drgrade diagnostic choice choices",  # as datasets and labelling tools have them
     ),
     "group": (
@@ -107,7 +107,7 @@ def choose_columns(rows: pd.DataFrame, named: dict[str, str | None], table: Path
         free = [column for column in columns if column not in chosen.values()]
         guesses = [[column for column in free if name_key(column) in names.split()] for names in _USUAL[role]]
         if role == "label":
-            guesses = [_label_rivals(matches, rows[free]) for matches in guesses]
+            guesses = [_label_rivals(matches, free) for matches in guesses]
         if role == "split":
             guesses.append([column for column in free if _holds_splits(rows[column])])
         for matches in guesses:
@@ -122,16 +122,12 @@ def choose_columns(rows: pd.DataFrame, named: dict[str, str | None], table: Path
     return chosen
 
 
-def _label_rivals(matches: list[str], rows: pd.DataFrame) -> list[str]:
-    """Add headings like `Final diagnosis` to a match as weak as `grade`, and drop a `y` that is a coordinate."""
+def _label_rivals(matches: list[str], columns: list[str]) -> list[str]:
+    """Add headings like `Final diagnosis` to a match as weak as `grade`."""
     if not matches or name_key(matches[0]) not in _WEAK_LABELS:
         return matches
-    words = {column: words_in(column) or [""] for column in rows}
-    has_x = any("x" in (each[0], each[-1]) for each in words.values())
-    matches = [name for name in matches if name_key(name) != "y" or not (has_x or _holds_fractions(rows[name]))]
-    rivals = [name for name, each in words.items() if each[-1] in _LABEL_WORDS and not each[0].startswith("pred")]
-    rivals = [name for name in rivals if name not in matches and not {"age", "date", "year"} & set(words[name])]
-    return [*rivals, *matches] if matches else []
+    rivals = [name for name in columns if name not in matches and _LABEL_WORDS.intersection(words_in(name)[-1:])]
+    return [*(name for name in rivals if not re.match(r"pred|age|date|year", name_key(name))), *matches]
 
 
 def _holds_fractions(cells: pd.Series) -> bool:
@@ -161,8 +157,8 @@ def no_label_column(rest: pd.DataFrame, marked: list[str], image: str, table: Pa
     return MedltError(f"{found}\nTo learn one column, name it, such as:\n{choices('label', fit)}")
 
 
-def choices(role: str, columns: list[str], more: str = "") -> str:
-    return "\n".join(f"  {as_flag(f'{role}_column', name)}{more}" for name in columns[:_MOST_SUGGESTIONS])
+def choices(role: str, columns: list[str]) -> str:
+    return "\n".join(f"  {as_flag(f'{role}_column', name)}" for name in columns[:_MOST_SUGGESTIONS])
 
 
 def _holds_splits(cells: pd.Series) -> bool:

@@ -16,13 +16,12 @@ class NoHeaderError(MedltError):
     """The file has no row that the caller recognises as its header."""
 
 
-class HeaderlessError(NoHeaderError):
+class HeaderlessError(MedltError):
     """The first row is already about an image."""
 
     def __init__(self, path: Path, cells: list[str]) -> None:
-        self.cells = [cell for cell in cells if cell]
         super().__init__(
-            f"{path} has no header: its first row is data ({listing(map(repr, self.cells), 4)}). Add a first line "
+            f"{path} has no header: its first row is data ({listing(map(repr, cells), 4)}). Add a first line "
             "that names the columns, with 'image' above the images and 'label' above the labels."
         )
 
@@ -49,7 +48,7 @@ def require_header(path: Path, header: HeaderRow, expected: str, any_header: boo
     cells = [cell for cell in header.cells if cell]
     if not header.score and cells and cells[0].startswith(("{", "[{", "<")):
         raise NoHeaderError(f"{path}: expected a table, found JSON or XML. Save it as CSV, with a row for each image.")
-    if _is_data(cells):
+    if _is_data(cells) and len(cells) > 1:
         raise HeaderlessError(path, cells)
     if not (header.score or (any_header and len(cells) > 1)):
         found = f"the columns {listing((repr(cell[:40]) for cell in cells), 30)}" if cells else "an empty table"

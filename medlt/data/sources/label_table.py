@@ -24,13 +24,8 @@ from medlt.data.sources.marked_columns import (
     widened,
 )
 from medlt.data.sources.metadata import add_metadata, named_metadata
-from medlt.data.sources.multi_label import is_plainly_multi_label, read_findings, settle_joined_labels, unpacked
-from medlt.data.sources.other_tables import (
-    joined_by_study,
-    joined_with_second_table,
-    suggest_second_table,
-    tables_beside,
-)
+from medlt.data.sources.multi_label import check_joined_labels, is_plainly_multi_label, read_findings, unpacked
+from medlt.data.sources.other_tables import joined_by_image, joined_by_study, suggest_second_table, tables_beside
 from medlt.data.sources.parts import given_splits, part_of
 from medlt.data.sources.table_images import image_column, with_folders_opened
 from medlt.data.sources.tables import name_key, read_table
@@ -78,13 +73,12 @@ def read(
     reading, group = draft.reading, named_columns(card, settings)["group"]
     readers = _readers(draft, rest, card)
     rest = rest.drop(columns=_read_labels(draft, rest, readers, card, settings))
-    beside = tables_beside(paths, root)
-    if not reading.second_table:
-        rest = joined_with_second_table(draft, rest, group, beside, settings)
+    if settings.second_table and not reading.second_table:
+        rest = joined_by_image(draft, rest, settings)
     add_groups(draft, rest, group)
     add_metadata(draft, rest, named_metadata(card, settings))
     if not (reading.group or group or settings.group_pattern):
-        suggest_second_table(draft, beside, settings)
+        suggest_second_table(draft, tables_beside(draft, root, settings), settings)
 
     if readers is not None:  # a reader who drew several boxes still has one vote
         draft.rows = draft.rows[~draft.rows[["id", "label"]].assign(reader=readers).duplicated()]
@@ -93,15 +87,15 @@ def read(
         draft.leave_out(~draft.rows["_exists"], "images_not_downloaded", "rows have no image here", advice)
     draft.rows = draft.rows.drop(columns=["_part", "_exists"])
     leave_out_unlabelled(draft, card, settings)
-    if draft.task == "single-label":
-        settle_joined_labels(draft, card, settings)
+    if draft.task == "single-label" and not card:  # a card refuses every label that it does not list
+        check_joined_labels(draft, is_asked=bool(settings.task))
     _check_splits(draft)
     return draft
 
 
 def add_second_table(draft: Draft, settings: DataSettings) -> None:
     """For a layout that has no label table: groups and metadata from the table that `data.second_table` names."""
-    rest = joined_with_second_table(draft, draft.rows[[]], settings.group_column, [], settings)
+    rest = joined_by_image(draft, draft.rows[[]], settings)
     add_groups(draft, rest, settings.group_column)
     add_metadata(draft, rest, settings.metadata_columns)
 
@@ -113,9 +107,9 @@ def _read_part(
     named, locator = named_columns(card, settings), Locator(root, path, is_one_of_several)
     draft = Draft(pd.DataFrame(), path, DatasetReading(tables=(path,)))
     table = read_label_table(path, named, settings)
-    if not header_score(list(table), {"image": named["image"]}):
-        table = joined_by_study(draft, table, tables_beside([path], root), settings)
-    image, long = image_column(table, named, locator), table
+    if settings.second_table and not header_score(list(table), {"image": named["image"]}):
+        table = joined_by_study(draft, table, settings)
+    image, long = image_column(table, named["image"], locator, draft, settings), table
     if asked_task(card, settings) != "single-label":
         table = widened(table, image, named["label"], path)
     in_columns = settings.finding_columns or table is not long
@@ -130,7 +124,9 @@ def _read_part(
     rows = pd.DataFrame({"_part": part, "given_split": part if is_one_of_several else ""}, table.index)
     rows["label"] = unpacked(table[columns["label"]]) if "label" in columns else ""
     if "split" in columns and settings.use_given_split:
-        rows["given_split"] = given_splits(table[columns["split"]], path)
+        rows["given_split"] = given_splits(table[columns["split"]], path).where(
+            table[columns["split"]] != "", rows["given_split"]
+        )
         rows["_part"] = part if is_one_of_several else rows["given_split"]
     rows = rows.assign(**locator.locate(table[image], rows["_part"]))
     draft.reading.take(columns)

@@ -118,9 +118,9 @@ def skip_labels(draft: Draft, card: Card | None, names: tuple[str, ...]) -> None
         draft.note("skipped_labels", f"Not learned as findings, though their images are used: {listing(names)}.")
 
 
-def card_from_labels(draft: Draft, exact: bool) -> Card:
+def card_from_labels(draft: Draft) -> Card:
     labels = _single(draft.rows["label"], draft.task)
-    spelled = dict(zip(labels, labels if exact else one_spelling(labels), strict=True))
+    spelled = dict(zip(labels, one_spelling(labels), strict=True))
     codes = sorted(set(spelled.values()), key=lambda code: (natural_order(code), code))
     if len(codes) > MAX_CLASSES:
         raise MedltError(
@@ -128,9 +128,8 @@ def card_from_labels(draft: Draft, exact: bool) -> Card:
             f"{listing(codes, 3)}. Check which column or folders hold the labels."
         )
     if changed := sorted(f"'{text}' as '{code}'" for text, code in spelled.items() if text != code):
-        outcome = "count as one class" if len(codes) < len(spelled) else "are written plainly"
-        message = f"Labels that differ only in case, spacing or how a number is written {outcome}: {listing(changed)}."
-        draft.note("label_spellings", message, "To take every label as it stands, add --set data.exact_labels=true")
+        message = f"Case, spacing and how a number is written make no difference to a label: {listing(changed)}."
+        draft.note("label_spellings", message, "To keep such labels apart, list each as a class in a data card.")
     classes = tuple(Disease(code=code, name=code) for code in codes)
     return Card(name=draft.origin.stem or "dataset", task=draft.task, classes=classes)
 

@@ -25,7 +25,7 @@ _TABLE, _FOLDERS = "a label table", "a folder of classes"
 _SETTINGS_OF = {
     _TABLE: (
         *(f"{role}_column" for role in Columns.model_fields),
-        *("metadata_columns", "finding_columns", "joined_labels", "uncertain", "unmentioned", "subfolders"),
+        *("metadata_columns", "finding_columns", "uncertain", "unmentioned", "subfolders"),
     ),
     _FOLDERS: ("subfolders",),
     "octa500": ("subsets", "projections", "volumes"),
@@ -113,7 +113,7 @@ def _resolve(dataset: str | Path) -> Path:
         return names[str(dataset).lower()]
     if not str(dataset) or not path.exists():
         raise MedltError(f"Expected {_KINDS}, but found nothing at '{dataset}'. {nearest(str(dataset), names)}")
-    if path.is_file() and path.name.lower().endswith((*IMAGE_SUFFIXES, ".zip", ".gz", ".tar", ".rar", ".7z")):
+    if path.is_file() and path.name.lower().endswith((*IMAGE_SUFFIXES, ".zip", ".tar.gz", ".tar", ".rar", ".7z")):
         raise MedltError(f"Expected {_KINDS}, found one image or an archive still packed: {dataset}")
     return path
 

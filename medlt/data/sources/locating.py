@@ -98,21 +98,12 @@ class Locator:
         path = self._as_written(written) or (self._moved if is_foreign else self._search)(written, line, part)
         if path is None:
             return written, str(self.root / written), False
-        below = path.removeprefix(self._prefix)
-        if not below.isascii():
-            self._refuse_lookalikes(below, line)
-        parts = below.split(os.sep)  # noqa: PTH206
+        parts = path.removeprefix(self._prefix).split(os.sep)  # noqa: PTH206
         return as_text("/".join(parts if is_foreign else parts[-written.count("/") - 1 :])), path, True
 
-    def _refuse_lookalikes(self, below: str, line: int) -> None:
-        same = self._by_ending.get(as_text(below).replace(os.sep, "/").casefold(), [])
-        if len(same := [path for path in same if as_text(path.removeprefix(self._prefix)) == as_text(below)]) > 1:
-            raise MedltError(
-                f"{self.table}, line {line}: expected one image for '{as_text(below)}', found {len(same)} whose paths "
-                f"differ only in how their accents are stored: {listing(map(ascii, same), 2)}. Rename one."
-            )
-
     def _as_written(self, written: str) -> str | None:
+        if not written.isascii():
+            _ = self._walked  # refuses two names that differ only in how their accents are stored
         path = os.path.normpath(self.root / written)
         if os.path.exists(path):  # noqa: PTH110 - unlike Path's, it takes an overlong name as absent
             return path
@@ -140,7 +131,7 @@ class Locator:
         key = written.casefold()
         matches = self._by_ending.get(key) or self._by_ending.get(whole_number(key))
         if not matches and (number := whole_number(key)).isdecimal():  # spreadsheets drop leading zeros
-            matches = self._by_number.get(number.lstrip("0"))
+            matches = self._by_ending.get(f"/{number.lstrip('0')}")
         if not matches or not (matches := self._of_part(matches, part)):
             return None
         exact = [path for path in matches if without_suffix(path).endswith(without_suffix(written))]
@@ -189,12 +180,6 @@ class Locator:
                     ending = "/".join(parts[start:])
                     for key in {ending, without_suffix(ending)}:
                         index[key].append(path)
-        return dict(index)
-
-    @cached_property
-    def _by_number(self) -> dict[str, list[str]]:
-        index: dict[str, list[str]] = defaultdict(list)
-        for key, paths in self._by_ending.items():
-            if key.isdecimal():
-                index[key.lstrip("0")] += paths
+                if (number := without_suffix(parts[-1])).isdecimal():
+                    index[f"/{number.lstrip('0')}"].append(path)  # the slash keeps it apart from the names
         return dict(index)

@@ -24,16 +24,9 @@ from medlt.recipe.data_settings import DataSettings, as_flag
 from medlt.tasks.multi_label import SEPARATOR, UNKNOWN
 
 _YES, _NO, _UNCERTAIN, _EMPTY = "1", "0", "-1", ""
-_STYLES = {  # the ways of marking a finding: each one's words for yes, and for no
-    "digits": (["1"], ["0"]),
-    "true": (["true"], ["false"]),
-    "yes": (["yes", "y"], ["no", "n"]),
-    "present": (["present", "positive"], ["absent", "negative"]),
-    "ticks": (["x", "✓"], []),
-}
 _MARKS = {
-    **{word: _YES for words, _ in _STYLES.values() for word in words},
-    **{word: _NO for _, words in _STYLES.values() for word in words},
+    **dict.fromkeys(["1", "true", "yes", "y", "present", "positive", "x", "✓"], _YES),
+    **dict.fromkeys(["0", "false", "no", "n", "absent", "negative"], _NO),
     **dict.fromkeys(["-1", "(1)", "1-", "?", "uncertain"], _UNCERTAIN),
     **dict.fromkeys(["", "na", "n/a", "nan", "null"], _EMPTY),
 }
@@ -80,22 +73,17 @@ def _holds_marks(marks: pd.Series) -> bool:
 
 
 def marked_alike(draft: Draft, table: pd.DataFrame) -> list[str]:
-    """The columns that share one style of marks. A yes-or-no column among findings of 0 and 1 is something else."""
-    styles: dict[str, list[str]] = {}
-    for name in table:
-        counts = table[name].value_counts().rename(spelling_key)
-        uses = {style: counts[counts.index.isin(yes + no)].sum() for style, (yes, no) in _STYLES.items()}
-        styles.setdefault(max(uses, key=uses.__getitem__), []).append(name)
-    if len(styles) < 2:
+    """Among findings of 0 and 1, fewer columns of yes and no are something else. Any other mixture is refused."""
+    digits = [name for name in table if {_YES, _NO} & set(map(spelling_key, table[name].unique()))]
+    words = [name for name in table if name not in digits and marks_in(table[[name]]).eq(_YES).any(axis=None)]
+    if not (digits and words):
         return list(table)
-    usual = max(styles.values(), key=len)
-    others = [name for name in table if name not in usual]
-    if len(usual) <= len(others) or (len(others) > 1 and usual != styles.get("digits")):
-        options = "\n".join(f"  {as_flag('finding_columns', names)}" for names in [*styles.values(), list(table)])
+    if len(digits) <= len(words):
+        options = "\n".join(f"  {as_flag('finding_columns', names)}" for names in (words, digits, list(table)))
         raise MedltError(f"{draft.origin}: the columns are marked in different ways. Name the findings:\n{options}")
-    message = f"Not taken as findings, since their marks differ from the others': {listing(map(repr, others))}."
+    message = f"Not taken as findings, since their marks differ from the others': {listing(map(repr, words))}."
     draft.warn("other_marks", message, f"To learn them too, add {as_flag('finding_columns', list(table))}")
-    return usual
+    return [name for name in table if name not in words]
 
 
 def one_hot_labels(table: pd.DataFrame, where: Path, advice: str = "") -> pd.Series:

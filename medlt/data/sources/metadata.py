@@ -108,7 +108,7 @@ def _identifies(heading: str, values: pd.Series, rows: pd.DataFrame, has_groups:
     words = set(words_in(heading))
     if name_key(heading) in _IDENTIFIERS or words & _PERSONAL or ("name" in words and words & _PEOPLE):
         return True
-    if _could_be_names(heading, values, has_groups):
+    if _could_be_names(heading, values):
         return True
     if named_like_an_id(heading):  # so its numbers are no measurements
         values = values.mask(values != "", "#" + values)
@@ -116,15 +116,14 @@ def _identifies(heading: str, values: pd.Series, rows: pd.DataFrame, has_groups:
     return not are_letters and singles_out(values, rows["group"] if has_groups else None, rows["label"])
 
 
-def _could_be_names(heading: str, values: pd.Series, has_groups: bool) -> bool:
+def _could_be_names(heading: str, values: pd.Series) -> bool:
     """No rule tells `Dupont` from `Dijon`, so such words are kept only under the heading of a usual category."""
     texts = pd.Series([text for text in set(values) if _WORD.search(text) and not means_no_label(text)], dtype=object)
     if texts.empty or describes_the_case(heading):
         return False
     if _STAFF & set(words_in(heading)):
         return True
-    texts = texts if has_groups else texts.str.title()  # without patient ids, lower case proves nothing either
-    return not names_a_label(heading) and may_name_people(heading, texts, has_patient_ids=False)
+    return not names_a_label(heading) and may_name_people(heading, texts.str.title(), has_patient_ids=False)
 
 
 def in_years(text: str) -> str:

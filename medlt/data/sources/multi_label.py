@@ -21,6 +21,7 @@ _PACKED = re.compile(r"""[\[{]\s*["'\d{\]].*""", re.DOTALL)  # starts like a lis
 _LIST_MARKS = re.compile(r"[|;\n]")  # these hardly occur within one disease's name
 _COMMA = re.compile(r"[,、](?![^(]*\))")  # this does, as in `carcinoma, invasive`
 _OTHER_MARKS = re.compile(r"[,/&]|\+(?=\s*\w)|\band\b")  # and these, as in Gleason's `3+4`
+_ANY_LIST_MARK = re.compile(r"[|;\n,、]")
 _SPACE = re.compile(r"\s+")
 _LEAST_SHARE_JOINED = 0.01  # fewer may be a reader who could not decide
 _LEAST_SHARE_ON_SEVERAL_ROWS = 0.1
@@ -49,26 +50,16 @@ def unpacked(labels: pd.Series) -> pd.Series:
 
 
 def is_plainly_multi_label(draft: Draft, readers: pd.Series | None, card: Card | None, settings: DataSettings) -> bool:
-    """Cells that list labels which also occur elsewhere, or many images with a row for each finding."""
-    rows = draft.rows
-    if settings.joined_labels != "refuse":
-        return False
-    labels = set(rows["label"])
-    alone = set(map(_key, labels)) | set(card_spellings(card))
-    uses = Counter(key for keys in {frozenset(_keys(_LIST_MARKS, label)) for label in labels} for key in keys)
-    joined = _joined_among(labels, card)
-
-    def is_list(label: str) -> bool:  # and not `benign; see the note`
-        has_known_sides = len(_keys(_COMMA, label) & alone) > 1 and not NUMBER.fullmatch(label)
-        recurring = [key for key in _keys(_LIST_MARKS, label) if uses[key] > 1 or key in alone]
-        return SEPARATOR in label or has_known_sides or len(recurring) > 1
-
-    if any(map(is_list, joined)):
+    """Cells that list labels which also occur alone, or many images with a row for each finding."""
+    rows, labels = draft.rows, set(draft.rows["label"])
+    alone, joined = set(map(_key, labels)) | set(card_spellings(card)), _joined_among(labels, card)
+    if any(SEPARATOR in label or len(_keys(_ANY_LIST_MARK, label) & alone) > 1 for label in joined):
         return bool(rows["label"].isin(joined).mean() >= _LEAST_SHARE_JOINED)
+    names_findings = name_key(draft.reading.columns["label"]) in FINDING_HEADINGS
+    if readers is None and not (names_findings and settings.conflicts == "keep"):  # the rows are conflicts
+        return False
     several = rows["label"].map(_key).groupby(_answers(rows, readers)).nunique() > 1
-    names_findings = name_key(draft.reading.columns.get("label", "")) in FINDING_HEADINGS
-    are_no_conflicts = readers is not None or (names_findings and settings.conflicts == "keep")
-    return are_no_conflicts and bool(several.mean() >= _LEAST_SHARE_ON_SEVERAL_ROWS)
+    return bool(several.mean() >= _LEAST_SHARE_ON_SEVERAL_ROWS)
 
 
 def _answers(rows: pd.DataFrame, readers: pd.Series | None) -> np.ndarray:
@@ -76,26 +67,18 @@ def _answers(rows: pd.DataFrame, readers: pd.Series | None) -> np.ndarray:
     return (rows["id"] if readers is None else rows["id"] + "\n" + readers).to_numpy()
 
 
-def settle_joined_labels(draft: Draft, card: Card | None, settings: DataSettings) -> None:
-    """Refuse, skip or allow labels like `a|b` in single-label data, where they would distort the figures of a and b."""
-    labels, policy = draft.rows["label"], settings.joined_labels
-    joined = labels.isin(_joined_among(set(labels), card))
-    if not joined.any() or (card and policy != "skip"):  # a card refuses every label that it does not list
+def check_joined_labels(draft: Draft, is_asked: bool) -> None:
+    """In single-label data, a class `a|b` distorts the figures of a and b, so the user must ask for it."""
+    labels = draft.rows["label"]
+    if not (joined := labels.isin(_joined_among(set(labels), None))).any():
         return
-    if policy == "skip" and not joined.all():
-        draft.leave_out(joined, "joined_labels", "images have several labels", is_asked=True)
-    elif policy == "classes" or settings.task:
-        draft.warn(
-            "joined_labels",
-            f"{joined.sum():,} images have several labels, and each combination is a class of its own. "
-            "A disease's figures count the images that have it beside another disease as negative.",
-        )
-    else:
+    found = f"{joined.sum():,} of the {len(labels):,} labels may name several findings"
+    if not is_asked:
         raise MedltError(
-            f"{draft.origin}, line {labels.index[joined][0]}: {joined.sum():,} of the {len(labels):,} labels may name "
-            f"several findings, as in {listing(map(repr, labels[joined].unique()), 3)}.\n"
-            "If they do, add --task multi-label\nIf each is a class of its own, add --task single-label"
+            f"{draft.origin}, line {joined.idxmax()}: {found}, as in {listing(map(repr, labels[joined].unique()), 3)}."
+            "\nIf they do, add --task multi-label\nIf each is a class of its own, add --task single-label"
         )
+    draft.warn("joined_labels", f"{found}. Each is a class of its own, and counts as negative for those findings.")
 
 
 def read_findings(draft: Draft, readers: pd.Series | None, card: Card | None, settings: DataSettings) -> None:
@@ -151,46 +134,37 @@ def _settled(name: str, uncertain: str) -> str:
 
 
 def _findings_in(labels: Collection[str], known: set[str]) -> dict[str, list[str]]:
-    """Split each label. A comma splits if one side occurs in another label; `+`, `/` or a space only if all do."""
-    listed = {label: _pieces(_LIST_MARKS, label) for label in labels}
-    names = {name for each in listed.values() for name in each}
-    alone = known | set(map(_key, names))
-    uses = Counter(key for keys in {frozenset(_keys(_COMMA, name)) for name in names} for key in keys)
-    commas_divide = all(len(each) < 2 for each in listed.values())
+    """Split at `|` and `;`, or without those at commas. Other marks split only into names that also occur alone."""
+    marks = _LIST_MARKS if any(map(_LIST_MARKS.search, labels)) else _COMMA
+    uses = Counter(key for keys in {frozenset(_keys(marks, label)) for label in labels} for key in keys)
+
+    def is_one_name(label: str) -> bool:  # `fracture, old` is, unless a piece occurs elsewhere
+        is_unique = all(uses[key] == 1 and key not in known for key in _keys(marks, label))
+        return _key(label) in known or (marks is _COMMA and is_unique)
+
+    listed = {
+        label: [_bare(label)] if _bare(label) and is_one_name(label) else _pieces(marks, label) for label in labels
+    }
+    alone = known | {_key(name) for names in listed.values() for name in names}
 
     def divided(name: str) -> list[str]:
         if _key(name) in known or means_no_finding(name) or means_no_label(name):
             return [name]
-        keys = _keys(_COMMA, name)
-        if len(keys) > 1 and commas_divide and any(uses[key] > 1 or key in known for key in keys):
-            return _pieces(_COMMA, name)
-        for marks in (_OTHER_MARKS, _SPACE):
-            if len(keys := _keys(marks, name)) > 1 and (keys <= alone or all(map(str.isdecimal, keys))):
-                return _pieces(marks, name)
-        return [name]
+        if len(_keys(_OTHER_MARKS, name) & alone) > 1:
+            return _pieces(_OTHER_MARKS, name)
+        return name.split() if _keys(_SPACE, name) <= alone or name.replace(" ", "").isdecimal() else [name]
 
-    pieces = {name: divided(name) for name in names}
-    return {label: [piece for name in each for piece in pieces[name]] for label, each in listed.items()}
+    return {label: [piece for name in names for piece in divided(name)] for label, names in listed.items()}
 
 
 def _joined_among(labels: Collection[str], card: Card | None) -> set[str]:
-    """The labels that seem to join several: their pieces occur in other labels. A card's classes never do."""
-    known = set(card_spellings(card))
-    alone = known | set(map(_key, labels))
-
-    def recurring(marks: re.Pattern[str], least: int) -> set[str]:
-        listed = {label: frozenset(_keys(marks, label)) for label in labels}
-        uses = Counter(key for keys in set(listed.values()) for key in keys)
-        return {
-            label for label, keys in listed.items() if len(keys) > 1 and sum(uses[key] > 1 for key in keys) >= least
-        }
-
-    joined = recurring(_LIST_MARKS, 1) | {label for label in recurring(_COMMA, 2) if not NUMBER.fullmatch(label)}
-    for label in labels:
-        words = _keys(_SPACE, label)
-        if len(_keys(_OTHER_MARKS, label) & alone - {_key(label)}) > 1 or (len(words) > 1 and words <= alone):
-            joined.add(label)
-    return {label for label in joined if spelling_key(label) not in known}
+    """The labels of which two pieces occur in other labels. After `|` or `;`, one is enough."""
+    found = _findings_in(labels, set(card_spellings(card)))
+    pieces = {label: frozenset(map(_key, names)) for label, names in found.items()}
+    uses = Counter(key for keys in set(pieces.values()) for key in keys)
+    recurring = {label: sum(uses[key] > 1 for key in keys) for label, keys in pieces.items() if len(keys) > 1}
+    joined = {label for label, count in recurring.items() if count >= (1 if _LIST_MARKS.search(label) else 2)}
+    return {label for label in joined if not NUMBER.fullmatch(label)}  # `1,5` has a decimal comma
 
 
 def _pieces(marks: re.Pattern[str], label: str) -> list[str]:

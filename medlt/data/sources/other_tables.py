@@ -1,8 +1,8 @@
-"""Tables that say more about a dataset's images: finding them, and joining them by image or by study."""
+"""Tables that say more about a dataset's images: finding them, and joining `data.second_table` by image or by study."""
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -21,23 +21,14 @@ from medlt.recipe.data_settings import DataSettings, as_flag
 from medlt.run.folder import Run
 
 _NOT_ABOUT_THE_DATA = re.compile(r"hmnist|licen[cs]e|attribution|readme|submission|predict|(?<![a-z])preds?(?![a-z])")
-_USUAL: dict[str, str | None] = dict.fromkeys(["image", "label", "group", "split"])
 
 
 class Listing(NamedTuple):
-    """A table, and those of its rows that name the dataset's images."""
+    """Those rows of a table that name the dataset's images."""
 
-    path: Path
-    table: pd.DataFrame
     image_column: str
     pairs: pd.DataFrame  # an image's `id`, and the `line` of each row that names it
-
-    def values(self, columns: list[str]) -> pd.DataFrame:
-        """The cells of these columns, by image."""
-        return self.table.loc[self.pairs["line"], columns].set_axis(self.pairs["id"].to_numpy())
-
-    def covers(self, ids: pd.Series) -> bool:
-        return bool(2 * self.pairs["id"].nunique() >= min(ids.nunique(), len(self.table)))
+    covers: bool  # they are half of the images or of the rows
 
 
 def tables_among(paths: Iterable[str | Path], suffixes: tuple[str, ...] = TABLE_SUFFIXES) -> list[Path]:
@@ -45,60 +36,40 @@ def tables_among(paths: Iterable[str | Path], suffixes: tuple[str, ...] = TABLE_
     return [path for path in tables if not (_NOT_ABOUT_THE_DATA.search(path.name.lower()) or Run(path.parent).exists())]
 
 
-def tables_beside(tables: Sequence[Path], root: Path) -> list[Path]:
-    found = []
-    for folder in dict.fromkeys([*(table.parent for table in tables), root]):
+def tables_beside(draft: Draft, root: Path, settings: DataSettings) -> dict[Path, pd.DataFrame]:
+    """The other readable tables in the label table's folder and in the data folder."""
+    tables: dict[Path, pd.DataFrame] = {}
+    for folder in dict.fromkeys([*(table.parent for table in draft.reading.tables), root]):
         with suppress(MedltError):  # a table can be readable in a folder that cannot be listed
-            found += tables_among(folder / name for name in next(walk(folder))[1])
-    return [path for path in found if path not in tables]
+            for path in tables_among(folder / name for name in next(walk(folder))[1]):
+                if path not in draft.reading.tables:
+                    with suppress(MedltError):
+                        tables[path] = _read(path, settings)
+    return tables
 
 
-def read_other_table(path: Path, settings: DataSettings) -> pd.DataFrame:
-    named = _USUAL | {"own": settings.image_column or "image"}
-    settings = settings.model_copy(update={"sheet": None})  # that names a sheet of the label table
-    return read_table(
-        path, settings, is_header=lambda cells: header_score(cells, named), expected="a header", any_header=True
-    )
+def second_table_flag(path: Path, draft: Draft) -> str:
+    return as_flag("second_table", str(path.relative_to(_home(draft)) if path.is_relative_to(_home(draft)) else path))
 
 
-def suggest_second_table(draft: Draft, paths: Iterable[Path], settings: DataSettings) -> None:
-    for path, table in _readable(paths, settings):
-        if (columns := id_columns(table)) and listing_of(path, table, draft.rows["id"], settings).covers(
-            draft.rows["id"]
-        ):
-            name = str(path.relative_to(_home(draft)) if path.is_relative_to(_home(draft)) else path.name)
+def suggest_second_table(draft: Draft, tables: Mapping[Path, pd.DataFrame], settings: DataSettings) -> None:
+    for path, table in tables.items():
+        if (columns := id_columns(table)) and listing_of(table, draft.rows["id"], settings).covers:
             draft.reading.group_advice.append(
-                f"{path.name} gives these images a '{columns[0]}'. To use it, add {as_flag('second_table', name)} "
-                f"{as_flag('group_column', columns[0])} to the command."
+                f"{path.name} gives these images a '{columns[0]}'. To use it, add {second_table_flag(path, draft)} "
+                "to the command."
             )
             return
 
 
-def joined_by_study(draft: Draft, labels: pd.DataFrame, beside: list[Path], settings: DataSettings) -> pd.DataFrame:
-    """A row for each image, from labels with a row for each study and a second table of images and their studies.
-
-    The second table is the one that is named, or the only one that fits; of several, the one with a split.
-    Without any, `labels` is unchanged.
-    """
-    own = {name_key(name): name for name in labels}
+def joined_by_study(draft: Draft, labels: pd.DataFrame, settings: DataSettings) -> pd.DataFrame:
+    """A row for each image, if the second table has an image column and every id of `labels`. Else `labels`."""
+    path, images = _second_table(draft, settings)
+    own, theirs = {name_key(name): name for name in labels}, set(map(name_key, images))
     ids = [key for key, name in own.items() if key in usual_names("group") or words_in(name)[-1:] == ["id"]]
-    if settings.second_table:
-        path = _second_table(draft, beside, settings.second_table)
-        found = {path: read_other_table(path, settings)}
-        ids = ids or [key for key in own if key in map(name_key, found[path])]
-    else:
-        found = dict(_readable(beside, settings))
-    found = {path: table for path, table in found.items() if ids and set(ids) <= set(map(name_key, table))}
-    found = {
-        path: table for path, table in found.items() if header_score(list(table), {"image": settings.image_column})
-    }
-    found = {path: table for path, table in found.items() if header_score(list(table), {"split": None})} or found
-    if len(found) > 1:
-        options = "\n".join(f"  {as_flag('second_table', path.name)}" for path in found)
-        raise MedltError(f"{draft.origin} has no image column. Name the table that ties images to its rows:\n{options}")
-    if not found:
+    ids = ids or [key for key in own if key in theirs]
+    if not (ids and theirs.issuperset(ids) and header_score(list(images), {"image": settings.image_column})):
         return labels
-    ((path, images),) = found.items()
     wanted, stated = (_study_keys(table, ids) for table in (labels, images))
     added = images[[name for name in images if name_key(name) not in {*own, *usual_names("label")}]]
     joined = labels.assign(**{"": wanted}).join(added.set_axis(stated)[stated.notna().to_numpy()], on="", how="inner")
@@ -111,38 +82,33 @@ def joined_by_study(draft: Draft, labels: pd.DataFrame, beside: list[Path], sett
     return joined.drop(columns="").sort_index(kind="stable")
 
 
-def joined_with_second_table(
-    draft: Draft, columns: pd.DataFrame, group: str | None, beside: list[Path], settings: DataSettings
-) -> pd.DataFrame:
-    """Add the columns of `data.second_table`, or of the only neighbouring table that has the named group column."""
-    ids, present = draft.rows["id"], {name_key(name) for name in columns}
-    if settings.second_table:
-        path = _second_table(draft, beside, settings.second_table)
-        found = listing_of(path, read_other_table(path, settings), ids, settings)
-    elif group and name_key(group) not in {"none", *present}:
-        tables = [
-            (path, table) for path, table in _readable(beside, settings) if name_key(group) in map(name_key, table)
-        ]
-        have_it = [found for each in tables if (found := listing_of(*each, ids, settings)).covers(ids)]
-        if len(have_it) != 1:
-            return columns
-        found = have_it[0]
-    else:
-        return columns
-
-    known = present | {name_key(name) for name in [found.image_column, *draft.reading.columns.values()]}
-    added = [name for name in found.table if name_key(name) not in known | usual_names("split")]
-    values = found.values(added)
-    values = values[~values.reset_index(drop=True).assign(**{"": values.index}).duplicated().to_numpy()]
-    _refuse_unclear(found, values, ids)
-    draft.reading.second_table = found.path
+def joined_by_image(draft: Draft, columns: pd.DataFrame, settings: DataSettings) -> pd.DataFrame:
+    """`columns`, which is aligned with the rows, with those of the second table."""
+    ids, (path, table) = draft.rows["id"], _second_table(draft, settings)
+    image, pairs, _ = listing_of(table, ids, settings)
+    if pairs.empty:
+        raise MedltError(
+            f"{path}: expected a column that names the images, such as '{ids.iloc[0]}', "
+            f"found only {listing(map(repr, table), 30)}."
+        )
+    if (shared := pairs["line"][pairs.duplicated("line")]).any():
+        names = listing(pairs["id"][pairs["line"] == shared.iloc[0]], 3)
+        raise MedltError(f"{path}, line {shared.iloc[0]}: expected one image, found {names}. Write its folder too.")
+    known = set(map(name_key, [*columns, image, *draft.reading.columns.values()]))
+    added = [name for name in table if name_key(name) not in known | usual_names("split")]
+    values = table.loc[pairs["line"], added].assign(**{"": pairs["id"].to_numpy()}).drop_duplicates().set_index("")
+    if values.index.has_duplicates:
+        name = values.index[values.index.duplicated()][0]
+        lines = listing(pairs["line"][pairs["id"] == name])
+        raise MedltError(f"{path}: expected one row for the image '{name}', found lines {lines}, which differ.")
+    draft.reading.second_table = path
     if len(absent := ids[~ids.isin(values.index)].unique()):
         message = f"{len(absent):,} images are not in the second table, so what it adds is unknown for them."
         draft.warn("not_in_second_table", message, examples=tuple(absent))
     return columns.assign(**{name: ids.map(values[name]).fillna("").astype(object) for name in added})
 
 
-def listing_of(path: Path, table: pd.DataFrame, ids: pd.Series, settings: DataSettings) -> Listing:
+def listing_of(table: pd.DataFrame, ids: pd.Series, settings: DataSettings) -> Listing:
     """The image column is the one that names most of the images. Plain numbers count only under a usual heading."""
     names = usual_names("image") | {name_key(settings.image_column or "image")}
     endings = {name: _endings(name) for name in ids.unique()}
@@ -156,7 +122,7 @@ def listing_of(path: Path, table: pd.DataFrame, ids: pd.Series, settings: DataSe
             lines[ending].append(line)
     nearest = {name: next((lines[end] for end in each if end in lines), []) for name, each in endings.items()}
     pairs = pd.DataFrame([(name, line) for name, each in nearest.items() for line in each], columns=["id", "line"])
-    return Listing(path, table, column, pairs)
+    return Listing(column, pairs, 2 * pairs["id"].nunique() >= min(len(endings), len(table)))
 
 
 def _study_keys(table: pd.DataFrame, ids: list[str]) -> pd.Series:
@@ -165,34 +131,19 @@ def _study_keys(table: pd.DataFrame, ids: list[str]) -> pd.Series:
     return pd.Series(["\n".join(map(group_key, row)) if any(row) else None for row in cells], table.index, object)
 
 
-def _refuse_unclear(found: Listing, values: pd.DataFrame, ids: pd.Series) -> None:
-    pairs = found.pairs
-    if pairs.empty:
-        raise MedltError(
-            f"{found.path}: expected a column that names the images, such as '{ids.iloc[0]}', "
-            f"found only {listing(map(repr, found.table), 30)}."
-        )
-    if values.index.has_duplicates:
-        name = values.index[values.index.duplicated()][0]
-        lines = listing(pairs["line"][pairs["id"] == name])
-        raise MedltError(f"{found.path}: expected one row for the image '{name}', found lines {lines}, which differ.")
-    if (shared := pairs["line"][pairs.duplicated("line")]).any():
-        names = listing(pairs["id"][pairs["line"] == shared.iloc[0]], 3)
-        raise MedltError(
-            f"{found.path}, line {shared.iloc[0]}: expected one image, found {names}. Write its folder too."
-        )
+def _second_table(draft: Draft, settings: DataSettings) -> tuple[Path, pd.DataFrame]:
+    name = Path(str(settings.second_table)).expanduser()
+    places = [_home(draft) / name, *(table.parent / name for table in draft.reading.tables), name.absolute()]
+    path = next(filter(Path.is_file, places), places[0])
+    return path, _read(path, settings)
 
 
-def _readable(paths: Iterable[Path], settings: DataSettings) -> Iterator[tuple[Path, pd.DataFrame]]:
-    for path in paths:
-        with suppress(MedltError):
-            yield path, read_other_table(path, settings)
-
-
-def _second_table(draft: Draft, beside: list[Path], written: str) -> Path:
-    name = Path(written).expanduser()
-    places = [_home(draft) / name, *(path for path in beside if path.name == str(name)), name.absolute()]
-    return next(filter(Path.is_file, places), places[0])
+def _read(path: Path, settings: DataSettings) -> pd.DataFrame:
+    named = {"image": None, "label": None, "group": None, "split": None, "own": settings.image_column or "image"}
+    settings = settings.model_copy(update={"sheet": None})  # that names a sheet of the label table
+    return read_table(
+        path, settings, is_header=lambda row: header_score(row, named), expected="a header", any_header=True
+    )
 
 
 def _home(draft: Draft) -> Path:

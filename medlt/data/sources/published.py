@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from medlt.data.sources.headers import HeaderTest, NoHeaderError
+from medlt.data.sources.headers import HeaderlessError, HeaderTest, NoHeaderError
 from medlt.data.sources.locating import are_copies, refuse_rounded_ids
 from medlt.data.sources.tables import TABLE_SUFFIXES, name_key, read_table
 from medlt.data.sources.walking import walk, without_suffix
@@ -48,7 +48,10 @@ class Download:
                     try:
                         table = read_table(path, self.settings, is_header=is_header, expected=self.expected)
                     except MedltError as error:
-                        is_other_file = isinstance(error, NoHeaderError) or path.suffix in ("", ".txt")
+                        is_other_file = isinstance(error, NoHeaderError | HeaderlessError) or path.suffix in (
+                            "",
+                            ".txt",
+                        )
                         if is_other_file and not re.search(usual_name, name, re.IGNORECASE):
                             continue
                         raise

@@ -8,23 +8,24 @@ import numpy as np
 import pandas as pd
 
 from medlt.data.manifest import Source
-from medlt.data.sources.columns import choices, choose_columns, label_candidates, usual_names
+from medlt.data.sources.columns import choices, choose_columns, header_score, usual_names
+from medlt.data.sources.draft import Draft
 from medlt.data.sources.headers import HeaderlessError
 from medlt.data.sources.locating import PATIENT, Locator
-from medlt.data.sources.marked_columns import marked_columns
+from medlt.data.sources.other_tables import second_table_flag, tables_beside
 from medlt.data.sources.tables import name_key
 from medlt.data.sources.walking import IMAGE_SUFFIXES, PICTURE_SUFFIXES, as_text, inside, is_image, walk
 from medlt.errors import MedltError, listing
-from medlt.recipe.data_settings import as_flag
+from medlt.recipe.data_settings import DataSettings
 
 _LEAST_SLICES = 8  # fewer pictures in a folder are more likely the views of one study
 _VOLUME_WORDS = re.compile(r"volume|series|slice|stack", re.IGNORECASE)
 
 
-def image_column(table: pd.DataFrame, named: dict[str, str | None], locator: Locator) -> str:
+def image_column(table: pd.DataFrame, named: str | None, locator: Locator, draft: Draft, settings: DataSettings) -> str:
     """The column that is named, or that has a usual heading. Otherwise the refusal offers those that name files."""
     path = locator.table
-    image = choose_columns(table, {"image": named["image"]}, path).get("image")
+    image = choose_columns(table, {"image": named}, path).get("image")
     if image and name_key(image) in usual_names("image"):
         return image
     fit = [image] if image else [name for name in table if _names_images(table[name], locator)]
@@ -33,15 +34,15 @@ def image_column(table: pd.DataFrame, named: dict[str, str | None], locator: Loc
     if image:
         return image
     found = f"{path}: found the columns {listing(map(repr, table), 30)}"
-    if not fit:
-        raise MedltError(
-            f"{found}, and none names an image in {locator.root}. Point --data at the images. If a row is a study, "
-            "medlt also needs a row for each image: name a table of images and their studies as data.second_table."
-        )
-    has_label = named["label"] or usual_names("label") & set(map(name_key, table)) or len(marked_columns(table)) > 1
-    labels = [] if has_label else label_candidates(table.drop(columns=fit))[:1]
-    options = choices("image", fit, "".join(f" {as_flag('label_column', name)}" for name in labels))
-    raise MedltError(f"{found}, and no usual heading for the images. Name their column:\n{options}")
+    if fit:
+        raise MedltError(f"{found}, and no usual heading for the images. Name their column:\n{choices('image', fit)}")
+    beside = tables_beside(draft, locator.root, settings)
+    ties = [other for other in beside if header_score(list(beside[other]), {"image": None})]
+    raise MedltError(
+        f"{found}, and none names an image in {locator.root}. Point --data at the images. If a row is a study, medlt "
+        "also needs a row for each image: name a table of images and their studies as data.second_table."
+        + "".join(f"\n  {second_table_flag(other, draft)}" for other in ties)
+    )
 
 
 def _names_images(cells: pd.Series, locator: Locator) -> bool:

@@ -1,14 +1,17 @@
 """The one reader of tables that people save: CSV, TSV, xlsx and JSON lines, with every cell kept as text."""
 
 import csv
+import gzip
+import io
 import json
 import re
 import unicodedata
 import warnings
 import zipfile
+import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
@@ -21,11 +24,11 @@ from medlt.errors import MedltError, listing, nearest
 from medlt.files import unguarded
 from medlt.recipe.data_settings import DataSettings, as_flag
 
-MAX_BYTES = 256 * 2**20  # for a workbook, once unpacked
+MAX_BYTES = 256 * 2**20  # once unpacked
 MAX_ROWS = 2_000_000
 MAX_CELLS = 50_000_000
-TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".xlsx", ".xlsm", ".jsonl")
-UNREAD_SUFFIXES = (".xls", ".ods", ".numbers", ".parquet", ".feather", ".sav", ".dta", ".json", ".xml", ".csv.gz")
+TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".xlsx", ".xlsm", ".jsonl", ".csv.gz")
+UNREAD_SUFFIXES = (".xls", ".ods", ".numbers", ".parquet", ".feather", ".sav", ".dta", ".json", ".xml")
 _BINARY_SUFFIXES = (".npy", ".npz", ".mat", ".h5", ".hdf5", ".pkl", ".pickle", ".pt", ".rds", ".arrow")
 _HEADER_WITHIN = 50  # rows
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060")) | {0xA0: " ", 0x202F: " "}
@@ -73,7 +76,6 @@ def read_table(
     `expected`. Empty rows and columns are left out, and a column with no name is called `column N`.
     """
     try:
-        _require_below(path, path.stat().st_size, MAX_BYTES, "bytes")
         if path.name.lower().endswith(UNREAD_SUFFIXES + _BINARY_SUFFIXES):
             raise MedltError(
                 f"{path}: expected CSV, TSV, xlsx or JSON lines, found {path.suffix[1:].upper()}, which medlt does "
@@ -84,39 +86,46 @@ def read_table(
         with read(path, settings or DataSettings(), is_header) as (header, body):
             require_header(path, header, expected, any_header)
             return _frame(path, header, body)
-    except UnicodeError as error:
-        raise MedltError(
-            f"{path} is not {(settings or DataSettings()).encoding} text ({getattr(error, 'reason', error)}). Save it "
-            f"as UTF-8, or name its encoding, as in --set data.encoding={_example_encoding(path)}"
-        ) from None
-    except OSError as error:
-        raise MedltError(f"Cannot read {path}: {error.strerror or error}.") from error
+    except (OSError, EOFError, zlib.error) as error:
+        raise MedltError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error
     except MemoryError:
         raise MedltError(f"{path} is too large for this computer's memory. Remove the columns not needed.") from None
 
 
 @contextmanager
 def _read_text(path: Path, settings: DataSettings, is_header: HeaderTest) -> Iterator[_Opened]:
-    with path.open(encoding=settings.encoding) as file:
-        top = [line.removeprefix("\ufeff") for line in islice(file, _HEADER_WITHIN)]
-        if any("\0" in line for line in top):
-            raise UnicodeError("it holds zero bytes")
-        headers = {
-            separator: best_header(((n, _split(line, separator)) for n, line in enumerate(top, 1)), is_header)
-            for separator in ",;\t|"
-        }
-        separator = max(headers, key=lambda separator: (headers[separator].score, len(headers[separator].cells)))
-        header = headers[separator]
-        _require_small(path, chain(top[header.line :], file), separator, len(header.cells))
-        file.seek(0)
-        yield header, _text_rows(path, islice(file, header.line, None), separator, header.line)
+    text = _decoded(path, settings.encoding)
+    lines = (found[0] for found in re.finditer(r".*\n|.+", text))
+    top = list(islice(lines, _HEADER_WITHIN))
+    headers = {
+        separator: best_header(((n, _split(line, separator)) for n, line in enumerate(top, 1)), is_header)
+        for separator in ",;\t|"
+    }
+    separator = max(headers, key=lambda separator: (headers[separator].score, len(headers[separator].cells)))
+    header = headers[separator]
+    _require_below(path, text.count("\n"), MAX_ROWS, "rows")  # before any cell is kept, which takes far more memory
+    _require_below(path, text.count(separator), MAX_CELLS, "cells")
+    yield header, _text_rows(path, chain(top[header.line :], lines), separator, header.line)
+
+
+def _decoded(path: Path, encoding: str) -> str:
+    with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+        data = file.read(MAX_BYTES + 1)
+    _require_below(path, len(data), MAX_BYTES, "bytes")
+    with suppress(UnicodeError):
+        if "\0" not in (text := io.TextIOWrapper(io.BytesIO(data), encoding).read()):
+            return text.removeprefix("\ufeff")
+    example = "utf-16" if b"\0" in data[:64] else "cp1252"  # the two that spreadsheets write
+    raise MedltError(
+        f"{path} is not {encoding} text. Save it as UTF-8, or name its encoding, as in --set data.encoding={example}"
+    )
 
 
 @contextmanager
 def _read_json_lines(path: Path, settings: DataSettings, is_header: HeaderTest) -> Iterator[_Opened]:
     """An object on each line, as in Hugging Face's `metadata.jsonl`. A nested value stays JSON."""
     records = {}
-    for line, text in enumerate(path.read_text(settings.encoding).removeprefix("\ufeff").split("\n"), 1):
+    for line, text in enumerate(_decoded(path, settings.encoding).split("\n"), 1):
         try:
             records[line] = {
                 key: json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else value
@@ -127,23 +136,6 @@ def _read_json_lines(path: Path, settings: DataSettings, is_header: HeaderTest) 
     keys = list(dict.fromkeys(key for record in records.values() for key in record))
     rows = ((line, [_clean(record.get(key)) for key in keys]) for line, record in records.items())
     yield HeaderRow(is_header(keys), 0, keys), rows
-
-
-def _example_encoding(path: Path) -> str:
-    """The encoding to suggest: spreadsheets write cp1252 or UTF-16, and only UTF-16 holds zero bytes."""
-    with path.open("rb") as file:
-        return "utf-16" if b"\0" in file.read(64) else "cp1252"
-
-
-def _require_small(path: Path, lines: Iterable[str], separator: str, width: int) -> None:
-    """Counted before any cell is kept, so that the refusal needs no memory."""
-    cells = 0
-    for rows, line in enumerate(lines, 1):
-        if "\0" in line:
-            raise UnicodeError("it holds zero bytes")
-        cells += max(width, line.count(separator) + 1) if line.strip(f"{separator} \n") else 0
-        _require_below(path, rows, MAX_ROWS, "rows")
-        _require_below(path, cells, MAX_CELLS, "cells")
 
 
 def _split(line: str, separator: str) -> list[str]:

@@ -3,6 +3,7 @@
 import os
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -32,6 +33,9 @@ def walk(root: Path) -> Iterator[tuple[str, list[str]]]:
                 entries = sorted((entry.name, entry.is_dir()) for entry in found if not _is_clutter(entry.name))
         except OSError as error:
             raise MedltError(f"Cannot list the folder {folder}: {error.strerror}.") from error
+        spellings = Counter(as_text(name) for name, _ in entries if not name.isascii())
+        if twins := [name for name, count in spellings.items() if count > 1]:
+            raise MedltError(f"{folder} holds '{twins[0]}' twice, with its accents stored differently. Rename one.")
         yield folder, [name for name, is_folder in entries if not is_folder]
         for name, is_folder in entries:
             if is_folder:

@@ -10,7 +10,7 @@ from tests.data import layouts_on_disk as disk
 
 
 def awkward_table(folder):
-    labels = ["no", "172", "172.0", "01", "null", "a: b", "Névus", "no|172"]
+    labels = ["no", "172", "01", "null", "a: b", "Névus", "x", "y"]
     rows = [[f"f{n}.png", labels[n % 8], "FM"[n % 2], f"Person {n}", "xy"[n % 2]] for n in range(16)]
     disk.write_table(folder / "more.csv", [["file,Fall"], *([f"f{n}", f"c{n // 2}"] for n in range(16))])
     return disk.make_table(folder, "Bild,Befund,P value,Wer,patient", rows, images="pictures")
@@ -24,7 +24,7 @@ AWKWARD = {"image_column": "bild", "label_column": "befund", "group_column": "Fa
 CASES = {
     "table": (lambda folder: disk.make_label_table(folder) and folder / "labels.csv", {}),
     "no group": (lambda folder: disk.make_label_table(folder) and folder / "labels.csv", {"group_column": "none"}),
-    "awkward": (awkward_table, AWKWARD | {"exact_labels": True, "joined_labels": "skip", "skip_labels": "null"}),
+    "awkward": (awkward_table, AWKWARD | {"skip_labels": "null"}),
     "one-hot": (lambda folder: disk.make_table(folder, "image,a,b", [["1.png", 0, 1], ["2.png", 1, 0]]), {}),
     "folders": (made(disk.make_class_folders), {"group_pattern": r"\d+"}),
     "parts": (made(disk.make_idrid), {}),

@@ -95,6 +95,9 @@ def test_a_table_that_agrees_with_the_folders_or_is_finer_changes_nothing(tmp_pa
 
 RIVALS = {
     "t.csv": lambda names: "Bild,Befund\n" + "".join(f"{name},{'xyz'[n % 3]}\n" for n, name in enumerate(names)),
+    "with_ids.csv": lambda names: (
+        "Bild,Fall,Befund\n" + "".join(f"{name},c{n // 2},{'xyz'[n % 3]}\n" for n, name in enumerate(names))
+    ),
     "by_study.csv": lambda names: "study_id,diagnosis\n" + "".join(f"{n},{'xy'[n % 2]}\n" for n in range(9)),
     "by_patient.csv": lambda names: "patient,abnormal\n" + "".join(f"{n},{n % 2}\n" for n in range(9)),
     "no_header.csv": lambda names: "".join(f"{name}.png,{n % 3}\n" for n, name in enumerate(names)),
@@ -147,7 +150,7 @@ def test_a_second_version_of_a_part_and_unlabelled_folders_are_left_out(tmp_path
 def test_a_second_table_for_one_part_is_refused(tmp_path):
     for part in ("train", "test", "test_cropped"):
         make_table(tmp_path, "image,label", [[f"{part}{n}.png", "ab"[n]] for n in range(2)], f"{part}.csv")
-    with pytest.raises(MedltError, match="Move test_cropped"):
+    with pytest.raises(MedltError, match=r"test_cropped\.csv.*Move the others"):
         load(tmp_path)
 
 
@@ -159,15 +162,27 @@ def test_parts_with_long_names_are_a_split_and_never_classes(tmp_path):
         load(tmp_path / "bare")
 
 
-def test_folders_whose_accents_are_stored_differently_lose_no_image(tmp_path):
+def test_folders_whose_accents_are_stored_differently_are_refused(tmp_path):
     make_class_folders(tmp_path, {"N\u00e9vus": 3, "Ne\u0301vus": 3, "other": 2})
     if len(list(tmp_path.iterdir())) < 3:
         pytest.skip("this file system takes the two names for one")
-    manifest = load(tmp_path)
-    assert manifest.class_counts()["images"].to_dict() == {"N\u00e9vus": 6, "other": 2}
-    assert len(set(files_of(manifest))) == 8
-    with pytest.raises(MedltError, match="how their accents are stored"):
-        load(write_table(tmp_path / "t.csv", [["path,label"], ["Ne\u0301vus/000.png", "a"]]))
+    for dataset in (tmp_path, write_table(tmp_path / "t.csv", [["path,label"], ["Ne\u0301vus/000.png", "a"]])):
+        with pytest.raises(MedltError, match="accents stored differently"):
+            load(dataset)
+
+
+def test_a_part_without_a_header_is_not_passed_over(tmp_path):
+    for part in ("train", "val", "test"):
+        header = "first.png,a" if part == "test" else "image,label"
+        make_table(tmp_path, header, [[f"{part}{n}.png", "ab"[n]] for n in range(2)], f"{part}.csv")
+    with pytest.raises(MedltError, match=r"test\.csv has no header"):
+        load(tmp_path)
+
+
+def test_a_row_of_the_test_table_with_an_empty_split_never_trains(tmp_path):
+    make_table(tmp_path, "image,label,split", [["0.png", "a", "train"], ["1.png", "b", "val"]], "train.csv")
+    make_table(tmp_path, "image,label,split", [["2.png", "a", "test"], ["3.png", "b", ""]], "test.csv")
+    assert load(tmp_path).rows["given_split"].tolist() == ["train", "val", "test", "test"]
 
 
 def test_a_test_table_with_one_label_throughout_is_left_out(tmp_path):

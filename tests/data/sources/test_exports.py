@@ -142,7 +142,10 @@ def test_labels_by_study_reach_their_images_through_a_second_table(tmp_path):
     table = write_table(tmp_path / "chexpert.csv", [["subject_id,study_id,Edema,Mass"], *labels])
     write_table(tmp_path / "split.csv", [["dicom_id,study_id,subject_id,split"], *images])
     write_table(tmp_path / "metadata.csv", [["dicom_id,study_id,subject_id"], *(row[:3] for row in images)])
-    for manifest in (load(table), load(table, second_table="split.csv"), load(tmp_path, task="multi-label")):
+    with pytest.raises(MedltError, match=r"--set data\.second_table=split\.csv"):
+        load(table)
+    for dataset in (table, tmp_path):
+        manifest = load(dataset, second_table="split.csv", task="multi-label")
         assert manifest.rows[["id", "label", "group", "given_split"]].to_numpy().tolist() == [
             ["a", "Edema|Mass", "1", "train"],
             ["b", "Edema|Mass", "1", "train"],

@@ -35,8 +35,7 @@ def test_a_coordinate_is_never_the_label(tmp_path, spacing):
         load(make_table(tmp_path, f"image,Befund,{spacing}", rows))
 
 
-def test_a_lone_y_is_the_label_and_a_weak_name_yields_to_doubt(tmp_path):
-    assert load(make_table(tmp_path, "image,y", [["a.png", 0], ["b.png", 1]])).card.codes == ["0", "1"]
+def test_a_weak_name_yields_to_doubt(tmp_path):
     with pytest.raises(MedltError, match="'Final diagnosis', 'outcome'"):
         load(make_table(tmp_path, "image,outcome,Final diagnosis", [["a.png", "alive", "x"]]))
 
@@ -49,10 +48,9 @@ def test_a_heading_cut_by_the_separator_never_shifts_the_columns(tmp_path):
 @pytest.mark.parametrize("joined", ["a|b", "b;a", "a, b", "a + b", "a and b", "a/b", "a b", "a|c", "['a', 'b']"])
 def test_joined_labels_are_no_class_unless_asked(tmp_path, joined):
     table = labelled(tmp_path, ["a", "b", joined])
-    assert len(load(table, task="single-label").card.codes) == 3
+    manifest = load(table, task="single-label")
+    assert len(manifest.card.codes) == 3 and findings_of(manifest)["joined_labels"].level == "warning"
     assert "|" in labels_of(load(table, task="multi-label"))["f2"]
-    assert labels_of(load(table, joined_labels="skip")) == {"f0": "a", "f1": "b"}
-    assert findings_of(load(table, joined_labels="classes"))["joined_labels"].level == "warning"
 
 
 @pytest.mark.parametrize(
@@ -67,7 +65,8 @@ def test_spellings_of_a_label_are_merged_with_a_note_and_can_be_kept_apart(tmp_p
     table = labelled(tmp_path, [pair[0], *pair, "other"])
     manifest = load(table)
     assert manifest.card.codes == [pair[0], "other"] and pair[1] in findings_of(manifest)["label_spellings"].message
-    assert set(load(table, exact_labels=True).card.codes) == {*pair, "other"}
+    (card := tmp_path / "card.yaml").write_text(yaml.safe_dump({"table": table.name, "classes": [*pair, "other"]}))
+    assert load(card).class_counts()["images"].tolist() == [2, 1, 1]
 
 
 @pytest.mark.parametrize("word", ["Unknown", "N/A", "nan", "?", "not specified", "unlabeled", "no_label", "NOT-GRADED"])
@@ -133,6 +132,7 @@ def test_no_pattern_is_suggested_for_names_that_hold_no_patient(tmp_path, name):
         ("Nom", "family{0}"),
         ("Ansprechpartner", "Given{0} Family{0}"),
         ("x", "FAMILY{0}"),
+        ("wer", "family{0}"),
         ("Clinic contact", "given{0} family{0}"),
         ("Врач", "Иванов{0}"),
         ("医生", "张伟{0}"),
@@ -192,9 +192,9 @@ def two_tables(tmp_path):
     return tmp_path / "truth.csv"
 
 
-@pytest.mark.parametrize("setting", [{"second_table": "details.csv"}, {"group_column": "lesion_id"}])
-def test_a_second_table_is_joined_by_image(two_tables, setting):
-    manifest = load(two_tables, **setting)
+def test_a_second_table_is_offered_and_joined_by_image(two_tables):
+    assert "--set data.second_table=details.csv" in load(two_tables).reading.group_advice[0]
+    manifest = load(two_tables, second_table="details.csv")
     rows = manifest.rows.set_index("id")
     assert rows["group"].to_dict() == {f"f{n}": f"l{n // 2}" for n in range(12)}
     assert rows["sex"]["f2"] == "M" and manifest.card.group_noun == "lesion"

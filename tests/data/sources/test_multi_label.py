@@ -54,6 +54,7 @@ def test_a_stray_cell_does_not_change_the_task(tmp_path, odd, others):
 def test_a_comma_within_a_name_stays(tmp_path):
     names = ["carcinoma, invasive", "carcinoma, in situ", "carcinoma"]
     assert load(joined(tmp_path / "a", names)).card.task == "single-label"
+    assert load(joined(tmp_path / "c", [names[0], "cyst"]), task="multi-label").card.codes == [names[0], "cyst"]
     assert load(joined(tmp_path / "b", [*names[:2], "cyst", f"cyst|{names[0]}"])).card.codes == [
         *sorted(names[:2]),
         "cyst",
@@ -103,9 +104,16 @@ def test_a_heading_describes_the_case_only_if_all_its_words_do(tmp_path):
     assert load(sides).card.codes == ["left", "right"]
 
 
-@pytest.mark.parametrize(("marks", "other"), [((1, 0), ("yes", "no")), (("Y", "N"), (1, 0)), ((1, 0), (1, 2))])
-def test_a_column_with_other_marks_than_the_findings_is_metadata(tmp_path, marks, other):
-    manifest = load(in_columns(tmp_path, *marks, insulin=lambda cell: other[cell == "spot"]))
+def test_findings_of_yes_and_no_beside_a_column_of_digits_must_be_named(tmp_path):
+    table = in_columns(tmp_path, "Y", "N", insulin=lambda cell: int(cell == "spot"))
+    with pytest.raises(MedltError, match=r"data\.finding_columns=mass,scar,spot\n"):
+        load(table)
+    assert labels_of(load(table, finding_columns="mass,scar,spot")) == EXPECTED
+
+
+@pytest.mark.parametrize("other", [("yes", "no"), (1, 2)])
+def test_a_column_with_other_marks_than_the_findings_is_metadata(tmp_path, other):
+    manifest = load(in_columns(tmp_path, insulin=lambda cell: other[cell == "spot"]))
     assert (labels_of(manifest), manifest.metadata) == (EXPECTED, ["insulin"])
 
 

@@ -1,3 +1,5 @@
+import gzip
+
 import pytest
 
 from medlt.data.sources import tables
@@ -108,4 +110,15 @@ def test_too_many_cells_are_refused_before_any_is_kept(tmp_path, monkeypatch):
     assert read(saved(tmp_path, CLEAN + ",\n\n")).to_dict("list") == CELLS
     monkeypatch.setattr(tables, "_frame", None)
     with pytest.raises(MedltError, match="at most 6 cells"):
-        read(saved(tmp_path, CLEAN + "c\n"))
+        read(saved(tmp_path, CLEAN + "c,x\n" * 3))
+
+
+def test_a_packed_csv_is_read_and_limited_by_its_unpacked_size(tmp_path, monkeypatch):
+    (path := tmp_path / "labels.csv.gz").write_bytes(packed := gzip.compress((CLEAN + "\n" * 1000).encode()))
+    assert read(path).to_dict("list") == CELLS
+    monkeypatch.setattr(tables, "MAX_BYTES", 500)
+    with pytest.raises(MedltError, match="at most 500 bytes"):
+        read(path)
+    path.write_bytes(packed[:20])
+    with pytest.raises(MedltError, match="Cannot read"):
+        read(path)
