@@ -119,8 +119,11 @@ class Forest(Figure):
 
 @dataclass
 class Matrix(Figure):
-    """A confusion matrix, with each count shaded by its share of the row."""
+    """Counts in a square, each shaded by its share."""
 
+    title: str
+    down: str
+    across: str
     labels: Sequence[str]
     counts: np.ndarray
     shares: np.ndarray

@@ -116,7 +116,9 @@ def test_the_thresholds_shown_are_those_that_made_the_calls(content, rows):
         assert (own[f"p_{shown['code']}"] >= shown["threshold"]).equals(own["predicted"].str.contains(shown["code"]))
 
 
-def test_sections_that_need_one_label_are_left_out(content):
+def test_findings_that_occur_together_stand_in_for_the_confusion_matrix(content, rows):
+    found = {(row["finding"], row["with"]): row["cases"] for row in content["co_occurrence"]}
+    assert found["Effusion", "Mass"] == len(rows.query("y_Effusion == 1 and y_Mass == 1")) > 0
     assert "confusion" not in content and "referral" not in content
 
 
@@ -157,7 +159,7 @@ def test_a_patient_s_ppv_and_share_leave_out_those_with_an_unknown_cell(run, row
 
 def test_every_figure_for_a_paper_has_its_points(run):
     figures = {own.name: own.points() for own in Document(Analysis(read_results(run))).figures}
-    assert {"roc", "precision_recall", "calibration", "decision_curves", "subgroups"} <= set(figures)
+    assert {"roc", "precision_recall", "calibration", "decision_curves", "subgroups", "co_occurrence"} <= set(figures)
     assert all(len(points) for points in figures.values())
 
 

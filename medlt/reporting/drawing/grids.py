@@ -56,7 +56,7 @@ def draw_matrix(matrix: Matrix) -> Canvas:
     side = float(np.clip(0.42 * size, 1.6, 4.8))
     canvas, axes = filled_canvas(side, side)
     shades = axes.pcolormesh(matrix.shares, cmap="Blues", vmin=0, vmax=1)
-    axes.set(ylim=(size, 0), xlabel="The model's answer", ylabel="True disease")
+    axes.set(ylim=(size, 0), xlabel=matrix.across, ylabel=matrix.down)
     axes.spines[:].set_visible(False)
     axes.tick_params(length=0, labelsize=8 if size <= _MOST_WRITTEN else 6)
     centres, names = np.arange(size) + 0.5, [wrapped(label, 26 if size <= 12 else 60) for label in matrix.labels]

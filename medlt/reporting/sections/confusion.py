@@ -1,11 +1,14 @@
-"""What each disease was called."""
+"""What each disease was called or, for findings, which occur together. Both are a square of counts."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
 from medlt.metrics.one_label import confusion_matrix
+from medlt.metrics.several_labels import co_occurrence
+from medlt.recipe.card import TaskName
 from medlt.reporting.blocks import Block, Paragraph, Table, stacked
 from medlt.reporting.charts import Matrix
 from medlt.reporting.sections import Row, Section
@@ -13,14 +16,17 @@ from medlt.reporting.sections.figures import titles
 from medlt.reporting.wording import of_100
 
 _MOST_COLUMNS, _MOST_DRAWN = 15, 30
-_MEANING = (
-    "The confusion matrix. Each row is a true disease and each column the model's answer, in {} and as a share of "
-    "the row."
-)
 
 
 class Confusion(Section):
-    name, title, position, task = "confusion", "What each disease was called", 12, "single-label"
+    name, title, position = "confusion", "What each disease was called", 12
+    task: ClassVar[TaskName] = "single-label"
+    figure_name, sheet, keys = "confusion_matrix", "confusion", ("label", "predicted")
+    down, across, column, as_list = "True disease", "The model's answer", "called {}", ("Right", "Wrong")
+    meaning = (
+        "The confusion matrix. Each row is a true disease and each column the model's answer, in {} and as a share of "
+        "the row."
+    )
 
     @cached_property
     def _square(self) -> tuple[np.ndarray, np.ndarray]:
@@ -36,24 +42,37 @@ class Confusion(Section):
                 listed = ", ".join(f"{results.names[i]} ({row[i]:,})" for i in others)
                 rows.append([results.names[own], f"{row[own]:,}", listed])
             yield Paragraph(f"The counts are {self.units}.")
-            yield Table(["True disease", "Right", "Wrong"], rows, text_columns=3, caption=self.title)
+            yield Table([self.down, *self.as_list], rows, text_columns=3, caption=self.title)
             return
         for name, *row in zip(titles(results), counts, shares, strict=True):
             cells = (stacked(f"{n:,}", f"{of_100(share)}%") if n else "0" for n, share in zip(*row, strict=True))
             rows.append([name, *cells])
-        yield Paragraph(_MEANING.format(self.units))
-        header = ["True disease", *(f"called {code}" for code in results.codes)]
+        yield Paragraph(self.meaning.format(self.units))
+        header = [self.down, *map(self.column.format, results.codes)]
         yield Table(header, rows, caption=self.title, look="confusion", drawn=shares)
 
     def figures(self) -> Iterator[Matrix]:
-        results, caption = self.results, _MEANING.format(self.units)
+        results, caption = self.results, self.meaning.format(self.units)
         kept = np.sort(np.argsort(np.negative(results.class_images), kind="stable")[:_MOST_DRAWN])
         if len(kept) < len(results.codes):
             caption += f" Only the {len(kept)} {self.noun}s with most cases are drawn."
         labels, (counts, shares) = [results.names[i] for i in kept], (own[np.ix_(kept, kept)] for own in self._square)
-        yield Matrix(labels, counts, shares, name="confusion_matrix", caption=caption)
+        yield Matrix(self.title, self.down, self.across, labels, counts, shares, name=self.figure_name, caption=caption)
 
     def data(self) -> Mapping[str, Iterable[Row]]:
-        codes, (counts, _) = self.results.codes, self._square
-        rows = ({"label": codes[i], "predicted": codes[j], "cases": counts[i, j]} for i, j in np.argwhere(counts))
-        return {"confusion": rows}
+        codes, (counts, _), (down, across) = self.results.codes, self._square, self.keys
+        return {self.sheet: ({down: codes[i], across: codes[j], "cases": counts[i, j]} for i, j in np.argwhere(counts))}
+
+
+class CoOccurrence(Confusion, Section):
+    title, task = "Which findings occur together", "multi-label"
+    figure_name, sheet, keys = "co_occurrence", "co_occurrence", ("finding", "with")
+    down, across, column, as_list = "Finding", "Together with", "{}", ("In all", "With")
+    meaning = (
+        "By the labels: the {} with a row's finding that also have a column's, as a count and as a share of the row. A "
+        "model can seem to find one by seeing another that comes with it."
+    )
+
+    @cached_property
+    def _square(self) -> tuple[np.ndarray, np.ndarray]:
+        return co_occurrence(self.results.cases)

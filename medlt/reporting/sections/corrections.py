@@ -1,11 +1,12 @@
 """What a review of the labels changed, and the figures both ways where it changed those that are scored."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from medlt.reporting.blocks import Block, Paragraph, Table, stacked
-from medlt.reporting.sections import Section
+from medlt.reporting.sections import Row, Section
 from medlt.reporting.sections.figures import main_table
+from medlt.reporting.sections.sites import side_rows
 from medlt.reporting.wording import LABELS, figure
 
 _CHANGES = {
@@ -25,11 +26,14 @@ _BOTH_WAYS = (
 class Corrections(Section):
     name, title, position = "corrections", "Corrected labels", 18
 
+    @property
+    def _counts(self) -> dict[str, int]:
+        corrected = self.results.info.provenance.corrected
+        return corrected.model_dump(include=set(_CHANGES)) if corrected else {}
+
     def brief(self) -> Iterator[Block]:
-        results, corrected = self.results, self.results.info.provenance.corrected
-        if corrected:
-            counts = {name: getattr(corrected, name) for name in _CHANGES}
-            rows = [[_CHANGES[name], f"{n:,}"] for name, n in counts.items() if n or name == "test_relabelled"]
+        results = self.results
+        if rows := [[_CHANGES[name], f"{n:,}"] for name, n in self._counts.items() if n or name == "test_relabelled"]:
             yield Table(["Corrections", "Count"], rows, look="narrow light")
         if source := results.with_source_labels:
             sides = source.scores.overall, results.scores.overall
@@ -39,9 +43,15 @@ class Corrections(Section):
             )
 
     def blocks(self) -> Iterator[Block]:
-        if self.results.info.provenance.corrected:
+        if self._counts:
             yield Paragraph("This run applied a table of corrections. The source's label table was not changed.")
         yield from self.brief()
         if source := self.results.with_source_labels:
             yield Paragraph(_BOTH_WAYS)
             yield replace(main_table(source), caption=f"Figures for each {self.noun}, against the source's labels")
+
+    def data(self) -> Mapping[str, Iterable[Row]]:
+        source = self.results.with_source_labels
+        sides = {"Source labels": replace(self.analysis, results=source), "Corrected": self.analysis} if source else {}
+        counts = ({"change": name, "count": count} for name, count in self._counts.items())
+        return {"corrections": counts, "both_labels": side_rows(sides, "labels")}

@@ -1,13 +1,13 @@
 """A methods paragraph, the data flow, the checks, training curves, provenance and references."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 import pandas as pd
 
 from medlt.reporting.blocks import Block, Box, Charts, Heading, Paragraph, Table, marked, note, strong
 from medlt.reporting.cautions import plain_notices
-from medlt.reporting.charts import Axis, Chart
-from medlt.reporting.sections import Section
+from medlt.reporting.charts import Axis, Chart, Stage
+from medlt.reporting.sections import Row, Section
 from medlt.reporting.sections._paragraph import OPEN_POINTS, citations, methods_paragraph
 from medlt.reporting.sections.participants import Participants
 from medlt.reporting.wording import DISCLAIMER
@@ -31,8 +31,7 @@ class Provenance(Section):
     name, title, position = "provenance", "Checks and provenance", 95
 
     def blocks(self) -> Iterator[Block]:
-        results, flow = self.results, Participants(self.analysis).flow
-        steps = [[stage.title, f"{stage.images:,}"] for stage in [*flow.stages, *flow.parts]]
+        results, steps = self.results, [[stage.title, f"{stage.images:,}"] for stage in self._stages()]
         yield Heading("From the data to these figures")
         yield Table(["Step", "Images"], steps, look="narrow light")
         if results.info.notices:
@@ -46,6 +45,13 @@ class Provenance(Section):
             [Heading("Provenance"), *self._provenance(), Heading("References"), references, note(DISCLAIMER)],
             look="whole",
         )
+
+    def data(self) -> Mapping[str, Iterable[Row]]:
+        return {"data_flow": ({"step": stage.title, "images": stage.images} for stage in self._stages())}
+
+    def _stages(self) -> list[Stage]:
+        flow = Participants(self.analysis).flow
+        return [*flow.stages, *flow.parts]
 
     def _notices(self) -> Iterator[Block]:
         for notice in plain_notices(self.results):

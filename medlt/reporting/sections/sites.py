@@ -29,6 +29,16 @@ def shared_means(*sides: Results) -> tuple[int, list[Figures]]:
     return len(shared), means
 
 
+def side_rows(sides: Mapping[str, Analysis], key: str) -> Iterator[Row]:
+    for label, side in sides.items():
+        overall = {key: label, "kind": "overall", "code": "overall", "decision": "predicted"}
+        yield from (overall | figure_row(*each) for each in side.results.scores.overall.items())
+        for own in side.conditions:
+            for decision, setting in own.settings.items():
+                about = {key: label} | own.key | {"decision": decision}
+                yield from (about | figure_row(*each) for each in (own.figures | vars(setting.detection)).items())
+
+
 class Sites(Section):
     name, title, position = "external", "Internal and external results", 14
 
@@ -59,15 +69,7 @@ class Sites(Section):
             yield forest(rows, self.title, "internal_external", self._introduction())
 
     def data(self) -> Mapping[str, Iterable[Row]]:
-        rows = []
-        for label, side in self._sides.items():
-            overall = {"cases": label, "kind": "overall", "code": "overall", "decision": "predicted"}
-            rows += [overall | figure_row(*each) for each in side.results.scores.overall.items()]
-            for own in side.conditions:
-                for decision, setting in own.settings.items():
-                    about = {"cases": label} | own.key | {"decision": decision}
-                    rows += [about | figure_row(*each) for each in (own.figures | vars(setting.detection)).items()]
-        return {"internal_external": rows}
+        return {"internal_external": side_rows(self._sides, "cases")}
 
     def _introduction(self) -> str:
         internal = self._sides["Internal"].results

@@ -1,7 +1,5 @@
 """The sections that a clinician or a journal asks for, each against a count made from the run's tables."""
 
-import re
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -197,9 +195,8 @@ def test_corrections_are_counted_and_changed_test_labels_are_scored_both_ways(tm
         ids = scored(run).query("label == predicted == 'MEL'")["id"][:changed]
         run.write_split(split.assign(source_label=split["label"].mask(split["id"].isin(ids), "NV")))
     report = document(run)
-    page = html.render(report).decode()
-    assert re.search(r"new label, for training or validation\D*17<", page)
-    assert ("Source labels" in page) == ("without." in first_page(run)) == bool(changed)
+    assert {"change": "relabelled", "count": 17} in report.data["corrections"]
+    assert ("both_labels" in report.data) == ("without." in first_page(run)) == bool(changed)
     if changed:
         rows, found = scored(run), sheet(report, "metrics", "`class` == 'overall'")
         assert found["accuracy_source_labels"] == pytest.approx((rows["source_label"] == rows["predicted"]).mean())
