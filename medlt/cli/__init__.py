@@ -7,51 +7,24 @@ import ctypes
 import os
 import platform
 import sys
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
-from medlt.cli import (
-    audit,
-    bench,
-    cache,
-    calibrate,
-    compare,
-    doctor,
-    download,
-    evaluate,
-    export,
-    find,
-    inspect,
-    methods,
-    predict,
-    report,
-    review,
-    runs,
-    train,
-)
+from medlt.cli.find import ManyExamples
 from medlt.errors import MedltError
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
+_COMMANDS = (  # in the order of --help
+    *("train", "report", "runs", "predict", "evaluate", "calibrate", "export", "compare", "bench"),
+    *("inspect", "audit", "find", "review", "download", "cache", "doctor", "methods"),
+)
+
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
-app.command()(train.train)
-app.command()(report.report)
-app.command()(runs.runs)
-app.command()(predict.predict)
-app.command()(evaluate.evaluate)
-app.command()(calibrate.calibrate)
-app.command()(export.export)
-app.command()(compare.compare)
-app.command()(bench.bench)
-app.command()(inspect.inspect)
-app.command()(audit.audit)
-app.command(cls=find.ManyExamples)(find.find)
-app.command()(review.review)
-app.command()(download.download)
-app.command()(cache.cache)
-app.command()(doctor.doctor)
-app.command()(methods.methods)
+for name in _COMMANDS:
+    app.command(cls=ManyExamples if name == "find" else None)(getattr(import_module(f"medlt.cli.{name}"), name))
 
 
 def _show_version(wanted: bool) -> None:

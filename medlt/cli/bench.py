@@ -1,4 +1,4 @@
-"""`medlt bench`."""
+"""`medlt bench`. Each option is the function's argument of the same name."""
 
 from pathlib import Path
 from typing import Annotated
@@ -26,26 +26,9 @@ def bench(
     ] = None,
     task: TaskOption = None,
     device: Device = "auto",
-    overrides: Overrides = None,
+    settings: Overrides = None,
     no_test: Annotated[bool, Option("--no-test", help="Leave the test split unscored. Use it for all tuning.")] = False,
     out: Annotated[Path | None, Option(help="The grid's folder.", show_default="runs/bench-DATASET")] = None,
 ) -> None:
     """Train several methods over several seeds on the same cases, and compare them with ce. Repeat it to resume."""
-    settings = parse_overrides(overrides)
-    medlt.bench(
-        dataset,
-        methods=methods,
-        data=data,
-        seeds=seeds,
-        ifl=ifl,
-        recipe=recipe,
-        backbone=backbone,
-        epochs=epochs,
-        protocol=protocol,
-        folds=folds,
-        task=task,
-        device=device,
-        settings=settings,
-        no_test=no_test,
-        out=out,
-    )
+    medlt.bench(**locals() | {"settings": parse_overrides(settings)})

@@ -1,3 +1,5 @@
+"""`medlt train`. Each option is the function's argument of the same name."""
+
 from pathlib import Path
 from typing import Annotated
 
@@ -26,7 +28,7 @@ def train(
     seed: Annotated[int | None, Option(help="Seeds training. It never changes the split.")] = None,
     split_seed: Annotated[int | None, Option(help="Seeds the split.")] = None,
     device: Device = "auto",
-    overrides: Overrides = None,
+    settings: Overrides = None,
     no_test: Annotated[bool, Option("--no-test", help="Leave the test split unscored. Use it for all tuning.")] = False,
     out: Annotated[Path | None, Option(help="The run's folder.", show_default="a new one under runs/")] = None,
     resume: Annotated[bool, Option("--resume", help="Continue the run in --out, or else the latest.")] = False,
@@ -37,27 +39,4 @@ def train(
     corrections: Annotated[Path | None, Option(metavar="FILE", help="Apply the verdicts of 'medlt review'.")] = None,
 ) -> None:
     """Train a classifier and score it on held-out images."""
-    settings = parse_overrides(overrides)
-    medlt.train(
-        dataset,
-        data=data,
-        method=method,
-        ifl=ifl or None,
-        recipe=recipe,
-        backbone=backbone,
-        epochs=epochs,
-        folds=folds,
-        protocol=protocol,
-        seed=seed,
-        split_seed=split_seed,
-        device=device,
-        settings=settings,
-        no_test=no_test,
-        out=out,
-        resume=resume,
-        init=init,
-        task=task,
-        hold_out=hold_out,
-        split_from=split_from,
-        corrections=corrections,
-    )
+    medlt.train(**locals() | {"settings": parse_overrides(settings), "ifl": ifl or None})

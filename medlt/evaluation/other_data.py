@@ -15,6 +15,7 @@ from medlt.files import require_outside
 from medlt.model.scorer import Scorer
 from medlt.recipe.card import Card, Disease
 from medlt.recipe.data_settings import DataSettings
+from medlt.recipe.values import card_settings
 from medlt.run.folder import RUNS_FOLDER, Run
 from medlt.run.notices import FlowStep, Notice, describe_projections
 from medlt.run.provenance import READER
@@ -25,7 +26,7 @@ _DESCRIBE_THE_DATA = {"group_noun", "metadata", "reader", "plain_names", "mined_
 def other_data_settings(model: Scorer, dataset: str | Path, overrides: Mapping[str, Any]) -> DataSettings:
     """The run's column names were for its own table. Only its choice of channels carries over."""
     card = load_card(dataset)
-    base = dict(card.recipe.get("data", {})) if card else {}
+    base = card_settings(card.recipe).get("data", {}) if card else {}
     if card and card.layout == "octa500" and model.info.projections:
         base["volumes" if model.inputs[0].spatial_dims == 3 else "projections"] = model.info.projections
     if not card and model.info.card.task == "multi-label" and Path(dataset).is_file():

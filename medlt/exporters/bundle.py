@@ -23,17 +23,8 @@ from medlt.recipe.image_settings import ImageSettings
 _SOURCES = Path(__file__).parents[2]
 _RUNNER = "medlt.exporters.bundle_runner"
 _REQUIRED = (
-    "fire",
-    "imagecodecs",
-    "nibabel",
-    "onnxruntime",
-    "pandas",
-    "pillow",
-    "pydantic",
-    "pydicom",
-    "pyyaml",
-    "scipy",
-    "tifffile",
+    *("filelock", "fire", "onnxruntime", "pandas", "pydantic", "pyyaml", "rich", "scipy"),
+    *("imagecodecs", "nibabel", "pillow", "pydicom", "tifffile"),
 )
 _SCHEMA = "https://github.com/Project-MONAI/MONAI-extra-test-data/releases/download/0.8.1/meta_schema_20240725.json"
 _NOT_FOR_MONAI_TO_EVALUATE = str.maketrans("$@%", "＄＠％")  # users' text must not become an expression or a macro
@@ -122,7 +113,7 @@ def _metadata(description: dict[str, Any], model: Scorer) -> dict[str, Any]:
         "pytorch_version": version("torch"),
         "numpy_version": version("numpy"),
         "required_packages_version": {name: version(name) for name in _REQUIRED if name != "fire"},
-        "task": f"Classification: {card.title or card.modality or 'images'}",
+        "task": f"Classification: {card.modality or 'images'}",  # a title can be a table's file name
         "description": f"A classifier on {', '.join(backbones)}, trained with medlt. {description['note']}".strip(),
         "authors": "",
         "copyright": "",

@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from medlt import console
 from medlt.data.sources.loading import load_card
 from medlt.devices import choose_device
@@ -178,6 +180,9 @@ def _open_grid(folder: Path, cells: list[_Cell], dataset: str | Path, plan: Plan
     cell = stored[0]
     try:
         session = open_session(cell.recipe, plan.manifest, dataset, device, cell.run)
+        split = session.split
+        if len(stored) < len(cells):  # a new run draws its own split, and a later release may draw another
+            split = open_session(cell.recipe, plan.manifest, dataset, device).split
         for cell in stored:
             info = cell.run.read_info()
             continued_recipe(cell.run, cell.recipe.model_copy(update={"image": session.recipe.image}))
@@ -188,10 +193,16 @@ def _open_grid(folder: Path, cells: list[_Cell], dataset: str | Path, plan: Plan
                 raise MedltError("It was trained with another accumulate, which changes what a batch contrasts.")
             if info.data_fingerprint != session.info.data_fingerprint:
                 raise MedltError(f"It was trained on other data than {stored[0].run.path.name}.")
+            if _parts(cell.run.read_split()) != _parts(split):
+                raise MedltError("It has another split than the grid's other runs have, or would now get.")
     except MedltError as error:
         advice = "Delete that run to train it again, or give a new grid another --out."
         raise MedltError(f"Cannot go on with {cell.run.path}: {error}\n{advice}") from error
     return session
+
+
+def _parts(split: pd.DataFrame) -> set[tuple[Any, ...]]:
+    return set(split.filter(["id", "split", "fold"]).itertuples(index=False, name=None))
 
 
 def _require_buildable(cell: _Cell, session: Session) -> None:

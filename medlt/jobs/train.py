@@ -90,6 +90,8 @@ def train(
             console.say(f"{run.path} is already finished.")
         else:
             with recording_stops(run):
+                session.info.state = "running"
+                distributed.on_main(lambda: run.write_info(session.info))
                 if stored:  # a few settings may have changed
                     distributed.on_main(lambda: run.write_recipe(session.recipe))
                 _finish(run, session, pending)
@@ -129,14 +131,11 @@ def _create(run: Run | None, session: Session, manifest: Manifest, restarting: b
 
 
 def _finish(run: Run, session: Session, pending: PendingFold | None) -> None:
-    info = session.info
-    info.state = "running"
-    distributed.on_main(lambda: run.write_info(info))
     with trackers(session.recipe.trackers, run.tracker_folder) as log:
         while pending:
             train_fold(run, session, pending, log)
             pending = next_fold(session, run)
     with phase("scoring"):
         score_run(run, session)
-    add_time(info)
-    distributed.on_main(lambda: run.finish(info))
+    add_time(session.info)
+    distributed.on_main(lambda: run.finish(session.info))

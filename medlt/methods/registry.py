@@ -74,11 +74,5 @@ def build_method(recipe: Recipe, backbone: Backbone, class_counts: Tensor, task:
     drop_patches(backbone, recipe.trainable_blocks, recipe.patch_dropout, recipe.min_patches)
     if recipe.cached_views and recipe.trainable_blocks:
         backbone.cached_stages = len(backbone.stages) - recipe.trainable_blocks
-    return method
-
-
-def trainable_method(recipe: Recipe, backbone: Backbone, class_counts: Tensor, task: str | None = None) -> Method:
-    """With the adapters, which a stored model has merged into its weights."""
-    method = build_method(recipe, backbone, class_counts, task)
     add_adapters(backbone, recipe.adapter_rank if recipe.epochs else 0)
     return method

@@ -28,7 +28,7 @@ def why_seen(images: pd.DataFrame, seen: pd.DataFrame, separate_ids: bool) -> pd
     if not separate_ids:
         groups, names = (set(seen[column]) - {""} for column in ("group", "id"))
         reasons[images["group"].map(group_key).isin(set(map(group_key, groups)))] = _BY_GROUP
-        reasons[images["id"].map(_file_name).isin(set(map(_file_name, names)))] = _BY_NAME
+        reasons[_have_same_name(images["id"], names)] = _BY_NAME
     reasons[images["digest"].str[:DIGEST_LENGTH].isin(seen["digest"].str[:DIGEST_LENGTH])] = _BY_PIXELS
     if len(signatures := seen["signature"][seen["signature"] != ""]):
         reasons[near_duplicates_of(images["signature"].tolist(), signatures.unique().tolist())] = _BY_PIXELS
@@ -64,5 +64,8 @@ def seen_notices(ids: pd.Series, reasons: pd.Series, seen: pd.DataFrame, noun: s
         )
 
 
-def _file_name(image_id: str) -> str:
-    return without_suffix(image_id.rpartition("/")[2]).casefold()
+def _have_same_name(ids: pd.Series, seen_ids: set[str]) -> pd.Series:
+    """A file name that several folders use, as CheXpert's `view1_frontal`, counts only together with its folder."""
+    own, seen = (texts.map(without_suffix).str.casefold() for texts in (ids, pd.Series([*seen_ids], dtype=object)))
+    names, seen_names = (paths.str.replace(".*/", "", regex=True) for paths in (own, seen.drop_duplicates()))
+    return own.isin(seen) | names.isin(seen_names.drop_duplicates(keep=False))

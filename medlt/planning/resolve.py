@@ -14,9 +14,8 @@ from medlt.methods.registry import find_method
 from medlt.planning.layers import SettingLayers
 from medlt.planning.rules import WITHOUT_A_TRANSFORMER, DataFacts, apply_rules
 from medlt.recipe.card import Card
-from medlt.recipe.migrations import migrated_card_settings
 from medlt.recipe.schema import Recipe
-from medlt.recipe.values import flatten_values, read_recipe_values, shipped_recipes
+from medlt.recipe.values import card_settings, read_recipe_values, shipped_recipes
 from medlt.training.tracking import check_trackers
 
 
@@ -55,11 +54,13 @@ def _layers(request: Request, say: Callable[[str], None]) -> SettingLayers:
     """A card adapts a general recipe to its dataset. Any other recipe wins over the card, and flags win over all."""
     if isinstance(request.recipe, Recipe):
         return SettingLayers({}, request.recipe.model_dump(mode="json"), request.overrides, say=say)
-    default, suited = default_recipe(request.device, request.card), request.card.recipe if request.card else {}
-    name, suited = request.recipe or default, migrated_card_settings(dict(flatten_values(suited)))
+    default, suited = (
+        default_recipe(request.device, request.card),
+        card_settings(request.card.recipe if request.card else {}),
+    )
+    values = read_recipe_values(name := request.recipe or default)
     if name in WITHOUT_A_TRANSFORMER:
-        return SettingLayers(read_recipe_values(name), suited, request.overrides, say=say)
-    values = read_recipe_values(name)
+        return SettingLayers(values, suited, request.overrides, say=say)
     extends = None if name in shipped_recipes() else values.pop("extends", default)
     if extends is not None and extends not in list(WITHOUT_A_TRANSFORMER):
         raise MedltError(f"{name}: 'extends' must be null or one of {', '.join(WITHOUT_A_TRANSFORMER)}.")

@@ -30,14 +30,8 @@ _DEFAULTS_OF_VERSION_1 = {"extends": None, "ifl_options.relative": False, "ifl_o
 def migrated(flat: Values, path: Path) -> Values:
     """Of settings by dotted name. A file with no version is today's, unless it has a setting that only format 1 had."""
     flat.setdefault("format_version", 1 if any(map(_is_removed, flat)) else FORMAT_VERSION)
-    steps = {1: lambda old: _DEFAULTS_OF_VERSION_1 | _without_removed(old, str(path))}
+    steps = {1: lambda old: _DEFAULTS_OF_VERSION_1 | without_removed(old, str(path))}
     return upgrade(flat, steps, FORMAT_VERSION, f"{path} has recipe")
-
-
-def migrated_card_settings(flat: Values) -> Values:
-    """A data card's `recipe` block, which has no version of its own."""
-    flat = {name: value for name, value in flat.items() if name != "format_version"}
-    return _without_removed(flat, "The data card") if any(map(_is_removed, flat)) else flat
 
 
 def upgrade(values: Values, steps: Mapping[int, Callable[[Values], Values]], current: int, subject: str) -> Values:
@@ -55,7 +49,7 @@ def _is_removed(name: str) -> bool:
     return name in _REMOVED or name.startswith(_REMOVED_BLOCK)
 
 
-def _without_removed(values: Values, source: str) -> Values:
+def without_removed(values: Values, source: str) -> Values:
     if lost := [name for name, value in values.items() if _is_removed(name) and value not in _REMOVED.get(name, [])]:
         console.warn(f"{source} has settings that medlt 0.2 no longer takes: {listing(lost, 4)}. See CHANGELOG.md.")
     kept = {name: value for name, value in values.items() if not _is_removed(name)}

@@ -6,7 +6,7 @@ from typing import Any
 
 from medlt.errors import MedltError, nearest
 from medlt.files import read_yaml, shipped
-from medlt.recipe.migrations import migrated
+from medlt.recipe.migrations import migrated, without_removed
 
 # These can name a person, a site or a local path, so a run keeps them out of recipe.yaml.
 _LOCAL = ("weights", "init", "data.corrections", "data.second_table", "split.hold_out", "split.from_run")
@@ -32,6 +32,12 @@ def read_recipe_values(name_or_file: str | Path) -> dict[str, Any]:
         if corrections := local.get("data.corrections"):
             local["data.corrections"] = str((path.parent / corrections).resolve())
     return merge_values({"name": path.stem}, migrated(dict(flatten_values(values)) | local, path))
+
+
+def card_settings(block: Mapping[str, Any]) -> dict[str, Any]:
+    """A data card's `recipe` block as nested settings of today's format. It has no version of its own."""
+    flat = {name: value for name, value in flatten_values(block) if name != "format_version"}
+    return merge_values(without_removed(flat, "The data card"))
 
 
 def split_local(values: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

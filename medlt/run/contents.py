@@ -29,6 +29,7 @@ _FILES = (*SCORED_FILES, "history.csv", "feature_map.csv")  # a checkpoint holds
 _VALIDATION = ["val_log_loss", "val_balanced_accuracy"]
 _POINTS = ["logit", "cosine", "tsne_x", "tsne_y"]
 SEEN_COLUMNS = ["id", "group", "digest", "signature", "split"]
+_UNKNOWN = pd.DataFrame({"id": [""]})  # stands for seen images of which there is no record
 DIGEST_LENGTH = 16  # the part of an image's digest that a shared model keeps
 
 
@@ -120,7 +121,7 @@ class Contents:
         """Describe the model for sharing, and then mark the run as finished."""
         info.state = "finished"
         if info.models:
-            values = model_description(info) | {"conformal_scores": {}, "known_cases": {}}
+            values: dict[str, Any] = model_description(info) | {"conformal_scores": {}, "known_cases": {}}
             for fold in {None, *(model.fold for model in info.models if info.kind == "training")}:
                 for kind, scores in validation_scores(info, self.read_validation(info, fold), fold).items():
                     values[kind][str(fold or "all")] = scores
@@ -233,8 +234,10 @@ class Contents:
             parts.append(own.merge(images))
         if self._present(["seen.csv"]) or "seen.csv" in self._digests.recorded():
             parts.append(self._read_table("seen.csv", texts=["id", "group", "digest"]))
-        if info.unrecorded_start or not parts:
-            parts.append(_seen_by_first_fold(info.unrecorded_start, self.path))
+        if not parts:  # an evaluation of format 1 or 2
+            parts.append(_UNKNOWN)
+        if info.unrecorded_start:
+            parts.append(_seen_by_first_fold(Contents(Path(info.unrecorded_start)), self.path))
         return _seen_table(parts)
 
     def write_seen(self, table: pd.DataFrame) -> None:
@@ -278,9 +281,8 @@ def _seen_table(parts: list[pd.DataFrame]) -> pd.DataFrame:
     return table.fillna({"split": "train"}).fillna("").drop_duplicates(ignore_index=True)
 
 
-def _seen_by_first_fold(start: str | None, successor: Path) -> pd.DataFrame:
+def _seen_by_first_fold(earlier: Contents, successor: Path) -> pd.DataFrame:
     """Formats 1 and 2 only named the run that they started from, which may since have gone."""
-    earlier = Contents(Path(start)) if start else None
-    if not (earlier and earlier.exists()) or earlier.path == successor.resolve():
-        return pd.DataFrame({"id": [""]})
+    if not earlier.exists() or earlier.path == successor.resolve():
+        return _UNKNOWN
     return earlier.read_seen(info := earlier.read_info(), info.models[0].fold if info.models else None)

@@ -14,8 +14,9 @@ _BRANCHES = {"bbn": 2, "ride": 3, "tade": 3}
 
 
 def migrated(values: Values, file: Path) -> Values:
-    steps = {1: _from_version_1, 2: partial(_from_version_2, file=file)}
-    return upgrade(values, steps, FORMAT_VERSION, f"{file.parent} has run")
+    return upgrade(
+        values, {1: _from_version_1, 2: partial(_from_version_2, file=file)}, FORMAT_VERSION, f"{file.parent} has run"
+    )
 
 
 def _from_version_1(values: Values) -> Values:

@@ -17,7 +17,7 @@ from medlt.devices import describe_device
 from medlt.errors import MedltError, listing
 from medlt.methods.base import Method, Objective
 from medlt.methods.ifl import Ifl
-from medlt.methods.registry import find_method, trainable_method
+from medlt.methods.registry import build_method, find_method
 from medlt.model.storage import save_tensors
 from medlt.recipe.schema import Recipe
 from medlt.run.alarms import question_classes
@@ -79,7 +79,7 @@ def next_fold(session: Session, run: Run | None) -> PendingFold | None:
 
 
 def _built(recipe: Recipe, backbone: Backbone, fold: Fold, session: Session) -> Method:
-    method = trainable_method(recipe, backbone, fold.pool.class_counts, session.info.card.task)
+    method = build_method(recipe, backbone, fold.pool.class_counts, session.info.card.task)
     method.meet(fold.pool)
     return method
 
@@ -163,8 +163,6 @@ def _train(
 
     def record(row: dict[str, Any]) -> None:
         nonlocal next_checkpoint
-        if not loop.precision:  # perhaps because half precision failed its check
-            info.device = describe_device(loop.feed.device, "float32")
         run.write_history(pd.DataFrame(earlier_folds + loop.history))
         log(row)
         if (started := time.monotonic()) >= next_checkpoint:
@@ -175,8 +173,11 @@ def _train(
 
     if resume:
         console.say(f"Resuming after epoch {len(resume.history)}.")
+    epochs = loop.epochs(resume)
+    if not loop.method.backbone.autocast_dtype:  # perhaps because half precision failed its check
+        info.device = describe_device(loop.feed.device, "float32")
     try:
-        for row in loop.epochs(resume):
+        for row in epochs:
             distributed.on_main(partial(record, row))
             show_epoch(row, sum(loop.stage_epochs))
     except Diverged:

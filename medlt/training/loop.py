@@ -42,15 +42,17 @@ class Loop:
         method.backbone.lay_out()
 
     def epochs(self, resume: Checkpoint | None = None) -> Iterator[dict[str, Any]]:
-        """Train, yielding each epoch's row of the history."""
+        """Choose the precision and fill the caches now. Each step of the result trains an epoch, and gives its row."""
         if resume:
             self.history, self.best_epoch, self.best_model = resume.history, resume.best_epoch, resume.best_model
             self.objective.load_state_dict(resume.model)  # the frozen blocks, which cached views come from
         self.inputs = inputs_for(self.method, self.recipe, self.feed)
         passes = len(self.fold.validation_positions), len(self.fold.training_positions)
-        self.precision = checked_precision(self.method, self.recipe, self.feed.device, passes)
-        self.method.backbone.set_precision(self.precision)
+        self.method.backbone.set_precision(checked_precision(self.method, self.recipe, self.feed.device, passes))
         self.inputs.prepare(self.fold.pool, self.fold.training_positions, self.fold.validation_positions)
+        return self._stages(resume)
+
+    def _stages(self, resume: Checkpoint | None) -> Iterator[dict[str, Any]]:
         done, first, positions = len(self.history), 0, self.fold.training_positions
         for stage, count in enumerate(self.stage_epochs):
             self._seed(first, 0)
@@ -123,14 +125,10 @@ class Loop:
         return (validation.log_loss < best or not self.fold.validation_can_choose) and self.objective.is_complete(epoch)
 
     @torch.no_grad()
-    def validation_logits(self, description: str) -> np.ndarray:
+    def _validate(self, description: str) -> Validation:
         logits = self.method.logits(self._features(self.fold.validation_positions, "Validating")).cpu()
         require_finite(logits, description)
-        return logits.numpy()
-
-    def _validate(self, description: str) -> Validation:
-        declared_prior = self.method.declared_prior().cpu().double().numpy()
-        return validate(self.validation_logits(description), self.fold, declared_prior)
+        return validate(logits.numpy(), self.fold, self.method.declared_prior().cpu().double().numpy())
 
     def _features(self, positions: Tensor, description: str, through: nn.Module | None = None) -> Tensor:
         self.method.eval()

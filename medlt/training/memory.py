@@ -6,7 +6,7 @@ from torch import Tensor
 from medlt import console, distributed
 from medlt.backbones.from_recipe import backbone_for
 from medlt.devices import autocast_dtype, free_memory
-from medlt.methods.registry import trainable_method
+from medlt.methods.registry import build_method
 from medlt.recipe.schema import Recipe
 
 _USABLE_SHARE = 0.7  # the rest is for workspaces, gradients in flight and fragmentation
@@ -31,7 +31,7 @@ def fitted_to_memory(recipe: Recipe, task: str, device: torch.device) -> Recipe:
 
 def training_bytes(recipe: Recipe, task: str, device: torch.device) -> tuple[int, int]:
     """What a step holds whatever the batch, and what each image adds: the tensors kept for the backward pass."""
-    method = trainable_method(recipe, backbone_for(recipe, load_weights=False), torch.ones(2), task).to(device).train()
+    method = build_method(recipe, backbone_for(recipe, load_weights=False), torch.ones(2), task).to(device).train()
     method.backbone.set_precision(autocast_dtype(device, recipe.precision))
 
     def kept_for(images: int) -> int:

@@ -109,6 +109,12 @@ class _Call(NamedTuple):
     others: tuple[Any, ...]
     named: dict[str, Any]
 
+    @property
+    def kernel(self) -> tuple[Any, ...]:
+        """What decides which of the library's code runs."""
+        weights = tuple(weight.shape for weight in self.layer.parameters())
+        return repr(self.layer), weights, self.images.shape, self.images.stride(), self.images.dtype
+
 
 def _faults(backbone: Backbone, dtype: torch.dtype, size: int) -> Iterator[str]:
     device = backbone.mean.device
@@ -133,7 +139,9 @@ def _faults(backbone: Backbone, dtype: torch.dtype, size: int) -> Iterator[str]:
         gradients = torch.autograd.grad(output, [*sources.values()], onward, materialize_grads=True) if sources else ()
         return {"output": output.detach(), **dict(zip(sources, gradients, strict=True))}
 
-    for call in _calls(backbone, dtype, size):
+    calls = _calls(backbone, dtype, size)
+    # Scoring sees every patch, which costs most. A transformer's blocks are alike, so there one stands for all.
+    for call in calls if torch.is_grad_enabled() else {call.kernel: call for call in reversed(calls)}.values():
         # Attention may drop out at random. The weighted layers inside it have calls of their own.
         call.layer.train(call.training and not _is_mixing_layer(call.layer))
         half, exact = results(call, dtype), results(call, None)

@@ -63,7 +63,8 @@ def open_session(
     recipe = distributed.on_main(partial(fitted_to_memory, recipe, info.card.task, device))
     info.dataset = dataset_name(dataset)
     info.data_folder = None if manifest.card.layout == "demo" else str(manifest.root)
-    info.device = describe_device(device, recipe.precision)
+    if len(info.models) < recipe.split.folds:  # or else only scoring is left, and what trained the models stands
+        info.device = describe_device(device, recipe.precision if recipe.epochs else "float32")
     split = split.set_axis(pd.Index(images["id"]).get_indexer(split["id"]))
     return Session(recipe, info, split, images, feed, prepared.burned_in, seen)
 

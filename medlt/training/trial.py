@@ -15,7 +15,7 @@ from medlt.backbones.feed import Feed
 from medlt.backbones.from_recipe import backbone_for
 from medlt.devices import autocast_dtype, seed_generators
 from medlt.methods.base import Epoch, Method
-from medlt.methods.registry import TASKS, trainable_method
+from medlt.methods.registry import TASKS, build_method
 from medlt.methods.sampling import Pool
 from medlt.recipe.schema import Recipe
 from medlt.training.floor import IMAGES_BEFORE_FINE_TUNING
@@ -31,7 +31,7 @@ _SECONDS_PER_TIMING = 0.5
 def fresh_method(recipe: Recipe, task: str = TASKS[0]) -> Method:
     """With random weights, none of them near zero, so that every block counts in the loss."""
     seed_generators(0)
-    method = trainable_method(recipe, backbone_for(recipe, load_weights=False), _TRUTHS.sum(0), task)
+    method = build_method(recipe, backbone_for(recipe, load_weights=False), _TRUTHS.sum(0), task)
     method.meet(method.pool_kind.of(_TRUTHS, None))
     fill_vanishing_weights(method.backbone)
     return method

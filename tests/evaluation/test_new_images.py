@@ -62,6 +62,16 @@ def test_images_and_patients_from_training_are_left_out_and_counted(demo_run, tm
     assert notices(separate)["seen"].examples == ("new-00", "new-01", "new-07")
 
 
+def test_a_cards_data_settings_apply_in_any_spelling_and_from_the_first_release(demo_run, tmp_path):
+    rows = rows_tested(demo_run, 12)
+    table = label_table(tmp_path / "data", rows, label=["PLAIN"] * len(rows), truth=rows["label"].tolist())
+    card = table.with_name("card.yaml")
+    block = "recipe: {data.label_column: truth, data: {unlabelled: skip}}"
+    card.write_text(f"table: t.csv\nclasses: [{', '.join(Run(demo_run).read_info().classes)}]\n{block}")
+    run = medlt.evaluate(demo_run, card, out=tmp_path / "run", device="cpu")
+    assert rows_tested(run, 99)["label"].tolist() == rows["label"].tolist() != ["PLAIN"] * len(rows)
+
+
 def test_on_its_own_data_a_model_is_scored_on_its_test_split_alone(demo_run, tmp_path):
     run = medlt.evaluate(demo_run, "demo", out=tmp_path / "run")
     assert rows_tested(run, 10_000)["id"].tolist() == rows_tested(demo_run, 10_000)["id"].tolist()

@@ -14,7 +14,8 @@ from PIL import Image
 
 import medlt
 from medlt.files import read_own_csv
-from tests.model.support import load_scorer, probabilities, untrained_run, write_dicom
+from medlt.run.contents import MODEL_FILES
+from tests.model.support import load_scorer, noisy_copies, probabilities, untrained_run, write_dicom
 
 WITHOUT_MEDLT_OR_PICKLES = """
 import pickle, runpy, sys, monai, torch
@@ -103,3 +104,13 @@ def test_a_bundle_refuses_a_model_that_is_not_its_own(bundles, monkeypatch):
     monkeypatch.syspath_prepend(bundle)
     with pytest.raises(ValueError, match="is damaged, or is not the model"):
         locate(config["network"]["_target_"])(digest="0" * 64)
+
+
+@pytest.mark.slow
+def test_nothing_that_is_shared_names_a_table_or_a_folder(demo_run, tmp_path):
+    table = noisy_copies(demo_run, tmp_path / "secret-clinic", 60)
+    run = medlt.calibrate(demo_run, table.rename(table.with_name("secret-cohort.csv")), out=tmp_path / "secret-run")
+    bundle = medlt.export(run, format="bundle", out=tmp_path / "secret-bundle")
+    files = [*(run / name for name in MODEL_FILES), *bundle.glob("[cdm]*/*.*")]
+    local = (b"secret-", str(Path(medlt.__file__).parent).encode())
+    assert len(files) == 8 and not [file for file in files if any(text in file.read_bytes() for text in local)]

@@ -96,6 +96,13 @@ def test_other_data_is_refused(finished, class_folder, tmp_path, no_training):
         bench(tmp_path / "data", finished)
 
 
+def test_a_grid_is_not_extended_with_runs_on_another_split(finished, class_folder, tmp_path, no_training):
+    first = Run(shutil.copytree(finished / "ce-seed0", tmp_path / "ce-seed0"))
+    first.write_split(first.read_split().replace({"split": {"val": "test", "test": "val"}}))  # as another release's
+    with pytest.raises(MedltError, match=r"ce-seed0.*another split"):
+        bench(class_folder, tmp_path)
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [

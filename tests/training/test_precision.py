@@ -1,4 +1,5 @@
 import copy
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -8,7 +9,9 @@ from medlt.backbones.adapters import add_adapters
 from medlt.backbones.factory import build_backbone
 from medlt.methods.base import Method
 from medlt.recipe.schema import Recipe
+from medlt.run.folder import Run
 from medlt.training.precision import checked_precision
+from tests.support import train_tiny
 
 CPU = torch.device("cpu")
 SHAPES = {"resnet10": (1, 16, 16, 16)}
@@ -90,3 +93,12 @@ def test_a_wrong_merge_of_the_adapters(monkeypatch, capsys):
         lambda merged, *_: merged.normal_() if merged.itemsize == 2 and len(merged) > 1 else merged,
     )
     assert check(method) is None and "features are wrong" in capsys.readouterr().err
+
+
+def test_a_run_that_fell_back_says_float32_even_after_it_is_resumed(class_folder, tmp_path, monkeypatch):
+    monkeypatch.setattr("medlt.training.precision.first_fault", lambda *_: "a planted fault")
+    settings = {"precision": "bfloat16", "epochs": 1, "mistakes_per_class": 0}
+    with patch("medlt.jobs.train.score_run", side_effect=KeyboardInterrupt), pytest.raises(KeyboardInterrupt):
+        train_tiny(class_folder, tmp_path / "run", settings, method="ce")
+    run = train_tiny(class_folder, tmp_path / "run", settings, method="ce", resume=True)
+    assert Run.open(run).read_info().device.endswith(", float32")
