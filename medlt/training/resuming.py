@@ -12,7 +12,7 @@ from medlt.data.preparation import Prepared
 from medlt.errors import MedltError, listing
 from medlt.model.heads import import_method
 from medlt.recipe.schema import Recipe
-from medlt.recipe.values import flatten_values, shipped_recipes
+from medlt.recipe.values import flatten_values
 from medlt.run.digests import digest_of
 from medlt.run.folder import Run
 
@@ -21,9 +21,9 @@ _FREE = ("name", "accumulate", "compile", "precision", "trackers", "mistakes_per
 
 
 def recipe_to_continue(run: Run, named: str | Path | None) -> Recipe | str | Path:
-    """A shipped recipe's name stands for what it was when the run began, though a later release has changed it."""
+    """The run's own recipe stands in for a shipped one that may have changed since, and for a file that has gone."""
     stored = run.read_recipe()
-    return stored if named is None or (named == stored.name and named in shipped_recipes()) else named
+    return stored if named is None or (Path(named).stem == stored.name and not Path(named).is_file()) else named
 
 
 def input_digests(recipe: Recipe) -> dict[str, str]:
@@ -73,15 +73,13 @@ def _code_digest(method: str) -> str:
     first = sys.modules[import_method(method).__module__]
     if not getattr(first, "__file__", None):  # a notebook's code cannot be read, so it never counts as unchanged
         return uuid.uuid4().hex
-    libraries = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")] + [
-        str(Path(__file__).parents[1])
-    ]
+    libraries = [Path(__file__).parents[1], *map(sysconfig.get_path, ("stdlib", "purelib", "platlib"))]
     package, found = first.__name__.partition(".")[0], [first]
     for module in found:
         for value in list(vars(module).values()):
             other = value if isinstance(value, ModuleType) else getmodule(value)
             file = getattr(other, "__file__", None)
             if other and file and other not in found:
-                is_library = any(Path(file).is_relative_to(folder) for folder in libraries)
+                is_library = any(Path(file).is_relative_to(str(folder)) for folder in libraries)
                 found += [other] if other.__name__.partition(".")[0] == package or not is_library else []
     return hashlib.sha256(b"".join(Path(str(module.__file__)).read_bytes() for module in found)).hexdigest()

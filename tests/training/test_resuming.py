@@ -40,3 +40,10 @@ def test_a_run_keeps_its_corrections_so_that_its_recipe_repeats_it(class_folder,
     assert Run(again).read_split().equals(Run(run).read_split()) and len(Run(run).read_split()) < 104
     with pytest.raises(medlt.MedltError, match=r"verdicts\.csv has been changed"):
         train_tiny(class_folder, run, {"epochs": 1}, corrections=file, resume=True)
+
+
+def test_a_job_script_resumes_though_its_recipe_file_has_gone(class_folder, tmp_path):
+    (file := tmp_path / "mine.yaml").write_text("method: ce")
+    run = train_tiny(class_folder, tmp_path / "run", {"epochs": 1}, recipe=file)
+    file.unlink()
+    assert train_tiny(class_folder, run, {"epochs": 1}, recipe=file, resume=True) == run
