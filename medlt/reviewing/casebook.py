@@ -143,12 +143,13 @@ class Casebook:
         """Images by disease. A label that is unknown counts neither way."""
         truths, calls = self._truths[matches], self._calls[matches]
         present = truths == 1
-        has_matrix = self.task.exclusive and len(self.card.codes) <= _MOST_IN_A_MATRIX
         return {
             "cases": present.sum(0).tolist(),
             "caught": (present & calls).sum(0).tolist(),
             "false_alarms": ((truths == 0) & calls).sum(0).tolist(),
-            "confusion": (present.T.astype(int) @ calls).tolist() if has_matrix else None,
+            "confusion": (present.T.astype(int) @ calls).tolist()
+            if len(self.card.codes) <= _MOST_IN_A_MATRIX
+            else None,
         }
 
     def others(self, number: int) -> list[int]:

@@ -272,7 +272,7 @@ def test_a_run_opens_after_its_data_has_moved(tmp_path):
     counts = book.counts(book.chosen({"kind": "test"}))
     called = tested["predicted"].fillna("").str.get_dummies().reindex(columns=book.card.codes, fill_value=0)
     assert counts["caught"] == [(tested[f"y_{code}"] * called[code]).sum() for code in book.card.codes]
-    assert counts["confusion"] is None
+    assert np.diagonal(counts["confusion"]).tolist() == counts["caught"]
 
 
 def test_writers_side_by_side_lose_nothing(tmp_path):

@@ -102,7 +102,8 @@ class ImageCache:
         with self._locked():
             store = PixelStore(folder, (settings.channels, *settings.spatial_shape))
             others = store.entries.keys() - {self._keys[position] for position in self.headers}
-            store.erase({key for key in others if not Path(key.partition(_SEPARATOR)[0]).exists()})
+            if deleted := {key for key in others if not Path(key.partition(_SEPARATOR)[0]).exists()}:
+                store.keep_only(sorted(store.entries.keys() - deleted))
             held = {self._keys[p] for p in self.headers if store.holds(self._keys[p], self._signatures[p])}
             if damaged := store.damaged(held):
                 console.warn(f"{len(damaged):,} cached images were damaged, and are decoded again from your files.")

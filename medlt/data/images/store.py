@@ -74,7 +74,7 @@ class PixelStore:
         self.slots = max((entry.slot + 1 for entry in self.entries.values()), default=0)
         on_disk = self.path.stat().st_size // self.image_bytes if self.path.exists() else -1
         if on_disk < self.slots:
-            self._rewrite([key for key, entry in self.entries.items() if entry.slot < on_disk])
+            self.keep_only([key for key, entry in self.entries.items() if entry.slot < on_disk])
         self._remove_leftovers()
 
     def holds(self, key: str, signature: str) -> bool:
@@ -90,14 +90,10 @@ class PixelStore:
                     found.append(key)
         return found
 
-    def erase(self, keys: set[str]) -> None:
-        if keys:
-            self._rewrite(sorted(self.entries.keys() - keys))
-
     def make_room(self, images: int, superseded: Iterable[str]) -> None:
         live = self.entries.keys() - set(superseded)
         if len(live) < self.slots * (1 - _MOST_WASTE):
-            self._rewrite(sorted(live))
+            self.keep_only(sorted(live))
         needed, free = images * self.image_bytes, shutil.disk_usage(self.folder).free
         if needed > free:
             raise MedltError(
@@ -126,7 +122,7 @@ class PixelStore:
             return np.empty((0, *self.shape), np.uint8)
         return np.asarray(np.memmap(self.path, np.uint8, "r", shape=(self.slots, *self.shape)))
 
-    def _rewrite(self, keys: list[str]) -> None:
+    def keep_only(self, keys: list[str]) -> None:
         """Copy these images to a new file. A run that has the old one mapped keeps its own view."""
         path, entries = self.folder / f"{uuid.uuid4().hex}.pixels", {}
         with path.open("wb") as new:

@@ -132,11 +132,7 @@ def _require_whole(tiff: Any) -> None:
     tiff.filehandle.seek(tiff.pages.next_page_offset)
     link, last = tiff.filehandle.read(tiff.tiff.offsetsize), tiff.pages[-1]
     ends = [start + length for start, length in zip(last.dataoffsets, last.databytecounts, strict=True)]
-    if len(link) < tiff.tiff.offsetsize or struct.unpack(tiff.tiff.offsetformat, link)[0]:
-        raise cut_short
-    if max(ends) > tiff.filehandle.size:
-        raise cut_short
-    if tiff.is_imagej and math.prod(tiff.series[0].shape) < tiff.imagej_metadata.get("images", 1) * _area(
-        last.keyframe
-    ):
+    has_more_pages = len(link) < tiff.tiff.offsetsize or struct.unpack(tiff.tiff.offsetformat, link)[0]
+    declared = tiff.imagej_metadata.get("images", 1) * _area(last.keyframe) if tiff.is_imagej else 0
+    if has_more_pages or max(ends) > tiff.filehandle.size or (declared and math.prod(tiff.series[0].shape) < declared):
         raise cut_short

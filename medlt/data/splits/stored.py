@@ -108,7 +108,5 @@ def _present_names(before: pd.DataFrame, rows: pd.DataFrame) -> pd.Series:
     before, now = (table.loc[~table["id"].isin(same), ["id", "digest"]] for table in (before, rows))
     before, now = (table.assign(copy=table.groupby("digest").cumcount()) for table in (before, now))
     moved = before.merge(now, on=["digest", "copy"], suffixes=("", "_now"))
-    saved_anew = before["id"][
-        ~before["id"].isin(moved["id"]) & before["id"].isin(set(now["id"]) - set(moved["id_now"]))
-    ]
+    saved_anew = sorted((set(before["id"]) - set(moved["id"])) & (set(now["id"]) - set(moved["id_now"])))
     return pd.Series([*same, *saved_anew, *moved["id_now"]], [*same, *saved_anew, *moved["id"]], object)

@@ -16,7 +16,7 @@ export async function overview(chosen) {
   const parts = isRun && about.kinds.length > 1 && about.kinds.map((kind) => [kind, KINDS[kind]]);
   const filters = el("div.filters", {}, parts && filter("", choice, "kind", "Part", parts), subgroupFilters("", choice));
   const piles = (isRun ? [choice.kind] : about.kinds).map((kind) => pile({ ...choice, kind }, counts.kinds[kind]));
-  const hasMatrix = isRun && counts.confusion && !tab.blind;
+  const hasMatrix = isRun && about.exclusive && counts.confusion && !tab.blind;
   const worst = counts.worst > 0 && !tab.blind && el("section.pile", {},
     el("h2", {}, "The worst mistakes"),
     el("p.soft", {}, "For each disease, the wrong answers that the model was surest of, with a map of where it looked."),
