@@ -9,7 +9,8 @@ import pandas as pd
 
 from medlt import console
 from medlt.errors import listing
-from medlt.files import write_csv, write_text
+from medlt.files import write_bytes, write_csv, write_text
+from medlt.reporting.bench.plot import to_png
 from medlt.reporting.bench.summary import BASELINE, GridSummary, Key, OverSeeds
 from medlt.reporting.blocks import Table
 from medlt.reporting.formats.markdown import captioned_table
@@ -24,10 +25,11 @@ class Bench:
 
 
 def write_grid(summary: GridSummary, folder: Path) -> Bench:
-    table, files = _records(summary), [folder / f"bench.{extension}" for extension in ("csv", "md")]
+    table, files = _records(summary), [folder / f"bench.{extension}" for extension in ("csv", "md", "png")]
     write_csv(files[0], table)
     top, (header, *rows) = [summary.caption, *summary.warnings], _joined(_blocks(summary))
     write_text(files[1], captioned_table(top, Table(header, rows), _notes(summary)))
+    write_bytes(files[2], to_png(summary))
     return Bench(table, files)
 
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 from sklearn import metrics
 
 import medlt
@@ -60,6 +61,7 @@ def test_the_table_gives_verdicts_names_the_rare_classes_and_keeps_text_as_text(
         assert better.count(") lower") == 1  # its log loss
         assert "(Dermatofibroma)" in text
     assert "<script>" not in markdown
+    assert Image.open(files[2]).format == "PNG"
 
 
 def test_findings_are_judged_by_their_ranking_on_pooled_folds(tmp_path):
