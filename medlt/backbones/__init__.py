@@ -1,1 +1,1 @@
-"""Backbones and heads."""
+"""Networks from images to features: their families, published weights and adapters."""

@@ -83,10 +83,8 @@ def recalibrated(
 ) -> FittedModel:
     """The model calibrated once more, starting from its present calibration."""
     earlier = np.array(model.prevalence)
-    prevalence, calibrated = (
-        _local_prevalence(task, truths, earlier),
-        logits / np.array(model.temperature) + model.offsets,
-    )
+    prevalence = _local_prevalence(task, truths, earlier)
+    calibrated = logits / np.array(model.temperature) + model.offsets
     temperature, offsets = task.calibrate(calibrated, truths, prevalence, earlier, consecutive=True)
     probabilities = task.probabilities(calibrated, temperature, offsets)
     risks = {code: task.fit_risk(probabilities, truths, positive, truths) for code, positive in questions.items()}

@@ -12,13 +12,10 @@ def evaluate_model(applied: AppliedModel) -> Run:
     """The source's validation rows stand above the new test rows, so that the report sets the same thresholds."""
     scorer, source, tested, validation = applied.scorer, applied.source, applied.rows, applied.validation
     predictions = scorer.prediction_rows(tested, applied.score())
-    internal = of_fold(with_split(source.read_predictions(), source.read_split()), applied.fold).query(
-        "split == 'test'"
-    )
-    models, notices = [scorer.model.model_copy(update={"fold": None})], []
-    if len(scorer.info.models) > 1 and applied.fold is None:
-        models = scorer.info.models
-    if "fold" in validation and applied.fold is None:
+    internal = of_fold(with_split(source.read_predictions(), source.read_split()), applied.fold)
+    internal, notices = internal[internal["split"] == "test"], []
+    models = [scorer.model.model_copy(update={"fold": None})] if applied.fold else scorer.info.models
+    if scorer.folds > 1 and scorer.info.kind == "training":
         validation = validation.assign(id=validation["fold"].map("fold{:03}:".format) + validation["id"])
         message = (
             f"The probabilities are the mean of {scorer.folds} folds' models. The thresholds come from the "

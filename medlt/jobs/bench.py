@@ -68,13 +68,8 @@ def bench(
     """
     if seeds < 1:
         raise MedltError(f"--seeds: expected 1 or more, found {seeds}.")
-    flags = {
-        "backbone": backbone,
-        "epochs": epochs,
-        "split.protocol": protocol,
-        "split.folds": folds,
-        "data.task": task,
-    }
+    flags: dict[str, Any] = {"backbone": backbone, "epochs": epochs}
+    flags |= {"split.protocol": protocol, "split.folds": folds, "data.task": task}
     shared = {"mistakes_per_class": 0, **dict(flatten_values(settings or {}))}
     shared |= {name: value for name, value in flags.items() if value is not None}
     hardware, card = choose_device(device), load_card(dataset)

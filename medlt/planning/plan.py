@@ -31,10 +31,8 @@ def make_plan(
     first = resolve_recipe(request)
     manifest = load_manifest(dataset, Path(data) if data else None, first.data)
     volumes = first.image.spatial_dims == 3 if first.image.spatial_dims else _holds_volumes(manifest)
-    facts, request = (
-        DataFacts(len(manifest.rows), volumes, manifest.card.task),
-        replace(request, card=request.card or manifest.card),
-    )
+    facts = DataFacts(len(manifest.rows), volumes, manifest.card.task)
+    request = replace(request, card=request.card or manifest.card)
     return Plan(resolve_recipe(request, facts, say), manifest, request, facts)
 
 

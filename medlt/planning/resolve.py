@@ -54,10 +54,8 @@ def _layers(request: Request, say: Callable[[str], None]) -> SettingLayers:
     """A card adapts a general recipe to its dataset. Any other recipe wins over the card, and flags win over all."""
     if isinstance(request.recipe, Recipe):
         return SettingLayers({}, request.recipe.model_dump(mode="json"), request.overrides, say=say)
-    default, suited = (
-        default_recipe(request.device, request.card),
-        card_settings(request.card.recipe if request.card else {}),
-    )
+    default = default_recipe(request.device, request.card)
+    suited = card_settings(request.card.recipe) if request.card else {}
     values = read_recipe_values(name := request.recipe or default)
     if name in WITHOUT_A_TRANSFORMER:
         return SettingLayers(values, suited, request.overrides, say=say)

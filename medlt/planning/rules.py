@@ -44,12 +44,8 @@ def _weights(settings: SettingLayers, data: DataFacts) -> None:
 def _network(settings: SettingLayers, data: DataFacts) -> None:
     from_scratch, backbone = not (settings["pretrained"] or settings["weights"]), _described(settings)
     if from_scratch or data.volumes or not backbone.takes_adapters:
-        why = (
-            "This is no pretrained vision transformer"
-            if backbone.family
-            else "medlt does not know this network's family"
-        )
-        why += ", so it is trained whole" if not settings["trainable_blocks"] else ", so it gets no adapters"
+        why = "This is no pretrained vision transformer" if backbone.family else "This network is of no known family"
+        why += ", so it gets no adapters" if settings["trainable_blocks"] else ", so it is trained whole"
         suited = WITHOUT_A_TRANSFORMER.get(str(settings.base_name), {})
         settings.decide(suited | {"adapter_rank": 0, "patch_dropout": 0}, why, cause="backbone")
         backbone = _described(settings) if not settings.is_stated("backbone") else backbone
@@ -83,9 +79,8 @@ def _length(settings: SettingLayers) -> None:
         settings.decide({"epochs": 0}, "The linear probe trains no network", cause="method")
     elif settings.is_stated("epochs"):
         settings.decide({"min_steps": 0}, "The epochs are given, so short ones are not lengthened", cause="epochs")
-    foreign = [
-        name for name in settings.values if name.startswith("method_options.") and settings.is_open(name, "method")
-    ]
+    options = [name for name in settings.values if name.startswith("method_options.")]
+    foreign = [name for name in options if settings.is_open(name, cause="method")]
     for name in foreign:
         del settings.values[name]
     if foreign:
@@ -95,8 +90,7 @@ def _length(settings: SettingLayers) -> None:
 def _split(settings: SettingLayers) -> None:
     if settings["split.hold_out"]:
         settings.decide({"split.folds": 1}, "The held-out images are the test set", cause="split.hold_out")
-    if settings["split.folds"] != 1 and not (
-        settings["score_test"] or settings["split.protocol"] or settings["split.from_run"]
-    ):
+    is_tuning = not (settings["score_test"] or settings["split.protocol"] or settings["split.from_run"])
+    if is_tuning and settings["split.folds"] != 1:
         why = "Folds that are used for tuning leave the test split out"
         settings.decide({"split.keep_test": True}, why, cause="score_test")

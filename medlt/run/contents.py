@@ -39,7 +39,7 @@ class _Mistakes(BaseModel):
 
 def of_fold(table: pd.DataFrame, fold: int | None) -> pd.DataFrame:
     """The rows of one fold. With None, or in a table without folds, all rows."""
-    return table[table["fold"] == fold] if fold is not None and "fold" in table else table
+    return table[table["fold"] == fold] if fold and "fold" in table else table
 
 
 def with_split(predictions: pd.DataFrame, split: pd.DataFrame) -> pd.DataFrame:
@@ -195,7 +195,7 @@ class Contents:
 
     def read_feature_map(self) -> pd.DataFrame | None:
         """Under a protocol, a sample of training images: `id, label, logit, cosine, tsne_x, tsne_y`."""
-        return self._read_table("feature_map.csv", _POINTS, ["label"]) if self._present(["feature_map.csv"]) else None
+        return self._read_optional("feature_map.csv", _POINTS, ["label"])
 
     def write_feature_map(self, table: pd.DataFrame) -> None:
         self._write_table("feature_map.csv", table)
@@ -209,10 +209,7 @@ class Contents:
 
     def read_internal(self) -> pd.DataFrame | None:
         """Of an evaluation: its source run's test predictions, `with_split`."""
-        columns = self.read_info().task.probability_columns
-        return (
-            self._read_table("internal.csv", columns, ["label", "group"]) if self._present(["internal.csv"]) else None
-        )
+        return self._read_optional("internal.csv", self.read_info().task.probability_columns, ["label", "group"])
 
     def write_internal(self, table: pd.DataFrame) -> None:
         self._write_table("internal.csv", table)
@@ -222,7 +219,7 @@ class Contents:
 
         What is not known is empty. So a row with no `id` means that some of the line's patients are unknown.
         """
-        if not self._present(["split.csv", "image_digests.csv"])[1:]:
+        if len(self._present(["split.csv", "image_digests.csv"])) < 2:  # a shared model
             with explained(self.model_file):
                 shared = json.loads(self.model_file.read_bytes()) if self.model_file.exists() else {}
             return _seen_table([pd.DataFrame({"digest": shared.get("seen_pixels") or [""], "split": "train"})])
@@ -270,6 +267,9 @@ class Contents:
             if missing := [column for column in (*texts, *numbers) if column not in table]:
                 raise damaged(file, f"it lacks the columns {listing(missing)}")
             return table.astype(dict.fromkeys(numbers, float) | ({"fold": int} if "fold" in table else {}))
+
+    def _read_optional(self, name: str, numbers: Iterable[str], texts: Iterable[str]) -> pd.DataFrame | None:
+        return self._read_table(name, numbers, texts) if self._present([name]) else None
 
     def _write_table(self, name: str, table: pd.DataFrame) -> None:
         with self.writing(self.path / name) as file:

@@ -20,11 +20,9 @@ class Scaling(BaseModel):
 
     def followed_by(self, other: "Scaling") -> dict[str, Any]:
         """The fields of the one scaling that does both."""
-        temperature, offsets = (
-            np.multiply(self.temperature, other.temperature),
-            np.divide(self.offsets, other.temperature),
-        )
-        return {"temperature": temperature.tolist(), "offsets": (offsets + other.offsets).tolist()}
+        temperature = np.multiply(self.temperature, other.temperature)
+        offsets = np.divide(self.offsets, other.temperature) + other.offsets
+        return {"temperature": temperature.tolist(), "offsets": offsets.tolist()}
 
 
 class BackboneSpec(BaseModel):

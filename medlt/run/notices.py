@@ -1,4 +1,4 @@
-"""What the checks on a dataset found."""
+"""What the checks on a dataset report."""
 
 from collections.abc import Sequence
 from typing import Literal
