@@ -20,12 +20,12 @@ def migrated(values: Values, file: Path) -> Values:
 
 
 def _from_version_1(values: Values) -> Values:
-    """It named its projections only in a sentence, stored pictures unscreened, and had no plain names in its card."""
+    """It named its projections only in a sentence, and had no plain names in its card."""
     sentence = "".join(found["message"] for found in values.get("findings", []) if found["kind"] == "projections")
     names = re.fullmatch(r"The input is the (?:projection maps|volumes) (.+?)(?:, stacked as channels)?\.", sentence)
     if (card := shipped("data_cards") / f"{values['card'].get('layout')}.yaml").exists():
         values = values | {"card": {"plain_names": read_yaml(card).get("plain_names", {})} | values["card"]}
-    return values | {"projections": names[1].split(", ") if names else [], "pictures_screened": False}
+    return values | {"projections": names[1].split(", ") if names else []}
 
 
 def _from_version_2(values: Values, file: Path) -> Values:

@@ -67,7 +67,6 @@ class RunInfo(BaseModel):
     provenance: Provenance = Provenance()
     flow: list[FlowStep] = []
     projections: tuple[str, ...] = ()  # that the model takes, in the order of its channels
-    pictures_screened: bool = True  # images marked BurnedInAnnotation were kept out of mistakes.json
     models: list[FittedModel] = []  # one for each fold
     cross_fits: list[FittedModel] = []  # of a `calibration`: each fold's fit, on the cases that it does not test
     table_thresholds: dict[int, list[float]] = {}  # of a `table`, from its validation rows: by fold, 0 without folds
