@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from medlt.data.sources.columns import header_score, id_columns, usual_names
+from medlt.data.sources.columns import choose_columns, header_score, id_columns, usual_names
 from medlt.data.sources.draft import Draft
 from medlt.data.sources.groups import group_key
 from medlt.data.sources.labels import NUMBER, spelling_key
+from medlt.data.sources.parts import given_splits
 from medlt.data.sources.tables import TABLE_SUFFIXES, name_key, read_table
 from medlt.data.sources.walking import walk, without_suffix
 from medlt.errors import MedltError, listing
@@ -83,7 +84,7 @@ def joined_by_study(draft: Draft, labels: pd.DataFrame, settings: DataSettings) 
 
 
 def joined_by_image(draft: Draft, columns: pd.DataFrame, settings: DataSettings) -> pd.DataFrame:
-    """`columns`, which is aligned with the rows, with those of the second table."""
+    """`columns`, which is aligned with the rows, with those of the second table. Rows with no split take its own."""
     ids, (path, table) = draft.rows["id"], _second_table(draft, settings)
     image, pairs, _ = listing_of(table, ids, settings)
     if pairs.empty:
@@ -95,13 +96,21 @@ def joined_by_image(draft: Draft, columns: pd.DataFrame, settings: DataSettings)
         names = listing(pairs["id"][pairs["line"] == shared.iloc[0]], 3)
         raise MedltError(f"{path}, line {shared.iloc[0]}: expected one image, found {names}. Write its folder too.")
     known = set(map(name_key, [*columns, image, *draft.reading.columns.values()]))
-    added = [name for name in table if name_key(name) not in known | usual_names("split")]
-    values = table.loc[pairs["line"], added].assign(**{"": pairs["id"].to_numpy()}).drop_duplicates().set_index("")
+    is_settled = settings.split_column or not settings.use_given_split or any(draft.rows.get("given_split", ()))
+    split = None if is_settled else choose_columns(table, {"split": None}, path).get("split")
+    added = [name for name in table if name_key(name) not in known | usual_names("split") and name != split]
+    values = table.loc[pairs["line"], [*added, split] if split else added]
+    if split:
+        values[split] = given_splits(values[split], path)
+    values = values.assign(**{"": pairs["id"].to_numpy()}).drop_duplicates().set_index("")
     if values.index.has_duplicates:
         name = values.index[values.index.duplicated()][0]
         lines = listing(pairs["line"][pairs["id"] == name])
         raise MedltError(f"{path}: expected one row for the image '{name}', found lines {lines}, which differ.")
     draft.reading.second_table = path
+    if split:
+        draft.rows["given_split"] = ids.map(values[split]).fillna("")
+        draft.reading.split = f"'{split}' in {path.name}"
     if len(absent := ids[~ids.isin(values.index)].unique()):
         message = f"{len(absent):,} images are not in the second table, so what it adds is unknown for them."
         draft.warn("not_in_second_table", message, examples=tuple(absent))

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from medlt.data.checks.classes import split_gaps
+from medlt.data.checks.grouping import joined_by_pairs
 from medlt.data.manifest import Corrections, Manifest
-from medlt.data.splits.correcting import apply_corrections
+from medlt.data.splits.correcting import apply_corrections, twin_positions
 from medlt.data.splits.hold_out import with_held_out
 from medlt.data.splits.leaks import kept_leaks, leaving_out, without_given_leaks
 from medlt.data.splits.protocols.drawing import apply_protocol
@@ -49,6 +50,7 @@ def choose_split(
     if corrections:
         usable = _without_unsafe_additions(manifest, split, corrections, settings)
         manifest, added = replace(usable, rows=manifest.rows), usable.rows[usable.rows["id"].isin(corrections.added)]
+        split = split[split["id"].isin(usable.rows["id"])]
         split, manifest = apply_corrections(split, manifest, corrections, added, recipe.data.correct_test_labels)
     if corrections or settings.from_run:
         for _, rows in split.groupby("fold") if "fold" in split else [(None, split)]:
@@ -80,18 +82,19 @@ def _drawn(manifest: Manifest, settings: SplitSettings) -> tuple[pd.DataFrame, M
 def _without_unsafe_additions(
     manifest: Manifest, split: pd.DataFrame, corrections: Corrections, settings: SplitSettings
 ) -> Manifest:
-    """The rows in use, less newly labelled images that may be of a held-out site or of a patient set aside."""
+    """The rows in use, less new images that may be of a held-out site, and any that belong with a patient set aside."""
     rows = manifest.rows
     is_added = rows["id"].isin(corrections.added)
     is_used = is_added | rows["id"].isin(split["id"])
     if settings.hold_out:
-        is_unsafe, why = is_added, "they may belong to what is held out. To use them, add them to the label table"
+        is_unsafe, why = is_added, "new ones may belong to what is held out. To use them, add them to the label table"
     else:
-        aside = rows["group"].isin(rows["group"][~is_used]) & settings.keep_test
-        ids = set(rows["id"][aside])
-        twins = [name for pair in corrections.twins if ids.intersection(pair) for name in pair]
-        is_unsafe, why = is_added & (aside | rows["id"].isin(twins)), "they belong with the test images set aside"
-    message = f"{is_unsafe.sum():,} newly labelled images are left out, as {why}."
+        is_unsafe, why = pd.Series(False, rows.index), "they belong with the test images set aside"
+    if settings.keep_test:
+        is_aside = ~is_added & ~rows["group"].isin(split["group"])
+        sets = joined_by_pairs(rows["group"].to_numpy(), twin_positions(rows, corrections.twins))
+        is_unsafe = is_unsafe | is_used & np.isin(sets, sets[is_aside])
+    message = f"{is_unsafe.sum():,} reviewed images are left out, as {why}."
     notice = Notice(kind="added_left_out", level="warning", message=message)
     used = replace(manifest, rows=rows[is_used])
     return leaving_out(used, is_unsafe[is_used], "Without unsafe additions", "may belong with the test images", notice)

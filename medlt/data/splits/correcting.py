@@ -58,14 +58,19 @@ def apply_corrections(
     return kept.sort_values([*folds, "id"], ignore_index=True), manifest
 
 
+def twin_positions(rows: pd.DataFrame, twins: list[tuple[str, str]]) -> np.ndarray:
+    """The (P, 2) positions of the twins that are both among the rows."""
+    pairs = pd.Index(rows["id"]).get_indexer(np.ravel(twins)).reshape(-1, 2)
+    return pairs[(pairs >= 0).all(axis=1)]
+
+
 def _joined(split: pd.DataFrame, rows: pd.DataFrame, twins: list[tuple[str, str]]) -> tuple[pd.Series, int]:
     """The groups once twins share theirs, named after a test image's, and how many pairs that joins.
 
     All the dataset's `rows` count, since an image that the split left out may be of a tested patient.
     """
-    groups = rows["group"].to_numpy()
-    pairs = pd.Index(rows["id"]).get_indexer(np.ravel(twins)).reshape(-1, 2)
-    pairs = pairs[(pairs >= 0).all(axis=1) & (groups[pairs[:, 0]] != groups[pairs[:, 1]])]
+    groups, pairs = rows["group"].to_numpy(), twin_positions(rows, twins)
+    pairs = pairs[groups[pairs[:, 0]] != groups[pairs[:, 1]]]
     names = rows.assign(untested=~rows["group"].isin(split["group"][split["split"] == "test"]))
     names = names.assign(set=joined_by_pairs(groups, pairs)).sort_values(["untested", "group"]).set_index("id")
     return split["id"].map(names.groupby("set")["group"].transform("first")), len(pairs)

@@ -200,6 +200,17 @@ def test_a_second_table_is_offered_and_joined_by_image(two_tables):
     assert rows["sex"]["f2"] == "M" and manifest.card.group_noun == "lesion"
 
 
+@pytest.mark.parametrize("heading", ["Split", "Teil"])
+def test_a_second_table_gives_the_split_where_the_labels_have_none(two_tables, heading):
+    parts = {f"f{n}": "train" if n % 6 < 4 else "test" for n in range(12)}
+    rows = [[name, part.upper()] for name, part in reversed(parts.items())]
+    write_table(two_tables.with_name("parts.csv"), [["image", heading], *rows])
+    manifest = load(two_tables, second_table="parts.csv")
+    assert manifest.rows.set_index("id")["given_split"].to_dict() == parts and heading not in manifest.rows
+    for setting in ({"use_given_split": False}, {"split_column": "none"}):
+        assert not load(two_tables, second_table="parts.csv", **setting).rows["given_split"].any()
+
+
 def test_a_second_table_with_gaps_or_contradictions_says_so(two_tables):
     edit(two_tables.with_name("details.csv"), "f3,l1,M\n", "")
     assert findings_of(load(two_tables, second_table="details.csv"))["not_in_second_table"].examples == ("f3",)
@@ -212,6 +223,9 @@ def test_class_folders_take_their_patients_from_a_second_table_that_names_each_i
     truth = make_class_folders(tmp_path, {"a": 2, "b": 2})
     write_table(tmp_path / "p.csv", [["file,patient"], *([f"{name}.png", name[0]] for name in truth)])
     assert load(tmp_path, second_table="p.csv").rows["group"].tolist() == list("aabb")
+    parts = {"a": "train", "b": "test"}
+    write_table(tmp_path / "p.csv", [["file,split"], *([f"{name}.png", parts[name[0]]] for name in truth)])
+    assert load(tmp_path, second_table="p.csv").rows["given_split"].tolist() == ["train", "train", "test", "test"]
     write_table(tmp_path / "p.csv", [["file,patient"], ["000.png", "p"]])
     with pytest.raises(MedltError, match="Write its folder too"):
         load(tmp_path, second_table="p.csv")

@@ -1,5 +1,6 @@
 import pytest
 
+from medlt.data.verdicts import PAIR
 from medlt.errors import MedltError
 from tests.data.layouts_on_disk import save_picture
 from tests.data.splits.support import ids_in, split_of, table_of
@@ -77,3 +78,14 @@ def test_a_newly_labelled_image_of_a_patient_set_aside_is_not_tuned_on(tmp_path)
     names = [f"{single['group'][ids_in(single, part)[0]]}_new.png" for part in ("test", "train")]
     split = split_of(table, pattern | added(tmp_path, *names), folds=3, keep_test=True)[0]
     assert [str(tmp_path / name) in split.index for name in names] == [False, True]
+
+
+@pytest.mark.parametrize("settings", [{}, {"hold_out": "site=B"}])
+def test_the_twin_of_an_image_set_aside_is_not_tuned_on_and_nor_is_its_patient(tmp_path, settings):
+    table = table_of(tmp_path / "data", site=lambda n: "AB"[n >= 48])
+    single = split_of(table, **settings)[0]
+    tested, twin = ids_in(single, "test")[0], ids_in(single, "train")[0]
+    (tmp_path / "c.csv").write_text(f"id,verdict\n{twin}{PAIR}{tested},confirm\n")
+    split, manifest = split_of(table, {"corrections": str(tmp_path / "c.csv")}, folds=3, keep_test=True, **settings)
+    kept = single[(single["split"] != "test") & (single["group"] != single["group"][twin])]
+    assert sorted(set(split.index)) == kept.index.tolist() and manifest.flow[-1].images == len(kept)
