@@ -29,7 +29,7 @@ from medlt.run.folder import Run
 from medlt.run.notices import FlowStep, Notice
 from medlt.run.schema import RunInfo, SourceRun
 
-_ABOUT_TRAINING = ("absent_classes", "imbalance", "no_groups")  # notices that do not apply here
+_ABOUT_TRAINING = ("absent_classes", "no_groups")  # notices that do not apply here
 
 
 class AppliedModel:
