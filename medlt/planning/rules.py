@@ -90,7 +90,9 @@ def _length(settings: SettingLayers) -> None:
 def _split(settings: SettingLayers) -> None:
     if settings["split.hold_out"]:
         settings.decide({"split.folds": 1}, "The held-out images are the test set", cause="split.hold_out")
-    is_tuning = not (settings["score_test"] or settings["split.protocol"] or settings["split.from_run"])
+    if settings["split.protocol"] and settings["split.folds"] != 1:
+        settings.force({"split.folds": 1}, "A protocol makes one split")
+    is_tuning = not (settings["score_test"] or settings["split.from_run"])
     if is_tuning and settings["split.folds"] != 1:
         why = "Folds that are used for tuning leave the test split out"
         settings.decide({"split.keep_test": True}, why, cause="score_test")

@@ -30,8 +30,12 @@ _DEFAULTS_OF_VERSION_1 = {"extends": None, "ifl_options.relative": False, "ifl_o
 def migrated(flat: Values, path: Path) -> Values:
     """Of settings by dotted name. A file with no version is today's, unless it has a setting that only format 1 had."""
     flat.setdefault("format_version", 1 if any(map(_is_removed, flat)) else FORMAT_VERSION)
-    steps = {1: lambda old: _DEFAULTS_OF_VERSION_1 | without_removed(old, str(path))}
-    return upgrade(flat, steps, FORMAT_VERSION, f"{path} has recipe")
+    return upgrade(flat, {1: lambda old: _from_version_1(old, path)}, FORMAT_VERSION, f"{path} has recipe")
+
+
+def _from_version_1(old: Values, path: Path) -> Values:
+    folds = {"split.folds": 1} if old.get("split.protocol") else {}  # it kept folds that a protocol never made
+    return _DEFAULTS_OF_VERSION_1 | without_removed(old, str(path)) | folds
 
 
 def upgrade(values: Values, steps: Mapping[int, Callable[[Values], Values]], current: int, subject: str) -> Values:

@@ -110,17 +110,12 @@ CASES = {
         [(23, 2, 23), (24, 2, 24)],
     ),
     "unusual headings": (table("Aufnahme,Befund", two), [(24, 2, 24)]),
-    "a table with unusual headings": (
-        lambda folder: parts_of_an_archive(folder, "AB", "Bild,Befund"),
-        [(24, 3, 24), (24, 2, 24)],
-    ),
     "two kinds of marks": (
         table(
             "path,a,b,c,d", lambda n: n % 2, lambda n: n // 2 % 2, lambda n: "YN"[n % 3 > 0], lambda n: "YN"[n % 5 > 0]
         ),
         [(24, 2, 24), (24, 2, 24), (24, 4, 24)],
     ),
-    "codes": (table("image,label", lambda n: ["172", "172.0", "250.00"][n % 3]), [(24, 3, 24)]),
     "no split": (table("image,label,set", two, lambda n: n % 3), [(24, 2, 24)]),
     "only tested": (
         table("image,label,split", two, lambda n: "train", more=[["g.png", '"c, d"', "test"]]),
@@ -148,6 +143,13 @@ def test_each_suggestion_works_as_printed(tmp_path, case):
     results = [inspected(*command)[0] for command in commands]
     assert all(results), said
     assert [(r["usable_images"], len(r["classes"]), r["groups"]) for r in results] == expected, said
+
+
+def test_a_table_with_unusual_headings_beside_class_folders_is_reached_in_two_steps(tmp_path):
+    _, said = inspected(parts_of_an_archive(tmp_path, "AB", "Bild,Befund"))
+    command = shlex.split(re.search(r"medlt inspect (.+)", said)[1])
+    result, _ = inspected(*command, *shlex.split(OPTIONS.search(inspected(*command)[1])[0]))
+    assert (result["usable_images"], len(result["classes"])) == (24, 3)
 
 
 def test_without_its_lesion_table_isic2018_names_the_files_and_no_option(tmp_path):

@@ -119,6 +119,7 @@ def test_no_edge_of_the_image_is_lost_to_a_partial_patch():
         ({"pretrained": False}, None, {"probe": "none"}, "probe=none"),
         ({"score_test": False}, "octa500", {"split.keep_test": True}, "leave the test split out"),
         ({"score_test": False, "split.folds": 3}, None, {"split.keep_test": True}, "leave the test split out"),
+        ({"split.protocol": "glt"}, "octa500", {"split.folds": 1}, "A protocol makes one split"),
         ({"split.hold_out": "eye=OD"}, "octa500", {"split.folds": 1}, "split.folds=1"),
     ],
 )

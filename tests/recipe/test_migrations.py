@@ -5,6 +5,7 @@ import pytest
 from medlt.errors import MedltError
 from medlt.recipe.card import Card
 from medlt.recipe.migrations import upgrade
+from medlt.run.folder import Run
 from tests.support import resolved
 
 RELEASED = Path(__file__).parents[1] / "stored_runs/version1/finished/recipe.yaml"
@@ -24,6 +25,11 @@ def test_a_file_of_format_1_keeps_the_defaults_that_it_had(tmp_path):
         None,
     )
     assert (recipe.ifl_options.relative, recipe.ifl_options.weights) == (False, (0.001, 0.005))
+
+
+def test_a_protocol_run_of_format_1_has_the_one_split_that_it_made(tmp_path):
+    (tmp_path / "recipe.yaml").write_text("format_version: 1\nsplit: {protocol: glt, folds: 5}")
+    assert Run(tmp_path).read_recipe().split.folds == 1
 
 
 def test_a_file_with_no_version_changes_the_default_recipe(tmp_path):

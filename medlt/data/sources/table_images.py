@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from medlt.data.manifest import Source
-from medlt.data.sources.columns import choices, choose_columns, header_score, usual_names
+from medlt.data.sources.columns import choose_columns, header_score, label_candidates, usual_names
 from medlt.data.sources.draft import Draft
 from medlt.data.sources.headers import HeaderlessError
 from medlt.data.sources.locating import PATIENT, Locator
@@ -16,7 +16,7 @@ from medlt.data.sources.other_tables import second_table_flag, tables_beside
 from medlt.data.sources.tables import name_key
 from medlt.data.sources.walking import IMAGE_SUFFIXES, PICTURE_SUFFIXES, as_text, inside, is_image, walk
 from medlt.errors import MedltError, listing
-from medlt.recipe.data_settings import DataSettings
+from medlt.recipe.data_settings import DataSettings, as_flag
 
 _LEAST_SLICES = 8  # fewer pictures in a folder are more likely the views of one study
 _VOLUME_WORDS = re.compile(r"volume|series|slice|stack", re.IGNORECASE)
@@ -35,7 +35,11 @@ def image_column(table: pd.DataFrame, named: str | None, locator: Locator, draft
         return image
     found = f"{path}: found the columns {listing(map(repr, table), 30)}"
     if fit:
-        raise MedltError(f"{found}, and no usual heading for the images. Name their column:\n{choices('image', fit)}")
+        has_label = settings.label_column or usual_names("label") & set(map(name_key, table))
+        labels = [] if has_label else label_candidates(table.drop(columns=fit))
+        label = f" {as_flag('label_column', labels[0])}" if len(labels) == 1 else ""
+        options = "".join(f"\n  {as_flag('image_column', name)}{label}" for name in fit)
+        raise MedltError(f"{found}, and no usual heading for the images. Name their column:{options}")
     beside = tables_beside(draft, locator.root, settings)
     ties = [other for other in beside if header_score(list(beside[other]), {"image": None})]
     raise MedltError(

@@ -25,7 +25,6 @@ def describe(manifest: Manifest, kept: pd.DataFrame, values: pd.DataFrame, setti
     message = (
         f"The {settings.protocol} protocol {_AIMS[str(settings.protocol)]}. Attributes are {source}. "
         f"It drops {images - len(kept):,} of {images:,} images, to reach that shape and keep groups apart."
-        + (f" It makes one split, not {settings.folds} folds." if settings.folds > 1 else "")
     )
     advice = "The test set is not at the natural prevalence, so its accuracy and PPV do not carry over to a clinic."
     notices = [Notice(kind="protocol", level="note", message=message, advice=advice), _cells(manifest, kept)]
