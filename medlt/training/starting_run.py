@@ -59,9 +59,12 @@ def without_seen(
     folds = split.filter(["fold"]).assign(only=0)
     for name, part, lost, reasons in (("test", tested, gone, anyhow), ("validation", validated, moved, trained)):
         if lost[part].groupby([folds[column][part] for column in folds]).all().any():
+            advice = "To go on with the same data, keep the earlier run's split with --split-from."
+            if "fold" in split:
+                advice = "Folds test every image, so they need a starting run that was trained on other data."
+            where = " in one fold" if "fold" in split else ""
             raise MedltError(
-                f"--init leaves no {name} image: {describe_seen(reasons[part], f'{name} images')} To go on with the "
-                "same data, keep the earlier run's split with --split-from."
+                f"--init leaves no {name} image{where}: {describe_seen(reasons[part], f'{name} images')} {advice}"
             )
     info.notices += seen_notices(split["id"][tested], anyhow[tested], seen, "test images")
     if moved.any():
