@@ -55,7 +55,7 @@ def main(table: pd.DataFrame, seconds: float) -> np.ndarray:
     for epoch in count():
         drawn = strata.sample(frac=1, random_state=epoch)
         drawn = (drawn.groupby(drawn).head(CAP) if one_label else drawn).sample(frac=1, random_state=epoch).index
-        shares = truths[drawn.to_numpy()].nanmean(0).clamp(1e-4, 1 - 1e-4)
+        shares = truths[drawn.tolist()].nanmean(0).clamp(1e-4, 1 - 1e-4)
         for batch in np.array_split(drawn.to_numpy(), max(len(drawn) // BATCH, 1)):
             if (done := (time.process_time() - started) / max(budget, 1e-9)) >= 1:
                 network.eval()

@@ -69,6 +69,8 @@ def test_with_nothing_new_to_test_on_it_is_refused_unless_the_ids_merely_collide
             file.unlink()
     with pytest.raises(medlt.MedltError, match=r"leaves no test image.*same file name.*data\.separate_ids=true"):
         go_on(same_names, tmp_path / "run", first)
+    with pytest.raises(medlt.MedltError, match=r"no test image in one fold.*trained on other data"):
+        go_on(same_names, tmp_path / "run", first, {"split.folds": 2})
     assert len(Run(go_on(same_names, tmp_path / "run", first, {"data.separate_ids": True})).read_split()) == len(
         learned
     )
