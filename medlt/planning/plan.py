@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from medlt import console
 from medlt.data.images.decoded import UnreadableImage
-from medlt.data.images.quiet import quietly
 from medlt.data.images.reading import read_header
 from medlt.data.manifest import Manifest
 from medlt.data.sources.loading import load_manifest
@@ -39,6 +38,6 @@ def make_plan(
 def _holds_volumes(manifest: Manifest) -> bool:
     """The first readable image tells. Preparing the data refuses a mixture of pictures and volumes."""
     for source in manifest.rows["source"]:
-        with suppress(UnreadableImage), quietly():
+        with suppress(UnreadableImage):
             return len(read_header(source).shape) == 3
     return False
