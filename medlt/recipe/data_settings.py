@@ -33,6 +33,8 @@ def as_flag(name: str, value: str | list[str]) -> str:
 
 class DataSettings(Settings):
     task: TaskName | None = None  # None is the card's, or what the table plainly is
+    ordinal: bool | None = None  # None is the card's, or true for whole numbers under a heading such as `grade`
+    grades: Names = ()  # the classes from mildest to worst, where their names do not give the order
     corrections: str | None = None  # a table of verdicts, as `medlt review` writes it
     correct_test_labels: bool = False
     conflicts: Literal["keep", "drop", "majority", "refuse"] = "keep"
@@ -86,4 +88,6 @@ class DataSettings(Settings):
     def _check_input(self) -> Self:
         if self.projections and self.volumes:
             raise ValueError("expected projections or volumes, found both")
+        if self.grades and self.ordinal is False:
+            raise ValueError("expected grades or ordinal=false, found both")
         return self

@@ -6,6 +6,7 @@ import pandas as pd
 
 from medlt.data.manifest import Manifest, recoded
 from medlt.data.sources.draft import CORE_COLUMNS, Draft
+from medlt.data.sources.grades import with_grades
 from medlt.data.sources.groups import fill_groups, spell_groups, suggest_groups
 from medlt.data.sources.labels import card_from_labels, match_labels, means_no_finding, skip_labels
 from medlt.data.sources.metadata import described, settle_metadata
@@ -28,6 +29,8 @@ def assemble(draft: Draft, card: Card | None, root: Path, settings: DataSettings
     if settings.skip_labels:
         skip_labels(draft, card, settings.skip_labels)
     is_given, card = card is not None, card or card_from_labels(draft)
+    card, notices = with_grades(card, "" if is_given else draft.reading.columns.get("label", ""), settings)
+    draft.notices += notices
     if "overall" in card.codes:
         raise MedltError(f"{draft.origin}: a class cannot be named 'overall', the reports' name for all. Rename it.")
     draft.rows["label"] = match_labels(draft.rows["label"], card, draft.origin)

@@ -32,6 +32,8 @@ def write_card(path: Path, manifest: Manifest, given: Card | None, settings: Dat
     data = settings.model_dump(mode="json", exclude_defaults=True, exclude={"corrections", "correct_test_labels"})
     if card.task == "multi-label":
         data.pop("task", None)
+    if card.ordinal and not given:  # the card now gives the order
+        data = {name: value for name, value in data.items() if name not in ("ordinal", "grades")}
     values: dict[str, Any] = {"name": card.name} | card.model_dump(mode="json", exclude_defaults=True)
     if card.layout != "demo" and not any(table.suffix.lower() == ".npz" for table in reading.tables):
         values["images"] = _relative(manifest.root, path)
