@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import medlt
-from medlt.cli.options import Device
+from medlt.cli.options import Device, parse_overrides
 
 Sensitivity = Annotated[float, Option(help="The share of each condition's cases that its alarm should find.")]
 Fold = Annotated[int | None, Option(help="One fold of a cross-validated run.", show_default="all, as an ensemble")]
@@ -14,7 +14,7 @@ Fold = Annotated[int | None, Option(help="One fold of a cross-validated run.", s
 
 def predict(
     run: Annotated[Path, Argument(help="A run folder.")],
-    paths: Annotated[list[Path], Argument(help="Images, volumes, DICOM series, or folders of them.")],
+    paths: Annotated[list[Path], Argument(help="Images, volumes, DICOM series, folders of them, or a table of paths.")],
     out: Annotated[Path, Option(help="The CSV file to write.")],
     fold: Fold = None,
     sensitivity: Sensitivity = 0.95,
@@ -23,6 +23,15 @@ def predict(
     stack: Annotated[
         bool, Option("--stack", help="The paths are channels, in the order of training. Folders pair files by name.")
     ] = False,
+    data: Annotated[
+        Path | None, Option(help="The folder that a table's paths start from.", show_default="the table's own")
+    ] = None,
+    overrides: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="How to read a table: data.image_column=scan.")
+    ] = None,
+    dicom_ids: Annotated[
+        bool, Option("--dicom-ids", help="Add the study, series and instance UIDs and the accession number.")
+    ] = False,
     device: Device = "auto",
 ) -> None:
     """Give each disease's probability and alarm for new images."""
@@ -30,5 +39,15 @@ def predict(
     from medlt.jobs.predict import predict_to_file
 
     predictor = medlt.load(run, fold=fold, device=device)
-    done, images = predict_to_file(predictor, [paths] if stack else paths, out, sensitivity, flips, saliency)
+    done, images = predict_to_file(
+        predictor,
+        [paths] if stack else paths,
+        out,
+        sensitivity=sensitivity,
+        flips=flips,
+        saliency=saliency,
+        data=data,
+        settings=parse_overrides(overrides),
+        dicom_ids=dicom_ids,
+    )
     console.say(f"Predicted {done:,} of {images:,} images. Saved in {out}.", style="bold")

@@ -19,6 +19,7 @@ _KINDS = {
     "features": ("features", r"(\.partial-\d+-)?[0-9a-f]{16,}(\.bin|\.lock)?"),
     "contact sheets": ("contact-sheets", r"(\.partial-\d+-)?[0-9a-f]{12}\.png"),
     "unpacked": ("", r"unpacked-[0-9a-f]{16}|\.partial-unpacked-\w+"),
+    "DataFrame": ("", r"dataframe-[0-9a-f]{16}|\.partial-dataframe-\w+"),
     "demo": ("", r"synthetic-demo-\d+|\.partial-demo-\w+"),
 }
 _COLUMNS = ["kind", "data", "bytes", "state", "path"]

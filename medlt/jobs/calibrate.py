@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from medlt.data.sources.frames import Table, as_file
 from medlt.evaluation.applied_model import AppliedModel
 from medlt.evaluation.local_cases import calibrate_model
 from medlt.evaluation.new_run import empty_target
@@ -13,7 +14,7 @@ from medlt.run.folder import Run
 
 def calibrate(
     run: str | Path,
-    dataset: str | Path,
+    dataset: Table,
     *,
     data: str | Path | None = None,
     out: str | Path | None = None,
@@ -27,5 +28,5 @@ def calibrate(
     A part of the dataset that is marked `test` is kept out of the fit, and scored. The options are `evaluate`'s.
     """
     target, folder, overrides = empty_target(out), Path(data) if data else None, with_task(settings, task)
-    applied = AppliedModel(Run.open(run), fold, dataset, folder, overrides, device, target, whole=True)
+    applied = AppliedModel(Run.open(run), fold, as_file(dataset), folder, overrides, device, target, whole=True)
     return announced(calibrate_model(applied))

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from medlt import console
+from medlt.data.sources.frames import Table, as_file, with_files
 from medlt.errors import MedltError
 from medlt.evaluation.new_run import empty_target
 from medlt.evaluation.score_table import evaluate_table
@@ -13,8 +14,8 @@ from medlt.run.folder import Run
 
 
 def evaluate(
-    run: str | Path,
-    dataset: str | Path | None = None,
+    run: Table,
+    dataset: Table | None = None,
     *,
     data: str | Path | None = None,
     out: str | Path | None = None,
@@ -29,6 +30,7 @@ def evaluate(
     the classes. `settings` stands for `--set`, and takes the `data` block, as in `{"data.label_column": "dx"}`.
     A cross-validated run is the mean of its folds unless `fold` is named.
     """
+    run, dataset = as_file(run), as_file(dataset)
     target, overrides = empty_target(out), with_task(settings, task)
     if Path(run).is_file():
         if data is not None or fold is not None:
@@ -49,7 +51,7 @@ def evaluate(
 
 
 def with_task(settings: Mapping[str, Any] | None, task: str | None) -> dict[str, Any]:
-    return dict(settings or {}) | ({"data.task": task} if task else {})
+    return with_files(settings) | ({"data.task": task} if task else {})
 
 
 def announced(run: Run) -> Path:

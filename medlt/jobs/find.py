@@ -11,7 +11,8 @@ from medlt import console
 from medlt.curation.archive import Embedder, Record
 from medlt.curation.search import Images, likeness_to, score_archive, shortlist
 from medlt.curation.tables import FIND_COLUMNS, Context, check_request, write_table
-from medlt.data.images.inputs import Inputs, find_inputs
+from medlt.data.images.inputs import Inputs
+from medlt.data.images.path_tables import list_images
 from medlt.devices import choose_device
 from medlt.errors import MedltError, listing, nearest
 from medlt.recipe.card import Card
@@ -19,7 +20,7 @@ from medlt.recipe.image_settings import ImageSettings
 from medlt.run.folder import Run
 
 Place = str | os.PathLike[str]
-Places = Place | Iterable[Place | tuple[Place, ...]]
+Places = Place | Iterable[Place | tuple[Place, ...]] | pd.DataFrame
 
 
 def find(
@@ -32,7 +33,7 @@ def find(
     out: str | Path | None = None,
     device: str = "auto",
 ) -> pd.DataFrame:
-    """The `top` images under `paths`, as `path, score`, likeliest first.
+    """The `top` images under `paths`, or in a table of paths, as `path, score`, likeliest first.
 
     With `class_`, the score is the run's probability of that class. With `like`, it is the likeness to those example
     images, at most 1. A tuple in either list holds one image's channels. `out` also writes the table for `review`.
@@ -74,7 +75,7 @@ def find(
 
 
 def _files(paths: Places, image: ImageSettings) -> Inputs:
-    inputs = find_inputs(paths, image)
+    inputs = list_images(paths, image)
     if not all(isinstance(part, str) for parts in inputs.images for part in parts):
         raise MedltError("Expected files or folders, found an image in memory. Save it first.")
     return inputs

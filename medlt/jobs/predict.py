@@ -1,12 +1,13 @@
 """`medlt.load` and `medlt.predict`: a finished run's answers for new images."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from medlt import console
-from medlt.data.images.inputs import Items
+from medlt.data.images.path_tables import Images
 from medlt.devices import choose_device
 from medlt.errors import MedltError
 from medlt.model.prediction import Prediction, Predictor
@@ -20,7 +21,7 @@ def load(run: str | Path, *, fold: int | None = None, device: str = "auto") -> P
 
 def predict(
     run: str | Path,
-    paths: Items,
+    paths: Images,
     *,
     out: str | Path | None = None,
     fold: int | None = None,
@@ -28,17 +29,19 @@ def predict(
     sensitivity: float = 0.95,
     flips: bool = False,
     saliency: str | Path | None = None,
+    data: str | Path | None = None,
+    settings: Mapping[str, Any] | None = None,
+    dicom_ids: bool = False,
 ) -> pd.DataFrame:
     """`load(run).predict(paths)` in one call, with the command's warnings and progress."""
-    prediction = Prediction(load(run, fold=fold, device=device), paths, out, sensitivity, flips, saliency)
+    predictor = load(run, fold=fold, device=device)
+    prediction = Prediction(predictor, paths, out, sensitivity, flips, saliency, data, settings, dicom_ids)
     return prediction.joined(list(_aloud(prediction)))
 
 
-def predict_to_file(
-    predictor: Predictor, paths: Items, out: Path, sensitivity: float, flips: bool, saliency: Path | None
-) -> tuple[int, int]:
+def predict_to_file(predictor: Predictor, paths: Images, out: Path, **options: Any) -> tuple[int, int]:
     """Keeps no table, so that any number of images fits in memory. Gives how many were predicted, of how many."""
-    prediction = Prediction(predictor, paths, out, sensitivity, flips, saliency)
+    prediction = Prediction(predictor, paths, out, **options)
     images = sum(map(len, _aloud(prediction)))
     if prediction.failed == images:
         raise MedltError(f"No image could be read; {out} gives each cause.")

@@ -1,7 +1,8 @@
 """`medlt.report`: from a finished run to the terminal table and the report's files."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -11,6 +12,7 @@ from medlt.files import csv_text
 from medlt.reporting.analysis import Analysis
 from medlt.reporting.document import Document
 from medlt.reporting.folder import write_report
+from medlt.reporting.formats import html
 from medlt.reporting.formats.files import find_formats
 from medlt.reporting.formats.terminal import show_sections
 from medlt.reporting.privacy import page_contents, shareable
@@ -23,6 +25,11 @@ from medlt.run.folder import Run
 class Report:
     metrics: pd.DataFrame  # as in metrics.csv
     files: list[Path]
+    _page: Callable[[], bytes] = field(repr=False, compare=False)  # drawn only if it is shown
+
+    def _repr_html_(self) -> str:
+        """Jupyter shows this in place of the object."""
+        return html.framed(self._page())
 
 
 @console.each_warning_once()
@@ -57,4 +64,4 @@ def report(
     files = write_report(opened.report_folder, contents, images)
     if images and "report.html" in contents:
         console.say(f"report.html {page_contents(document.results)}", "yellow")
-    return Report(metrics, files)
+    return Report(metrics, files, partial(html.render, document))

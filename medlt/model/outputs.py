@@ -9,6 +9,7 @@ import pandas as pd
 from torch import Tensor
 
 from medlt.data.images.inputs import Inputs
+from medlt.data.sources.frames import with_named_index
 from medlt.data.sources.walking import without_suffix
 from medlt.errors import MedltError
 from medlt.files import atomic, csv_text, require_outside, write_bytes
@@ -30,7 +31,7 @@ def streamed_to(out: Path, tables: Iterator[pd.DataFrame], data_folders: Sequenc
             raise MedltError(f"--out {out} would replace a file that holds no predictions. Choose another name.")
     with atomic(out) as partial, partial.open("w", encoding="utf-8", newline="") as text:
         for number, table in enumerate(tables):
-            text.write(csv_text(table, header=number == 0))
+            text.write(csv_text(with_named_index(table), header=number == 0))
             yield table
 
 

@@ -1,6 +1,6 @@
 """`predict`'s table, made in pieces, so that a caller who keeps none needs no memory for it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 import torch
 
-from medlt.data.images.inputs import Items, Parts, find_inputs, read_batches
+from medlt.data.images.dicom_ids import DICOM_IDS, dicom_ids
+from medlt.data.images.inputs import Parts, read_batches
+from medlt.data.images.path_tables import Images, list_images
 from medlt.errors import MedltError, listing
 from medlt.metrics.conformal import conformal_from
 from medlt.model.novelty import are_unlike, read_novelty
@@ -39,26 +41,38 @@ class Predictor:
         self.classes = list(self._scorer.info.classes)
 
     def predict(
-        self, paths: Items, *, out: Place = None, sensitivity: float = 0.95, flips: bool = False, saliency: Place = None
+        self,
+        paths: Images,
+        *,
+        out: Place = None,
+        sensitivity: float = 0.95,
+        flips: bool = False,
+        saliency: Place = None,
+        data: Place = None,
+        settings: Mapping[str, Any] | None = None,
+        dicom_ids: bool = False,
     ) -> pd.DataFrame:
         """A row per image: `path, predicted, p_<code>..., error, conformal_set, unlike_training, note`, and then
         `risk_<question>...` and `alarm_<question or class>...`.
 
         `paths` is a file, a folder, a numpy array, a PIL image or a pydicom dataset, or a list of them; a tuple in the
-        list holds one image's channels. `out` also writes the table as CSV. `sensitivity` is the aim of the alarms and
-        conformal sets, `flips` averages over mirror images, and `saliency` is a new folder for a map of each image.
-        The table's `attrs["warnings"]` lists what the command line would warn of.
+        list holds one image's channels. It may also be a table of paths, as a file or a DataFrame, whose columns then
+        come last. `data` is the folder that those paths start from, and `settings` may name `data.image_column`.
+
+        `out` also writes the table as CSV. `sensitivity` is the aim of the alarms and conformal sets, `flips` averages
+        over mirror images, and `saliency` is a new folder for a map of each image. `dicom_ids` adds the study, series
+        and instance UIDs and the accession number. `attrs["warnings"]` lists what the command line would warn of.
         """
-        prediction = Prediction(self, paths, out, sensitivity, flips, saliency)
+        prediction = Prediction(self, paths, out, sensitivity, flips, saliency, data, settings, dicom_ids)
         return prediction.joined(list(prediction.tables()))
 
-    def embed(self, paths: Items) -> np.ndarray:
+    def embed(self, paths: Images) -> np.ndarray:
         """The backbone's pooled features, with the rows that `predict` gives. Members stand side by side.
 
         An array has no cell for an error, so an image that cannot be read raises one.
         """
         scorer, embeddings = self._scorer, []
-        for batch in _batches(find_inputs(paths, scorer.inputs[0]).images, scorer):
+        for batch in _batches(list_images(paths, scorer.inputs[0]).images, scorer):
             if failed := next((image for image in batch if image.error), None):
                 raise MedltError(failed.error)
             embeddings.append(scorer.score(_pixels(batch)).embeddings.copy())
@@ -69,14 +83,24 @@ class Prediction:
     """One call's work. Making it refuses what can be refused before an image is read."""
 
     def __init__(
-        self, predictor: Predictor, paths: Items, out: Place, sensitivity: float, flips: bool, saliency: Place
+        self,
+        predictor: Predictor,
+        paths: Images,
+        out: Place,
+        sensitivity: float,
+        flips: bool,
+        saliency: Place,
+        data: Place,
+        settings: Mapping[str, Any] | None,
+        dicom_ids: bool,
     ) -> None:
         scorer = self.scorer = predictor._scorer
         trained_with = min((member.flip for member in scorer.model.members), key=list(_FLIPS).index)
         if flips and trained_with == "none":
             raise MedltError("--flips: this model was trained without flips, so left and right may matter.")
         self.alarms = Alarms(scorer.info, predictor._scores["known_cases"], scorer.model.risks, sensitivity)
-        self.inputs, self.out, self.novelty = find_inputs(paths, scorer.inputs[0]), out, predictor._novelty
+        self.inputs = list_images(paths, scorer.inputs[0], data, settings)
+        self.out, self.novelty, self.adds_dicom_ids = out, predictor._novelty, dicom_ids
         self.conformal = conformal_from([*map(np.array, predictor._scores["conformal_scores"])], sensitivity)
         self.flips = _FLIPS[trained_with if flips else "none"]
         self.caveats = [*scorer.caveats, FLIPPED] if flips else scorer.caveats
@@ -102,13 +126,22 @@ class Prediction:
             yield f"{self.unlike:,} of {self.size:,} images are unlike the training data; see 'unlike_training'."
 
     def tables(self, advance: Callable[[int], object] = lambda images: None) -> Iterator[pd.DataFrame]:
-        tables = self._tables(advance)
+        tables = self._with_identities(self._tables(advance))
         return tables if self.out is None else streamed_to(Path(self.out), tables, self.kept)
 
     def joined(self, tables: list[pd.DataFrame]) -> pd.DataFrame:
-        table = pd.concat(tables, ignore_index=True)
+        table = pd.concat(tables, ignore_index=not self.inputs.is_frame)
         table.attrs["warnings"] = [*self.opening_warnings(), *self.closing_warnings()]
         return table
+
+    def _with_identities(self, tables: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+        """Add what says whose each row is: the DICOM ids if asked for, and the columns of the user's table."""
+        done = 0
+        for table in tables:
+            own, done = slice(done, done + len(table)), done + len(table)
+            if self.adds_dicom_ids:
+                table = table.join(pd.DataFrame(map(dicom_ids, self.inputs.images[own]), columns=DICOM_IDS))
+            yield self.inputs.carried_into(table, own)
 
     def _tables(self, advance: Callable[[int], object]) -> Iterator[pd.DataFrame]:
         scorer, rows = self.scorer, []

@@ -7,6 +7,8 @@ from medlt.data.corrections import with_corrections
 from medlt.data.manifest import Manifest
 from medlt.data.sources import aptos2019, chest_radiographs, data_folder, demo, isic2018, label_table, medmnist, octa500
 from medlt.data.sources.assembly import assemble
+from medlt.data.sources.columns import choose_columns
+from medlt.data.sources.frames import common_folder, is_saved_frame
 from medlt.data.sources.made_folders import TABLE
 from medlt.data.sources.walking import IMAGE_SUFFIXES
 from medlt.errors import MedltError, listing, nearest
@@ -66,6 +68,7 @@ def load_manifest(dataset: str | Path, data: Path | None, settings: DataSettings
             draft = label_table.read([root / TABLE], root, card, settings)
             draft.origin, draft.reading.tables = table, (table,)
         else:
+            data = data or (_images_of_frame(table, settings) if is_saved_frame(table) and not card else None)
             root = _folder(data or _absolute(path.parent / card.images if card and card.images else table.parent), card)
             draft = label_table.read([table], root, card, settings)
     else:
@@ -78,6 +81,13 @@ def load_manifest(dataset: str | Path, data: Path | None, settings: DataSettings
         raise MedltError(f"{dataset} gives each image one class. Leave out --task, or list the findings in a table.")
     card = _for_task(card, draft.task) if card else None
     return with_corrections(assemble(draft, card, root, settings), settings)
+
+
+def _images_of_frame(table: Path, settings: DataSettings) -> Path:
+    """A DataFrame lies in no folder, so its paths start from the working one."""
+    rows = label_table.read_label_table(table, label_table.named_columns(None, settings), settings)
+    image = choose_columns(rows, {"image": settings.image_column}, table).get("image")
+    return common_folder(rows[image]) if image else Path.cwd()
 
 
 def _for_task(card: Card, task: TaskName) -> Card:

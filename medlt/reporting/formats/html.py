@@ -35,6 +35,12 @@ def render(document: Document) -> bytes:
     return environment.get_template(_PAGE).render(results=document.results, contents=document.contents).encode()
 
 
+def framed(page: bytes) -> str:
+    """The page within another, such as a notebook, with neither's styles reaching the other."""
+    own = page.decode().replace("<head>", '<head><base href="about:srcdoc">', 1)  # so that its links stay in the frame
+    return f'<iframe sandbox title="Report" style="width:100%;height:48rem;border:0" srcdoc="{escape(own)}"></iframe>'
+
+
 def _rich(text: str) -> Markup:
     return Markup(styled(text, lambda raw: escape(raw).replace("\n", "<br>"), _tags))
 
