@@ -27,9 +27,10 @@ from medlt.model.storage import load_tensors, save_tensors
 from medlt.recipe.image_settings import ImageSettings
 from medlt.run.folder import Run
 from medlt.run.notices import FlowStep, Notice
-from medlt.run.schema import RunInfo, SourceRun
+from medlt.run.schema import DataSource, RunInfo, SourceRun
 
 _ABOUT_TRAINING = ("absent_classes", "no_groups")  # notices that do not apply here
+_CREDIT = {"licence", "citation"}  # the training data's go wherever the model goes
 
 
 class AppliedModel:
@@ -93,10 +94,14 @@ class AppliedModel:
         mistakes = picture_mistakes(wrong, scorer, self.feeds)
         unrelated = (*_ABOUT_TRAINING, *(["synthetic"] if trained.card.synthetic else []))  # `inherited` says that
         reported = self.rows["label"][self.rows["id"].isin(predictions["id"][predictions["split"] == "test"])]
+        title = f"{manifest.card.title}, {verb} a model of {source.title}"
+        if facts["kind"] == "calibration":
+            source.model = scorer.model.model_copy(update={"members": [], "fold": None})
         info = RunInfo(
             source=source,
+            other_data=DataSource(**manifest.card.model_dump(include=set(DataSource.model_fields))),
             classes=trained.classes,
-            card=manifest.card.model_copy(update={"title": f"{manifest.card.title}, {verb} a model of {source.title}"}),
+            card=manifest.card.model_copy(update={"title": title, **trained.card.model_dump(include=_CREDIT)}),
             has_groups=manifest.has_groups,
             dataset=str(self.dataset),
             data_folder=None if manifest.card.layout == "demo" else str(manifest.root),
@@ -147,4 +152,6 @@ class AppliedModel:
             folds=self.scorer.folds,
             calibrated=trained.kind == "calibration",
             cross_fitted=bool(trained.cross_fits),
+            created=trained.created,
+            fold=self.fold,
         )

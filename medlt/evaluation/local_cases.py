@@ -11,6 +11,7 @@ from medlt.errors import MedltError, listing
 from medlt.evaluation.applied_model import AppliedModel
 from medlt.metrics.calibration import log_odds
 from medlt.metrics.conformal import groups_needed
+from medlt.model.scorer import Scores
 from medlt.run.alarms import conditions, question_classes
 from medlt.run.contents import with_split
 from medlt.run.folder import Run
@@ -67,10 +68,18 @@ def calibrate_model(applied: AppliedModel) -> Run:
     ) as run:
         run.write_split(split)
         run.write_predictions(predictions)
+        run.write_before(_before(applied, scores, rows.assign(split=np.where(is_test | bool(fits), "test", "val"))))
         run.write_seen(pd.concat([applied.seen, applied.images.loc[rows.index[local]].assign(split="val")]))
         if fits:
             run.write_validation(with_split(final, rows))
     return run
+
+
+def _before(applied: AppliedModel, scores: Scores, rows: pd.DataFrame) -> pd.DataFrame:
+    """The source's validation rows set its thresholds. They are numbered, since its folds can share an image."""
+    tested = with_split(applied.scorer.prediction_rows(rows, scores), rows).query("split == 'test'")
+    validation = applied.validation.assign(id=[f"{number:09}" for number in range(len(applied.validation))])
+    return pd.concat([validation.reindex(columns=tested.columns, fill_value=""), tested])
 
 
 def recalibrated(

@@ -20,7 +20,7 @@ from medlt.run.folder import RUNS_FOLDER, Run
 from medlt.run.notices import FlowStep, Notice, describe_projections
 from medlt.run.provenance import READER
 
-_DESCRIBE_THE_DATA = {"group_noun", "metadata", "reader", "plain_names", "mined_labels"}
+_DESCRIBE_THE_DATA = {"group_noun", "metadata", "reader", "plain_names", "mined_labels", "licence", "citation"}
 
 
 def other_data_settings(model: Scorer, dataset: str | Path, overrides: Mapping[str, Any]) -> DataSettings:

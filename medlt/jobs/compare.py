@@ -37,7 +37,7 @@ def compare(
     sensitivity: float = 0.95,
     out: str | Path | Iterable[str | Path] | None = None,
 ) -> Comparison:
-    """Print each run against the first, per clinical question and disease. The runs must have scored the same cases.
+    """Print each run against the first, per clinical question and disease. They are paired on the cases they share.
 
     `unit`, `order` and `sensitivity` are as for `medlt.report`. `out` names one new file or several: .csv for all the
     figures, .docx or .tex for the tables of a paper, and .pdf, .svg or .png for the overlaid ROC curves.

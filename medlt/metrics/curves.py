@@ -4,8 +4,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit, log_expit
 
-from medlt.metrics.intervals import Estimate, count_groups, proportion
+from medlt.metrics.calibration import log_odds
+from medlt.metrics.intervals import Estimate, count_groups, proportion, student
 
 _BINS = 10
 _POINTS = 150  # enough to draw a curve, however many cases there are
@@ -62,6 +65,37 @@ def calibration_error(truth: np.ndarray, scores: np.ndarray, groups: np.ndarray)
     gaps = [abs(seen - stated), abs(np.clip(stated, low, high) - stated), np.maximum(high - stated, stated - low)]
     value, least, most = (float(gap @ n / n.sum()) for gap in gaps)
     return Estimate(value, least, most, len(truth), count_groups(groups))
+
+
+def calibration_line(truth: np.ndarray, scores: np.ndarray, groups: np.ndarray) -> tuple[Estimate, Estimate]:
+    """The intercept and slope of a logistic regression of the truth on the stated log odds; ideally 0 and 1.
+
+    The intercept is fitted with the slope held at 1. There is no slope where a threshold separates the cases fully.
+    """
+    stated, ones = log_odds(scores), np.ones((len(truth), 1))
+    if min(count_groups(groups[truth]), count_groups(groups[~truth])) < 2:
+        return Estimate(), Estimate()
+    overlap = stated[truth].min() < stated[~truth].max() and stated[~truth].min() < stated[truth].max()
+    slope = _last_coefficient(np.c_[ones, stated], 0, truth, groups) if overlap else Estimate()
+    return _last_coefficient(ones, stated, truth, groups), slope
+
+
+def _last_coefficient(design: np.ndarray, offset: np.ndarray | int, truth: np.ndarray, groups: np.ndarray) -> Estimate:
+    """Of a logistic regression. Its variance is the model's or the cluster-robust one, whichever is larger."""
+
+    def cost(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        fitted = design @ weights + offset
+        return -log_expit(np.where(truth, fitted, -fitted)).sum(), design.T @ (expit(fitted) - truth)
+
+    weights = minimize(cost, np.zeros(design.shape[1]), jac=True).x
+    fitted, independent = expit(design @ weights + offset), count_groups(groups)
+    covariance = np.linalg.pinv(design.T * (fitted * (1 - fitted)) @ design)[-1]
+    influence = np.bincount(groups, design @ covariance * (truth - fitted))
+    value, margin = (
+        float(weights[-1]),
+        student(independent) * float(np.sqrt(max(covariance[-1], influence @ influence))),
+    )
+    return Estimate(value, value - margin, value + margin, len(truth), independent)
 
 
 def decision_curve(truth: np.ndarray, risks: np.ndarray, prevalence: float) -> DecisionCurve:

@@ -70,7 +70,7 @@ class PairedRuns:
     def _distances(self) -> list[Distance]:
         return [Distance.between(self.cases[0], other) for other in self.cases[1:]]
 
-    def _line(
+    def line(
         self, about: tuple[str, str, str, str], metric: str, estimates: list[Estimate], classes: Sequence[int] | None
     ) -> Line:
         first, *others = estimates
@@ -91,20 +91,20 @@ class PairedRuns:
             for decision, found in figures.items():
                 for metric in dict.fromkeys(metric for own in found for metric in own):
                     estimates = [own.get(metric, Estimate()) for own in found]
-                    yield self._line((decision, "question", first.code, first.title), metric, estimates, first.positive)
+                    yield self.line((decision, "question", first.code, first.title), metric, estimates, first.positive)
 
     def _about_diseases(self, decision: str) -> Iterator[Line]:
         first, by_run = self.runs[0], self.scores[decision]
         for index, (code, name) in enumerate(zip(first.codes, first.names, strict=True)):
             for metric in dict.fromkeys([*MAIN_FIGURES, *first.view.class_figures]):
                 estimates = [own.classes[index][metric] for own in by_run]
-                yield self._line((decision, "disease", code, name), metric, estimates, [index])
+                yield self.line((decision, "disease", code, name), metric, estimates, [index])
         for stretch in stretches(first) if first.too_many_to_list else ():
             for metric in ("sensitivity", "auroc"):
                 estimates = [stretch.mean(own, first.cases.groups, metric) for own in by_run]
-                yield self._line((decision, "stretch", "", stretch.title), metric, estimates, stretch.classes)
+                yield self.line((decision, "stretch", "", stretch.title), metric, estimates, stretch.classes)
         overall = {metric: [own.overall[metric] for own in by_run] for metric in first.headline}
         if decision == RULE:
             overall[LOG_LOSS] = [log_loss(results) for results in self.runs]
         for metric, estimates in overall.items():
-            yield self._line((decision, "overall", "overall", ""), metric, estimates, None)
+            yield self.line((decision, "overall", "overall", ""), metric, estimates, None)

@@ -15,6 +15,7 @@ from medlt.metrics.paired import balanced_log_loss
 from medlt.recipe.card import Question
 from medlt.reporting.results import Results
 from medlt.reporting.wording import counted
+from medlt.run.notices import Notice
 
 
 def pair(runs: list[Results]) -> list[Results]:
@@ -22,16 +23,19 @@ def pair(runs: list[Results]) -> list[Results]:
     runs = [replace(results, cases=results.cases[np.argsort(results.cases.ids)]) for results in runs]
     for other in runs[1:]:
         _require_same_cases(runs[0], other)
-    if any(notice.kind == "no_ids" for results in runs for notice in results.info.notices):
+    if _lack_ids(runs):
         console.warn("A table has no image ids, so rows are paired by position. The order must be the same.")
     groups = linked_sets([pd.Series(results.cases.groups) for results in runs])
     return [replace(results, cases=replace(results.cases, groups=groups)) for results in runs]
 
 
 def pair_per(runs: list[Results], unit: str, order: str | Iterable[str] | None = None) -> list[Results]:
-    """As `pair`, for a report's `--unit`. Each run gets every run's questions, so a table needs no card."""
+    """As `pair`, on the images that all share and for a report's `--unit`.
+
+    Each run gets every run's questions, so a table needs no card.
+    """
     asked = {own.code: own for results in runs[::-1] for own in results.info.card.questions}
-    images = pair([_asking(results, tuple(asked.values())) for results in runs])
+    images = pair([_asking(results, tuple(asked.values())) for results in _on_shared_images(runs)])
     order = order if order is None or isinstance(order, str) else list(order)  # each run reads it
     pooled = [results.per(unit, order) for results in images]
     try:
@@ -39,6 +43,29 @@ def pair_per(runs: list[Results], unit: str, order: str | Iterable[str] | None =
     except MedltError as error:
         advice = "They agree on each image, but not on which label stands for a group: use --unit image."
         raise MedltError(f"{error} {advice}") from None
+
+
+def _on_shared_images(runs: list[Results]) -> list[Results]:
+    """Rows that have no ids are paired by position, which needs them all."""
+    shared = set.intersection(*(set(results.cases.ids) for results in runs))
+    if not shared or _lack_ids(runs) or all(len(results.cases) == len(shared) for results in runs):
+        return runs
+    sizes = ", ".join(f"{len(results.cases):,} for #{number}" for number, results in enumerate(runs, 1))
+    message = f"The runs scored different images ({sizes}). Every figure here is from the {len(shared):,} they share."
+    notice = Notice(kind="shared_cases", level="warning", message=message)
+    return [
+        replace(
+            own,
+            info=own.info.model_copy(update={"notices": [notice, *own.info.notices]}),
+            split=own.split[own.split["id"].isin(shared) | (own.split["split"] != "test")],
+            cases=own.cases[pd.Index(own.cases.ids).isin(shared)],
+        )
+        for own in runs
+    ]
+
+
+def _lack_ids(runs: list[Results]) -> bool:
+    return any(notice.kind == "no_ids" for results in runs for notice in results.info.notices)
 
 
 def _asking(results: Results, questions: tuple[Question, ...]) -> Results:

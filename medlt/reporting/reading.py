@@ -14,11 +14,14 @@ from medlt.tasks.base import RiskScaling
 
 
 def read_internal(run: Run, info: RunInfo) -> Cases | None:
-    if (rows := run.read_internal()) is None:
-        return None
-    rows = with_fold(rows).assign(split="test")
-    stated = info.task.label_columns(rows["label"])["label"].to_numpy()
-    return read_cases(run, info, rows[["id", "label", "group", "split", "fold"]], rows.assign(label=stated), "test")
+    rows = run.read_internal()
+    return None if rows is None else cases_of_table(run, info, rows.assign(split="test"), "test")
+
+
+def cases_of_table(run: Run, info: RunInfo, rows: pd.DataFrame, part: str) -> Cases:
+    """From predictions that carry their own split's columns."""
+    rows, stated = with_fold(rows), info.task.label_columns(rows["label"])["label"].to_numpy()
+    return read_cases(run, info, rows[["id", "label", "group", "split", "fold"]], rows.assign(label=stated), part)
 
 
 def with_fold(table: pd.DataFrame) -> pd.DataFrame:

@@ -13,7 +13,7 @@ from medlt.metrics.cases import Cases, first_of_each
 from medlt.metrics.operating import OperatingPoint, choose_operating_point
 from medlt.metrics.overall import Performance
 from medlt.recipe.schema import PROBE, Recipe
-from medlt.reporting.reading import question_risk, read_cases, read_internal, with_fold
+from medlt.reporting.reading import cases_of_table, question_risk, read_cases, read_internal, with_fold
 from medlt.reporting.views import TaskView
 from medlt.reporting.views.multi_label import MultiLabelView
 from medlt.reporting.views.single_label import SingleLabelView
@@ -246,6 +246,17 @@ class Results:
             return internal.per(self.unit, self.order)
         cases = images.validation[first_of_each(images.validation.ids)]
         return replace(images, cases=cases, tested=False).per(self.unit, self.order) if self.has_both_parts else None
+
+    def before_recalibration(self) -> "Results | None":
+        """The same images under the calibration that this run replaced. Runs before format 4 did not keep them."""
+        images, source = self.unpooled or self, self.info.source
+        if not (source and source.model) or (rows := self.run.read_before()) is None:
+            return None
+        info = images.info.model_copy(update={"kind": "evaluation", "models": [source.model], "cross_fits": []})
+        validation, cases = (cases_of_table(self.run, info, rows, part) for part in ("val", "test"))
+        risk = question_risk(info, validation)
+        validation, cases = replace(validation, risk=risk), replace(cases, risk=risk)
+        return replace(images, info=info, split=with_fold(rows), validation=validation, cases=cases)
 
     @property
     def rule(self) -> str:

@@ -30,6 +30,8 @@ LABELS = {
     "quadratic_kappa": "Quadratic kappa",
     "brier": "Brier score",
     "calibration_error": "Calibration error",
+    "calibration_intercept": "Calibration intercept",
+    "calibration_slope": "Calibration slope",
     "balanced_log_loss": "Balanced log loss",
 }
 MAIN_FIGURES = ("sensitivity", "specificity", "ppv", "npv", "f1", "auroc")
@@ -83,7 +85,7 @@ def fine_percent(estimate: Estimate) -> tuple[str, str]:
 def decimal(estimate: Estimate) -> tuple[str, str]:
     if not estimate.known:
         return NOT_COMPUTABLE, ""
-    value = ">0.99" if 0.995 <= estimate.value < 1 else f"{estimate.value:z.2f}"
+    value = ">0.99" if 0.995 <= estimate.value < 1 and not estimate.high > 1 else f"{estimate.value:z.2f}"
     low = min(estimate.low, 0.99) if estimate.high <= 1 else estimate.low
     return value, f"{low:z.2f}{' to ' if low < 0 else '–'}{estimate.high:z.2f}"
 

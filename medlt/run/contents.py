@@ -23,7 +23,7 @@ MODEL_FILES = ("model.json", "model.safetensors", "novelty.safetensors")  # thes
 SCORED_FILES = (
     *MODEL_FILES,
     *("recipe.yaml", "local.yaml", "corrections.csv", "split.csv", "image_digests.csv", "seen.csv"),
-    *("predictions.csv", "calibration.csv", "internal.csv", "mistakes.json"),
+    *("predictions.csv", "calibration.csv", "internal.csv", "before.csv", "mistakes.json"),
 )
 _FILES = (*SCORED_FILES, "history.csv", "feature_map.csv")  # a checkpoint holds its own digest
 _VALIDATION = ["val_log_loss", "val_balanced_accuracy"]
@@ -213,6 +213,13 @@ class Contents:
 
     def write_internal(self, table: pd.DataFrame) -> None:
         self._write_table("internal.csv", table)
+
+    def read_before(self) -> pd.DataFrame | None:
+        """Of a calibration: its test cases and its source's validation cases, scored by the source, `with_split`."""
+        return self._read_optional("before.csv", self.read_info().task.probability_columns, ["label", "group"])
+
+    def write_before(self, table: pd.DataFrame) -> None:
+        self._write_table("before.csv", table)
 
     def read_seen(self, info: RunInfo, fold: int | None) -> pd.DataFrame:
         """`SEEN_COLUMNS` of every image that the model's whole line was trained, validated or calibrated on.

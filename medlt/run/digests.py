@@ -17,6 +17,7 @@ _DISPENSABLE = {
     "mistakes.json": "pictures",
     "feature_map.csv": "feature map",
     "internal.csv": "internal results",
+    "before.csv": "figures from before recalibration",
 }
 
 

@@ -34,6 +34,15 @@ class SourceRun(BaseModel):
     folds: int = 1  # whose models are averaged
     calibrated: bool = False
     cross_fitted: bool = False  # its test rows are its validation rows, each scored by a fit without it
+    created: datetime | None = None  # identifies that run, wherever it has moved. Unknown before format 4
+    fold: int | None = None  # the one that was chosen
+    model: FittedModel | None = None  # of a `calibration`: the calibration that it replaced
+
+
+class DataSource(BaseModel):
+    title: str
+    licence: str = ""
+    citation: str = ""
 
 
 class RunInfo(BaseModel):
@@ -48,6 +57,7 @@ class RunInfo(BaseModel):
     format_version: int = FORMAT_VERSION
     kind: Literal["training", "evaluation", "calibration", "table"] = "training"
     source: SourceRun | None = None
+    other_data: DataSource | None = None  # that the source's model was applied to; the card credits its training data
     state: Literal["running", "interrupted", "failed", "diverged", "finished"] = "running"
     created: datetime = Field(default_factory=lambda: datetime.now().astimezone())
     classes: list[str]
@@ -70,6 +80,14 @@ class RunInfo(BaseModel):
     models: list[FittedModel] = []  # one for each fold
     cross_fits: list[FittedModel] = []  # of a `calibration`: each fold's fit, on the cases that it does not test
     table_thresholds: dict[int, list[float]] = {}  # of a `table`, from its validation rows: by fold, 0 without folds
+
+    @property
+    def data_source(self) -> DataSource:
+        """Of this run's own cases."""
+        card = self.card
+        return self.other_data or DataSource(
+            title=card.title or card.name, licence=card.licence, citation=card.citation
+        )
 
     @property
     def task(self) -> Task:

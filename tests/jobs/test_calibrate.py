@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,6 +7,9 @@ from scipy.special import expit, logit, softmax
 
 import medlt
 from medlt.evaluation.local_cases import recalibrated
+from medlt.reporting.analysis import Analysis
+from medlt.reporting.results import read_results
+from medlt.reporting.sections.recalibration import Recalibration
 from medlt.run.folder import Run
 from medlt.run.models import FittedModel
 from medlt.tasks.multi_label import MultiLabel
@@ -111,3 +116,22 @@ def test_what_trained_the_model_stays_out_of_the_fit(demo_run, tmp_path):
     run = Run(medlt.calibrate(demo_run, "demo", out=tmp_path / "run"))
     fitted = run.read_validation(run.read_info(), None)["id"]
     assert fitted.tolist() == rows_tested(demo_run, 10_000)["id"].tolist()
+
+
+@pytest.mark.parametrize(("source", "columns"), [("demo_run", {}), ("folds_run", {"split": ["train", "test"] * 30})])
+def test_before_and_after_are_the_figures_of_an_evaluation_and_of_the_new_run(
+    request, tmp_path, capsys, source, columns
+):
+    source = request.getfixturevalue(source)
+    table = noisy_copies(source, tmp_path / "data", 60, **columns)
+    after = medlt.calibrate(source, table, out=tmp_path / "after", device="cpu")
+    assert re.search(
+        r"Recalibration +Before +After.*Specificity.*Calibration slope", capsys.readouterr().out, re.DOTALL
+    )
+    runs = {"before": medlt.evaluate(source, table, out=tmp_path / "before", device="cpu"), "after": after}
+    section = Recalibration(Analysis(read_results(Run(after)), 0.7))
+    found = pd.DataFrame(section.data()["recalibration"]).query("kind == 'question' and metric == 'specificity'")
+    for when, run in runs.items():
+        settings = Analysis(read_results(Run(run)), 0.7).questions[0].settings
+        expected = {name: own.detection.specificity.value for name, own in settings.items()}
+        assert found[found["when"] == when].set_index("decision")["value"].to_dict() == expected and len(expected) == 2

@@ -61,7 +61,6 @@ def test_groups_known_to_either_run_count_for_both(strong, tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"groups": GROUPS | {"DF": 31}}, "test cases differ, with 0 only in the first"),
         ({"groups": {"NV": 20, "MEL": 20}}, "expected the same classes"),
         ({"parts": ("val",)}, "the second on validation cases"),
     ],
@@ -69,6 +68,21 @@ def test_groups_known_to_either_run_count_for_both(strong, tmp_path):
 def test_runs_on_other_cases_are_refused(strong, tmp_path, options, message):
     with pytest.raises(medlt.MedltError, match=message):
         medlt.compare(strong.path, make_run(tmp_path, **options).path)
+
+
+def test_runs_are_paired_on_the_cases_that_they_share(strong, tmp_path, capsys):
+    other = make_run(tmp_path, GROUPS | {"DF": 60}, seed=1)
+    table = medlt.compare(other.path, strong.path).table.query("metric == 'accuracy' and decision == 'predicted'")
+    shared = strong.read_predictions().query("split == 'test'")["id"]
+    tests = [run.read_predictions().set_index("id").loc[shared] for run in (other, strong)]
+    assert table["value"].tolist() == pytest.approx([(own["label"] == own["predicted"]).mean() for own in tests])
+    said = " ".join(capsys.readouterr().out.split())
+    assert f"from the {len(shared)} they share" in said and "No prediction was stored" not in said
+
+    other.write_split(other.read_split().assign(id=lambda rows: "new-" + rows["id"]))
+    other.write_predictions(other.read_predictions().assign(id=lambda rows: "new-" + rows["id"]))
+    with pytest.raises(medlt.MedltError, match="test cases differ"):
+        medlt.compare(strong.path, other.path)
 
 
 def test_runs_with_other_labels_are_refused(strong, tmp_path):

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
+from scipy.special import expit, logit
 from sklearn.calibration import calibration_curve
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import auc, roc_auc_score
 
 from medlt.metrics import curves
@@ -38,3 +40,28 @@ def test_net_benefit_matches_counting():
 
 def test_no_evidence_moves_to_the_new_prevalence():
     assert curves.shift_risks(np.array([0, 0.3, 1]), 0.3, 0.02) == pytest.approx([0, 0.02, 1])
+
+
+def test_the_calibration_line_is_a_logistic_regression_on_the_log_odds():
+    stated = 2 * logit(SCORES) + 1
+    intercept, slope = curves.calibration_line(TRUTH, expit(stated), CASES.groups)
+    fitted = LogisticRegression(C=1e12, tol=1e-10).fit(stated[:, None], TRUTH)
+    assert slope.value == pytest.approx(fitted.coef_.item(), abs=1e-4)
+    assert expit(stated + intercept.value).sum() == pytest.approx(TRUTH.sum())
+
+
+@pytest.mark.parametrize("copies", [1, 4])
+def test_its_intervals_hold_the_truth_when_a_patient_has_several_images(copies):
+    random, held = np.random.default_rng(0), []
+    for _ in range(150):
+        risk = expit(random.normal(-1, 1.5, 120))
+        sample = (np.repeat(own, copies) for own in (random.random(120) < risk, risk, np.arange(120)))
+        held.append([own.low < ideal < own.high for ideal, own in enumerate(curves.calibration_line(*sample))])
+    assert np.mean(held, axis=0).min() > 0.91 and not np.all(held)
+
+
+def test_there_is_no_slope_where_a_threshold_separates_the_cases():
+    scores = np.array([0, 0.2, 0.2, 0.6, 1])
+    for truth in (scores > 0.5, scores < 0.5, np.arange(5) > 1):
+        assert not curves.calibration_line(truth, scores, np.arange(5))[1].known
+    assert not any(own.known for own in curves.calibration_line(scores > 1, scores, np.arange(5)))

@@ -1,11 +1,12 @@
 """The sections of a report. Each is a subclass of `Section` in a file here, and every format renders them all."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, ClassVar
 
+from medlt.errors import listing
 from medlt.metrics.intervals import Estimate
 from medlt.recipe.card import TaskName
-from medlt.reporting.analysis import Analysis
+from medlt.reporting.analysis import Analysis, Condition
 from medlt.reporting.blocks import Block
 from medlt.reporting.charts import Figure
 from medlt.reporting.wording import level, plural
@@ -18,6 +19,7 @@ class Section:
 
     name: ClassVar[str]
     title: str  # {noun} stands for "disease" or "finding"
+    paper_title = ""  # in a file for a journal, where the field has another word
     position: ClassVar[int]
     task: ClassVar[TaskName | None] = None  # the only task whose reports have it
 
@@ -42,6 +44,11 @@ class Section:
     def data(self) -> Mapping[str, Iterable[Row]]:
         """Its unrounded figures, as sheets of the spreadsheet and keys of the JSON file. They hold no ids."""
         return {}
+
+    def not_drawn(self, drawn: Collection[Condition]) -> str:
+        """The end of a figure's caption, which names what the figure lacks."""
+        lacking = [each.name for each in self.analysis.conditions if each not in drawn]
+        return f" Not drawn: {listing(lacking, 8)}." if lacking else ""
 
 
 def figure_row(metric: str, estimate: Estimate) -> Row:

@@ -10,13 +10,13 @@ from medlt.reporting.analysis import Condition
 from medlt.reporting.blocks import Block, Box, Charts, Heading, Paragraph, note, stacked
 from medlt.reporting.charts import Axis, Chart
 from medlt.reporting.sections import Row, Section
-from medlt.reporting.sections.calibration import bins_of, reliability_chart
+from medlt.reporting.sections.calibration import MOST_IN_A_FIGURE, reliability_chart
 from medlt.reporting.wording import decimal, inline, level
 
-_MOST_CURVES, _MOST_IN_A_FIGURE = 100, 15
+_MOST_CURVES, _MOST_DECISION_CURVES = 100, 3
 _NET_BENEFIT = (
-    "counts cases found, less false alarms weighted by the risk at which you would act. The model helps where its "
-    "solid line lies above both acting on everyone (dashed) and on no one (dotted)."
+    "counts true positives, less false positives weighted by the threshold probability. The model helps where its "
+    "solid line lies above both treating all (dashed) and treating none (dotted)."
 )
 
 
@@ -44,27 +44,29 @@ class Curves(Section):
 
     def figures(self) -> Iterator[Chart]:
         featured, size = self.analysis.featured, self.results.size
-        if not (drawn := featured[:_MOST_IN_A_FIGURE]):
+        if not (drawn := featured[:MOST_IN_A_FIGURE]):
             return
-        which = f" Of {len(featured)} questions and {self.noun}s, {len(drawn)} are drawn." if featured != drawn else ""
+        which = self.not_drawn(drawn)
         marks = f"on {size}. A dot is the model's answer, and a diamond the threshold for {self.target} sensitivity."
         roc = _roc({f"{each.name}: {inline(decimal(each.auroc))}": each for each in drawn})
         roc.name, roc.caption = "roc", f"ROC curves, with AUROC and its 95% interval, {marks}{which}"
         precision = _precision({f"{each.name}: {inline(decimal(each.average_precision))}": each for each in drawn})
         precision.name = "precision_recall"
         precision.caption = f"Precision-recall curves, with average precision and its 95% interval, {marks}{which}"
+        drawn = drawn[:_MOST_DECISION_CURVES]
         decision = _decision(
-            {f"{each.name}, at {_prevalence(own)}": own for each in drawn[:3] if (own := self._benefit(each))}
+            {f"{each.name}, at {_prevalence(own)}": own for each in drawn if (own := self._benefit(each))}
         )
         decision.name, decision.caption = "decision_curves", f"Decision curves on {size}. Net benefit {_NET_BENEFIT}"
+        decision.caption += self.not_drawn(drawn)
         yield from (roc, precision, decision)
 
     def _curves(self, condition: Condition) -> list[Block]:
         if not condition.auroc.known:
             return [Heading(condition.title), note("No curves: they need cases both with and without it.")]
         precision = _precision({"": condition}).line([0, 1], [condition.share] * 2, "reference")
-        bins, curve = bins_of(condition, self.results.cases.groups), self._benefit(condition)
-        reliability = reliability_chart("Reliability", "Share that had it", {"": bins})
+        reliability = reliability_chart("Reliability", condition, self.results.cases.groups)
+        curve = self._benefit(condition)
         decision = _decision({"": curve}, f"Decision curve at {_prevalence(curve)}")
         area, average = inline(decimal(condition.auroc)), inline(decimal(condition.average_precision))
         heading = Heading(stacked(condition.title, f"AUROC {area} · average precision {average}"))
@@ -91,7 +93,7 @@ class Curves(Section):
 
 
 def _roc(by_label: Mapping[str, Condition]) -> Chart:
-    chart = Chart("ROC curve", Axis("False alarms (1 − specificity)"), Axis("Sensitivity"))
+    chart = Chart("ROC curve", Axis("1 − specificity"), Axis("Sensitivity"))
     chart.line([0, 1], [0, 1], "reference")
     for label, each in by_label.items():
         chart.line(*curves.roc(each.truth, each.scores), label=label)
@@ -118,7 +120,7 @@ def _operating_points(condition: Condition, alone: bool) -> Iterator[tuple[Detec
 
 def _decision(by_label: Mapping[str, curves.DecisionCurve], title: str = "Decision curves") -> Chart:
     most = max(curve.prevalence for curve in by_label.values())
-    x = Axis("Risk at which you would act", (0, 0.1, 0.2, 0.3, 0.4, 0.5))
+    x = Axis("Threshold probability", (0, 0.1, 0.2, 0.3, 0.4, 0.5))
     chart = Chart(title, x, Axis.around("Net benefit per 100", [-15 * most, 100 * most]))
     chart.line([0, 0.5], [0, 0], "dotted")
     for label, curve in by_label.items():
