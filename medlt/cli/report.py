@@ -15,6 +15,8 @@ _FORMATS = "html, xlsx, json, md, tex, docx, figures or checklist. Repeat it for
 Unit = Annotated[str, typer.Option(metavar="image|group|worst", help=_UNITS)]
 _ORDER = "For --unit: the classes from mildest to worst, where the run has no grades."
 Order = Annotated[str | None, typer.Option(metavar="CODE,CODE,...", help=_ORDER)]
+_RULES = "The decision rule: balanced, accuracy or, for grades, ordinal or expected."
+Rule = Annotated[str | None, typer.Option(help=_RULES, show_default="the run's own")]
 
 
 def report(
@@ -27,6 +29,7 @@ def report(
     ] = None,
     unit: Unit = "image",
     order: Order = None,
+    rule: Rule = None,
     images: Annotated[bool, typer.Option(help="Add pictures of mistakes, ids and paths to the HTML page.")] = False,
 ) -> None:
     """Report how well each disease is caught."""
@@ -41,6 +44,7 @@ def report(
         prevalence=stated,
         unit=unit,
         order=order,
+        rule=rule,
         images=images,
     )
 

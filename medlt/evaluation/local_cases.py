@@ -101,7 +101,10 @@ def recalibrated(
         "local_prevalence": prevalence.tolist(),
         "risks": model.risks | {code: scaling for code, scaling in risks.items() if scaling},
     }
-    if chosen := task.choose_thresholds(probabilities, truths):
+    chosen = task.choose_thresholds(probabilities, truths, model.decision_rule)
+    if task.exclusive:
+        changes["thresholds"] = chosen
+    elif chosen:
         enough = np.array([len(set(groups[own == 1])) >= _GROUPS_FOR_A_THRESHOLD for own in truths.T])
         same_calls = task.probabilities(log_odds(np.array(model.cutoffs)), temperature, offsets)
         changes["thresholds"] = np.where(enough, chosen, same_calls).tolist()

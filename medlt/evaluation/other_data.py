@@ -32,6 +32,8 @@ def other_data_settings(model: Scorer, dataset: str | Path, overrides: Mapping[s
     if not card and model.info.card.task == "multi-label" and Path(dataset).is_file():
         base["task"] = model.info.card.task
     settings = data_settings(base, overrides)
+    if {"data.ordinal", "data.grades"} & overrides.keys():
+        raise MedltError("Whether the classes are grades was settled when the model was trained. Leave that out.")
     if settings.corrections:
         raise MedltError("data.corrections applies only in training. To score other labels, change them in the table.")
     return settings
@@ -96,7 +98,7 @@ def _in_classes_of(model: Scorer, manifest: Manifest, listed: Card) -> Manifest:
     rows = manifest.rows.copy()
     for column in rows.filter(["label", READER]):
         rows[column] = recoded(rows[column], manifest.task, task, codes)
-    notices = [*manifest.notices, *_renamed(codes, trained)]
+    notices = [*(own for own in manifest.notices if own.kind != "grades"), *_renamed(codes, trained)]
     if not task.exclusive:
         labelled = {*codes.values(), *(_code_in(trained, disease, manifest.root) for disease in listed.classes)}
         truths, is_unlabelled = task.truths(rows["label"]), [code not in labelled for code in task.codes]

@@ -12,6 +12,7 @@ from medlt.data.manifest import DatasetReading
 from medlt.data.sources.assembly import assemble
 from medlt.data.sources.columns import choose_columns, header_score, id_columns, usual_names
 from medlt.data.sources.draft import Draft
+from medlt.data.sources.grades import with_grades
 from medlt.data.sources.groups import add_groups
 from medlt.data.sources.loading import load_card
 from medlt.data.sources.metadata import add_metadata
@@ -33,6 +34,7 @@ _TRUTH = {"ytrue", "true", "truth", "truelabel", "trueclass", "actual", "groundt
 _FOR_TABLES = {
     *(f"{role}_column" for role in Columns.model_fields),
     *("task", "metadata_columns", "use_given_split", "group_pattern", "uncertain", "unmentioned", "encoding", "sheet"),
+    *("ordinal", "grades"),
 }
 _OWN_COLUMNS = {
     "predicted": {"predicted", "prediction", "pred", "ypred", "predictedlabel", "predictedclass"},
@@ -52,10 +54,12 @@ def evaluate_table(path: Path, dataset: str | Path | None, overrides: Mapping[st
     table, columns, card = _with_its_run(path, table, columns, card)
     own = {role: columns.pop(role) for role in _OWN_COLUMNS if role in columns}
     others = [*own.values(), *(column for role, column in columns.items() if role != "label")]
+    heading = "" if card else columns.get("label", "")
     card, labels, classes, spent, remarks = read_labels(
         table.drop(columns=others), columns.get("label"), card, settings, path
     )
-    card = card.model_copy(update={"reader": None})
+    card, about_grades = with_grades(card.model_copy(update={"reader": None}), heading, settings)
+    settings = settings.model_copy(update={"ordinal": None, "grades": ()})
     draft = _draft(table.drop(columns=[*own.values(), *spent]), labels, columns, settings, path)
     keys = _keys(draft.rows, table[own["fold"]] if "fold" in own else None, path)
     draft.rows = draft.rows.drop_duplicates("id")
@@ -71,6 +75,7 @@ def evaluate_table(path: Path, dataset: str | Path | None, overrides: Mapping[st
         *checks.synthetic_data(manifest),
         *about_leaks,
         *remarks,
+        *about_grades,
         *gaps(card, scored["label"][scored["split"] == part], manifest.has_groups),
         *(notice for notice in manifest.notices if notice.kind != "absent_classes"),
         *checks.what_was_taken(manifest),

@@ -41,6 +41,7 @@ def report(
     prevalence: Mapping[str, float] | None = None,
     unit: str = "image",
     order: str | Iterable[str] | None = None,
+    rule: str | None = None,
     images: bool = False,
 ) -> Report:
     """Print the per-disease table of `run` (by default the latest), and write its report folder.
@@ -49,12 +50,15 @@ def report(
     `sensitivity` is the target of the operating points and conformal sets. `prevalence` maps the code of a class or
     question to its share in another clinic. `unit="group"` averages each lesion's or patient's images, and "worst"
     answers by the worst of them; `order` lists the classes from mildest to worst, where the run does not know that.
+    `rule` answers by another decision rule than the run's.
     `images=True` adds pictures of mistakes, ids and paths to the HTML page.
     """
     wanted = find_formats([formats] if isinstance(formats, str) else formats)
     opened = Run.open(run)
     stated = {str(code): share for code, share in (prevalence or {}).items()}
-    document = Document(Analysis(shareable(read_results(opened)).per(unit, order), sensitivity, stated, images))
+    document = Document(
+        Analysis(shareable(read_results(opened).by_rule(rule)).per(unit, order), sensitivity, stated, images)
+    )
     show_sections(document.sections)
 
     metrics = pd.DataFrame(metric_rows(document.analysis))

@@ -7,6 +7,7 @@ import numpy as np
 
 from medlt.metrics.cases import Cases
 from medlt.metrics.curves import calibration_error
+from medlt.metrics.grades import cut_figures, distance_figures
 from medlt.metrics.intervals import Estimate, bounded, kish_size, proportion
 from medlt.metrics.overall import Performance, mean_figure, score_classes
 
@@ -20,10 +21,12 @@ def score(cases: Cases, *, grades: Sequence[int] | None = None) -> Performance:
         "macro_f1": mean_figure(classes, "f1", groups),
         "macro_auroc": mean_figure(classes, "auroc", groups),
         "mcc": matthews_correlation(cases),
-        **({"quadratic_kappa": quadratic_kappa(cases, grades)} if grades else {}),
+        **({"quadratic_kappa": quadratic_kappa(cases, grades)} | distance_figures(cases, grades) if grades else {}),
         "brier": brier(cases),
         "calibration_error": calibration_error(*likeliest(cases), groups),
     }
+    for index in range(1, len(grades or ())):
+        classes[index] |= cut_figures(cases, index)
     return Performance(classes, overall)
 
 

@@ -9,6 +9,7 @@ from scipy.special import logit
 from scipy.stats import rankdata
 
 from medlt.metrics.cases import Cases
+from medlt.metrics.grades import MEAN_ERROR
 from medlt.metrics.intervals import (
     TINY_CLASS,
     UNSEEN_DISAGREEMENTS,
@@ -74,7 +75,7 @@ def difference(
     """`second` minus `first`. Each list has an entry per seed. `classes` are those that the figure is about."""
     size = min(each.assumed_size for each in [*first, *second])
     unseen = float(np.mean([distance.unseen(metric, size, classes) for distance in distances]))
-    return difference_over_seeds(first, second, unseen, inf if metric == LOG_LOSS else 1)
+    return difference_over_seeds(first, second, unseen, inf if metric in (LOG_LOSS, MEAN_ERROR) else 1)
 
 
 def spread(values: Sequence[float]) -> float:

@@ -10,6 +10,7 @@ from pydantic import model_validator
 from medlt.settings import Settings
 
 TaskName = Literal["single-label", "multi-label"]
+DecisionRule = Literal["balanced", "accuracy", "ordinal", "expected"]  # the last two need grades
 
 
 class Disease(Settings):

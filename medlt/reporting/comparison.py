@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from medlt.metrics.cases import Cases
+from medlt.metrics.grades import CUT, CUT_FIGURES
 from medlt.metrics.intervals import Estimate, paired_difference
 from medlt.metrics.overall import Figures, Performance
 from medlt.metrics.paired import LOG_LOSS, Distance, difference
@@ -22,7 +23,7 @@ class Line(NamedTuple):
     """One figure, with an entry for each run."""
 
     decision: str
-    kind: str  # question, disease or overall; or stretch, for a range of class sizes
+    kind: str  # question, cut, disease or overall; or stretch, for a range of class sizes
     code: str
     title: str
     metric: str
@@ -51,7 +52,7 @@ class PairedRuns:
 
     @cached_property
     def lines(self) -> list[Line]:
-        return [*self._about_questions(), *self._about_diseases(RULE), *self._about_diseases(OWN)]
+        return [*self._about_questions(), *self._about_cuts(), *self._about_diseases(RULE), *self._about_diseases(OWN)]
 
     def rows(self) -> Iterator[dict[str, object]]:
         """The rows of the CSV file."""
@@ -92,6 +93,14 @@ class PairedRuns:
                 for metric in dict.fromkeys(metric for own in found for metric in own):
                     estimates = [own.get(metric, Estimate()) for own in found]
                     yield self.line((decision, "question", first.code, first.title), metric, estimates, first.positive)
+
+    def _about_cuts(self) -> Iterator[Line]:
+        """Each grade with all worse ones."""
+        first, by_run = self.runs[0], self.scores[RULE]
+        for index, code in enumerate(first.codes[1:] if first.info.card.ordinal else (), 1):
+            about, worse = (RULE, "cut", f"{code}_or_worse", first.cut_name(index)), range(index, len(first.codes))
+            for metric in CUT_FIGURES:
+                yield self.line(about, metric, [own.classes[index][CUT + metric] for own in by_run], worse)
 
     def _about_diseases(self, decision: str) -> Iterator[Line]:
         first, by_run = self.runs[0], self.scores[decision]

@@ -31,7 +31,7 @@ def comparison_blocks(paired: PairedRuns, for_paper: bool = False) -> Iterator[H
     size = f"{first.title}: {first.size}. Figures per {first.unit_noun}."
     yield Paragraph(size) if for_paper else Heading(size)
     for number, results in enumerate(runs, 1):
-        rule = f", {results.recipe.decision_rule} rule" if results.recipe else ""
+        rule = f", {results.rule} rule" if results.recipe else ""
         name = results.run.path.resolve().name if for_paper else results.run.path
         yield Paragraph(f"#{number}  {name} ({results.method}{rule})")
     said = [[warning.message for warning in warnings(results)] for results in runs]
@@ -50,6 +50,10 @@ def comparison_blocks(paired: PairedRuns, for_paper: bool = False) -> Iterator[H
     for number, (code, title) in enumerate({line.code: line.title for line in asked}.items()):
         yield from [] if number else [Heading("Clinical questions")]
         yield table(title, title, [line for line in asked if line.code == code], in_question)
+    cuts = [line for line in paired.lines if line.kind == "cut" and line.metric in _PER_QUESTION]
+    if cuts and not first.too_many_to_list:
+        yield Heading("This grade or worse")
+        yield table("Grades", "Each cut of the scale", cuts, lambda line: f"{line.title}: {LABELS[line.metric]}")
     for decision, words in _DECISIONS.items():
         yield Heading(f"By {words} ({decision})")
         lines = [line for line in paired.lines if line.decision == decision]

@@ -4,6 +4,7 @@ import csv
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,11 +16,14 @@ from medlt.metrics.overall import Performance
 from medlt.recipe.schema import PROBE, Recipe
 from medlt.reporting.reading import cases_of_table, question_risk, read_cases, read_internal, with_fold
 from medlt.reporting.views import TaskView
+from medlt.reporting.views.graded import GradedView
 from medlt.reporting.views.multi_label import MultiLabelView
 from medlt.reporting.views.single_label import SingleLabelView
 from medlt.reporting.wording import NOT_COMPUTABLE, counted
+from medlt.run.decision_rules import with_rule
 from medlt.run.digests import Digests
 from medlt.run.folder import Run
+from medlt.run.notices import Notice
 from medlt.run.schema import Mistake, RunInfo
 
 UNITS = ("image", "group", "worst")
@@ -39,6 +43,7 @@ class Results:
     unit: str = "image"
     order: tuple[str, ...] = ()  # the classes from mildest to worst, where the user gave them
     unpooled: "Results | None" = None  # where the cases are groups
+    asked_rule: str = ""  # the decision rule, where it replaces the run's own
 
     @cached_property
     def codes(self) -> list[str]:
@@ -50,7 +55,10 @@ class Results:
 
     @cached_property
     def view(self) -> TaskView:
-        return _VIEWS[self.info.card.task](self)
+        return GradedView(self) if self.info.card.ordinal else _VIEWS[self.info.card.task](self)
+
+    def cut_name(self, index: int) -> str:
+        return f"{self.names[index]} or worse" if self.names[index + 1 :] else self.names[index]
 
     @property
     def noun(self) -> str:
@@ -111,7 +119,14 @@ class Results:
 
     @cached_property
     def mistakes(self) -> list[Mistake]:
-        return self.run.read_mistakes()
+        """Under another decision rule, only those that it makes too."""
+        stored = self.run.read_mistakes()
+        if not self.asked_rule:
+            return stored
+        cases = (self.unpooled or self).cases
+        errors = self.info.task.errors(cases.truths, cases.calls, cases.probabilities)
+        made = set(zip(cases.ids[errors["row"]], errors["label"], errors["predicted"], strict=True))
+        return [own for own in stored if (own.id, own.label, own.predicted) in made]
 
     @property
     def group_noun(self) -> str:
@@ -242,7 +257,7 @@ class Results:
             # Folds validate on each other's test cases, and cross-fitting on the same, so no threshold can be tried.
             is_apart = source.folds == 1 and not source.cross_fitted
             validation = images.validation[np.full(len(images.validation), is_apart)]
-            internal = replace(images, validation=validation, cases=replace(cases, risk=self.cases.risk))
+            internal = replace(images, validation=validation, cases=replace(cases, risk=self.cases.risk))._decided()
             return internal.per(self.unit, self.order)
         cases = images.validation[first_of_each(images.validation.ids)]
         return replace(images, cases=cases, tested=False).per(self.unit, self.order) if self.has_both_parts else None
@@ -256,23 +271,39 @@ class Results:
         validation, cases = (cases_of_table(self.run, info, rows, part) for part in ("val", "test"))
         risk = question_risk(info, validation)
         validation, cases = replace(validation, risk=risk), replace(cases, risk=risk)
-        return replace(images, info=info, split=with_fold(rows), validation=validation, cases=cases)
+        before = replace(images, info=info, split=with_fold(rows), validation=validation, cases=cases, asked_rule="")
+        return before.by_rule(self.asked_rule or None)
 
     @property
     def rule(self) -> str:
-        if self.info.models:
-            return self.info.models[0].decision_rule
+        if self.asked_rule or self.info.models:
+            return self.asked_rule or self.info.models[0].decision_rule
         return "balanced" if self.info.table_thresholds else "accuracy"
 
     @property
     def rule_in_words(self) -> str:
         return self.view.rules[self.rule].format(where="local" if self.is_recalibrated else "training")
 
-    def decide(self, cases: Cases, rule: str = "") -> np.ndarray:
-        """The calls under a decision rule; by default the run's."""
-        if (cutoffs := self.info.cutoffs(cases.folds)) is None:
-            return self.info.task.decide(cases.probabilities, 1, "accuracy")
-        return self.info.task.decide(cases.probabilities, cutoffs, rule or self.rule)
+    def decide(self, cases: Cases) -> np.ndarray:
+        cutoffs = self.info.cutoffs(cases.folds)
+        return self.info.task.decide(cases.probabilities, 1 if cutoffs is None else cutoffs, self.rule)
+
+    def by_rule(self, rule: str | None) -> "Results":
+        """The same images, answered by another decision rule. Use it before `per`."""
+        if rule is None or (self.info.models and rule == self.rule):
+            return self
+        info = with_rule(self.info, rule, self.validation.probabilities, self.validation.truths, self.validation.folds)
+        changed = replace(self, info=info, asked_rule=rule)
+        message = f"The answer was {changed.rule_in_words}. This rule was chosen after the predictions were stored."
+        notices = [own for own in info.notices if own.kind != "decision_rule"]
+        notices.append(Notice(kind="decision_rule", level="warning", message=message))
+        return replace(changed, info=info.model_copy(update={"notices": notices}))._decided()
+
+    def _decided(self) -> "Results":
+        """With the answers of `asked_rule`, if there is one."""
+        parts = {"validation": self.validation, "cases": self.cases} if self.asked_rule else {}
+        changes: dict[str, Any] = {name: replace(own, calls=self.decide(own)) for name, own in parts.items() if own}
+        return replace(self, **changes)
 
 
 def read_results(run: Run) -> Results:

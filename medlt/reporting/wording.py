@@ -28,6 +28,8 @@ LABELS = {
     "mean_specificity": "Mean specificity",
     "mcc": "Matthews correlation",
     "quadratic_kappa": "Quadratic kappa",
+    "mean_absolute_error": "Mean absolute error",
+    "within_one_grade": "Within one grade",
     "brier": "Brier score",
     "calibration_error": "Calibration error",
     "calibration_intercept": "Calibration intercept",
@@ -36,7 +38,7 @@ LABELS = {
 }
 MAIN_FIGURES = ("sensitivity", "specificity", "ppv", "npv", "f1", "auroc")
 PERCENTAGES = {"sensitivity", "specificity", "ppv", "npv", "balanced_accuracy", "accuracy", "calibration_error"}
-PERCENTAGES |= {"mean_sensitivity", "mean_specificity"}
+PERCENTAGES |= {"mean_sensitivity", "mean_specificity", "within_one_grade"}
 
 
 def plural(noun: str) -> str:

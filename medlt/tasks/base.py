@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from medlt.errors import MedltError, listing
 from medlt.recipe.card import Question
 
 PROBABILITY_PREFIX = "p_"
@@ -28,6 +29,7 @@ class Task(ABC):
     codes: Sequence[str]
     exclusive: ClassVar[bool]  # whether one class rules out the others
     activation: ClassVar[str]  # what turns logits into probabilities
+    rules: ClassVar[tuple[str, ...]] = ("balanced", "accuracy")  # its decision rules, the default first
 
     @property
     def probability_columns(self) -> list[str]:
@@ -116,8 +118,13 @@ class Task(ABC):
         """What calibrates `risk` at its prevalence among the truths in `population`. None where it needs nothing."""
         return None
 
-    def choose_thresholds(self, probabilities: np.ndarray, truths: np.ndarray) -> list[float] | None:
-        """Each class's threshold for the `balanced` rule, from validation images. None where classes compete."""
+    def require_rule(self, rule: str) -> None:
+        if rule not in self.rules:
+            hint = "" if "ordinal" in self.rules else " The rules 'ordinal' and 'expected' need grades."
+            raise MedltError(f"Expected a decision rule among {listing(self.rules)}, found '{rule}'.{hint}")
+
+    def choose_thresholds(self, probabilities: np.ndarray, truths: np.ndarray, rule: str = "") -> list[float] | None:
+        """A threshold for each class, from validation images. None where the rule takes none."""
         return None
 
     def thresholds(self, cutoffs: ArrayLike, rule: str) -> np.ndarray | None:
@@ -129,8 +136,8 @@ class Task(ABC):
         """The calls under a recipe's `decision_rule`. `cutoffs` are a `FittedModel`'s, or a row of them per image."""
 
     @abstractmethod
-    def answers(self, probabilities: Any, cutoffs: Any) -> Any:
-        """The `balanced` rule on torch tensors, as an export gives it: a class's index, or a boolean for each."""
+    def answers(self, probabilities: Any, cutoffs: Any, rule: str = "balanced") -> Any:
+        """`decide` on torch tensors, as an export gives it: a class's index, or a boolean for each."""
 
     @abstractmethod
     def own_calls(self, logits: np.ndarray) -> np.ndarray:

@@ -113,7 +113,7 @@ class MultiLabel(Task):
         )
         return temperature[0], float(offset[0])
 
-    def choose_thresholds(self, probabilities: np.ndarray, truths: np.ndarray) -> list[float]:
+    def choose_thresholds(self, probabilities: np.ndarray, truths: np.ndarray, rule: str = "") -> list[float]:
         return [matching_threshold(own, truth) for own, truth in zip(probabilities.T, truths.T, strict=True)]
 
     def thresholds(self, cutoffs: ArrayLike, rule: str) -> np.ndarray:
@@ -123,8 +123,8 @@ class MultiLabel(Task):
     def decide(self, probabilities: np.ndarray, cutoffs: ArrayLike, rule: str) -> np.ndarray:
         return probabilities >= self.thresholds(cutoffs, rule)
 
-    def answers(self, probabilities: Any, cutoffs: Any) -> Any:
-        return probabilities >= cutoffs
+    def answers(self, probabilities: Any, cutoffs: Any, rule: str = "balanced") -> Any:
+        return probabilities >= (cutoffs if rule == "balanced" else 0.5)
 
     def own_calls(self, logits: np.ndarray) -> np.ndarray:
         return logits > 0

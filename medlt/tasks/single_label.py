@@ -61,10 +61,10 @@ class SingleLabel(Task):
 
     def decide(self, probabilities: np.ndarray, cutoffs: ArrayLike, rule: str) -> np.ndarray:
         """`balanced` takes the largest probability over prevalence, `accuracy` the largest probability."""
-        return self.own_calls(probabilities / np.asarray(cutoffs) if rule == "balanced" else probabilities)
+        return self._only(self.answers(probabilities, np.asarray(cutoffs), rule))
 
-    def answers(self, probabilities: Any, cutoffs: Any) -> Any:
-        return (probabilities / cutoffs).argmax(1)
+    def answers(self, probabilities: Any, cutoffs: Any, rule: str = "balanced") -> Any:
+        return (probabilities / cutoffs if rule == "balanced" else probabilities).argmax(1)
 
     def own_calls(self, logits: np.ndarray) -> np.ndarray:
         return self._only(logits.argmax(1))

@@ -56,7 +56,7 @@ def test_scikit_learn_reproduces_metrics_csv(tmp_path, folds):
             "auroc": metrics.roc_auc_score(truth, scores),
             "average_precision": metrics.average_precision_score(truth, scores),
         }
-        assert found["value"][code].to_dict() == pytest.approx(expected)
+        assert found["value"][code].filter(regex="^(?!or_worse_)").to_dict() == pytest.approx(expected)
         assert found["n"][code, "sensitivity"] == truth.sum()
     kappa = metrics.cohen_kappa_score(rows["label"], rows["predicted"], labels=list(GROUPS), weights="quadratic")
     assert found["value"]["overall", "quadratic_kappa"] == pytest.approx(kappa)

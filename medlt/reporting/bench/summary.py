@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from medlt.metrics.cases import Cases
+from medlt.metrics.grades import CUT, MEAN_ERROR
 from medlt.metrics.intervals import Estimate
 from medlt.metrics.long_tail import classes_by_band
 from medlt.metrics.overall import mean_figure
@@ -35,6 +35,7 @@ class BenchColumns(NamedTuple):
     beside: dict[str, Key]
     per_class: list[tuple[str, str]]  # decision and metric, for the CSV file
     legend: str
+    grades: Mapping[str, Key] = {}
 
 
 _LOG_LOSS = {"Log loss": ("", "", LOG_LOSS)}
@@ -124,9 +125,9 @@ def summarise(runs: Mapping[str, Sequence[Run]]) -> GridSummary:
     tested = np.flatnonzero(baseline.class_images)  # the rarest classes may have been only trained on
     *_, rarest = classes_by_band(baseline.training_counts[tested]).values()
     rare = tested[rarest].tolist()
-    columns = _COLUMNS[baseline.headline[0]]
+    columns = _columns(baseline)
     figures = {name: [_figures(each, columns, rare) for each in own] for name, own in results.items()}
-    cases = {name: [_balanced(each) for each in own] for name, own in results.items()}
+    cases = {name: [each.by_rule("balanced").cases for each in own] for name, own in results.items()}
     classes = {code: [index] for index, code in enumerate(baseline.codes)}
 
     methods: dict[str, dict[Key, OverSeeds]] = {name: {} for name in runs}
@@ -136,6 +137,7 @@ def summarise(runs: Mapping[str, Sequence[Run]]) -> GridSummary:
             _, code, metric = key
             theirs, ours = ([seed[key] for seed in side] for side in (figures[BASELINE], by_seed))
             about = rare if metric.startswith("rare_") else classes.get(code)
+            about = list(range(about[0], len(classes))) if about and metric.startswith(CUT) else about
             change = Estimate() if name == BASELINE else difference(metric, theirs, ours, distances, about)
             methods[name][key] = OverSeeds([estimate.value for estimate in ours], change)
         seconds = [each.info.timings.get("training", 0) for each in results[name]]
@@ -151,22 +153,36 @@ def _warnings(results: dict[str, list[Results]]) -> Iterator[str]:
             yield f"Warning: {name} {_OF_A_MODEL[kind]}, with {seeds} of {counted(len(own), 'seed')}."
 
 
-def _balanced(results: Results) -> Cases:
-    return replace(results.cases, calls=results.decide(results.cases, "balanced"))
+def _columns(results: Results) -> BenchColumns:
+    columns = _COLUMNS[results.headline[0]]
+    if not results.info.card.ordinal:
+        return columns
+    grades = {"MAE": ("predicted", "", MEAN_ERROR), "Within one": ("predicted", "", "within_one_grade")}
+    cuts = {f"≥ {code}": ("", code, CUT + "auroc") for code in results.codes[1:] if not results.many_classes}
+    return columns._replace(
+        compared=columns.compared | {"Kappa": ("predicted", "", "quadratic_kappa")},
+        per_class=[*columns.per_class, *(("predicted", CUT + name) for name in ("sensitivity", "specificity"))],
+        legend=f"Quadratic kappa, the mean absolute error (MAE) and the percentage within one grade are by the "
+        f"{results.rule} rule. ≥: the AUROC for that grade or worse. {columns.legend}",
+        grades=grades | cuts,
+    )
 
 
 def _figures(results: Results, columns: BenchColumns, rare: list[int]) -> dict[Key, Estimate]:
     cases = results.cases
-    scores = dict.fromkeys(["", "balanced"], results.view.score(_balanced(results)))
+    scores = dict.fromkeys(["", "balanced"], results.by_rule("balanced").scores)
+    scores["predicted"] = results.scores
     scores["method_predicted"] = results.view.score(replace(cases, calls=cases.own_calls))
     figures: dict[Key, Estimate] = {}
-    for key in [*columns.compared.values(), *columns.beside.values()]:
-        own, metric = scores[key[0]], key[2]
-        if metric.startswith("rare_"):
+    for key in [*columns.compared.values(), *columns.beside.values(), *columns.grades.values()]:
+        own, code, metric = scores[key[0]], *key[1:]
+        if code:
+            figures[key] = own.classes[results.codes.index(code)][metric]
+        elif metric.startswith("rare_"):
             figures[key] = mean_figure([own.classes[i] for i in rare], metric.removeprefix("rare_"), cases.groups)
         else:
             figures[key] = log_loss(results) if metric == LOG_LOSS else own.overall[metric]
     for decision, metric in columns.per_class:
         by_code = zip(results.codes, scores[decision].classes, strict=True)
-        figures |= {(decision, code, metric): own[metric] for code, own in by_code}
+        figures |= {(decision, code, metric): own[metric] for code, own in by_code if metric in own}
     return figures

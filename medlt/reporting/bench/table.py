@@ -73,6 +73,8 @@ def _blocks(summary: GridSummary) -> list[list[list[str]]]:
         changes = [figures[key].difference for figures in summary.methods.values()]
         cells = [f"{inline(signed(key[2], change))} {verdict(change)}" if change.known else "" for change in changes]
         blocks.append([column(title, key), [f"Against {BASELINE}", *cells]])
+    if grades := [column(title, key) for title, key in summary.columns.grades.items()]:
+        blocks.append(grades)
     seconds = [figures["", "", "training_seconds"].mean for figures in summary.methods.values()]
     times = ["Time", *(str(timedelta(seconds=round(each))) for each in seconds)]
     blocks.append([*(column(title, key) for title, key in summary.columns.beside.items()), times])

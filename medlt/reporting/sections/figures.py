@@ -33,6 +33,8 @@ _MEANINGS = {
     "mean_specificity": "At the same thresholds.",
     "mcc": "Agreement with the labels: 0 is chance, 1 is perfect.",
     "quadratic_kappa": "Agreement on the grade, in which far misses cost most.",
+    "mean_absolute_error": "How many grades an answer is off, on average.",
+    "within_one_grade": "The share of answers that are right or one grade off.",
     "brier": "Squared error of the probabilities: 0 is perfect, {worst} the worst.",
     "calibration_error": "Of the likeliest disease, which need not be the answer.",
 }

@@ -83,6 +83,7 @@ class Summary(Section):
                 index = min(members, key=lambda each: members[each].value)
                 text += f" Of {results.names[index]}, it flags {frequency(members[index])[0]}."
             yield text
+        yield from results.view.bottom_line()
         mean = mean_figure(results.scores.classes, "sensitivity", results.cases.groups)
         if mean.known:
             tested = np.count_nonzero(results.class_images)

@@ -73,6 +73,10 @@ class TaskView(ABC):
     def first_page_cells(self, index: int) -> dict[str, str]:
         """What follows a class's sensitivity on the first page, by column title."""
 
+    def bottom_line(self) -> Iterator[str]:
+        """What the first page's verdict says of this task alone."""
+        yield from ()
+
     def legend(self) -> Iterator[str]:
         """Explains those columns."""
         yield from ()

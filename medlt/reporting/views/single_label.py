@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from medlt.reporting.wording import MAIN_FIGURES, in_words, inline, natural
 
 class SingleLabelView(TaskView):
     noun, class_figures, stretch_figures, first_page_rows = "disease", MAIN_FIGURES, ("sensitivity",), 8
-    headline = ("balanced_accuracy", "accuracy", "macro_f1", "macro_auroc", "quadratic_kappa")
+    headline: ClassVar[tuple[str, ...]] = ("balanced_accuracy", "accuracy", "macro_f1", "macro_auroc")
     purpose = "names one of {} diagnoses"
     rules = {
         "balanced": "the class with the largest probability divided by its {where} prevalence",
