@@ -1,7 +1,8 @@
 """Synthetic images and timing that the speed benchmarks share."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -18,17 +19,25 @@ from medlt.training.session import Session, open_session
 CLASS_SHARES = (0.5, 0.3, 0.2)
 
 
-def write_jpegs(folder: Path, count: int, size: tuple[int, int] = (600, 450)) -> Path:
-    """A folder per class. At 600x450 the smooth shapes with fine grain take about as many bytes as dermoscopy does."""
+def write_jpegs(
+    folder: Path, count: int, size: tuple[int, int] = (600, 450), shares: Sequence[float] = CLASS_SHARES
+) -> Path:
+    """A folder per class, each with its own tint. At 600x450 a file takes about as many bytes as dermoscopy does."""
     random = np.random.default_rng(0)
-    grain = random.integers(0, 16, (size[1], size[0], 3), dtype=np.uint8)
-    for label, share in enumerate(CLASS_SHARES):
+    grain, pictures = random.integers(0, 16, (size[1], size[0], 3), dtype=np.uint8), {}
+    for label, share in enumerate(shares):
         (folder / f"synthetic{label}").mkdir(parents=True)
+        tint = np.array([40 * (label >> bit & 1) for bit in range(3)], np.uint8)
         for index in range(round(count * share)):
-            shapes = Image.fromarray(random.integers(0, 240, (6, 8, 3), dtype=np.uint8)).resize(size, Image.BILINEAR)
-            Image.fromarray(np.asarray(shapes) + grain).save(
-                folder / f"synthetic{label}/{label}-{index}.jpg", quality=98
-            )
+            shapes = random.integers(0, 200, (6, 8, 3), dtype=np.uint8) + tint
+            pictures[folder / f"synthetic{label}/{label}-{index}.jpg"] = shapes
+
+    def write(path: Path) -> None:
+        smooth = Image.fromarray(pictures[path]).resize(size, Image.BILINEAR)
+        Image.fromarray(np.asarray(smooth) + grain).save(path, quality=98)
+
+    with ThreadPoolExecutor() as threads:
+        list(threads.map(write, pictures))
     return folder
 
 
