@@ -18,6 +18,7 @@ _HOMES = {
     "compare": "jobs.compare",
     "doctor": "jobs.doctor",
     "download": "jobs.download",
+    "embed": "jobs.embed",
     "evaluate": "jobs.evaluate",
     "export": "jobs.export",
     "find": "jobs.find",

@@ -12,6 +12,7 @@ from medlt.backbones.feed import Feed
 from medlt.curation.flags import flag_all
 from medlt.curation.tables import AUDIT_COLUMNS, Context, check_request, path_cell, write_table
 from medlt.data.preparation import Prepared, examine
+from medlt.data.sources.frames import Table, as_file, with_files
 from medlt.data.sources.loading import load_card
 from medlt.devices import choose_device, training_on
 from medlt.errors import MedltError, listing
@@ -23,7 +24,7 @@ _FOR_VOLUMES = {"backbone": "medicalnet-resnet10"}
 
 
 def audit(
-    dataset: str | Path,
+    dataset: Table,
     *,
     data: str | Path | None = None,
     top: int = 100,
@@ -36,7 +37,8 @@ def audit(
     `kind` is `label`, with the `suggested` one; `twin`, with the other image's id as `related`; or `off_topic`.
     `settings` changes the `probe` recipe, as in `{"image.size": 112}`. `out` also writes the table for `review`.
     """
-    hardware, request = choose_device(device), Request("probe", settings or {}, load_card(dataset))
+    dataset = as_file(dataset)
+    hardware, request = choose_device(device), Request("probe", with_files(settings), load_card(dataset))
     if resolve_recipe(request).data.corrections:
         raise MedltError("An audit reads the source labels: leave out data.corrections. The review shows its verdicts.")
     recipe, listed, request, facts = make_plan(request, dataset, data)

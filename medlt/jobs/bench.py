@@ -11,12 +11,14 @@ from typing import Any
 import pandas as pd
 
 from medlt import console
+from medlt.data.sources.frames import Table, as_file, with_files
 from medlt.data.sources.loading import load_card
 from medlt.devices import choose_device
 from medlt.errors import MedltError, listing
 from medlt.files import require_outside
 from medlt.jobs.train import train
-from medlt.methods.registry import find_method, methods_for
+from medlt.methods.base import Method
+from medlt.methods.registry import find_method, method_name, methods_for
 from medlt.planning.plan import Plan, make_plan
 from medlt.planning.resolve import Request, default_recipe, resolve_recipe
 from medlt.recipe.schema import PROBE, Recipe
@@ -29,6 +31,7 @@ from medlt.training.folds import next_fold
 from medlt.training.resuming import continued_recipe, recipe_to_continue
 from medlt.training.session import Session, open_session
 
+_Methods = str | type[Method] | Iterable[str | type[Method]]
 _WITH_IFL = "+ifl"
 _SET_BY_THE_GRID = {"method": "--methods", "ifl": "--methods or --ifl", "seed": "--seeds"}
 
@@ -43,9 +46,9 @@ class _Cell:
 
 @console.each_warning_once()
 def bench(
-    dataset: str | Path,
+    dataset: Table,
     *,
-    methods: str | Iterable[str],
+    methods: _Methods,
     data: str | Path | None = None,
     seeds: int = 3,
     ifl: bool = False,
@@ -62,16 +65,17 @@ def bench(
 ) -> Bench:
     """Train each of `methods` with seeds 0 to `seeds` − 1, and write a table and a plot that compare them with `ce`.
 
-    A method is named as `bpaco` or `bpaco+ifl`, and `all` stands for every built-in one. A linear probe gets a row
-    too. `folds` pools that many; with `no_test`, they leave the test split out. The other arguments are those of
-    `medlt.train`. Called again, it trains only what `out` lacks.
+    A method is named as `bpaco` or `bpaco+ifl`, or given as its class, and `all` stands for every built-in one. A
+    linear probe gets a row too. `folds` pools that many; with `no_test`, they leave the test split out. The other
+    arguments are those of `medlt.train`. Called again, it trains only what `out` lacks.
     """
     if seeds < 1:
         raise MedltError(f"--seeds: expected 1 or more, found {seeds}.")
     flags: dict[str, Any] = {"backbone": backbone, "epochs": epochs}
     flags |= {"split.protocol": protocol, "split.folds": folds, "data.task": task}
-    shared = {"mistakes_per_class": 0, **dict(flatten_values(settings or {}))}
+    shared = {"mistakes_per_class": 0, **dict(flatten_values(with_files(settings)))}
     shared |= {name: value for name, value in flags.items() if value is not None}
+    dataset = as_file(dataset)
     hardware, card = choose_device(device), load_card(dataset)
     recipe = recipe or default_recipe(hardware, card)
     if no_test:  # pooled folds are scored, but they leave the test split out
@@ -126,8 +130,12 @@ def _as_begun(folder: Path, recipe: str | Path) -> dict[str, Any]:
     return settings | {"data.corrections": first.read_info().corrections_source or begun.data.corrections}
 
 
-def _expand(methods: str | Iterable[str], ifl: bool, task: str) -> list[str]:
-    listed = [name.strip() for name in (methods.split(",") if isinstance(methods, str) else methods) if name.strip()]
+def _expand(methods: _Methods, ifl: bool, task: str) -> list[str]:
+    given = methods.split(",") if isinstance(methods, str) else [methods] if isinstance(methods, type) else [*methods]
+    classes = {each for each in given if isinstance(each, type)}
+    if len(set(map(method_name, classes))) < len(classes):
+        raise MedltError("Expected each method's class to have a name of its own, found two with one name.")
+    listed = [name.strip() for name in map(method_name, given) if name.strip()]
     if not listed:
         raise MedltError("--methods: expected names such as bpaco,ce+ifl, or all, found none. See 'medlt methods'.")
     names = [BASELINE]

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from medlt.data.cache_folder import cache_folder
 from medlt.data.checks.contact_sheet import write_contact_sheet
@@ -15,6 +16,7 @@ from medlt.data.images.reading import describe_preprocessing
 from medlt.data.manifest import Manifest
 from medlt.data.preparation import examine, size_of
 from medlt.data.sources import card_writing
+from medlt.data.sources.frames import Table, as_file, with_files
 from medlt.data.sources.loading import load_card
 from medlt.data.splits.choosing import choose_split
 from medlt.devices import choose_device
@@ -27,7 +29,7 @@ from medlt.run.notices import Notice
 
 
 def inspect(
-    dataset: str | Path,
+    dataset: Table,
     *,
     data: str | Path | None = None,
     task: str | None = None,
@@ -41,7 +43,10 @@ def inspect(
     goes to the cache folder by default. `write_card` is a new YAML file for a data card that loads the same data.
     Faults in the images are returned under `problems`, not raised.
     """
-    card, overrides = load_card(dataset), {**(settings or {}), **({"data.task": task} if task else {})}
+    if write_card and isinstance(dataset, pd.DataFrame):
+        raise MedltError("A data card names a table's file. Save the DataFrame with to_csv, and inspect that file.")
+    dataset = as_file(dataset)
+    card, overrides = load_card(dataset), {**with_files(settings), **({"data.task": task} if task else {})}
     # Training's own plan, so that training reuses the cache.
     recipe, listed, *_ = make_plan(Request(None, overrides, card, choose_device()), dataset, data)
     sheet = _sheet_path(listed, dataset, out)

@@ -8,6 +8,8 @@ import webbrowser
 from contextlib import suppress
 from pathlib import Path
 
+import pandas as pd
+
 from medlt import console
 from medlt.errors import MedltError, listing
 from medlt.files import atomic, require_outside
@@ -31,6 +33,8 @@ def review(
     That is `corrections`: by default `corrections.csv` beside the table. For a run, it is the user's file that the run
     was trained with, or else `review/corrections.csv` in it. `data` is the dataset's folder, where it has moved.
     """
+    if isinstance(source, pd.DataFrame):
+        raise MedltError("A review saves verdicts beside a table's file. Give audit or find an out=, and review that.")
     source = Path(source).expanduser()
     book = open_casebook(source, Path(data) if data else None)
     verdicts = _open_verdicts(Path(corrections or _usual_file(source)).expanduser().absolute(), book)

@@ -1,5 +1,7 @@
 """Methods by name."""
 
+from contextlib import suppress
+
 from torch import Tensor
 
 from medlt.backbones.adapters import add_adapters
@@ -13,7 +15,7 @@ from medlt.methods.multi_label.base import for_findings
 from medlt.methods.multi_label.contrastive import Bpaco as FindingsBpaco
 from medlt.methods.multi_label.probe import FindingsProbe
 from medlt.methods.probe import LinearProbe
-from medlt.model.heads import import_method
+from medlt.model.heads import UNIMPORTABLE_METHODS, import_method
 from medlt.recipe.schema import PROBE, Recipe
 
 METHODS: dict[str, type[Method]] = {
@@ -63,6 +65,21 @@ def find_method(name: str, task: str | None = None) -> type[Method]:
     if found is None or (task and found.pool_kind is not probe.pool_kind):
         raise MedltError(f"This data is {task}, and the method '{name}' is not. Choose among {', '.join(methods)}.")
     return found
+
+
+def method_name(method: str | type[Method]) -> str:
+    """The name by which a recipe states a method that is given as its class."""
+    if isinstance(method, str):
+        return method
+    if not (isinstance(method, type) and issubclass(method, Method)):
+        raise MedltError(f"Expected a method's name or a subclass of medlt.Method, found {method!r:.60}.")
+    built_in = {kind: name for named, probe in _BY_TASK.values() for name, kind in (named | {PROBE: probe}).items()}
+    name = built_in.get(method, f"{method.__module__}:{method.__qualname__}")
+    with suppress(MedltError):
+        if method in built_in or import_method(name) is method:
+            return name
+    UNIMPORTABLE_METHODS[name := f"{method.__module__}:<locals>.{method.__name__}"] = method
+    return name
 
 
 def build_method(recipe: Recipe, backbone: Backbone, class_counts: Tensor, task: str | None = None) -> Method:

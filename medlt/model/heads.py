@@ -9,6 +9,9 @@ from torch.nn.functional import linear, normalize
 import medlt
 from medlt.errors import MedltError
 
+# Classes that were given in Python and cannot be imported, such as one defined in a function. By their made-up names.
+UNIMPORTABLE_METHODS: dict[str, type] = {}
+
 
 def as_units(features: Tensor, parts: int) -> Tensor:
     """Each of `parts` equal parts of the last axis, scaled to unit length. With 0, the features as they are."""
@@ -42,7 +45,7 @@ class MethodHead(nn.Module):
 def import_method(name: str) -> Any:
     """A user's subclass of `medlt.Method`, named as `package.module:Class`."""
     try:
-        found = resolve_name(name)
+        found = UNIMPORTABLE_METHODS.get(name) or resolve_name(name)
     except (ImportError, AttributeError, ValueError) as error:
         raise MedltError(f"Cannot import the method '{name}': {error}. Is its package installed?") from error
     if not (isinstance(found, type) and issubclass(found, medlt.Method)):

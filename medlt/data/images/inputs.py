@@ -138,8 +138,12 @@ def read_batches(images: Sequence[Parts], settings: ImageSettings, batch_size: i
         yield batch
 
 
+def image_name(parts: Parts, row: int) -> str:
+    return _encodable(" | ".join(part if isinstance(part, str) else f"<image {row}>" for part in parts))
+
+
 def _read(images: Sequence[Parts], settings: ImageSettings, row: int) -> ReadImage:
-    path = _encodable(" | ".join(part if isinstance(part, str) else f"<image {row}>" for part in images[row]))
+    path = image_name(images[row], row)
     try:
         return ReadImage(path, read_image(images[row], settings))
     except UnreadableImage as error:
