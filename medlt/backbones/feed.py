@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from medlt import console, distributed
+from medlt.data.images.cases import Cases
 
 _SHARE_OF_FREE_GPU_MEMORY = 0.3  # the rest is for activations
 _UPLOAD_CHUNK = 1024
@@ -19,16 +20,27 @@ def to_device(tensor: Tensor, device: torch.device) -> Tensor:
 
 
 class Feed:
-    """Batches of uint8 images by position. On a GPU with room for it, the whole cache lives there."""
+    """Batches of uint8 images by position. On a GPU with room for it, the whole cache lives there.
+
+    Where the manifest's rows are `cases`, positions are those of their pictures.
+    """
 
     def __init__(self, images: Any, device: torch.device) -> None:
         self.images, self.device = images, device
+        self.cases: Cases | None = getattr(images, "cases", None)
         self.resident: Tensor | None = None
         if device.type == "cuda" and images.nbytes < _SHARE_OF_FREE_GPU_MEMORY * torch.cuda.mem_get_info(device)[0]:
             self.resident = torch.empty(tuple(images.shape), dtype=torch.uint8, device=device)
             for start in range(0, len(images), _UPLOAD_CHUNK):
                 chunk = images[np.arange(start, min(start + _UPLOAD_CHUNK, len(images)))]
                 self.resident[start : start + len(chunk)] = chunk
+
+    def pictures(self, rows: Tensor) -> Tensor:
+        """The positions of these rows' pictures."""
+        return torch.from_numpy(self.cases.pictures(rows.numpy())) if self.cases else rows
+
+    def views(self, rows: Tensor) -> list[tuple[str, ...]]:
+        return self.cases.views(rows.numpy()) if self.cases else []
 
     def __call__(self, positions: Tensor) -> Tensor:
         if self.resident is not None:

@@ -21,6 +21,9 @@ TaskOption = Annotated[
     str | None,
     typer.Option("--task", help="single-label, or multi-label for several findings.", show_default="as the table is"),
 ]
+Case = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="Give one answer for the images that share a value in this column.")
+]
 HoldOut = Annotated[
     str | None,
     typer.Option(metavar="COLUMN=VALUE", help="Test on one site, as in clinic=North, or from a day: date=2024-01-01."),

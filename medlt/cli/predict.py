@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import medlt
-from medlt.cli.options import Device, parse_overrides
+from medlt.cli.options import Case, Device, parse_overrides
 
 Sensitivity = Annotated[float, Option(help="The share of each condition's cases that its alarm should find.")]
 Fold = Annotated[int | None, Option(help="One fold of a cross-validated run.", show_default="all, as an ensemble")]
@@ -21,7 +21,7 @@ def predict(
     flips: Annotated[bool, Option("--flips", help="Average over mirror images. This changes the calibration.")] = False,
     saliency: Annotated[Path | None, Option(help="A new folder for a saliency map of each image.")] = None,
     stack: Annotated[
-        bool, Option("--stack", help="The paths are channels, in the order of training. Folders pair files by name.")
+        bool, Option("--stack", help="The paths are channels or views, in training's order. Folders pair by name.")
     ] = False,
     data: Annotated[
         Path | None, Option(help="The folder that a table's paths start from.", show_default="the table's own")
@@ -32,6 +32,7 @@ def predict(
     dicom_ids: Annotated[
         bool, Option("--dicom-ids", help="Add the study, series and instance UIDs and the accession number.")
     ] = False,
+    case: Case = None,
     device: Device = "auto",
 ) -> None:
     """Give each disease's probability and alarm for new images."""
@@ -39,7 +40,7 @@ def predict(
     from medlt.jobs.predict import predict_to_file
 
     predictor = medlt.load(run, fold=fold, device=device)
-    done, images = predict_to_file(
+    done = predict_to_file(
         predictor,
         [paths] if stack else paths,
         out,
@@ -49,5 +50,6 @@ def predict(
         data=data,
         settings=parse_overrides(overrides),
         dicom_ids=dicom_ids,
+        case=case,
     )
-    console.say(f"Predicted {done:,} of {images:,} images. Saved in {out}.", style="bold")
+    console.say(f"Predicted {done}. Saved in {out}.", style="bold")

@@ -16,12 +16,18 @@ from medlt.tasks.registry import task_for
 
 
 class Source(NamedTuple):
-    """Where one sample's pixels are. Several paths are stacked as channels.
+    """Where one sample's pixels are. Several paths are stacked as channels, or with `names` are a case's images.
 
     A path is one file of any supported format, or a folder that holds one volume as slices.
     """
 
     paths: tuple[str, ...]
+    names: tuple[str, ...] = ()  # the id of each of a case's images
+    views: tuple[str, ...] = ()  # and its view, which may be empty
+
+    @property
+    def images(self) -> list["Source"]:
+        return [Source((path,)) for path in self.paths] if self.names else [self]
 
 
 @dataclass
@@ -84,6 +90,11 @@ class Manifest:
     def split_columns(self) -> list[str]:
         """What `split.csv` holds beside the id, label, group and part."""
         return [*self.metadata, *([READER] if READER in self.rows else [])]
+
+    @property
+    def unit(self) -> str:
+        """What a row is."""
+        return "case" if any(source.names for source in self.rows["source"]) else "image"
 
     @property
     def task(self) -> Task:

@@ -14,7 +14,9 @@ from medlt.data.checks.duplicates import join_near_duplicates
 from medlt.data.checks.files import blank_images, failed_files, stacking
 from medlt.data.checks.grouping import merge_groups, settle_duplicates
 from medlt.data.images.cache import CachedImages, ImageCache
+from medlt.data.images.cases import joined_entry, joined_header
 from medlt.data.images.decoded import ImageHeader, size_of
+from medlt.data.images.store import Entry
 from medlt.data.manifest import Manifest
 from medlt.errors import MedltError
 from medlt.recipe.data_settings import DataSettings
@@ -28,12 +30,12 @@ _REFUSED_BEFORE_DECODING = ("oversized_images", "mixed_images")
 
 @dataclass(frozen=True)
 class Prepared:
-    """`images` and the lists are aligned with `manifest.rows`."""
+    """The lists are aligned with `manifest.rows`, and so is `images` unless it has `cases`."""
 
     manifest: Manifest
     image: ImageSettings  # with `channels`, `stacked` and `spatial_dims` resolved
     images: CachedImages
-    digests: list[str]  # of each image's full-size decoded pixels
+    digests: list[str]  # of each image's full-size decoded pixels; a case has several, with spaces between
     perceptual_hashes: list[str]
     own_groups: list[str]  # before near duplicates join them
     fingerprint: str  # of ids, labels, own groups and pixels
@@ -78,19 +80,25 @@ def _read_headers(manifest: Manifest, image: ImageSettings) -> tuple[ImageCache,
     channels = image.channels or max((header.channels for header in usual), default=3)
     dimensions = image.spatial_dims or (len(usual[0].shape) if usual else 2)
     stacked = any(header.stacked for header in usual) if image.stacked is None else image.stacked
-    image = image.model_copy(update={"channels": channels, "stacked": stacked, "spatial_dims": dimensions})
+    found = {"channels": channels, "stacked": stacked, "spatial_dims": dimensions}
+    image = image.model_copy(update=found | ({"slices": 0} if dimensions == 2 else {}))
     cache.keep_suitable(image)
     return cache, image
 
 
 def _examine(manifest: Manifest, data: DataSettings, cache: ImageCache, image: ImageSettings) -> Prepared:
-    images, entries = cache.decode(image)
-    headers, digests = list(cache.headers.values()), pd.Series([entry.digest for entry in entries], dtype=object)
+    images, of_images = cache.decode(image)
+    by_row: dict[int, list[tuple[ImageHeader, Entry]]] = {}
+    for (position, header), entry in zip(cache.headers.items(), of_images, strict=True):
+        by_row.setdefault(cache.row_of[position], []).append((header, entry))
+    headers = [joined_header([header for header, _ in own]) for own in by_row.values()]
+    entries = [joined_entry([entry for _, entry in own]) for own in by_row.values()]
+    digests, step = pd.Series([entry.digest for entry in entries], dtype=object), f"{manifest.unit.title()}s read"
     manifest = replace(
         manifest,
-        rows=manifest.rows.iloc[list(cache.headers)].reset_index(drop=True).assign(digest=digests),
+        rows=manifest.rows.iloc[list(by_row)].reset_index(drop=True).assign(digest=digests),
         notices=[*manifest.notices, *failed_files(manifest, cache)],
-        flow=[*manifest.flow, FlowStep(step="Images read", images=len(headers), left_out="unreadable")],
+        flow=[*manifest.flow, FlowStep(step=step, images=len(headers), left_out="unreadable")],
     )
 
     manifest = merge_groups(manifest, pd.Series([header.patient for header in headers], dtype=object))
@@ -130,6 +138,7 @@ def _examine(manifest: Manifest, data: DataSettings, cache: ImageCache, image: I
 def _fingerprint(rows: pd.DataFrame) -> str:
     content = [rows[column].tolist() for column in ("id", "label", "group", "digest")]
     content += [rows["given_split"].tolist()] if rows["given_split"].any() else []
+    content += [views] if any(views := [source.views for source in rows["source"]]) else []
     return hashlib.sha256(json.dumps(content).encode()).hexdigest()
 
 

@@ -130,7 +130,7 @@ def _metadata(description: dict[str, Any], model: Scorer) -> dict[str, Any]:
 
 def _input_format(image: ImageSettings, model: Scorer) -> dict[str, Any]:
     """MONAI's format has no word for the order of the axes, and assumes channels first."""
-    channels, *shape = image.input_shape
+    channels, shape = image.input_shape[0], image.spatial_shape
     names = (
         model.info.projections if len(model.info.projections) == channels else [f"channel {n}" for n in range(channels)]
     )

@@ -18,8 +18,11 @@ def describe_model(model: Scorer, alarms: Alarms, inputs: dict[str, ImageSetting
         "class_names": [disease.name for disease in card.classes],
         "probability_columns": model.task.probability_columns,
         "input": " ".join(
-            [*(f"{name}: {_describe_input(own)}" for name, own in inputs.items()), model.projections]
-        ).strip(),
+            [*(f"{name}: {_describe_input(own)}" for name, own in inputs.items()), _cases(model), model.projections]
+        )
+        .replace("  ", " ")
+        .strip(),
+        "views": [view for view in model.pooling.views if len(model.pooling.views) > 1] if model.pooling else [],
         "preprocessing": " ".join(map(describe_preprocessing, model.inputs)),
         "image_settings": {name: own.model_dump(mode="json") for name, own in inputs.items()},
         "members": [
@@ -35,6 +38,8 @@ def describe_model(model: Scorer, alarms: Alarms, inputs: dict[str, ImageSetting
         "task": card.task,
         "activation": model.task.activation,
         "thresholds": None if thresholds is None else thresholds.tolist(),
+        "grades": card.grades,
+        "grade_thresholds": fitted.thresholds if card.ordinal else None,
         "sensitivity": alarms.sensitivity,
         "alarms": alarms.description(),
         "risk_columns": alarms.risk_columns,
@@ -50,8 +55,15 @@ def describe_model(model: Scorer, alarms: Alarms, inputs: dict[str, ImageSetting
     }
 
 
+def _cases(model: Scorer) -> str:
+    if not (model.pooling and model.pooling.joins_files):
+        return ""
+    views = " view: int64 (batch), each image's index into 'views'." if len(model.pooling.views) > 1 else ""
+    return f"The batch is one case's images, in any order and of one size, and each output has one row.{views}"
+
+
 def _describe_input(image: ImageSettings) -> str:
-    channels, *shape = image.input_shape
+    channels, shape = image.input_shape[0], image.spatial_shape
     meaning = "stacked in the order of training" if image.stacked else "grey" if channels == 1 else "RGB"
     if takes_any_size(image):
         return (

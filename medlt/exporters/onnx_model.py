@@ -52,7 +52,10 @@ def _rounded(values: Tensor) -> Tensor:
 
 
 class _Exported(nn.Module):
-    """From uint8 images with the channels last, to `_OUTPUTS`. One that would have no column is left out."""
+    """From uint8 images with the channels last, to `_OUTPUTS`. One that would have no column is left out.
+
+    Where a case is several files, the batch is one case, and the number of each image's view may follow the images.
+    """
 
     cutoffs: Tensor
     alarm_thresholds: Tensor
@@ -60,21 +63,29 @@ class _Exported(nn.Module):
     def __init__(self, model: Scorer, alarms: Alarms) -> None:
         super().__init__()
         self.model, self.alarms, fitted = model, alarms, model.model
-        cutoffs = fitted.cutoffs if fitted.decision_rule == "balanced" else model.task.neutral_prior
+        self.rule = fitted.decision_rule
         thresholds = [alarms.thresholds[index] for index in alarms.with_threshold]
-        self.register_buffer("cutoffs", torch.tensor(cutoffs, dtype=torch.float64))
+        self.register_buffer("cutoffs", torch.tensor(fitted.cutoffs, dtype=torch.float64))
         self.register_buffer("alarm_thresholds", torch.tensor(thresholds, dtype=torch.float64))
         self.names = list(compress(_OUTPUTS, [True, True, alarms.risk_columns, thresholds]))
 
     def forward(self, images: list[Tensor]) -> tuple[Tensor, ...]:
-        probabilities = self.model([_prepared(*pair) for pair in zip(cycle(images), self.model.inputs)])
+        pooling, views = self.model.pooling, torch.zeros_like(images[0].flatten(1)[:, 0], dtype=torch.long)
+        if _takes_views(self.model):
+            *images, views = images
+        views = views[None] if pooling and pooling.joins_files else views[:, None]
+        probabilities = self.model([_prepared(*pair) for pair in zip(cycle(images), self.model.inputs)], views)
         risks = [risk[:, None] for risk in self.alarms.risks(probabilities)]
-        outputs = [probabilities.float(), self.model.task.answers(probabilities, self.cutoffs)]
+        outputs = [probabilities.float(), self.model.task.answers(probabilities, self.cutoffs, self.rule)]
         if risks:
             outputs.append(torch.cat(risks, 1).float())
         if chosen := self.alarms.with_threshold:
             outputs.append(torch.cat([*risks, probabilities], 1)[:, chosen] >= self.alarm_thresholds)
         return tuple(outputs)
+
+
+def _takes_views(model: Scorer) -> bool:
+    return bool(model.pooling and len(model.pooling.views) > 1)
 
 
 def _prepared(image: Tensor, settings: ImageSettings) -> Tensor:
@@ -89,14 +100,15 @@ def to_onnx(model: Scorer, alarms: Alarms, inputs: dict[str, ImageSettings], des
     """The file's content, once ONNX Runtime has been seen to agree with torch. Each metadata value is JSON."""
     exported, log = _Exported(model, alarms).eval(), logging.getLogger("torch.onnx")
     axes = [["batch", "height", "width"] if takes_any_size(own) else ["batch"] for own in inputs.values()]
+    axes += [["batch"]] * _takes_views(model)
     level = log.level
     log.setLevel(logging.ERROR)  # it lists optional packages that are absent
     try:
         with warnings.catch_warnings(action="ignore"), readable_tf32_flag():
             program = torch.onnx.export(
                 exported,
-                (_noise(inputs, images=2, margin=5),),
-                input_names=list(inputs),
+                ([*(example := _noise(model, inputs, images=2, margin=5)).values()],),
+                input_names=list(example),
                 output_names=exported.names,
                 dynamic_shapes=([dict.fromkeys(range(len(own)), torch.export.Dim.DYNAMIC) for own in axes],),
                 verbose=False,
@@ -111,7 +123,8 @@ def to_onnx(model: Scorer, alarms: Alarms, inputs: dict[str, ImageSettings], des
     proto.producer_name, proto.producer_version = "medlt", version("medlt")
     for node in proto.graph.node:
         del node.metadata_props[:]  # stack traces, with paths of this computer
-    for value, names in [*zip(proto.graph.input, axes, strict=True), *((own, ["batch"]) for own in proto.graph.output)]:
+    rows = [] if model.pooling and model.pooling.joins_files else ["batch"]  # a case has one row
+    for value, names in [*zip(proto.graph.input, axes, strict=True), *((own, rows) for own in proto.graph.output)]:
         for axis, name in enumerate(names):  # ONNX takes axes of one name to be equally long
             suffix = value.name.removeprefix("image") if axis else ""
             value.type.tensor_type.shape.dim[axis].dim_param = name + suffix
@@ -122,13 +135,13 @@ def to_onnx(model: Scorer, alarms: Alarms, inputs: dict[str, ImageSettings], des
     return content
 
 
-def _noise(inputs: dict[str, ImageSettings], images: int, margin: int) -> list[Tensor]:
-    batches, random = [], np.random.default_rng(0)
-    for settings in inputs.values():
-        channels, *shape = settings.input_shape
-        shape = [shape[0] + margin, shape[1] + 2 * margin] if takes_any_size(settings) else shape
-        batches.append(torch.from_numpy(random.integers(0, 256, (images, *shape, channels), dtype=np.uint8)))
-    return batches
+def _noise(model: Scorer, inputs: dict[str, ImageSettings], images: int, margin: int) -> dict[str, Tensor]:
+    batches, random = {}, np.random.default_rng(0)
+    for name, settings in inputs.items():
+        shape, channels = settings.spatial_shape, settings.input_shape[0]
+        shape = (shape[0] + margin, shape[1] + 2 * margin) if takes_any_size(settings) else shape
+        batches[name] = torch.from_numpy(random.integers(0, 256, (images, *shape, channels), dtype=np.uint8))
+    return batches | ({"view": torch.arange(images) % 2} if _takes_views(model) else {})
 
 
 @torch.no_grad()
@@ -137,9 +150,9 @@ def _require_agreement(exported: _Exported, inputs: dict[str, ImageSettings], co
 
     session = InferenceSession(content, providers=["CPUExecutionProvider"])
     for images, margin in ((1, 0), (3, 11)):
-        noise = _noise(inputs, images, margin)
-        (found,) = session.run(["probabilities"], {name: own.numpy() for name, own in zip(inputs, noise, strict=True)})
-        if not (gap := np.abs(found - exported(noise)[0].numpy()).max()) <= TOLERANCE:
+        noise = _noise(exported.model, inputs, images, margin)
+        (found,) = session.run(["probabilities"], {name: own.numpy() for name, own in noise.items()})
+        if not (gap := np.abs(found - exported([*noise.values()])[0].numpy()).max()) <= TOLERANCE:
             raise MedltError(
                 f"Nothing was exported: ONNX Runtime's probabilities differ from medlt's by {gap:.2g}, "
                 f"and at most {TOLERANCE:g} is allowed."

@@ -43,6 +43,10 @@ def export(
         raise missing_extra("Exporting a model", "onnx")
 
     model = Scorer(source, fold, torch.device("cpu"))
+    if format == "bundle" and model.pooling and model.pooling.joins_files:
+        raise MedltError(
+            "A bundle scores one file at a time, and this model takes cases of several. Use --format onnx."
+        )
     rules = Alarms(model.info, source.read_validation_scores(fold)["known_cases"], model.model.risks, sensitivity)
     inputs = input_settings(model, in_bundle=format == "bundle")
     description = describe_model(model, rules, inputs)

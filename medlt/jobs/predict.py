@@ -32,20 +32,21 @@ def predict(
     data: str | Path | None = None,
     settings: Mapping[str, Any] | None = None,
     dicom_ids: bool = False,
+    case: str | None = None,
 ) -> pd.DataFrame:
     """`load(run).predict(paths)` in one call, with the command's warnings and progress."""
     predictor = load(run, fold=fold, device=device)
-    prediction = Prediction(predictor, paths, out, sensitivity, flips, saliency, data, settings, dicom_ids)
+    prediction = Prediction(predictor, paths, out, sensitivity, flips, saliency, data, settings, dicom_ids, case)
     return prediction.joined(list(_aloud(prediction)))
 
 
-def predict_to_file(predictor: Predictor, paths: Images, out: Path, **options: Any) -> tuple[int, int]:
-    """Keeps no table, so that any number of images fits in memory. Gives how many were predicted, of how many."""
+def predict_to_file(predictor: Predictor, paths: Images, out: Path, **options: Any) -> str:
+    """Keeps no table, so that any number of images fits in memory. Says how many were predicted."""
     prediction = Prediction(predictor, paths, out, **options)
     images = sum(map(len, _aloud(prediction)))
     if prediction.failed == images:
-        raise MedltError(f"No image could be read; {out} gives each cause.")
-    return images - prediction.failed, images
+        raise MedltError(f"No {prediction.noun[:-1]} could be read; {out} gives each cause.")
+    return f"{images - prediction.failed:,} of {images:,} {prediction.noun}"
 
 
 def _aloud(prediction: Prediction) -> Iterator[pd.DataFrame]:

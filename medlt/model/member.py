@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from medlt.backbones.backbone import Backbone
 from medlt.backbones.factory import build_backbone
+from medlt.backbones.pooling import Pooling
 from medlt.devices import CALLERS_RANDOM_STATE
 from medlt.model.heads import LinearHead, MethodHead, import_method
 from medlt.model.migrations import migrated_head
@@ -14,7 +15,10 @@ from medlt.run.models import HeadSpec, MemberSpec
 
 
 class Member(nn.Module):
-    """In float32 and evaluation mode. Called on images (B, C, *spatial) in [0, 1], it gives uncalibrated logits."""
+    """In float32 and evaluation mode. Called on images (B, C, *spatial) in [0, 1], it gives uncalibrated logits.
+
+    That call takes each picture alone. A member with `pooling` answers for cases through the scorer.
+    """
 
     head: LinearHead | MethodHead
 
@@ -25,7 +29,14 @@ class Member(nn.Module):
             self.backbone = build_backbone(described.name, spec.image.input_shape, config=described.config)
             if described.branches > 1:
                 self.backbone.branch(described.branches)
-            self.head = _head(spec.head, self.backbone, tensors)
+            unpooled = {name: tensor for name, tensor in tensors.items() if not name.startswith("pooling.")}
+            self.head = _head(spec.head, self.backbone, unpooled)
+        self.pooling = None
+        if spec.pooling:
+            weights = with_prefix(tensors, "pooling.")
+            classes = weights["evidence"].shape[1] if spec.pooling.kind == "attention" else 0
+            self.pooling = Pooling(spec.pooling, self.backbone.width, classes, spec.image.slices)
+            self.pooling.load_state_dict(weights)
         self.backbone.load_state_dict(with_prefix(tensors, "backbone."))
         if described.described_stages:
             self.backbone.cached_stages = len(self.backbone.stages) - described.described_stages

@@ -26,7 +26,7 @@ def streamed_to(out: Path, tables: Iterator[pd.DataFrame], data_folders: Sequenc
     require_outside(out, data_folders)
     if out.exists() and out.stat().st_size:
         with out.open("rb") as file:
-            is_earlier_output = file.read(len(_HEADER)) == _HEADER
+            is_earlier_output = file.read(64).removeprefix(b"id,").startswith(_HEADER)
         if not is_earlier_output:
             raise MedltError(f"--out {out} would replace a file that holds no predictions. Choose another name.")
     with atomic(out) as partial, partial.open("w", encoding="utf-8", newline="") as text:

@@ -1,22 +1,24 @@
 """`predict`'s table, made in pieces, so that a caller who keeps none needs no memory for it."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from itertools import compress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 
+from medlt.data.images.case_inputs import as_cases
 from medlt.data.images.dicom_ids import DICOM_IDS, dicom_ids
-from medlt.data.images.inputs import Parts, read_batches
-from medlt.data.images.path_tables import Images, list_images
+from medlt.data.images.path_tables import Images, ListedImages, list_images
 from medlt.errors import MedltError, listing
 from medlt.metrics.conformal import conformal_from
 from medlt.model.novelty import are_unlike, read_novelty
 from medlt.model.outputs import SaliencyFolder, streamed_to
 from medlt.model.scorer import Scorer
+from medlt.model.streaming import Scored, scored
+from medlt.recipe.values import flatten_values
 from medlt.run.alarms import Alarms
 from medlt.run.contents import Contents
 
@@ -24,12 +26,6 @@ FLIPPED = "averaged over flips: not calibrated"
 _FLIPS: dict[str, list[tuple[int, ...]]] = {"none": [], "horizontal": [(-1,)], "all": [(-1,), (-2,), (-1, -2)]}
 _ROWS_PER_TABLE = 1024
 Place = str | Path | None
-
-
-class _Image(NamedTuple):
-    path: str
-    pixels: list[Any]  # for each of the scorer's inputs
-    error: str
 
 
 class Predictor:
@@ -51,6 +47,7 @@ class Predictor:
         data: Place = None,
         settings: Mapping[str, Any] | None = None,
         dicom_ids: bool = False,
+        case: str | None = None,
     ) -> pd.DataFrame:
         """A row per image: `path, predicted, p_<code>..., error, conformal_set, unlike_training, note`, and then
         `risk_<question>...` and `alarm_<question or class>...`.
@@ -59,23 +56,26 @@ class Predictor:
         list holds one image's channels. It may also be a table of paths, as a file or a DataFrame, whose columns then
         come last. `data` is the folder that those paths start from, and `settings` may name `data.image_column`.
 
+        A model of cases gives a row per case, with its `id` first and the `key_image` that counted most. A case is a
+        folder, a tuple, or the rows of a table that agree in the column `case`, which is by default that of training.
+
         `out` also writes the table as CSV. `sensitivity` is the aim of the alarms and conformal sets, `flips` averages
         over mirror images, and `saliency` is a new folder for a map of each image. `dicom_ids` adds the study, series
         and instance UIDs and the accession number. `attrs["warnings"]` lists what the command line would warn of.
         """
-        prediction = Prediction(self, paths, out, sensitivity, flips, saliency, data, settings, dicom_ids)
+        prediction = Prediction(self, paths, out, sensitivity, flips, saliency, data, settings, dicom_ids, case)
         return prediction.joined(list(prediction.tables()))
 
-    def embed(self, paths: Images) -> np.ndarray:
+    def embed(self, paths: Images, *, case: str | None = None) -> np.ndarray:
         """The backbone's pooled features, with the rows that `predict` gives. Members stand side by side.
 
         An array has no cell for an error, so an image that cannot be read raises one.
         """
-        scorer, embeddings = self._scorer, []
-        for batch in _batches(list_images(paths, scorer.inputs[0]).images, scorer):
-            if failed := next((image for image in batch if image.error), None):
-                raise MedltError(failed.error)
-            embeddings.append(scorer.score(_pixels(batch)).embeddings.copy())
+        embeddings = []
+        for batch in scored(_listed(paths, self._scorer, None, None, case), self._scorer):
+            if (error := next((row["error"] for row in batch.facts if row["error"]), "")) or not batch.scores:
+                raise MedltError(error)
+            embeddings.append(batch.scores.embeddings.copy())
         return np.concatenate(embeddings)
 
 
@@ -93,13 +93,15 @@ class Prediction:
         data: Place,
         settings: Mapping[str, Any] | None,
         dicom_ids: bool,
+        case: str | None = None,
     ) -> None:
         scorer = self.scorer = predictor._scorer
         trained_with = min((member.flip for member in scorer.model.members), key=list(_FLIPS).index)
         if flips and trained_with == "none":
             raise MedltError("--flips: this model was trained without flips, so left and right may matter.")
         self.alarms = Alarms(scorer.info, predictor._scores["known_cases"], scorer.model.risks, sensitivity)
-        self.inputs = list_images(paths, scorer.inputs[0], data, settings)
+        self.inputs = _listed(paths, scorer, data, settings, case)
+        self.noun = "cases" if self.inputs.views else "images"
         self.out, self.novelty, self.adds_dicom_ids = out, predictor._novelty, dicom_ids
         self.conformal = conformal_from([*map(np.array, predictor._scores["conformal_scores"])], sensitivity)
         self.flips = _FLIPS[trained_with if flips else "none"]
@@ -121,9 +123,9 @@ class Prediction:
     def closing_warnings(self) -> Iterator[str]:
         if self.failed:
             cause = self.first_error
-            yield f"{self.failed:,} of {self.size:,} images could not be read; see the column 'error'. {cause}"
+            yield f"{self.failed:,} of {self.size:,} {self.noun} could not be read; see the column 'error'. {cause}"
         if self.unlike:
-            yield f"{self.unlike:,} of {self.size:,} images are unlike the training data; see 'unlike_training'."
+            yield f"{self.unlike:,} of {self.size:,} {self.noun} are unlike the training data; see 'unlike_training'."
 
     def tables(self, advance: Callable[[int], object] = lambda images: None) -> Iterator[pd.DataFrame]:
         tables = self._with_identities(self._tables(advance))
@@ -146,25 +148,27 @@ class Prediction:
     def _tables(self, advance: Callable[[int], object]) -> Iterator[pd.DataFrame]:
         scorer, rows = self.scorer, []
         texts = ["error", "conformal_set", "unlike_training", "note", *(["saliency"] if self.maps else [])]
-        types = dict.fromkeys(["path", "predicted"], "object") | dict.fromkeys(scorer.task.probability_columns, "float")
+        texts += ["key_image"] if scorer.pooling else []
+        first = [*(["id"] if self.inputs.views else []), "path", "predicted"]
+        types = dict.fromkeys(first, "object") | dict.fromkeys(scorer.task.probability_columns, "float")
         types |= dict.fromkeys(texts, "object") | {"unlike_training": "boolean"}
         types |= dict.fromkeys(self.alarms.risk_columns, "float") | dict.fromkeys(self.alarms.columns, "boolean")
         blank = {column: "" for column, kind in types.items() if kind == "object"} | {"note": "; ".join(self.caveats)}
-        for batch in _batches(self.inputs.images, scorer):
-            answers = self._answers([image for image in batch if not image.error])
-            rows += [blank | {"path": r.path} | ({"error": r.error} if r.error else next(answers)) for r in batch]
-            errors = [image.error for image in batch if image.error]
+        for batch in scored(self.inputs, scorer, self.flips):
+            answers = self._answers(batch)
+            rows += [blank | row | ({} if row["error"] else next(answers)) for row in batch.facts]
+            errors = [row["error"] for row in batch.facts if row["error"]]
             self.failed, self.first_error = self.failed + len(errors), self.first_error or next(iter(errors), "")
-            advance(len(batch))
+            advance(len(batch.facts))
             if len(rows) >= _ROWS_PER_TABLE:
                 yield pd.DataFrame(rows, columns=list(types)).astype(types)
                 rows = []
         if rows:
             yield pd.DataFrame(rows, columns=list(types)).astype(types)
 
-    def _answers(self, batch: list[_Image]) -> Iterator[dict[str, Any]]:
-        task, pixels = self.scorer.task, _pixels(batch)
-        scores = self.scorer.score(pixels, self.flips)
+    def _answers(self, batch: Scored) -> Iterator[dict[str, Any]]:
+        task, scores = self.scorer.task, batch.scores
+        assert scores
         probabilities, unlike = scores.probabilities, are_unlike(self.novelty, scores.descriptions)
         self.unlike += int(unlike.sum())
         columns: dict[str, Any] = {
@@ -175,18 +179,14 @@ class Prediction:
             **self.alarms.table(probabilities),
         }
         if self.maps:
-            paths, each = [image.path for image in batch], zip(*pixels, strict=True)
+            paths = [row.get("id", row["path"]) for row in batch.facts if not row["error"]]
+            each = zip(*batch.pixels(), strict=True)
             columns["saliency"] = list(map(self.maps.write, paths, each, scores.calls, probabilities))
         yield from (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
 
 
-def _batches(images: Sequence[Parts], scorer: Scorer) -> Iterator[list[_Image]]:
-    for batches in zip(*(read_batches(images, own, scorer.batch_size) for own in scorer.inputs), strict=True):
-        yield [
-            _Image(reads[0].path, [read.pixels for read in reads], max(read.error for read in reads))
-            for reads in zip(*batches, strict=True)
-        ]
-
-
-def _pixels(batch: list[_Image]) -> list[torch.Tensor]:
-    return [torch.from_numpy(np.stack(own)) for own in zip(*(image.pixels for image in batch), strict=True)]
+def _listed(
+    paths: Images, scorer: Scorer, data: Place, settings: Mapping[str, Any] | None, case: str | None
+) -> ListedImages:
+    view = dict(flatten_values(settings or {})).get("data.view_column")
+    return as_cases(list_images(paths, scorer.inputs[0], data, settings), scorer.pooling, case, view)

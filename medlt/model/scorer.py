@@ -1,7 +1,7 @@
 """The one way from images to probabilities and embeddings. Several threads may share a scorer."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -26,10 +26,12 @@ SYNTHETIC = "synthetic: trained or tested on generated images, with no medical m
 UNVALIDATED = "unvalidated ensemble of folds"
 _PIXELS_PER_BATCH_ON_CPU = 8 * 224 * 224
 _MOST_IMAGES_PER_BATCH = 64
+Flips = Sequence[tuple[int, ...]]  # the axes of each mirror image to add
+Views = Sequence[Sequence[str]]  # for each case, the view of each of its files
 
 
 class Scores(NamedTuple):
-    """Every array has a row for each image."""
+    """Every array has a row for each image, or for each case."""
 
     probabilities: np.ndarray  # calibrated
     calls: np.ndarray  # under the model's decision rule
@@ -37,6 +39,7 @@ class Scores(NamedTuple):
     own_logits: np.ndarray  # the mean of the members' own
     embeddings: np.ndarray = np.empty((0, 0))  # each member's pooled features, side by side
     descriptions: Sequence[np.ndarray] = ()  # from each member, for its novelty
+    weights: Sequence[np.ndarray] = ()  # for each case, how much each of its pictures counted
 
 
 class Scorer(nn.Module):
@@ -59,11 +62,12 @@ class Scorer(nn.Module):
         self.networks = nn.ModuleList(self.members)
         if not all(tensor.isfinite().all() for tensor in tensors.values()):
             raise damaged(run.weights_file, "some of its weights are not numbers")
+        self.pooling = self.model.members[0].pooling  # members differ only in its kind
         self.inputs = list(dict.fromkeys(spec.image for spec in self.model.members))
         self._input_of = [self.inputs.index(spec.image) for spec in self.model.members]
         # Few on a CPU, whose caches hold no more.
         pixels = _PIXELS_PER_BATCH_ON_CPU * (1 if device.type == "cpu" else 16)
-        fitting = pixels // max(math.prod(image.spatial_shape) for image in self.inputs)
+        fitting = pixels // max(math.prod(image.input_shape[1:]) for image in self.inputs)
         self.batch_size = min(max(fitting, 1), _MOST_IMAGES_PER_BATCH)
         self.eval()
 
@@ -82,46 +86,74 @@ class Scorer(nn.Module):
         """From one entry for each of `inputs` to one for each member."""
         return [images[index] for index in self._input_of]
 
-    def score(self, pixels: Sequence[Tensor], flips: Sequence[tuple[int, ...]] = ()) -> Scores:
-        """Of uint8 images (B, C, *spatial), for each of `inputs`. `flips` has the axes of each mirror image to add."""
-        images = self.for_members([(to_device(own, self.device) if own.is_cpu else own) / 255 for own in pixels])
-
-        def view(axes: tuple[int, ...]) -> Scores:
-            return self.score_with(lambda number, network: network(images[number].flip(axes)))
-
-        views = [view(axes) for axes in [(), *flips]]
-        probabilities = np.mean([own.probabilities for own in views], axis=0)
-        return views[0]._replace(probabilities=probabilities, calls=self._decide(probabilities, self.model))
+    def score(self, pixels: Sequence[Tensor], flips: Flips = ()) -> Scores:
+        """Of uint8 images (B, C, *spatial), for each of `inputs`. Each image or volume gets its own answer."""
+        return self.score_batches([pixels], flips, [("",)] * len(pixels[0]))
 
     @torch.no_grad()
-    def score_with(self, extract: Callable[[int, nn.Module], Tensor]) -> Scores:
+    def score_batches(self, batches: Iterable[Sequence[Tensor]], flips: Flips, views: Views) -> Scores:
+        """Of the cases whose images come in these batches. Only the images' descriptions are kept meanwhile."""
+        mirrors = [(), *flips]
+        described: dict[tuple[int, ...], list[list[Tensor]]] = {axes: [[] for _ in self.members] for axes in mirrors}
+        with exact_float32():
+            for pixels in batches:
+                for number, (member, own) in enumerate(zip(self.members, self.for_members(pixels), strict=True)):
+                    for part in _as_pictures(own, member).split(self.batch_size):
+                        images = (to_device(part, self.device) if part.is_cpu else part) / 255
+                        for axes in mirrors:
+                            described[axes][number].append(Describer(member.backbone)(images.flip(axes)))
+        plain, *others = (self._from_descriptions([*map(torch.cat, described[axes])], views) for axes in mirrors)
+        probabilities = np.mean([own.probabilities for own in (plain, *others)], axis=0)
+        return plain._replace(probabilities=probabilities, calls=self._decide(probabilities, self.model))
+
+    @torch.no_grad()
+    def score_with(self, extract: Callable[[int, nn.Module], Tensor], views: Views = ()) -> Scores:
         """`extract` takes a member's number and a network that wraps its backbone, and returns the network's output.
 
         So training can enter the backbone after its cached blocks, and share the images among processes.
         """
-        logits, embeddings, descriptions = [], [], []
         with exact_float32():
-            for number, member in enumerate(self.members):
-                described = extract(number, Describer(member.backbone))
-                features = described[:, -member.width :].contiguous()
-                logits.append(member.head(features).cpu())
-                embeddings.append(features.cpu().numpy())
-                descriptions.append(described.cpu().numpy())
+            described = [extract(number, Describer(member.backbone)) for number, member in enumerate(self.members)]
+        return self._from_descriptions(described, views)
+
+    @exact_float32()
+    def _from_descriptions(self, of_members: Sequence[Tensor], views: Views) -> Scores:
+        """A case is described by its pictures' descriptions, each with the weight that it has in the answer."""
+        logits, embeddings, descriptions, weights = [], [], [], []
+        for member, described in zip(self.members, of_members, strict=True):
+            features = described[:, -member.width :].contiguous()
+            if member.pooling:
+                features, own_weights = member.pooling.of_cases(features, views)
+                stages = described[:, : -member.width].split([*map(len, own_weights)])
+                described = torch.cat([torch.stack([*map(torch.matmul, own_weights, stages)]), features], dim=1)
+                weights.append([member.spec.share * own.cpu().double().numpy() for own in own_weights])
+            logits.append(member.head(features).cpu())
+            embeddings.append(features.cpu().numpy())
+            descriptions.append(described.cpu().numpy())
         blend, own = blended(self.task, self.model.members, logits).numpy(), torch.stack(logits).mean(0).numpy()
         return self.calibrated(blend, own, self.model)._replace(
-            embeddings=np.hstack(embeddings), descriptions=descriptions
+            embeddings=np.hstack(embeddings),
+            descriptions=descriptions,
+            weights=[np.sum(each, axis=0) for each in zip(*weights, strict=True)],
         )
 
     def calibrated(self, logits: np.ndarray, own_logits: np.ndarray, by: Calibration) -> Scores:
         probabilities = self.task.probabilities(logits, by.temperature, by.offsets)
         return Scores(probabilities, self._decide(probabilities, by), logits, own_logits)
 
-    def forward(self, images: Sequence[Tensor]) -> Tensor:
+    def forward(self, images: Sequence[Tensor], view_numbers: Tensor | None = None) -> Tensor:
         """The probabilities of images in [0, 1], one batch for each of `inputs`, for exports to trace.
 
-        In float64, as `score` gives them: a threshold can lie nearer to 1 than float32 can tell.
+        A pooling takes `view_numbers` (cases, files), and the batch then holds those files. The result is in float64,
+        as `score` gives it: a threshold can lie nearer to 1 than float32 can tell.
         """
-        logits = [member(own) for member, own in zip(self.members, self.for_members(images), strict=True)]
+        logits = []
+        for member, own in zip(self.members, self.for_members(images), strict=True):
+            features = member.backbone(_as_pictures(own, member))
+            if member.pooling:
+                places = member.pooling.places(view_numbers)
+                features = member.pooling(features.unflatten(0, places.shape[:2]), places)[0]
+            logits.append(member.head(features))
         return self.task.activate(scaled(blended(self.task, self.model.members, logits), self.model))
 
     def prediction_rows(self, rows: pd.DataFrame, scores: Scores) -> pd.DataFrame:
@@ -131,6 +163,11 @@ class Scorer(nn.Module):
 
     def _decide(self, probabilities: np.ndarray, by: Calibration) -> np.ndarray:
         return self.task.decide(probabilities, by.cutoffs, by.decision_rule)
+
+
+def _as_pictures(images: Tensor, member: Member) -> Tensor:
+    """Volumes (B, C, D, H, W) become slices (B × D, C, H, W) for a member that takes those."""
+    return images.transpose(1, 2).flatten(0, 1) if member.spec.image.slices and images.ndim == 5 else images
 
 
 def _require_model(run: Contents, info: RunInfo, fold: int | None) -> None:

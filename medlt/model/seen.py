@@ -29,9 +29,10 @@ def why_seen(images: pd.DataFrame, seen: pd.DataFrame, separate_ids: bool) -> pd
         groups, names = (set(seen[column]) - {""} for column in ("group", "id"))
         reasons[images["group"].map(group_key).isin(set(map(group_key, groups)))] = _BY_GROUP
         reasons[_have_same_name(images["id"], names)] = _BY_NAME
-    reasons[images["digest"].str[:DIGEST_LENGTH].isin(seen["digest"].str[:DIGEST_LENGTH])] = _BY_PIXELS
-    if len(signatures := seen["signature"][seen["signature"] != ""]):
-        reasons[near_duplicates_of(images["signature"].tolist(), signatures.unique().tolist())] = _BY_PIXELS
+    digests, known = (_each(table["digest"]).str[:DIGEST_LENGTH] for table in (images, seen))
+    reasons[digests.index[digests.isin(known)]] = _BY_PIXELS
+    signatures, known = (_each(table["signature"]) for table in (images, seen))
+    reasons[signatures.index[near_duplicates_of(signatures.tolist(), known.tolist())]] = _BY_PIXELS
     companions = images["group"].isin(set(images["group"][reasons != ""]) - {""})
     return reasons.mask(companions & (reasons == ""), _BY_GROUP)
 
@@ -62,6 +63,11 @@ def seen_notices(ids: pd.Series, reasons: pd.Series, seen: pd.DataFrame, noun: s
             message="The model descends from one whose patients are not listed, such as a shared model. Other images "
             "of those patients cannot be recognised here.",
         )
+
+
+def _each(cells: pd.Series) -> pd.Series:
+    """A case lists the digests or signatures of all its images."""
+    return cells.map(str.split).explode().dropna().astype(object)
 
 
 def _have_same_name(ids: pd.Series, seen_ids: set[str]) -> pd.Series:

@@ -51,6 +51,8 @@ class DataSettings(Settings):
     label_column: str | None = None
     group_column: str | None = None
     split_column: str | None = None
+    case_column: str | None = None  # images that share a value here get one answer; never guessed
+    view_column: str | None = None  # tells a case's images apart, as left and right
     metadata_columns: Names | None = None
     finding_columns: Names = ()  # of a multi-label table with a column for each finding
     uncertain: Marking = "unknown"  # what -1 means in such a column
@@ -88,6 +90,8 @@ class DataSettings(Settings):
     def _check_input(self) -> Self:
         if self.projections and self.volumes:
             raise ValueError("expected projections or volumes, found both")
+        if self.view_column and not self.case_column:
+            raise ValueError("expected --case beside view_column, since views are the images of one case")
         if self.grades and self.ordinal is False:
             raise ValueError("expected grades or ordinal=false, found both")
         return self

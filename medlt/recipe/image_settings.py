@@ -1,5 +1,6 @@
 """The recipe's `image` block: everything that decides the pixels a model sees."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, field_validator
@@ -7,6 +8,7 @@ from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, field
 from medlt.settings import Settings
 
 MAX_CHANNELS = 16
+MAX_CASE_SIZE = 2_000  # images, or slices of all of a case's volumes
 
 Window = Literal["auto", "percentile", "minmax"] | tuple[float, float]
 _Side = Annotated[int, Field(ge=8, le=512)]
@@ -16,7 +18,8 @@ class ImageSettings(Settings):
     size: int = Field(224, ge=16, le=2048)
     crop: Literal["none", "fundus"] = "none"
     window: Window = "auto"  # how more than 8 bits become 8; a pair is the values shown as black and as white
-    volume_size: tuple[_Side, _Side, _Side] = (64, 64, 64)  # depth, height, width
+    slices: int = Field(0, ge=0, le=512)  # a volume becomes a case of this many pictures of `size`; 0 keeps it whole
+    volume_size: tuple[_Side, _Side, _Side] = (64, 64, 64)  # depth, height, width of a volume that is kept whole
     keep_proportions: bool = True  # pad a volume whose spacing is known, rather than stretch it
 
     # None takes these from the data. A run stores what was found, and prediction holds new images to it.
@@ -43,9 +46,16 @@ class ImageSettings(Settings):
     @property
     def spatial_shape(self) -> tuple[int, ...]:
         """The size of what the model sees, once `spatial_dims` is resolved."""
-        return self.volume_size if self.spatial_dims == 3 else (self.size, self.size)
+        if self.spatial_dims != 3:
+            return self.size, self.size
+        return (self.slices, self.size, self.size) if self.slices else self.volume_size
 
     @property
     def input_shape(self) -> tuple[int, ...]:
-        """(C, *spatial)."""
-        return (self.channels or 3, *self.spatial_shape)
+        """(C, *spatial) of what the backbone takes, which may be one slice."""
+        return (self.channels or 3, *self.spatial_shape[-2 if self.slices else 0 :])
+
+    def picture_names(self, files: Sequence[str]) -> list[str]:
+        """A name for each picture of a case with these files."""
+        slices = [f", slice {number} of {self.slices}" for number in range(1, self.slices + 1)]
+        return [name + ending for name in files for ending in slices or [""]]

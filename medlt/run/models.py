@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import BaseModel, field_serializer
 
+from medlt.recipe.card import DecisionRule
 from medlt.recipe.image_settings import ImageSettings
 from medlt.recipe.values import is_folder_name
 from medlt.tasks.base import RiskScaling, Temperature
@@ -48,6 +49,20 @@ class HeadSpec(BaseModel):
     follow_ifl_code: bool = False
 
 
+class PoolingSpec(BaseModel):
+    """How the pictures of a case become one answer. The columns are those of the table that it was trained on."""
+
+    kind: Literal["attention", "mean", "max"] = "attention"
+    views: tuple[str, ...] = ("",)
+    case_column: str | None = None
+    view_column: str | None = None
+
+    @property
+    def joins_files(self) -> bool:
+        """Otherwise a case is one volume."""
+        return bool(self.case_column) or len(self.views) > 1
+
+
 class MemberSpec(Scaling):
     """Its scaling puts its logits on the scale that it shares with the other members."""
 
@@ -55,6 +70,7 @@ class MemberSpec(Scaling):
     image: ImageSettings
     backbone: BackboneSpec
     head: HeadSpec = HeadSpec()
+    pooling: PoolingSpec | None = None
     flip: Literal["none", "horizontal", "all"] = "none"  # the mirror images that it was trained on
     share: float = 1.0  # of the blended probability
 
@@ -67,7 +83,7 @@ class Calibration(Scaling):
     local_prevalence: list[float] | None = None  # where the probabilities hold, if not at the training prevalence
     thresholds: list[float] | None = None  # from `Task.choose_thresholds`
     risks: dict[str, RiskScaling] = {}  # by question code, from `Task.fit_risk`
-    decision_rule: Literal["balanced", "accuracy"] = "balanced"
+    decision_rule: DecisionRule = "balanced"
 
     @property
     def prevalence(self) -> list[float]:

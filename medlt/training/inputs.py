@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from medlt import distributed
 from medlt.backbones.feed import Feed, extract_features
 from medlt.data.augmentation.views import RandViews
+from medlt.errors import MedltError
 from medlt.methods.base import Method
 from medlt.methods.sampling import Pool
 from medlt.recipe.schema import Recipe
@@ -45,6 +46,8 @@ Inputs = Pixels | CachedViews
 
 
 def inputs_for(method: Method, recipe: Recipe, feed: Feed) -> Inputs:
+    if feed.cases:
+        raise MedltError("Cases cannot be trained yet.")
     return (CachedViews if recipe.cached_views else Pixels)(method, recipe, feed, micro_batch(recipe))
 
 

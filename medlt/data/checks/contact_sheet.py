@@ -26,7 +26,8 @@ def write_contact_sheet(prepared: Prepared, path: Path) -> None:
     present = [disease for disease in card.classes if disease.code in members]
     classes = present[:_MOST_CLASSES]
     colour = any(header.colour for header in prepared.headers) or prepared.headers[0].channels == 1
-    views = len(_views(prepared.images[0].numpy(), colour))
+    images = prepared.images.one_for_each_row()
+    views = len(_views(images[0].numpy(), colour))
     per_class, sample_width = max(1, _COLUMNS // views), views * _TILE + _GAP
     band = _HEADING + _TILE + _CAPTION + _GAP
 
@@ -42,7 +43,7 @@ def write_contact_sheet(prepared: Prepared, path: Path) -> None:
         chosen = indices[np.linspace(0, len(indices) - 1, min(per_class, len(indices))).astype(int)]
         for column, index in enumerate(chosen):
             left = _GAP + column * sample_width
-            for place, view in enumerate(_views(prepared.images[index].numpy(), colour)):
+            for place, view in enumerate(_views(images[index].numpy(), colour)):
                 tile = Image.fromarray(view).resize((_TILE, _TILE), Image.Resampling.BILINEAR)
                 if prepared.headers[index].burned_in:
                     tile = Image.new("RGB", tile.size, "#dddddd")
@@ -68,7 +69,9 @@ def _views(pixels: np.ndarray, colour: bool) -> list[np.ndarray]:
 def _title(prepared: Prepared, colour: bool) -> str:
     card, image = prepared.manifest.card, prepared.image
     size = " x ".join(map(str, image.spatial_shape))
-    size += ", three middle planes" if image.spatial_dims == 3 else ""
+    if prepared.images.cases:
+        size += ", the middle picture of each case"
+    size += ", three middle planes" if len(image.input_shape) == 4 else ""
     size += "" if colour else ", channels side by side"
     return f"{card.name}{' (synthetic)' if card.synthetic else ''} as the model sees it: {size}"
 

@@ -36,11 +36,11 @@ def join_near_duplicates(manifest: Manifest, hashes: np.ndarray) -> Manifest:
     rows, corrections, notices = manifest.rows, manifest.corrections, []
     is_added = rows["id"].isin(corrections.added if corrections else ()).to_numpy()
     if corrections and is_added.any():  # an added image must not move the split, so it is joined later, as a twin
-        pairs = similar_pairs(hashes)[0]
+        pairs = _similar_rows(hashes)[0]
         twins = map(tuple, rows["id"].to_numpy()[pairs[is_added[pairs].any(axis=1)]])
         manifest = replace(manifest, corrections=replace(corrections, twins=[*corrections.twins, *twins]))
 
-    pairs, similarity = similar_pairs(hashes[~is_added])
+    pairs, similarity = _similar_rows(hashes[~is_added])
     pairs, groups = np.flatnonzero(~is_added)[pairs], pd.factorize(rows["group"])[0]
     is_used = is_across = groups[pairs[:, 0]] != groups[pairs[:, 1]]
     most = max(_MOST_GROUPS, _MOST_SHARE * len(set(groups[~is_added])))
@@ -70,6 +70,13 @@ def join_near_duplicates(manifest: Manifest, hashes: np.ndarray) -> Manifest:
         )
     rows = rows.assign(group=joined_names(rows["group"], rows["id"], sets))
     return replace(manifest, rows=rows, notices=[*manifest.notices, *notices])
+
+
+def _similar_rows(hashes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As `similar_pairs`, where a case lists the hashes of all its images."""
+    images = pd.Series(hashes, dtype=object).map(str.split).explode()
+    pairs, similarity = similar_pairs(images.to_numpy())
+    return images.index.to_numpy()[pairs], similarity
 
 
 def similar_pairs(hashes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

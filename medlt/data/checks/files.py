@@ -16,7 +16,7 @@ _FAILURES = {
 
 
 def failed_files(manifest: Manifest, cache: ImageCache) -> Iterator[Notice]:
-    names = manifest.rows["id"].tolist()
+    names = manifest.rows["id"].iloc[cache.row_of].tolist()
     for kind, (state, advice) in _FAILURES.items():
         examples = tuple(
             f"{', '.join(cache.sources[position].paths) or names[position]}: {error}"

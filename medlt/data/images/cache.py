@@ -20,6 +20,7 @@ from monai.data import Dataset
 
 from medlt import console
 from medlt.data.cache_folder import DATA_NOTE, Claim, cache_folder
+from medlt.data.images.cases import Cases
 from medlt.data.images.decoded import ImageHeader, MissingImage, UnreadableImage, causes_explained
 from medlt.data.images.reading import HashedImage, check_header, read_header, read_with_hashes
 from medlt.data.images.store import Entry, Journal, PixelStore
@@ -27,7 +28,7 @@ from medlt.data.images.threads import in_threads, reading_threads
 from medlt.data.manifest import Source
 from medlt.errors import MedltError
 from medlt.files import file_lock
-from medlt.recipe.image_settings import ImageSettings
+from medlt.recipe.image_settings import MAX_CASE_SIZE, ImageSettings
 
 _VERSION = 6  # raise it whenever the same file and settings come to give other pixels, digests or headers
 _DAYS_KEPT_UNUSED = 30
@@ -39,25 +40,43 @@ _SEPARATOR = "\0"
 
 
 class CachedImages(Dataset):
-    """`images[indices]` is one uint8 tensor, (B, C, *spatial), fetched in a single read."""
+    """`images[indices]` is one uint8 tensor, (B, C, *spatial), fetched in a single read.
 
-    def __init__(self, pixels: np.ndarray, slots: np.ndarray, claim: Claim | None = None) -> None:
+    With `cases`, the indices are those of pictures, and not of the manifest's rows.
+    """
+
+    def __init__(
+        self, pixels: np.ndarray, slots: np.ndarray, claim: Claim | None = None, cases: Cases | None = None
+    ) -> None:
         super().__init__(slots)  # type: ignore[arg-type]
-        self._pixels, self._slots, self._claim = pixels, slots, claim
+        self._pixels, self._slots, self._claim, self.cases = pixels, slots, claim, cases
         self.shape: tuple[int, ...] = (len(slots), *pixels.shape[1:])
         self.nbytes = int(np.prod(self.shape))
 
     def __getitem__(self, index: Any) -> torch.Tensor:
         return torch.from_numpy(self._pixels.take(self._slots[index], axis=0))
 
-    def subset(self, index: np.ndarray) -> "CachedImages":
-        return CachedImages(self._pixels, self._slots[index], self._claim)
+    def subset(self, rows: np.ndarray) -> "CachedImages":
+        if not self.cases:
+            return CachedImages(self._pixels, self._slots[rows], self._claim)
+        cases = Cases([self.cases.sources[row] for row in rows], self.cases.slices)
+        return CachedImages(self._pixels, self._slots[self.cases.pictures(rows)], self._claim, cases)
+
+    def one_for_each_row(self) -> "CachedImages":
+        """A case's middle picture stands for it."""
+        middles = self.cases.starts + self.cases.sizes // 2 if self.cases else slice(None)
+        return CachedImages(self._pixels, self._slots[middles], self._claim)
 
 
 class ImageCache:
-    """The cache of one data folder. `headers` and `failures` are keyed by position in `sources`."""
+    """The cache of one data folder. `headers` and `failures` are keyed by position in `sources`.
 
-    def __init__(self, root: Path, sources: Sequence[Source]) -> None:
+    `sources` has each image of a case on its own, and `row_of` says which of `rows` each came from.
+    """
+
+    def __init__(self, root: Path, rows: Sequence[Source]) -> None:
+        sources = [image for row in rows for image in row.images]
+        self.rows, self.row_of = rows, [number for number, row in enumerate(rows) for _ in row.images]
         versions = (_VERSION, PIL.__version__, pydicom.__version__, nibabel.__version__, tifffile.__version__)
         self.folder = cache_folder() / "images" / _short_hash((str(root.resolve()), versions))
         self.root, self.sources = root, sources
@@ -97,7 +116,10 @@ class ImageCache:
         """The pixels and entries of the images left in `headers`."""
         assert settings.channels and settings.spatial_dims, "the settings must be resolved"
         self.keep_suitable(settings)
-        unused = {"size", "crop"} if settings.spatial_dims == 3 else {"volume_size", "keep_proportions"}
+        is_whole = settings.spatial_dims == 3 and not settings.slices
+        unused = {"size", "crop", "slices"} if is_whole else {"volume_size", "keep_proportions"}
+        unused |= set() if settings.slices else {"slices"}
+        self._require_small_cases(settings.slices)
         folder = self.folder / _short_hash(settings.model_dump(exclude=unused))
         with self._locked():
             store = PixelStore(folder, (settings.channels, *settings.spatial_shape))
@@ -112,14 +134,31 @@ class ImageCache:
                 self._remove_unused_caches()
                 store.make_room(len(wanted), superseded=[self._keys[position] for position in wanted])
                 self._fill(store, wanted, settings)
+            incomplete = {self.row_of[position] for position in self.failures}
+            self.headers = {p: header for p, header in self.headers.items() if self.row_of[p] not in incomplete}
             entries = [store.entries[self._keys[position]] for position in self.headers]
-            slots = np.array([entry.slot for entry in entries], dtype=np.intp)
-            return CachedImages(store.memory_map(), slots, self._claim), entries
+            slots, pixels = np.array([entry.slot for entry in entries], dtype=np.intp), store.memory_map()
+        if slices := settings.slices:
+            slots = (slots[:, None] * slices + np.arange(slices)).ravel()
+            pixels = pixels.reshape(-1, *settings.input_shape)
+        rows = [row for number, row in enumerate(self.rows) if number not in incomplete]
+        cases = Cases(rows, slices) if slices or any(row.names for row in self.rows) else None
+        return CachedImages(pixels, slots, self._claim, cases), entries
+
+    def _require_small_cases(self, slices: int) -> None:
+        largest = max(self.rows, key=lambda row: len(row.names), default=Source(()))
+        if (size := len(largest.names) * max(slices, 1)) > MAX_CASE_SIZE:
+            raise MedltError(
+                f"The case with the image '{largest.names[0]}' has {size:,} images or slices, and the limit is "
+                f"{MAX_CASE_SIZE:,}. Check which column --case names, or divide the case."
+            )
 
     def _fill(self, store: PixelStore, wanted: list[int], settings: ImageSettings) -> None:
         def decode_one(position: int) -> HashedImage | UnreadableImage:
             try:
-                return read_with_hashes(self.sources[position], settings)
+                image = read_with_hashes(self.sources[position], settings)
+                # Slice after slice, so that each is a picture of its own in the file.
+                return image._replace(pixels=image.pixels.swapaxes(0, 1).copy()) if settings.slices else image
             except UnreadableImage as error:
                 return type(error)(str(error))  # without the traceback, which holds the pixels
 

@@ -19,7 +19,7 @@ from medlt.recipe.image_settings import ImageSettings
 from medlt.recipe.values import flatten_values
 
 Images = Items | pd.DataFrame
-TABLE_SETTINGS = ("data.image_column", "data.encoding", "data.sheet")
+TABLE_SETTINGS = ("data.image_column", "data.view_column", "data.encoding", "data.sheet")
 _NO_PATH = "<empty cell>"  # no such file, so its row gets an error
 
 
@@ -31,6 +31,7 @@ class ListedImages(Inputs):
     ids: list[str] = field(default_factory=list)  # the image's cell, or its path if the cell names its folder
     is_frame: bool = False  # the index of `rows` is the caller's
     has_own_paths: bool = False  # the table's column `path` names each image, and stays as it is written
+    views: list[tuple[str, ...]] = field(default_factory=list)  # of each part, where the entries are cases
 
     def carried_into(self, answers: pd.DataFrame, positions: slice) -> pd.DataFrame:
         """`answers` with the table's index and columns. One whose name is taken gets `input_` before it."""
@@ -54,7 +55,8 @@ def list_images(
     given = dict(flatten_values(settings or {}))
     if others := [name for name in given if name not in TABLE_SETTINGS]:
         raise MedltError(f"--set {others[0]}: only {listing(TABLE_SETTINGS)} apply to a table of paths.")
-    reading = DataSettings.parse({name.removeprefix("data."): given[name] for name in given}, "--set", "data.")
+    values = {name.removeprefix("data."): given[name] for name in given if name != "data.view_column"}
+    reading = DataSettings.parse(values, "--set", "data.")
     root = Path(data).expanduser().absolute() if data else None
     if isinstance(paths, pd.DataFrame):
         origin, table = Path("The DataFrame"), require_plain(paths)

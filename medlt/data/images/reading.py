@@ -116,7 +116,7 @@ def describe_preprocessing(settings: ImageSettings) -> str:
     if settings.spatial_dims == 3:
         steps = "Each volume is turned to axial slices where its orientation is known, and resized whole"
         padded = ", padded with black to keep its proportions where its spacing is known"
-        fit = padded if settings.keep_proportions else ""
+        fit = padded if settings.keep_proportions and not settings.slices else ""
     else:
         crop = " cropped to the fundus," if settings.crop == "fundus" else ""
         steps, fit = f"Each image is decoded as a viewer shows it,{crop} and resized whole", ""
@@ -158,10 +158,10 @@ def _fitted(planes: Iterator[np.ndarray], image: Decoded, settings: ImageSetting
     if image.pixels.ndim == 3:
         picture = crop_to_fundus(next(planes)) if settings.crop == "fundus" else next(planes)
         pixels = resize_picture(picture, settings.size, settings.size)
-    elif image.spacing and settings.keep_proportions:
+    elif image.spacing and settings.keep_proportions and not settings.slices:
         pixels = fit_volume(planes, np.multiply(image.pixels.shape[:3], image.spacing), settings.volume_size)
     else:
-        pixels = resize_volume(planes, settings.volume_size)
+        pixels = resize_volume(planes, settings.spatial_shape if settings.slices else settings.volume_size)
     if settings.channels not in (None, pixels.shape[-1]):
         pixels = to_grey(pixels) if settings.channels == 1 else pixels.repeat(3, axis=-1)
     return np.array(np.moveaxis(pixels, -1, 0), order="C")

@@ -1,10 +1,12 @@
 """What every layout shares: from labelled rows to a manifest."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
 from medlt.data.manifest import Manifest, recoded
+from medlt.data.sources.cases import gather_cases
 from medlt.data.sources.draft import CORE_COLUMNS, Draft
 from medlt.data.sources.grades import with_grades
 from medlt.data.sources.groups import fill_groups, spell_groups, suggest_groups
@@ -38,6 +40,10 @@ def assemble(draft: Draft, card: Card | None, root: Path, settings: DataSettings
     spell_groups(draft, settings.group_pattern)
     if not settings.use_given_split:
         draft.rows["given_split"] = ""
+    of_images = draft.other_columns
+    if settings.case_column:
+        gather_cases(draft, settings)
+        metadata = [column for column in draft.rows if column not in CORE_COLUMNS]
     _once_each(draft, task_for(card), settings.conflicts)
 
     has_groups = bool(draft.rows["group"].any())
@@ -54,7 +60,7 @@ def assemble(draft: Draft, card: Card | None, root: Path, settings: DataSettings
         reading.split = ""
     if answers is not None:
         draft.rows = draft.rows.assign(**{READER: answers})
-    card = described(_with_present_classes(draft, card, is_given), draft, is_given)
+    card = described(_with_present_classes(draft, card, is_given), replace(draft, other_columns=of_images), is_given)
     return Manifest(
         card,
         draft.rows,
@@ -109,21 +115,22 @@ def _warn_of_a_lone_finding(draft: Draft, task: Task, present: set[str]) -> None
 
 
 def _once_each(draft: Draft, task: Task, policy: str) -> None:
-    """One row for each image, in the order of the ids."""
-    listed = draft.rows
+    """One row for each image or case, in the order of the ids."""
+    listed, unit = draft.rows, draft.unit
+    mend = "Keep one row for each" if unit == "image" else "Make each case's rows agree"
     rows = listed.drop_duplicates(["id", "label", "group", "given_split"])
     if len(rows) < len(listed) and not draft.repeats_images:
         repeats = len(listed) - len(rows)
         draft.note("repeated_rows", f"{repeats:,} rows repeat another row's image and label. Each image is used once.")
     for column in ("group", "given_split"):
-        _refuse_clashes(rows, column, draft.origin, "Keep one row for each.")
+        _refuse_clashes(rows, column, draft, f"{mend}.")
     if policy not in ("drop", "majority"):
-        advice = "Keep one row for each, or settle them.\nTo leave them out, add --set data.conflicts=drop"
+        advice = f"{mend}, or settle them.\nTo leave them out, add --set data.conflicts=drop"
         if (listed.groupby("id").size() > 2).any():  # two rows that differ would only tie
             advice += "\nTo take the answer that most rows give, add --set data.conflicts=majority"
         if draft.task == "single-label" and draft.reading.tables and not draft.repeats_images:
             advice += "\nIf each row names one of an image's findings, add --task multi-label"
-        _refuse_clashes(rows, "label", draft.origin, advice)
+        _refuse_clashes(rows, "label", draft, advice)
     elif (clashing := listed["id"].isin(rows["id"][rows.duplicated("id")])).any():
         labels = listed[clashing].groupby("id")["label"].agg(list)
         verdicts = {name: task.majority(cells) if policy == "majority" else None for name, cells in labels.items()}
@@ -132,28 +139,31 @@ def _once_each(draft: Draft, task: Task, policy: str) -> None:
         dropped = [*verdicts.values()].count(None)
         draft.warn(
             "conflicting_labels",
-            f"Images on several rows with different labels: {len(labels):,}. By data.conflicts={policy}, "
+            f"{unit.title()}s on several rows with different labels: {len(labels):,}. By data.conflicts={policy}, "
             f"{len(labels) - dropped:,} take the answer that most of their rows give, and {dropped:,} are left out.",
             "Leaving out disputed images can flatter the score." if dropped else "",
             examples=tuple(f"{name} ({', '.join(cells)})" for name, cells in labels.items()),
         )
     if rows.empty:
-        raise MedltError(f"{draft.origin}: every image has conflicting labels, so none is left.")
-    last = draft.flow.pop().left_out if draft.flow and draft.flow[-1].left_out else ""
-    if len(rows) < len(listed):
+        raise MedltError(f"{draft.origin}: every {unit} has conflicting labels, so none is left.")
+    last = draft.flow.pop().left_out if draft.flow and draft.flow[-1].left_out and unit == "image" else ""
+    if unit == "case":
+        last = "counted by case from here on"
+    elif len(rows) < len(listed):
         draft.flow.append(FlowStep(step="Labelled rows, with repeats", images=len(listed), left_out=last))
         last = "repeated or conflicting rows"
-    draft.flow.append(FlowStep(step="Labelled images", images=len(rows), left_out=last))
+    draft.flow.append(FlowStep(step=f"Labelled {unit}s", images=len(rows), left_out=last))
     draft.rows = rows.sort_values("id", ignore_index=True)
 
 
-def _refuse_clashes(rows: pd.DataFrame, column: str, origin: Path, advice: str) -> None:
+def _refuse_clashes(rows: pd.DataFrame, column: str, draft: Draft, advice: str) -> None:
     stated = rows.drop_duplicates(["id", column])
     clashes = stated[stated.duplicated("id", keep=False)]
     if len(clashes):
         same = clashes[clashes["id"] == clashes["id"].iloc[0]]
+        found = listing(f"{value!r} (line {line})" for line, value in same[column].items())
         raise MedltError(
-            f"{origin}: expected one {column.removeprefix('given_')} for the image '{same['id'].iloc[0]}', found "
-            f"{listing(f'{value!r} (line {line})' for line, value in same[column].items())}. "
-            f"Images like this: {clashes['id'].nunique():,}. {advice}"
+            f"{draft.origin}: expected one {column.removeprefix('given_')} for the {draft.unit} "
+            f"'{same['id'].iloc[0]}', found {found}. "
+            f"{draft.unit.title()}s like this: {clashes['id'].nunique():,}. {advice}"
         )

@@ -25,6 +25,7 @@ class Draft:
     projections: tuple[str, ...] = ()
     named_metadata: bool = False  # the user chose the columns, so they are kept whatever they hold
     task: TaskName = "single-label"
+    unit: str = "image"  # what an id names: an image or a case
     repeats_images: bool = False  # the table has a row for each finding or each reader of an image
     other_columns: pd.DataFrame = field(default_factory=pd.DataFrame)  # all that the tables say beside the label, by id
 

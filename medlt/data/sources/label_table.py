@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from medlt.data.manifest import DatasetReading
+from medlt.data.sources.cases import mark_cases
 from medlt.data.sources.columns import choose_columns, header_score, no_label_column, reader_column, usual_names
 from medlt.data.sources.draft import Draft
 from medlt.data.sources.groups import add_groups
@@ -75,6 +76,7 @@ def read(
     rest = rest.drop(columns=_read_labels(draft, rest, readers, card, settings))
     if settings.second_table and not reading.second_table:
         rest = joined_by_image(draft, rest, settings)
+    mark_cases(draft, rest, settings)
     add_groups(draft, rest, group)
     add_metadata(draft, rest, named_metadata(card, settings))
     if not (reading.group or group or settings.group_pattern):
@@ -96,6 +98,7 @@ def read(
 def add_second_table(draft: Draft, settings: DataSettings) -> None:
     """For a layout that has no label table: groups and metadata from the table that `data.second_table` names."""
     rest = joined_by_image(draft, draft.rows[[]], settings)
+    mark_cases(draft, rest, settings)
     add_groups(draft, rest, settings.group_column)
     add_metadata(draft, rest, settings.metadata_columns)
 
@@ -131,7 +134,10 @@ def _read_part(
     rows = rows.assign(**locator.locate(table[image], rows["_part"]))
     draft.reading.take(columns)
     rest = table.drop(columns=list(columns.values()))
-    draft.rows, rest = with_folders_opened(rows, rest, image, settings.subfolders, path)
+    subfolders = settings.subfolders
+    if name_key(settings.case_column or "") == name_key(image):  # each row names a case's folder
+        rest, subfolders = rest.assign(**{image: rows["id"]}), "images"
+    draft.rows, rest = with_folders_opened(rows, rest, image, subfolders, path)
     return draft, rest
 
 

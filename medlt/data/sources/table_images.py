@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from pathlib import Path
 
 import numpy as np
@@ -87,5 +88,6 @@ def _require_slices(folders: dict[str, list[str]], heading: str, path: Path) -> 
         raise MedltError(
             f"{path}: the rows name folders of pictures, such as {listing(stacks[0], 3)}, which may not be slices.\n"
             "If each picture is an image with its row's label, add --set data.subfolders=images\n"
+            f"If each folder is one case, with one answer for all its pictures, add --case {shlex.quote(heading)}\n"
             "If each folder is one volume, add --set data.subfolders=volumes"
         )
