@@ -12,7 +12,8 @@ class GradedView(SingleLabelView):
     headline = (*SingleLabelView.headline, "quadratic_kappa", "mean_absolute_error", "within_one_grade")
     rules = SingleLabelView.rules | {
         "ordinal": "the worst grade for which the probability of that grade or a worse one reached its threshold, set "
-        "on validation data to match how often those grades occurred",
+        "on validation data to match how often those grades occurred and capped at 50% (except above a rare mildest "
+        "grade)",
         "expected": "the expected grade, rounded to the nearest one",
     }
 
