@@ -7,6 +7,7 @@ import typer
 
 from medlt.errors import MedltError
 
+_RUNS = "A run folder. For a study's one report: a training run, and the runs that evaluate and calibrate its model."
 _UNITS = (
     "Give figures per image; per lesion or patient, averaging its images (group); or by its worst image, such as the "
     "worse eye (worst)."
@@ -20,7 +21,7 @@ Rule = Annotated[str | None, typer.Option(help=_RULES, show_default="the run's o
 
 
 def report(
-    run: Annotated[Path | None, typer.Argument(help="A run folder.", show_default="the latest under runs/")] = None,
+    runs: Annotated[list[Path] | None, typer.Argument(help=_RUNS, show_default="the latest under runs/")] = None,
     formats: Annotated[list[str] | None, typer.Option("--format", help=_FORMATS, show_default="html")] = None,
     sensitivity: Annotated[float, typer.Option(help="The target for operating points and conformal sets.")] = 0.95,
     prevalence: Annotated[
@@ -38,7 +39,7 @@ def report(
     import medlt
 
     medlt.report(
-        run,
+        *(runs or []),
         formats=formats or ["html"],
         sensitivity=sensitivity,
         prevalence=stated,

@@ -44,7 +44,7 @@ def write_report(folder: Path, contents: dict[str, bytes], images: bool) -> list
     files = [folder / name for name in contents]
     for place in dict.fromkeys(path if path.parent == folder else path.parent for path in files):
         console.say(f"Wrote {place}")
-        if older := sorted(path.name for path in place.glob("[!.]*") if path not in files):
+        if older := sorted(path.name for path in place.glob("[!.]*") if path.is_file() and path not in files):
             console.warn(f"{place} also holds files that this report did not write: {listing(older, 4)}.")
     return files
 

@@ -20,6 +20,11 @@ class Numbered:
     content: Table | Figure
     source: str  # the name of a table's section, or a figure's own
 
+    def as_text(self) -> list[Paragraph | Table]:
+        """A table under its caption, for a format that has no figures and does not number."""
+        caption = Paragraph(f"{self.kind} {self.number}. {self.caption}")
+        return [caption, self.content] if isinstance(self.content, Table) else []
+
 
 Part = Heading | Paragraph | Table | Numbered
 
@@ -33,6 +38,10 @@ class Manuscript:
     @property
     def numbered(self) -> list[Numbered]:
         return [part for part in self.parts if isinstance(part, Numbered)]
+
+    @property
+    def text(self) -> list[Heading | Paragraph | Table]:
+        return [block for own in self.parts for block in (own.as_text() if isinstance(own, Numbered) else [own])]
 
     def add(self, title: str, parts: Iterable[Heading | Paragraph | Table | Figure], name: str = "") -> None:
         """A section. A table without a caption takes the heading above it, and one without a header is a list."""
@@ -64,7 +73,7 @@ def of_report(document: Document, with_figures: bool = True) -> Manuscript:
     del by_name["summary"]  # a digest of the others
     for section in map(by_name.__getitem__, dict.fromkeys([*_FIRST, *by_name])):
         if parts := [*document.text.get(section, []), *(section.figures() if with_figures else [])]:
-            manuscript.add(section.title, parts, section.name)
+            manuscript.add(section.paper_title or section.title, parts, section.name)
     return manuscript
 
 

@@ -74,9 +74,10 @@ def _names(results: Results) -> set[str]:
     }
 
 
-def page_contents(results: Results) -> str:
+def page_contents(*runs: Results) -> str:
     """What the page holds with --images, and what to do about it."""
+    pictures = sum(len(results.mistakes) for results in runs)
     return (
-        f"holds {counted(len(results.mistakes), 'picture')}, with ids, file names and folder paths. A picture can show "
+        f"holds {counted(pictures, 'picture')}, with ids, file names and folder paths. A picture can show "
         "burned-in text, such as a name. For a page without them, omit --images."
     )

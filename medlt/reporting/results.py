@@ -130,7 +130,7 @@ class Results:
 
     @property
     def group_noun(self) -> str:
-        return self.info.card.group_noun if self.info.has_groups else "distinct image"
+        return self.info.card.group_noun if self.info.has_groups else "image"
 
     @property
     def unit_noun(self) -> str:

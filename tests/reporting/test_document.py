@@ -14,7 +14,7 @@ def test_a_new_section_reaches_every_format_and_what_is_private_only_the_page(tm
 
     members = {"name": "new", "title": "New", "position": 55, "task": None, "blocks": blocks}
     # No subclass, since that would stay a section for every later test.
-    inherited = {name: getattr(Section, name) for name in ("__init__", "data", "figures")}
+    inherited = {name: getattr(Section, name) for name in ("__init__", "data", "figures", "paper_title")}
     new = type("New", (), inherited | {"brief": blocks} | members)
     monkeypatch.setattr("medlt.reporting.document.section_kinds", lambda: [*section_kinds(), new])
     run = make_run(tmp_path, {"NV": 20, "MEL": 20})

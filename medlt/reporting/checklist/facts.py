@@ -1,14 +1,12 @@
 """What a run can say to a checklist. A fact is empty where it does not apply, and None or absent where unknown."""
 
 from collections.abc import Callable
-from functools import partial
 
 from medlt.errors import listing
 from medlt.recipe.schema import Recipe
 from medlt.reporting.analysis import Analysis
 from medlt.reporting.cautions import MINED_LABELS, warnings
-from medlt.reporting.document import Document
-from medlt.reporting.manuscript import Numbered, of_report
+from medlt.reporting.manuscript import Numbered
 from medlt.reporting.results import FEW_GROUPS, Results
 from medlt.reporting.sections._paragraph import overlap_in_words, parts_in_words
 from medlt.reporting.sections._training import starting_weights, training_sentences
@@ -20,21 +18,20 @@ See = Callable[..., str]
 _OF_A_QUESTION = ("auroc", "sensitivity", "specificity")
 
 
-def facts_of(document: Document) -> Facts:
+def facts_of(analysis: Analysis, see: See) -> Facts:
     """By the names that the checklists' files use. A run with no recipe has none of the model's."""
-    analysis, results = document.analysis, document.results
-    see = partial(_see, of_report(document).numbered)
+    results = analysis.results
     model = _model(results, results.recipe) if results.recipe else {}
     if results.info.kind == "table":
         model["calculation"] = "The probabilities were read from another tool's table."
     return _data(analysis, see) | _figures(analysis, see) | _validation(analysis, see) | model
 
 
-def _see(numbered: list[Numbered], *sources: str) -> str:
+def reference_to(numbered: list[Numbered], *sources: str) -> str:
     """A reference to the tables of these sections, and to the figures of these names."""
     parts = []
     for kind in ("Table", "Figure"):
-        if numbers := [own.number for own in numbered if own.kind == kind and own.source in sources]:
+        if numbers := [own.number for own in numbered if own.kind == kind and own.source.partition("-")[0] in sources]:
             is_range = len(numbers) == numbers[-1] - numbers[0] + 1 > 2
             which = f"{numbers[0]} to {numbers[-1]}" if is_range else ", ".join(map(str, numbers))
             parts.append(f"{plural(kind) if numbers[1:] else kind} {which}")
@@ -46,7 +43,8 @@ def _data(analysis: Analysis, see: See) -> Facts:
     info, card = results.info, results.info.card
     done = {"training": "develops and evaluates", "calibration": "recalibrates"}.get(info.kind, "evaluates")
     model = "a deep learning model" if info.models else "a model"
-    cited = f" ({card.citation.rstrip('.')})" if card.citation else ""
+    data = info.data_source
+    cited = f" ({data.citation.rstrip('.')})" if data.citation else ""
     asked = "; ".join(own.name for own in analysis.questions)
     flow = Participants(analysis).flow
     lost = sum(stage.left_out for stage in flow.stages)
@@ -58,9 +56,9 @@ def _data(analysis: Analysis, see: See) -> Facts:
     if recipe and recipe.data.unmentioned:
         missing += f" Empty cells were taken as {recipe.data.unmentioned}."
     return {
-        "study": f"The run {done} {model} that classifies {card.modality or 'medical'} images.",
-        "source": f"The data was {results.title}{cited}.{' It is synthetic.' if card.synthetic else ''}",
-        "licence": f"The data's licence is {card.licence.rstrip('.')}." if card.licence else "",
+        "study": f"The study {done} {model} that classifies {card.modality or 'medical'} images.",
+        "source": f"The data was {data.title}{cited}.{' It is synthetic.' if card.synthetic else ''}",
+        "licence": f"The data's licence is {data.licence.rstrip('.')}." if data.licence else "",
         "outcome": f"The {len(results.names):,} labels were {listing(results.names, 20)}."
         + (f" The clinical questions were: {asked}." if asked else ""),
         "labelling": (MINED_LABELS if card.mined_labels else "")
@@ -122,7 +120,7 @@ def _figures(analysis: Analysis, see: See) -> Facts:
         "output": output,
         "updating": f"The model was recalibrated on these cases, as Methods describes. {see('figures')}"
         if results.info.kind == "calibration"
-        else "This run did not update the model after evaluating it.",
+        else "The model was not updated after its evaluation.",
         "measures": f"For each label: {each}. Overall: {overall}. {see('roc', 'calibration', 'decision_curves')}",
         "uncertainty": f"The 95% intervals take {groups} as independent, and are not adjusted for multiplicity.",
         "performance": _performance(results, see),

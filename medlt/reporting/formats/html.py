@@ -1,8 +1,9 @@
 """The page: one file, with no scripts and nothing to fetch. Charts are SVG, which stays sharp in print."""
 
 from base64 import b64encode
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from html import escape
+from typing import Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -11,6 +12,7 @@ from markupsafe import Markup
 from medlt.reporting.blocks import Block, Table, styled
 from medlt.reporting.charts import MARKERS, Chart
 from medlt.reporting.document import Document
+from medlt.reporting.results import Results
 
 _PAGE = "formats/page.html"
 _MOST_ROWS = 100  # a longer table starts folded
@@ -19,6 +21,12 @@ _AREA = _LEFT, _RIGHT, _TOP, _BOTTOM = 42, 210, 8, 168  # for plotting, in a pic
 
 
 def render(document: Document) -> bytes:
+    return page(document.results, document.contents)
+
+
+def page(results: Results, contents: Mapping[Any, list[Block]]) -> bytes:
+    """`contents` is by section, of which only the `name` and `title` are used."""
+
     def draw(blocks: Iterable[Block]) -> Markup:
         return Markup("\n").join(map(draw_one, blocks))
 
@@ -32,7 +40,7 @@ def render(document: Document) -> bytes:
     environment.globals |= {"draw": draw, "zip": zip, "paths": _paths, "area": _AREA, "markers": MARKERS}
     templates = environment.list_templates(filter_func=lambda name: name.endswith(".html") and name != _PAGE)
     macros = {name: own for each in templates for name, own in vars(environment.get_template(each).module).items()}
-    return environment.get_template(_PAGE).render(results=document.results, contents=document.contents).encode()
+    return environment.get_template(_PAGE).render(results=results, contents=contents).encode()
 
 
 def framed(page: bytes) -> str:

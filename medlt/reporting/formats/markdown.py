@@ -19,8 +19,7 @@ def render(document: Document) -> bytes:
 
 def to_markdown(manuscript: Manuscript) -> bytes:
     """Without the figures."""
-    parts = (_block(part) for part in manuscript.parts if isinstance(part, Heading | Paragraph | Table))
-    return ("\n\n".join([f"# {_text(manuscript.title)}", *parts]) + "\n").encode()
+    return ("\n\n".join([f"# {_text(manuscript.title)}", *map(_block, manuscript.text)]) + "\n").encode()
 
 
 def _block(block: Heading | Paragraph | Table) -> str:

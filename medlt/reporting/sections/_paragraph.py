@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 
 from medlt.metrics.conformal import groups_needed
 from medlt.reporting.analysis import Analysis
@@ -11,7 +12,7 @@ from medlt.reporting.privacy import SOME_IDS_MISSING
 from medlt.reporting.results import Results
 from medlt.reporting.sections._training import training_sentences
 from medlt.reporting.sections.deferral import Deferral
-from medlt.reporting.wording import PARTS, counted, level, plural
+from medlt.reporting.wording import PARTS, counted, level
 
 FOR_THE_AUTHORS = (
     "the intended use, setting and patients",
@@ -26,6 +27,7 @@ _STATISTICS = (
     "Obuchowski NA. Nonparametric analysis of clustered ROC curve data. Biometrics, 1997",
     "Zou GY, Donner A. Construction of confidence limits about effect measures: a general approach. Statistics in "
     "Medicine, 2008",
+    "Van Calster B, et al. Calibration: the Achilles heel of predictive analytics. BMC Medicine, 2019",
     "Vickers AJ, Elkin EB. Decision curve analysis: a novel method for evaluating prediction models. Medical Decision "
     "Making, 2006",
 )
@@ -33,60 +35,84 @@ _CONFORMAL = (
     "Sadinle M, Lei J, Wasserman L. Least ambiguous set-valued classifiers with bounded error levels. Journal of the "
     "American Statistical Association, 2019"
 )
-_CROSS_FITTED = "They were cross-fitted in {} folds: each fold was tested, with the other folds as its validation data."
 _MONAI = "Cardoso MJ, et al. MONAI: an open-source framework for deep learning in healthcare. arXiv:2211.02701, 2022"
 _IFL = "Tang K, et al. Invariant feature learning for generalized long-tailed classification. ECCV, 2022"
 
 
-def citations(results: Results) -> list[str]:
-    recipe, info = results.recipe, results.info
-    cited = [
-        info.card.citation,
+def citations(*runs: Results) -> list[str]:
+    """Of one run's report, or of a study's."""
+    cited = [text for own in runs for text in (own.info.card.citation, own.info.data_source.citation)]
+    recipe, info = runs[0].recipe, runs[0].info
+    cited += [
         f"The {recipe.method} method: {info.method_paper}" if recipe and info.method_paper else "",
-        _IFL if recipe and (recipe.ifl or results.protocol) else "",
+        _IFL if recipe and (recipe.ifl or runs[0].protocol) else "",
         _MONAI if info.models else "",
         *_STATISTICS,
-        _CONFORMAL if _has_conformal_sets(results) else "",
+        _CONFORMAL if _has_conformal_sets(runs[0]) and not runs[1:] else "",
     ]
-    return [text.rstrip(".") + "." for text in cited if text]
+    return [text.rstrip(".") + "." for text in dict.fromkeys(cited) if text]
 
 
 def methods_paragraph(analysis: Analysis) -> str:
     results = analysis.results
-    sentences = (["The data was synthetic."] if results.info.card.synthetic else []) + _data_sentences(results)
-    sentences += _label_sentences(analysis)
-    if results.recipe:
-        sentences += training_sentences(results, results.recipe)
-    if results.info.models:
-        sentences.append(
-            f"Probabilities were calibrated on validation data with {results.view.calibration}, and the prediction was "
-            f"{results.rule_in_words}."
+    sentences = [*data_sentences(analysis), *model_sentences(results), *threshold_sentences(analysis)]
+    if _has_conformal_sets(results):
+        sentences.append("Class-conditional conformal sets were fitted on the same cases (Sadinle et al.).")
+    return " ".join([*sentences, *analysis_sentences([results])])
+
+
+def data_sentences(analysis: Analysis, parent: Results | None = None) -> list[str]:
+    """`parent` is the run whose model was applied, where it is at hand."""
+    results, info = analysis.results, analysis.results.info
+    told = _division(results) if info.kind == "training" else _application(results, parent)
+    return [*["The data was synthetic."] * info.card.synthetic, *told, *_label_sentences(analysis)]
+
+
+def model_sentences(results: Results) -> list[str]:
+    if not results.info.models:
+        return [notice.message for notice in results.info.notices if notice.kind == "decision_rule"]
+    return [
+        *(training_sentences(results, results.recipe) if results.recipe else []),
+        f"Probabilities were calibrated on validation data with {results.view.calibration}, and the prediction was "
+        f"{results.rule_in_words}.",
+    ]
+
+
+def threshold_sentences(analysis: Analysis) -> Iterator[str]:
+    results = analysis.results
+    if len(results.validation):
+        yield (
+            f"Thresholds for {level(analysis.sensitivity)} sensitivity were chosen on "
+            f"{'the validation data of each fold' if results.folds > 1 else 'validation data'}, for conditions with at "
+            f"least {counted(groups_needed(analysis.sensitivity), f'positive {results.group_noun}')} there."
         )
-    else:
-        sentences += [notice.message for notice in results.info.notices if notice.kind == "decision_rule"]
-    if results.has_both_parts:
-        sets = " and class-conditional conformal sets" if _has_conformal_sets(results) else ""
-        sentences.append(
-            f"Thresholds for {level(analysis.sensitivity)} sensitivity{sets} were "
-            f"fitted on {'the validation data of each fold' if results.folds > 1 else 'validation data'}, for "
-            f"conditions with at least {counted(groups_needed(analysis.sensitivity), results.group_noun)} there."
-        )
-    sentences.append(
-        f"Performance was measured per {results.unit_noun} on {results.size}"
-        + ("." if results.tested else "; no test split was scored.")
+
+
+def analysis_sentences(runs: list[Results]) -> list[str]:
+    first = runs[0]
+    units, groups = (
+        " or ".join(dict.fromkeys(getattr(own, name) for own in runs)) for name in ("unit_noun", "group_noun")
     )
-    if results.unit != "image":
-        sentences.append(pooling_in_words(results))
-    if results.cases.reader is not None:
+    where = "in each cohort" if runs[1:] else f"on {first.size}"
+    untested = f"; no {'internal ' * bool(runs[1:])}test split was scored" * (not first.tested)
+    sentences = [f"Performance was measured per {units} {where}{untested}."]
+    sentences += dict.fromkeys(pooling_in_words(own) for own in runs if own.unit != "image")
+    sentences.append(
+        "Calibration was assessed by logistic regression of each label on its predicted log odds, with the slope held "
+        "at 1 for the intercept (Van Calster et al.), and clinical utility by decision curves (Vickers and Elkin)."
+    )
+    if any(own.cases.reader is not None for own in runs):
         sentences.append(
             "The model was compared with a human reader on the cases that both answered, by paired differences."
         )
+    copies = ", with copies of an image counted once" * (not all(own.info.has_groups for own in runs))
     sentences.append(
-        f"The 95% intervals take {plural(results.group_noun)} as the independent units: Clopper-Pearson on the "
-        "effective sample size for proportions (Korn and Graubard), and the same construction with a linearised "
-        "variance for AUROC and the overall figures."
+        f"The 95% confidence intervals take each {groups} as an independent unit{copies}: Clopper-Pearson on the "
+        "effective sample size for proportions (Korn and Graubard), the same construction with a linearised variance "
+        "for AUROC (Obuchowski) and the overall figures, and cluster-robust Wald intervals for the calibration "
+        "intercept and slope. They are not adjusted for multiplicity."
     )
-    return " ".join(sentences)
+    return sentences
 
 
 def _has_conformal_sets(results: Results) -> bool:
@@ -109,30 +135,57 @@ def _label_sentences(analysis: Analysis) -> Iterator[str]:
         )
 
 
-def _data_sentences(results: Results) -> list[str]:
-    info = results.info
-    source = results.title + (f" ({info.card.modality})" if info.card.modality else "")
-    software = f"medlt {info.versions.get('medlt', '')}".strip()
-    if info.kind == "table":
-        return [f"Class probabilities from another model, for {source}, were scored with {software}."]
-    if info.kind == "evaluation":
-        return [f"A model trained earlier was applied with {software} to {source}, with nothing refitted."]
-    if info.kind == "calibration":
-        return [
-            f"A model trained earlier was recalibrated with {software} on {source}: its weights were kept, and its "
-            "temperature, offsets and thresholds refitted.",
-            *([_CROSS_FITTED.format(results.folds)] if results.is_cross_fitted else []),
-        ]
-    images = results.split.drop_duplicates("id")
-    size = counted(len(images), "image")
+def _software(results: Results) -> str:
+    return f"medlt {results.info.versions.get('medlt', '')}".strip()
+
+
+def _cases(results: Results, rows: pd.DataFrame) -> str:
+    """Such as "80 images of 41 patients from Clinic A (dermoscopy)"."""
+    info, images = results.info, rows.drop_duplicates("id")
+    text = counted(len(images), "image")
     if info.has_groups and not _missing_ids(results):
-        size += f" of {counted(images['group'].nunique(), results.group_noun)}"
-    size += f" from {source}, labelled for {counted(len(results.codes), results.noun)},"
+        text += f" of {counted(images['group'].nunique(), results.group_noun)}"
+    return f"{text} from {info.data_source.title}" + (f" ({info.card.modality})" if info.card.modality else "")
+
+
+def _division(results: Results) -> list[str]:
+    cases = f"{_cases(results, results.split)}, labelled for {counted(len(results.codes), results.noun)},"
     protocol = f" by the {results.protocol.upper()} long-tail protocol" if results.protocol else ""
     return [
-        f"With {software}, {size} were divided{protocol} into {parts_in_words(results)}.",
+        f"With {_software(results)}, {cases} were divided{protocol} into {parts_in_words(results)}.",
         overlap_in_words(results),
     ]
+
+
+def _application(results: Results, parent: Results | None) -> Iterator[str]:
+    info, source, split, software = results.info, results.info.source, results.split, _software(results)
+    tested = split[split["split"] == ("test" if results.tested else "val")]
+    if info.kind == "table":
+        yield f"Class probabilities from another model, for {_cases(results, tested)}, were scored with {software}."
+        return
+    model = "The model" if parent else f"A model developed on {source.title}" if source else "A model trained earlier"
+    if source and source.calibrated:
+        model += f", as recalibrated on {parent.info.data_source.title if parent else 'other cases'},"
+    if info.kind == "evaluation":
+        yield f"{model} was applied with {software} to {_cases(results, tested)}, with nothing refitted."
+    else:
+        yield (
+            f"{model} was recalibrated with {software} on {_cases(results, split[split['split'] == 'val'])}. Its "
+            f"weights were kept; {results.view.calibration} were refitted by penalised maximum likelihood, and the "
+            "decision rule and thresholds were set anew on these cases."
+        )
+        if results.is_cross_fitted:
+            yield f"Performance was cross-fitted in {results.folds} folds, each scored by a fit on the other folds."
+        elif not results.tested:
+            yield "Its performance was measured on these same cases, and is therefore optimistic."
+        else:
+            yield f"It was then tested on {results.size}, which took no part in the fit."
+    if source and source.folds > 1:
+        yield f"Its probabilities were the mean of the {source.folds} cross-validation models'."
+    elif source and source.fold:
+        yield f"It was the model of cross-validation fold {source.fold}."
+    if seen := sum(len(notice.examples) for notice in info.notices if notice.kind == "seen"):
+        yield f"That excludes {counted(seen, 'image')} that overlapped with the data on which it was trained or tuned."
 
 
 def parts_in_words(results: Results) -> str:

@@ -12,6 +12,7 @@ _EXAMPLES = (0.01, 0.05, 0.2)
 
 class Clinic(Section):
     name, title, position = "clinic", "In another clinic", 30
+    paper_title = "Likelihood ratios and predictive values"
 
     def brief(self) -> Iterator[Block]:
         rows = []

@@ -20,11 +20,12 @@ _MOST_COLUMNS, _MOST_DRAWN = 15, 30
 
 class Confusion(Section):
     name, title, position = "confusion", "What each disease was called", 12
+    paper_title = "Confusion matrix"
     task: ClassVar[TaskName] = "single-label"
     figure_name, sheet, keys = "confusion_matrix", "confusion", ("label", "predicted")
-    down, across, column, as_list = "True disease", "The model's answer", "called {}", ("Right", "Wrong")
+    down, across, column, as_list = "Reference label", "Predicted label", "called {}", ("Right", "Wrong")
     meaning = (
-        "The confusion matrix. Each row is a true disease and each column the model's answer, in {} and as a share of "
+        "The confusion matrix. Each row is a reference label and each column a predicted one, in {} and as a share of "
         "the row."
     )
 
@@ -42,14 +43,14 @@ class Confusion(Section):
                 listed = ", ".join(f"{results.names[i]} ({row[i]:,})" for i in others)
                 rows.append([results.names[own], f"{row[own]:,}", listed])
             yield Paragraph(f"The counts are {self.units}.")
-            yield Table([self.down, *self.as_list], rows, text_columns=3, caption=self.title)
+            yield Table([self.down, *self.as_list], rows, text_columns=3, caption=self.paper_title)
             return
         for name, *row in zip(titles(results), counts, shares, strict=True):
             cells = (stacked(f"{n:,}", f"{of_100(share)}%") if n else "0" for n, share in zip(*row, strict=True))
             rows.append([name, *cells])
         yield Paragraph(self.meaning.format(self.units))
         header = [self.down, *map(self.column.format, results.codes)]
-        yield Table(header, rows, caption=self.title, look="confusion", drawn=shares)
+        yield Table(header, rows, caption=self.paper_title, look="confusion", drawn=shares)
 
     def figures(self) -> Iterator[Matrix]:
         results, caption = self.results, self.meaning.format(self.units)
@@ -66,6 +67,7 @@ class Confusion(Section):
 
 class CoOccurrence(Confusion, Section):
     title, task = "Which findings occur together", "multi-label"
+    paper_title = "Co-occurrence of findings"
     figure_name, sheet, keys = "co_occurrence", "co_occurrence", ("finding", "with")
     down, across, column, as_list = "Finding", "Together with", "{}", ("In all", "With")
     meaning = (

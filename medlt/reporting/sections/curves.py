@@ -1,6 +1,7 @@
 """ROC, precision-recall, reliability and decision curves."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -18,6 +19,7 @@ _NET_BENEFIT = (
     "counts true positives, less false positives weighted by the threshold probability. The model helps where its "
     "solid line lies above both treating all (dashed) and treating none (dotted)."
 )
+DECISION_CAPTION = f"Decision curves, each at the prevalence shown. Net benefit {_NET_BENEFIT}"
 
 
 class Curves(Section):
@@ -42,37 +44,35 @@ class Curves(Section):
         yield from (block for question in self.analysis.questions for block in self._curves(question))
         yield Box([block for disease in diseases for block in self._curves(disease)], folded)
 
+    @property
+    def marks(self) -> str:
+        return f"A dot marks the predicted label, and a diamond the threshold for {self.target} sensitivity."
+
     def figures(self) -> Iterator[Chart]:
-        featured, size = self.analysis.featured, self.results.size
-        if not (drawn := featured[:MOST_IN_A_FIGURE]):
+        if not (drawn := self.analysis.featured[:MOST_IN_A_FIGURE]):
             return
-        which = self.not_drawn(drawn)
-        marks = f"on {size}. A dot is the model's answer, and a diamond the threshold for {self.target} sensitivity."
-        roc = _roc({f"{each.name}: {inline(decimal(each.auroc))}": each for each in drawn})
-        roc.name, roc.caption = "roc", f"ROC curves, with AUROC and its 95% interval, {marks}{which}"
-        precision = _precision({f"{each.name}: {inline(decimal(each.average_precision))}": each for each in drawn})
-        precision.name = "precision_recall"
-        precision.caption = f"Precision-recall curves, with average precision and its 95% interval, {marks}{which}"
-        drawn = drawn[:_MOST_DECISION_CURVES]
-        decision = _decision(
-            {f"{each.name}, at {_prevalence(own)}": own for each in drawn if (own := self._benefit(each))}
+        end = f"and its 95% interval, on {self.results.size}. {self.marks}{self.not_drawn(drawn)}"
+        yield replace(
+            roc_chart({each.name: each for each in drawn}), name="roc", caption=f"ROC curves, with AUROC {end}"
         )
-        decision.name, decision.caption = "decision_curves", f"Decision curves on {size}. Net benefit {_NET_BENEFIT}"
-        decision.caption += self.not_drawn(drawn)
-        yield from (roc, precision, decision)
+        chart = _precision({f"{each.name}: {inline(decimal(each.average_precision))}": each for each in drawn})
+        yield replace(chart, name="precision_recall", caption=f"Precision-recall curves, with average precision {end}")
+        drawn = drawn[:_MOST_DECISION_CURVES]
+        chart = decision_chart({each.name: self.benefit(each) for each in drawn})
+        yield replace(chart, name="decision_curves", caption=DECISION_CAPTION + self.not_drawn(drawn))
 
     def _curves(self, condition: Condition) -> list[Block]:
         if not condition.auroc.known:
             return [Heading(condition.title), note("No curves: they need cases both with and without it.")]
         precision = _precision({"": condition}).line([0, 1], [condition.share] * 2, "reference")
         reliability = reliability_chart("Reliability", condition, self.results.cases.groups)
-        curve = self._benefit(condition)
-        decision = _decision({"": curve}, f"Decision curve at {_prevalence(curve)}")
+        curve = self.benefit(condition)
+        decision = decision_chart({"": curve}, f"Decision curve at {_prevalence(curve)}")
         area, average = inline(decimal(condition.auroc)), inline(decimal(condition.average_precision))
         heading = Heading(stacked(condition.title, f"AUROC {area} · average precision {average}"))
-        return [heading, Charts([_roc({"": condition}), precision, reliability, decision])]
+        return [heading, Charts([roc_chart({"": condition}), precision, reliability, decision])]
 
-    def _benefit(self, condition: Condition) -> curves.DecisionCurve:
+    def benefit(self, condition: Condition) -> curves.DecisionCurve:
         results, known = self.results, ~np.isnan(condition.truth)
         risks = condition.scores[known]
         if condition.stated_prevalence:
@@ -86,16 +86,17 @@ class Curves(Section):
 
     def _benefit_rows(self) -> Iterator[Row]:
         for condition in (each for each in self.analysis.conditions if each.auroc.known):
-            curve = self._benefit(condition)
+            curve = self.benefit(condition)
             for threshold, model, act_on_all in zip(curve.thresholds, curve.model, curve.act_on_all, strict=True):
                 benefits = {"threshold": threshold, "net_benefit": model, "net_benefit_of_acting_on_all": act_on_all}
                 yield condition.key | {"prevalence": curve.prevalence} | benefits
 
 
-def _roc(by_label: Mapping[str, Condition]) -> Chart:
+def roc_chart(by_label: Mapping[str, Condition]) -> Chart:
     chart = Chart("ROC curve", Axis("1 − specificity"), Axis("Sensitivity"))
     chart.line([0, 1], [0, 1], "reference")
-    for label, each in by_label.items():
+    for name, each in by_label.items():
+        label = name and f"{name}: {inline(decimal(each.auroc))}"
         chart.line(*curves.roc(each.truth, each.scores), label=label)
         for found, marker, style in _operating_points(each, alone=len(by_label) == 1):
             chart.marks([1 - found.specificity.value], [found.sensitivity.value], marker, style, label)
@@ -118,12 +119,13 @@ def _operating_points(condition: Condition, alone: bool) -> Iterator[tuple[Detec
         yield condition.at_target.detection, "diamond", "hollow large"
 
 
-def _decision(by_label: Mapping[str, curves.DecisionCurve], title: str = "Decision curves") -> Chart:
+def decision_chart(by_label: Mapping[str, curves.DecisionCurve], title: str = "Decision curves") -> Chart:
     most = max(curve.prevalence for curve in by_label.values())
     x = Axis("Threshold probability", (0, 0.1, 0.2, 0.3, 0.4, 0.5))
     chart = Chart(title, x, Axis.around("Net benefit per 100", [-15 * most, 100 * most]))
     chart.line([0, 0.5], [0, 0], "dotted")
-    for label, curve in by_label.items():
+    for name, curve in by_label.items():
+        label = name and f"{name}, at {_prevalence(curve)}"
         chart.line(curve.thresholds, 100 * curve.model, label=label)
         chart.line(curve.thresholds, 100 * curve.act_on_all, "reference", label)
     return chart

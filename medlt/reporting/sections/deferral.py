@@ -25,6 +25,7 @@ _NO_SETS = (
 
 class Deferral(Section):
     name, title, position, task = "deferral", "When to defer", 40, "single-label"
+    paper_title = "Selective classification and conformal prediction"
 
     @cached_property
     def _kept(self) -> dict[float, Cases]:
@@ -54,10 +55,12 @@ class Deferral(Section):
 
     def blocks(self) -> Iterator[Block]:
         errors = self._errors
-        yield Paragraph(
-            f"Two ways to leave doubtful cases to a person. Both count one case per {self.results.group_noun}."
-        )
-        yield Heading("Refer the cases it is least sure of")
+        results, text = self.results, "Two ways to leave doubtful cases to a person."
+        if errors[0].n < len(results.cases):
+            once = f"one image of each {results.group_noun}" if results.info.has_groups else "copies of an image once"
+            text += f" Both count {once}, which leaves {errors[0].n:,} of the {len(results.cases):,} {self.units}."
+        yield Paragraph(text)
+        yield Heading("Referring the least confident cases")
         x = Axis("Share referred, least sure first", (0, 0.2, 0.4, 0.6, 0.8))
         y = Axis.around("Wrong among the rest", [0, *(error.high for error in errors.values())], "{:.0%}", 0.01)
         chart = Chart("Error against referrals", x, y).estimates(list(errors), list(errors.values()))
@@ -70,7 +73,7 @@ class Deferral(Section):
         caption = "What is kept, and missed, when the least sure cases are referred"
         yield Box([Charts([chart]), Paragraph(_SURENESS)], look="beside")
         yield Table(["Referred", *map(level, _SHARES_LISTED)], rows, caption=caption, look="light tight")
-        yield Heading("List what cannot be ruled out")
+        yield Heading("Conformal prediction sets")
         yield from self._sets(self._conformal) if self._conformal else [Paragraph(_NO_SETS)]
 
     def _sets(self, sets: ConformalFigures) -> Iterator[Block]:

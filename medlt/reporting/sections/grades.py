@@ -16,6 +16,7 @@ _BY_RULE = ("balanced_accuracy", "quadratic_kappa", "mean_absolute_error", "with
 
 class Grades(Section):
     name, title, position = "grades", "This grade or worse", 11
+    paper_title = "Cuts of the grading scale"
 
     def brief(self) -> Iterator[Block]:
         if self.results.info.card.ordinal and not self.results.too_many_to_list:

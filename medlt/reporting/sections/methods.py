@@ -81,7 +81,7 @@ class Provenance(Section):
             "Made": f"{info.created:%Y-%m-%d %H:%M %z}",
             "Method": results.method,
             "Recipe": results.recipe.name if results.recipe else None,
-            "Data licence": info.card.licence,
+            "Data licence": info.data_source.licence,
             "Data fingerprint": info.data_fingerprint,
             "Device": info.device,
             "Versions": ", ".join(map(" ".join, info.versions.items())),

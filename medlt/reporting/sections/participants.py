@@ -8,7 +8,7 @@ import pandas as pd
 
 from medlt.metrics.banding import REST, UNKNOWN, as_numbers
 from medlt.metrics.identifying import LEAST_GROUPS
-from medlt.reporting.blocks import Block, Heading, Table, note
+from medlt.reporting.blocks import Block, Heading, Paragraph, Table, note
 from medlt.reporting.characteristics import Characteristic
 from medlt.reporting.charts import Flow, Stage
 from medlt.reporting.sections import Section
@@ -28,15 +28,29 @@ class Participants(Section):
             (self.results.info.task.truths(rows["label"]) == 1).sum(axis=0) for rows in self.analysis.parts.values()
         ]
 
-    def blocks(self) -> Iterator[Block]:
-        results, parts = self.results, self.analysis.parts.values()
+    @property
+    def titles(self) -> list[str]:
+        """Of the parts. What stands as a calibration's validation part is the data that refitted it."""
+        refits = self.results.info.kind == "calibration"
+        return ["Recalibration" if refits and part == PARTS["val"] else part for part in self.analysis.parts]
+
+    @cached_property
+    def rows(self) -> list[list[str]]:
+        parts = self.analysis.parts.values()
         rows = [["Images", *(f"{len(own):,}" for own in parts)]]
-        if results.info.has_groups:
+        if self.results.info.has_groups:
             rows.append([self.groups.capitalize(), *(f"{own['group'].nunique():,}" for own in parts)])
-        rows += [row for own in self.analysis.characteristics for row in self._rows(own)]
-        header, what = ["", *self.analysis.parts], "in each part of the data, as number (%)"
-        yield Table(header, rows, look="narrow light", caption=f"Characteristics of the cases {what}")
-        cells = {cell for row in rows for cell in row[1:]}
+        return rows + [row for own in self.analysis.characteristics for row in self._rows(own)]
+
+    @property
+    def label_rows(self) -> list[list[str]]:
+        return [
+            [name, *(_count(count, len(own)) for count, own in zip(counts, self.analysis.parts.values(), strict=True))]
+            for name, *counts in zip(self.results.names, *self._class_images, strict=True)
+        ]
+
+    def notes(self) -> Iterator[Paragraph]:
+        cells = {cell for row in self.rows for cell in row[1:]}
         if HIDDEN in cells:
             yield note(
                 f"So that nobody can be recognised, a value that fewer than {LEAST_GROUPS} {self.groups} of a part "
@@ -45,12 +59,12 @@ class Participants(Section):
             )
         if FEW in cells:
             yield note(f"“Few” means that the value is missing for fewer than {LEAST_GROUPS} {self.groups}.")
-        labels = [
-            [name, *(_count(count, len(own)) for count, own in zip(counts, parts, strict=True))]
-            for name, *counts in zip(results.names, *self._class_images, strict=True)
-        ]
-        yield Heading("Labels")
-        yield Table(header, labels, look="narrow light", caption=f"Images with each label {what}")
+
+    def blocks(self) -> Iterator[Block]:
+        header, what = ["", *self.titles], "in each part of the data, as number (%)"
+        yield Table(header, self.rows, look="narrow light", caption=f"Characteristics of the cases {what}")
+        yield from (*self.notes(), Heading("Labels"))
+        yield Table(header, self.label_rows, look="narrow light", caption=f"Images with each label {what}")
 
     def figures(self) -> list[Flow]:
         return [self.flow]
@@ -69,7 +83,7 @@ class Participants(Section):
             included = stages.pop()._replace(title=included.title, details=included.details)
         stages.append(included)
         parts, listed = [], results.names if len(results.codes) <= 15 else []
-        for (title, own), counts in zip(self.analysis.parts.items(), self._class_images, strict=True):
+        for title, own, counts in zip(self.titles, self.analysis.parts.values(), self._class_images, strict=True):
             classes = (f"{name}: {count:,}" for name, count in zip(listed, counts, strict=False))
             parts.append(Stage(self._title(title), len(own), [*self._groups_in(own), *classes]))
         caption = "Flow of images through the study, with the images of each label in each part."

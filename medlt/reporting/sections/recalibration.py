@@ -14,8 +14,8 @@ from medlt.reporting.sections.calibration import LINE_FIGURES, calibration_figur
 from medlt.reporting.wording import LABELS, figure, signed
 
 _NOTE = (
-    "Differences are after minus before, in points for percentages, with paired 95% intervals. A threshold is refitted "
-    "to reach its sensitivity on the local cases, whatever that costs in specificity."
+    "Differences are after minus before, in points for percentages, with paired 95% intervals. The threshold is that "
+    "for {} sensitivity. Recalibration sets it anew on the local cases, whatever that costs in specificity."
 )
 
 
@@ -35,13 +35,16 @@ class Recalibration(Section):
 
     def brief(self) -> Iterator[Block]:
         if self._before:
-            yield from (self._table(self.analysis.questions or self.analysis.featured[:8]), note(_NOTE))
+            yield from (
+                self._table(self.analysis.questions or self.analysis.featured[:8]),
+                note(_NOTE.format(self.target)),
+            )
 
     def blocks(self) -> Iterator[Block]:
         if self._before:
             shown = self.analysis.questions if self.results.too_many_to_list else self.analysis.conditions
             yield Paragraph(f"The same {self._paired.runs[1].size} were scored before and after recalibration.")
-            yield from (self._table(shown), note(_NOTE))
+            yield from (self._table(shown), note(_NOTE.format(self.target)))
 
     def data(self) -> Mapping[str, Iterable[Row]]:
         rows = (
@@ -59,7 +62,7 @@ class Recalibration(Section):
             lines = [line for line in self._lines(each) if any(own.known for own in line.estimates)]
             rows += [[each.name if each else "Overall"]] if lines else []
             for line in lines:
-                name = LABELS[line.metric] + (f" at the {self.target} threshold" if line.decision == ALARM else "")
+                name = LABELS[line.metric] + (" at the threshold" if line.decision == ALARM else "")
                 values = (stacked(*figure(line.metric, own)) for own in line.estimates)
                 rows.append([name, *values, stacked(*signed(line.metric, line.differences[1]))])
         return Table(["Recalibration", "Before", "After", "Difference"], rows, caption=self.title, look="narrow light")

@@ -19,6 +19,7 @@ _NOT_MEASURED = "What it achieves is left out: only the cases that set it could 
 
 class Thresholds(Section):
     name, title, position = "thresholds", "Missing fewer", 20
+    paper_title = "Operating points"
 
     def brief(self) -> Iterator[Block]:
         rows, decision = [], f"set for {self.target}"
@@ -56,7 +57,7 @@ class Thresholds(Section):
         if not len(self.results.validation):
             return _NOT_SET
         return (
-            "Instead of taking the model's answer, you can raise an alarm whenever a condition's probability "
+            "In place of the model's answer, an alarm can be raised whenever a condition's probability "
             "reaches a threshold. Each threshold here was set on validation cases, aiming for "
             f"{strong(f'{self.target} sensitivity')}"
             + (", separately in each fold. " if self.results.folds > 1 else ". ")
@@ -79,11 +80,11 @@ class Thresholds(Section):
                 why += f" They support a target of up to {int(100 * point.supported_sensitivity + 1e-9)}%."
             yield [name, stacked(marked("few", "Too few validation cases to set it"), why)]
             return
-        when = f"its probability is at least {span(np.array([*point.thresholds.values()]))}"
+        threshold, *outcome = threshold_cells(condition)
+        when = f"its probability is at least {threshold}"
         when += ", by fold" if results.folds > 1 else ""
         basis = "set on at least " if results.folds > 1 else "set on "
-        basis += counted(point.validation_groups, f"validation {results.group_noun}")
-        outcome = _outcome(condition.at_target) if condition.at_target else [marked("soft", "not tested")]
+        basis += counted(point.validation_groups, f"positive {results.group_noun}")
         yield [name, stacked(when, basis), *outcome]
 
     def data(self) -> Mapping[str, Iterable[Row]]:
@@ -111,6 +112,14 @@ class Thresholds(Section):
                     "validation_groups": point.validation_groups,
                     "highest_supported_target": point.supported_sensitivity,
                 }
+
+
+def threshold_cells(condition: Condition) -> list[str]:
+    """The threshold, or the folds' range, and what it did."""
+    if not (thresholds := condition.operating_point.thresholds):
+        return [marked("soft", "too few cases to set it")]
+    outcome = _outcome(condition.at_target) if condition.at_target else [marked("soft", "not tested")]
+    return [span(np.array([*thresholds.values()])), *outcome]
 
 
 def _outcome(setting: Decision) -> list[str]:

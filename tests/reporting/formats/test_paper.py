@@ -66,7 +66,7 @@ def test_latex_has_no_title_over_figures_that_it_leaves_out(run):
     manuscript = of_report(document_of(run))
     assert Heading("Curves", look="section") in manuscript.parts
     titles = re.findall(r"\\section\*\{(.*)\}", latex.render(document_of(run)).decode())
-    assert "Curves" not in titles and {"Methods", "When to defer", "Checks and provenance"} <= set(titles)
+    assert "Curves" not in titles and {"Methods", "Operating points", "Checks and provenance"} <= set(titles)
 
 
 def test_names_stay_text_in_word(tmp_path):
@@ -114,7 +114,7 @@ def test_the_checklists_claim_only_what_the_run_did(tmp_path):
     _, claim = answers(run)
     assert "site is “face”" in claim["33"]
     tripod, claim = answers(make_run(tmp_path / "table", SMALL, kind="table"))
-    assert "developed no model" in tripod["12c"] and "another tool" in tripod["12g"]
+    assert "from the model's development" in tripod["12c"] and "another tool" in tripod["12g"]
     assert {claim[item] for item in ("19", "20", "24", "27", "33")} == {"[Authors to answer.]"}
     _, claim = answers(make_run(tmp_path / "tuning", SMALL, parts=("val",), has_groups=False))
     assert "validation images" in claim["37"] and "identifiers were not available" in claim["20"]

@@ -1,0 +1,1 @@
+"""One document for a development run, its external evaluations and its recalibrations."""
