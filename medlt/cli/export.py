@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 import medlt
 from medlt.cli.predict import Fold, Sensitivity
+from medlt.cli.report import Rule
 
 
 def export(
@@ -15,9 +16,10 @@ def export(
     format: Annotated[str, Option(metavar="onnx|bundle", help="An ONNX file or a MONAI bundle.")] = "onnx",
     fold: Fold = None,
     sensitivity: Sensitivity = 0.95,
+    rule: Rule = None,
 ) -> None:
     """Export a model with its class names, preprocessing, calibration and alarms."""
     from medlt import console
 
-    path = medlt.export(run, out=out, format=format, fold=fold, sensitivity=sensitivity)
+    path = medlt.export(run, out=out, format=format, fold=fold, sensitivity=sensitivity, rule=rule)
     console.say(f"Saved in {path}.", style="bold")

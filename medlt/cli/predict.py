@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 import medlt
 from medlt.cli.options import Case, Device, parse_overrides
+from medlt.cli.report import Rule
 
 Sensitivity = Annotated[float, Option(help="The share of each condition's cases that its alarm should find.")]
 Fold = Annotated[int | None, Option(help="One fold of a cross-validated run.", show_default="all, as an ensemble")]
@@ -33,13 +34,14 @@ def predict(
         bool, Option("--dicom-ids", help="Add the study, series and instance UIDs and the accession number.")
     ] = False,
     case: Case = None,
+    rule: Rule = None,
     device: Device = "auto",
 ) -> None:
     """Give each disease's probability and alarm for new images."""
     from medlt import console
     from medlt.jobs.predict import predict_to_file
 
-    predictor = medlt.load(run, fold=fold, device=device)
+    predictor = medlt.load(run, fold=fold, device=device, rule=rule)
     done = predict_to_file(
         predictor,
         [paths] if stack else paths,

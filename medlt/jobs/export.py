@@ -25,10 +25,12 @@ def export(
     format: str = "onnx",
     fold: int | None = None,
     sensitivity: float = 0.95,
+    rule: str | None = None,
 ) -> Path:
     """Write the model as an ONNX file or as a MONAI bundle's folder, and return `out`.
 
     A cross-validated run is exported as an ensemble unless `fold` is named. `sensitivity` is the aim of the alarms.
+    `rule` answers by another decision rule than the run's.
     """
     out, source = Path(out), Run.open_model(run)
     if format not in FORMATS:
@@ -42,7 +44,7 @@ def export(
     if not all(map(find_spec, ("onnx", "onnxruntime", "onnxscript"))):
         raise missing_extra("Exporting a model", "onnx")
 
-    model = Scorer(source, fold, torch.device("cpu"))
+    model = Scorer(source, fold, torch.device("cpu"), rule)
     if format == "bundle" and model.pooling and model.pooling.joins_files:
         raise MedltError(
             "A bundle scores one file at a time, and this model takes cases of several. Use --format onnx."

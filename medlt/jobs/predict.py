@@ -14,9 +14,12 @@ from medlt.model.prediction import Prediction, Predictor
 from medlt.run.folder import Run
 
 
-def load(run: str | Path, *, fold: int | None = None, device: str = "auto") -> Predictor:
-    """Load a finished run once, to predict many times. A cross-validated run is an ensemble unless `fold` is named."""
-    return Predictor(Run.open_model(run), fold, choose_device(device))
+def load(run: str | Path, *, fold: int | None = None, device: str = "auto", rule: str | None = None) -> Predictor:
+    """Load a finished run once, to predict many times. A cross-validated run is an ensemble unless `fold` is named.
+
+    `rule` answers by another decision rule than the run's.
+    """
+    return Predictor(Run.open_model(run), fold, choose_device(device), rule)
 
 
 def predict(
@@ -33,9 +36,10 @@ def predict(
     settings: Mapping[str, Any] | None = None,
     dicom_ids: bool = False,
     case: str | None = None,
+    rule: str | None = None,
 ) -> pd.DataFrame:
     """`load(run).predict(paths)` in one call, with the command's warnings and progress."""
-    predictor = load(run, fold=fold, device=device)
+    predictor = load(run, fold=fold, device=device, rule=rule)
     prediction = Prediction(predictor, paths, out, sensitivity, flips, saliency, data, settings, dicom_ids, case)
     return prediction.joined(list(_aloud(prediction)))
 

@@ -31,8 +31,8 @@ Place = str | Path | None
 class Predictor:
     """What `load` returns. It prints nothing, and several threads may share it."""
 
-    def __init__(self, run: Contents, fold: int | None, device: torch.device) -> None:
-        self._scorer = Scorer(run, fold, device)
+    def __init__(self, run: Contents, fold: int | None, device: torch.device, rule: str | None = None) -> None:
+        self._scorer = Scorer(run, fold, device, rule)
         self._novelty, self._scores = read_novelty(run, self._scorer.model.members), run.read_validation_scores(fold)
         self.classes = list(self._scorer.info.classes)
 

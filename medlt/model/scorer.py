@@ -17,6 +17,7 @@ from medlt.model.member import Member
 from medlt.model.novelty import Describer
 from medlt.model.storage import load_tensors, with_prefix
 from medlt.run.contents import Contents
+from medlt.run.decision_rules import info_by_rule
 from medlt.run.digests import damaged
 from medlt.run.models import Calibration
 from medlt.run.notices import describe_projections
@@ -48,10 +49,10 @@ class Scorer(nn.Module):
     Members may read an image differently. `inputs` lists the distinct ways, and images come once for each.
     """
 
-    def __init__(self, run: Contents, fold: int | None, device: torch.device) -> None:
+    def __init__(self, run: Contents, fold: int | None, device: torch.device, rule: str | None = None) -> None:
         super().__init__()
-        self.info = run.read_info()
-        _require_model(run, self.info, fold)
+        _require_model(run, stored := run.read_info(), fold)
+        self.info = info_by_rule(run, stored, rule)
         self.model, self.task, self.device = self.info.model(fold), self.info.task, device
         self.folds = len({spec.prefix.partition("member")[0] for spec in self.model.members})
         tensors = load_tensors(run.verified(run.weights_file))

@@ -3,8 +3,20 @@
 import numpy as np
 
 from medlt.errors import MedltError
+from medlt.run.contents import Contents
 from medlt.run.models import FittedModel
 from medlt.run.schema import RunInfo
+
+
+def info_by_rule(run: Contents, info: RunInfo, rule: str | None) -> RunInfo:
+    """For predicting. Only a change to `ordinal` reads the validation rows, which a shared model lacks."""
+    if rule in (None, info.models[0].decision_rule):
+        return info
+    if rule != "ordinal":
+        return with_rule(info, str(rule), *np.empty((3, 0)))
+    rows = run.read_validation(info, None)
+    folds = rows["fold"].to_numpy() if "fold" in rows else np.zeros(len(rows), int)
+    return with_rule(info, rule, rows[info.task.probability_columns].to_numpy(), info.task.truths(rows["label"]), folds)
 
 
 def with_rule(info: RunInfo, rule: str, probabilities: np.ndarray, truths: np.ndarray, folds: np.ndarray) -> RunInfo:

@@ -136,7 +136,7 @@ class Task(ABC):
         """The calls under a recipe's `decision_rule`. `cutoffs` are a `FittedModel`'s, or a row of them per image."""
 
     @abstractmethod
-    def answers(self, probabilities: Any, cutoffs: Any, rule: str = "balanced") -> Any:
+    def answers(self, probabilities: Any, cutoffs: Any, rule: str) -> Any:
         """`decide` on torch tensors, as an export gives it: a class's index, or a boolean for each."""
 
     @abstractmethod

@@ -40,7 +40,7 @@ class Graded(SingleLabel):
             return super().decide(probabilities, cutoffs, rule)
         return self._only(self.answers(probabilities, np.asarray(cutoffs), rule))
 
-    def answers(self, probabilities: Any, cutoffs: Any, rule: str = "balanced") -> Any:
+    def answers(self, probabilities: Any, cutoffs: Any, rule: str) -> Any:
         """It takes arrays as well as torch tensors."""
         if rule == "ordinal":
             return ((_or_worse(probabilities) >= cutoffs) * 1).cumsum(1).argmax(1)  # the last that is reached

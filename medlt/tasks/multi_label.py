@@ -123,7 +123,7 @@ class MultiLabel(Task):
     def decide(self, probabilities: np.ndarray, cutoffs: ArrayLike, rule: str) -> np.ndarray:
         return probabilities >= self.thresholds(cutoffs, rule)
 
-    def answers(self, probabilities: Any, cutoffs: Any, rule: str = "balanced") -> Any:
+    def answers(self, probabilities: Any, cutoffs: Any, rule: str) -> Any:
         return probabilities >= (cutoffs if rule == "balanced" else 0.5)
 
     def own_calls(self, logits: np.ndarray) -> np.ndarray:

@@ -63,7 +63,7 @@ class SingleLabel(Task):
         """`balanced` takes the largest probability over prevalence, `accuracy` the largest probability."""
         return self._only(self.answers(probabilities, np.asarray(cutoffs), rule))
 
-    def answers(self, probabilities: Any, cutoffs: Any, rule: str = "balanced") -> Any:
+    def answers(self, probabilities: Any, cutoffs: Any, rule: str) -> Any:
         return (probabilities / cutoffs if rule == "balanced" else probabilities).argmax(1)
 
     def own_calls(self, logits: np.ndarray) -> np.ndarray:
