@@ -12,6 +12,10 @@ from medlt.reporting.sections import Section
 from medlt.reporting.wording import LABELS, figure, span
 
 _BY_RULE = ("balanced_accuracy", "quadratic_kappa", "mean_absolute_error", "within_one_grade")
+_CHOOSING = (
+    "The thresholds of the ordinal rule were set on these same images. Choose a rule here, and never by its test "
+    "figures: --rule applies it in report, predict and export."
+)
 
 
 class Grades(Section):
@@ -32,7 +36,7 @@ class Grades(Section):
             yield note(f"The answer was {results.rule_in_words}.")
         if len(results.validation):
             yield from (Heading("The decision rules on validation data"), self._rules())
-            yield note("Choose a rule here, never by its test figures. 'medlt report --rule NAME' applies it.")
+            yield note(_CHOOSING)
 
     def _cuts(self) -> Table:
         results, rows = self.results, []
