@@ -13,9 +13,10 @@ from medlt.data.checks.classes import near_spellings, settle_rare_classes
 from medlt.data.checks.duplicates import join_near_duplicates
 from medlt.data.checks.files import blank_images, failed_files, stacking
 from medlt.data.checks.grouping import merge_groups, settle_duplicates
+from medlt.data.checks.traits import image_traits
 from medlt.data.images.cache import CachedImages, ImageCache
 from medlt.data.images.cases import joined_entry, joined_header
-from medlt.data.images.decoded import ImageHeader, size_of
+from medlt.data.images.decoded import ImageHeader
 from medlt.data.images.store import Entry
 from medlt.data.manifest import Manifest
 from medlt.errors import MedltError
@@ -40,6 +41,7 @@ class Prepared:
     own_groups: list[str]  # before near duplicates join them
     fingerprint: str  # of ids, labels, own groups and pixels
     headers: list[ImageHeader]
+    traits: pd.DataFrame  # from `image_traits`
 
     @property
     def duplicate_groups(self) -> int:
@@ -111,7 +113,8 @@ def _examine(manifest: Manifest, data: DataSettings, cache: ImageCache, image: I
     headers, groups = [headers[index] for index in kept], own_groups[kept].tolist()
     manifest = replace(manifest, rows=manifest.rows.reset_index(drop=True))
 
-    colours = ["colour" if header.colour else "grey" for header in headers]
+    images = images.subset(kept)
+    traits = image_traits(manifest.rows["source"].tolist(), headers, images.one_for_each_row())
     notices = [
         *checks.synthetic_data(manifest),
         *checks.what_was_taken(manifest),
@@ -119,19 +122,20 @@ def _examine(manifest: Manifest, data: DataSettings, cache: ImageCache, image: I
         *manifest.notices,
         *blank_images(manifest, [entries[index].blank for index in kept]),
         *stacking(manifest, headers),
-        *checks.telltale_metadata(manifest, {"image size": [*map(size_of, headers)], "use of colour": colours}),
+        *checks.telltale_metadata(manifest, traits),
     ]
     if manifest.rows.empty and not any(notice.level == "error" for notice in notices):
         notices.append(Notice(kind="no_images", level="error", message="No image is left to use."))
     return Prepared(
         manifest=replace(manifest, notices=sorted(notices, key=lambda notice: _LEVELS.index(notice.level))),
         image=image,
-        images=images.subset(kept),
+        images=images,
         digests=digests[kept].tolist(),
         perceptual_hashes=hashes[kept].tolist(),
         own_groups=groups,
         fingerprint=_fingerprint(manifest.rows.assign(group=groups)),
         headers=headers,
+        traits=traits,
     )
 
 

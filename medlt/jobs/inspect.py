@@ -12,9 +12,10 @@ import pandas as pd
 
 from medlt.data.cache_folder import cache_folder
 from medlt.data.checks.contact_sheet import write_contact_sheet
+from medlt.data.images.decoded import size_of
 from medlt.data.images.reading import describe_preprocessing
 from medlt.data.manifest import Manifest
-from medlt.data.preparation import examine, size_of
+from medlt.data.preparation import examine
 from medlt.data.sources import card_writing
 from medlt.data.sources.frames import Table, as_file, with_files
 from medlt.data.sources.loading import load_card

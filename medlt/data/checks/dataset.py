@@ -1,19 +1,19 @@
 """Notices about a manifest: what was taken, and tell-tale metadata."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 from scipy.stats import chi2_contingency
 
+from medlt.data.checks.traits import OF_THE_PIXELS
 from medlt.data.manifest import Manifest
 from medlt.errors import listing
-from medlt.metrics.banding import as_numbers, banded
+from medlt.metrics.attributes import levels_of, strongest_link
 from medlt.run.notices import Notice
 
 _ASSOCIATION_NOTE, _ASSOCIATION_WARNING = 0.3, 0.5  # Cramér's V
 _SIGNIFICANCE = 0.001
-_LEAST_PER_VALUE = 5  # groups; rarer values are pooled
 _EXPECTED_IF_ABSENT = 5
 
 
@@ -44,8 +44,8 @@ def synthetic_data(manifest: Manifest) -> Iterator[Notice]:
         )
 
 
-def telltale_metadata(manifest: Manifest, traits: Mapping[str, list[str]]) -> Iterator[Notice]:
-    """Columns that predict the label. `traits` adds properties of the files, aligned with the rows.
+def telltale_metadata(manifest: Manifest, traits: pd.DataFrame) -> Iterator[Notice]:
+    """Columns that predict the label, or one rare class. `traits` adds properties of the images, aligned with the rows.
 
     Every image counts, and those of one group share a weight of 1, since they are not independent.
     """
@@ -54,26 +54,34 @@ def telltale_metadata(manifest: Manifest, traits: Mapping[str, list[str]]) -> It
         [manifest.task.class_rows(rows), rows[rows["label"] == ""].assign(label="image without findings")]
     )
     weights = 1 / cases.groupby("group")["id"].transform("size").to_numpy(float)
+    truths, groups = manifest.task.truths(rows["label"]), pd.factorize(rows["group"])[0]
     columns = {f"The column '{name}'": rows[name] for name in manifest.metadata}
-    columns |= {f"The {name}": pd.Series(values, dtype=object) for name, values in traits.items()}
+    columns |= {f"The {name}": values for name, values in traits.items()}
     for subject, values in columns.items():
-        levels = _banded(values, rows["group"])[cases.index].to_numpy()
-        counts = pd.Series(weights).groupby([levels, cases["label"].to_numpy()]).sum().unstack(fill_value=0)
+        link = strongest_link(levels := levels_of(values, groups), truths, groups)
+        counts = (
+            pd.Series(weights).groupby([levels[cases.index], cases["label"].to_numpy()]).sum().unstack(fill_value=0)
+        )
         strength = association(counts.to_numpy())
-        if strength >= _ASSOCIATION_NOTE:
+        if link and (link.is_strong or strength >= _ASSOCIATION_NOTE):
             expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / weights.sum()
             absent = (counts == 0) & (expected >= _EXPECTED_IF_ABSENT)
+            code = manifest.card.codes[link.target]
             yield Notice(
                 kind="telltale_metadata",
-                level="warning" if strength >= _ASSOCIATION_WARNING else "note",
+                level="warning" if strength >= _ASSOCIATION_WARNING and values.name not in OF_THE_PIXELS else "note",
                 message=f"{subject} gives the label away{' in part' if strength < 0.9 else ''} "
-                f"(Cramér's V {strength:.2f}). "
-                "If it shows in the images, a model can learn it in place of the disease.",
+                f"(Cramér's V {strength:.2f}): some of its values cover {link.share:.0%} of {code}, and "
+                f"{link.other_share:.0%} of the rest. If it shows in the images, a model can learn it in place of the "
+                "disease.",
                 advice="Compare results within each of its values, and validate on data from elsewhere.",
-                examples=tuple(
-                    f"no {listing(row.index[row])} where it is {value or 'unknown'}"
-                    for value, row in absent.iterrows()
-                    if row.any()
+                examples=(
+                    f"{code} is commoner where it is {listing(link.levels)}",
+                    *(
+                        f"no {listing(row.index[row])} where it is {value}"
+                        for value, row in absent.iterrows()
+                        if row.any()
+                    ),
                 ),
             )
 
@@ -85,10 +93,3 @@ def association(counts: np.ndarray) -> float:
     test = chi2_contingency(counts, correction=False)
     excess = test.statistic - test.dof  # less what chance alone adds in a table of this size
     return float(np.sqrt(excess / (counts.sum() * (min(counts.shape) - 1)))) if test.pvalue < _SIGNIFICANCE else 0.0
-
-
-def _banded(values: pd.Series, groups: pd.Series) -> pd.Series:
-    """Numbers in bands and rare values pooled, so that a column of unique values cannot seem to predict anything."""
-    if as_numbers(values) is not None:
-        values = pd.Series(banded(values).astype(object), values.index)
-    return values.where(groups.groupby(values).transform("nunique") >= _LEAST_PER_VALUE, "a rare value")

@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.stats import contingency
 
@@ -10,7 +11,7 @@ from tests.data.images.made_images import manifest_of
 
 def telltales(tmp_path, labels, **metadata):
     manifest = manifest_of(tmp_path, ["unread.png"] * len(labels), list(labels), metadata)
-    return list(telltale_metadata(manifest, {}))
+    return list(telltale_metadata(manifest, pd.DataFrame()))
 
 
 def test_association_is_cramers_v_in_a_large_table():
@@ -23,12 +24,17 @@ def test_octa500s_field_of_view_gives_the_label_away(tmp_path):
     counts = [91, 160, 96, 0, 35, 29, 43, 6, 11, 5, 14, 0, 10, 0]
     (notice,) = telltales(tmp_path, labels, field=np.repeat(["6mm", "3mm"] * 7, counts))
     assert notice.level == "warning" and "'field'" in notice.message
-    assert notice.examples == ("no CSC, OTHERS where it is 3mm",)
+    assert notice.examples == ("OTHERS is commoner where it is 6mm", "no CSC, OTHERS where it is 3mm")
+
+
+def test_a_column_that_tells_only_a_rare_class_is_found(tmp_path):
+    (notice,) = telltales(tmp_path, "A" * 3000 + "B" * 20, ruler=["yes"] * 300 + ["no"] * 2702 + ["yes"] * 18)
+    assert "V 0.21" in notice.message and "90% of B, and 10% of the rest" in notice.message
 
 
 def by_patient(tmp_path, patients, labels, **metadata):
     manifest = manifest_of(tmp_path, ["unread.png"] * len(labels), list(labels), metadata, group=list(patients))
-    return list(telltale_metadata(manifest, {}))
+    return list(telltale_metadata(manifest, pd.DataFrame()))
 
 
 def test_a_side_gives_nothing_away_where_both_knees_mostly_agree(tmp_path):
@@ -51,7 +57,7 @@ def test_a_column_that_tells_any_finding_from_none_is_found(tmp_path):
     manifest = manifest_of(tmp_path, ["unread.png"] * 90, "AB" * 45, {"view": ["AP"] * 60 + ["PA"] * 30})
     manifest.rows.loc[60:, "label"] = ""
     manifest = replace(manifest, card=manifest.card.model_copy(update={"task": "multi-label"}))
-    (notice,) = telltale_metadata(manifest, {})
+    (notice,) = telltale_metadata(manifest, pd.DataFrame())
     assert notice.level == "warning"
 
 
