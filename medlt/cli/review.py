@@ -9,7 +9,7 @@ import medlt
 
 
 def review(
-    source: Annotated[Path, Argument(metavar="RUN|FILE.csv", help="A run, or the table of audit or find.")],
+    source: Annotated[Path, Argument(metavar="RUN|FILE.csv", help="A run, or the table of audit, find or shortcuts.")],
     port: Annotated[int | None, Option(help="The port on this computer.", show_default="a free one")] = None,
     no_browser: Annotated[bool, Option("--no-browser", help="Print the link without opening it.")] = False,
     corrections: Annotated[

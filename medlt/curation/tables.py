@@ -1,4 +1,4 @@
-"""The tables of `audit` and `find`, and the file beside each that tells the review page what the table cannot."""
+"""The tables of `audit`, `find` and `shortcuts`, and the file beside each that tells the review page the rest."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -12,10 +12,13 @@ from medlt.errors import MedltError
 from medlt.files import require_outside, write_csv, write_text
 from medlt.recipe.card import Card
 from medlt.recipe.image_settings import Window
+from medlt.run.schema import Mistake
 
 AUDIT_COLUMNS = ["id", "path", "label", "kind", "score", "suggested", "related"]
 FIND_COLUMNS = ["path", "score"]
+SHORTCUT_COLUMNS = ["id", "path", "label", "environment", "score"]
 KINDS = ("label", "twin", "off_topic")
+SETS = ("A", "B")  # the environments: with what goes with a class, and without
 
 
 class Context(BaseModel):
@@ -25,7 +28,9 @@ class Context(BaseModel):
     images: dict[str, list[str]] = {}  # the columns `id`, `path`, `label` and `group`, and then any metadata
     nearest: dict[str, list[str]] = {}  # by id, the ids of the most similar images
     run: str | None = None  # whose training cases are shown beside a found image
-    wanted: str = ""  # the class that was looked for
+    wanted: str = ""  # the class that was looked for, or that set A goes with
+    summary: str = ""  # what `shortcuts` found
+    maps: list[Mistake] = []  # its saliency maps
 
 
 def path_cell(paths: Iterable[str]) -> str:

@@ -28,7 +28,7 @@ def review(
     corrections: str | Path | None = None,
     data: str | Path | None = None,
 ) -> Path:
-    """Serve the page for a run, or for the table of `audit` or `find`, until interrupted. Returns the verdicts' file.
+    """Serve a run, or a table of `audit`, `find` or `shortcuts`, until interrupted. Returns the verdicts' file.
 
     That is `corrections`: by default `corrections.csv` beside the table. For a run, it is the user's file that the run
     was trained with, or else `review/corrections.csv` in it. `data` is the dataset's folder, where it has moved.

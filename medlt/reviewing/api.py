@@ -75,6 +75,7 @@ def case_routes(book: Casebook, verdicts: Verdicts, neighbours: Neighbours) -> A
             "noun": card.group_noun if card.group_noun != "group" else "patient",
             "kinds": book.kinds,
             "wanted": book.wanted,
+            "summary": book.summary,
             "subgroups": [
                 (name, card.plain_name(name), [(level, card.plain_value(name, level)) for level in levels.categories])
                 for name, levels in book.subgroups.items()

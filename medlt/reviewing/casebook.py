@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from medlt.curation.tables import KINDS
+from medlt.curation.tables import KINDS, SETS
 from medlt.data.checks.grouping import is_labelled_by_group
 from medlt.data.verdicts import PAIR, STACKED, Subjects
 from medlt.errors import MedltError
@@ -33,7 +33,7 @@ class Casebook:
     The `kind` of a run's case is its part of the split. `answer` is the model's, and `related` the id of a twin.
     """
 
-    source: Literal["run", "audit", "find"]
+    source: Literal["run", "audit", "find", "shortcuts"]
     card: Card
     rows: pd.DataFrame  # with the `COLUMNS`
     metadata: pd.DataFrame  # aligned with `rows`
@@ -44,6 +44,7 @@ class Casebook:
     run: Run | None = None  # gives the nearest cases where `nearest` does not
     training: list[int] = field(default_factory=list)  # the numbers of that run's training images
     wanted: str = ""
+    summary: str = ""
     dataset: pd.DataFrame | None = None  # the `id`, source `label` and `path` of all of a run's dataset
     encoding: str | None = None  # the run's `data.encoding`, if it is not UTF-8
     mistakes: dict[str, Mistake] = field(default_factory=dict)  # by id, those that the run stored with a saliency map
@@ -83,7 +84,7 @@ class Casebook:
 
     @cached_property
     def kinds(self) -> list[str]:
-        order = ("test", "val", *KINDS, "found")
+        order = ("test", "val", *KINDS, "found", *SETS)
         return [kind for kind in order if (self.rows["kind"] == kind).any()]
 
     @cached_property
@@ -124,13 +125,15 @@ class Casebook:
         return matches
 
     def ordered(self, matches: np.ndarray, choice: Mapping[str, str]) -> np.ndarray:
-        """A table's order, or the model's surest cases first. A group's other cases follow its first.
+        """A table's order, or the surest cases first. A group's other cases follow its first.
 
         `shuffled` is for readers blind to the label, which an order by id can give away.
         """
         numbers = np.flatnonzero(matches)
         if "shuffled" in choice:
             numbers = np.random.default_rng(0).permutation(numbers)
+        elif self.source == "shortcuts":
+            numbers = numbers[np.argsort(-self.rows["score"].abs().to_numpy()[numbers], kind="stable")]
         elif "worst" in choice:
             numbers = numbers[np.argsort(pd.Index(list(self.mistakes)).get_indexer(self.rows["id"].iloc[numbers]))]
         elif self.probabilities is not None and (code := choice.get("called") or choice.get("uncalled")):

@@ -1,14 +1,16 @@
-"""From a run, or from the table of `audit` or `find`, to a casebook."""
+"""From a run, or from the table of `audit`, `find` or `shortcuts`, to a casebook."""
 
 import unicodedata
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from medlt import console
-from medlt.curation.tables import KINDS, Context, context_file, path_cell, read_context
+from medlt.curation.tables import KINDS, SETS, Context, context_file, path_cell, read_context
+from medlt.data.manifest import Manifest
 from medlt.data.sources.loading import load_manifest
 from medlt.data.sources.tables import has_columns, name_key, read_table
 from medlt.data.verdicts import STACKED
@@ -59,17 +61,22 @@ def _each_once(table: pd.DataFrame) -> pd.DataFrame:
     return table.loc[order].drop_duplicates("id").sort_values("id").reset_index(drop=True)
 
 
-def _dataset_of(run: Run, data: Path | None) -> tuple[pd.DataFrame, Path]:
-    """The id, source label and path of each image, and the data folder. A run itself stores no paths."""
+def manifest_of(run: Run, data: Path | None, settings: DataSettings) -> Manifest:
+    """The run's dataset, listed anew, since a run stores no paths. `data` is its folder, where it has moved."""
     info = run.read_info()
     try:
         folder = data or (Path(info.data_folder) if info.data_folder else None)
         dataset = _moved([info.dataset], Path(info.data_folder), data)[0] if data and info.data_folder else info.dataset
-        manifest = load_manifest(dataset, folder, run.read_recipe().data.model_copy(update={"corrections": None}))
+        return load_manifest(dataset, folder, settings)
     except MedltError as error:
         raise MedltError(
             f"Cannot find the images of {run.path}. If they have moved, name their folder with --data. {error}"
         ) from error
+
+
+def _dataset_of(run: Run, data: Path | None) -> tuple[pd.DataFrame, Path]:
+    """The id, source label and path of each image, and the data folder."""
+    manifest = manifest_of(run, data, run.read_recipe().data.model_copy(update={"corrections": None}))
     paths = [path_cell(source.paths) for source in manifest.rows["source"]]
     return manifest.rows[["id", "label"]].assign(path=paths), manifest.root
 
@@ -86,11 +93,12 @@ def _of_table(file: Path, data: Path | None) -> Casebook:
     table = read_table(file, is_header=has_columns("path", "score"), expected=expected).rename(columns=name_key)
     if (context := read_context(file)) is None:
         raise MedltError(
-            f"{file} needs {context_file(file).name} beside it, which 'medlt audit' or 'medlt find' wrote with it. "
-            "Move or rename the two together."
+            f"{file} needs {context_file(file).name} beside it, which was written with it. Move or rename both."
         )
     scores = pd.to_numeric(table["score"].str.replace(",", "."), errors="coerce")
     _refuse_lines(file, table["score"][scores.isna()], "a number as the score")
+    if context.summary:
+        return _of_shortcuts(file, table.assign(score=scores), context, data)
     known = pd.DataFrame(context.images, dtype=object)
     known["id"] = [unicodedata.normalize("NFC", name).strip() for name in known["id"]]  # as a table's cells are read
     read = _of_find if context.run else _of_audit
@@ -130,6 +138,19 @@ def _of_find(file: Path, table: pd.DataFrame, known: pd.DataFrame, context: Cont
         console.warn(f"The nearest training cases cannot be shown. {error}")
     rows = _completed(rows)
     return Casebook("find", context.card, rows, rows[[]], folders, context.window, wanted=context.wanted, **of_run)
+
+
+def _of_shortcuts(file: Path, table: pd.DataFrame, context: Context, data: Path | None) -> Casebook:
+    """The run's cases, listed by environment in place of their part of the split."""
+    if missing := [name for name in ("id", "environment") if name not in table]:
+        raise MedltError(f"{file} lacks the columns {listing(missing)}, which 'medlt shortcuts' wrote.")
+    book, kinds = _of_run(Run.open(context.run), data), table["environment"].str.upper()
+    _refuse_lines(file, kinds[~kinds.isin(SETS)], f"one of {listing(SETS)} as the environment")
+    _refuse_lines(file, table["id"][~table["id"].isin(book.rows["id"])], "the id of one of the run's images")
+    listed = table.assign(kind=kinds).drop_duplicates("id").set_index("id")[["kind", "score"]]
+    rows = _completed(book.rows.drop(columns=list(listed)).join(listed, on="id"))
+    found = {"wanted": context.wanted, "summary": context.summary, "mistakes": {own.id: own for own in context.maps}}
+    return replace(book, source="shortcuts", rows=rows, **found)
 
 
 def _moved(cells: Iterable[str], old: Path, new: Path) -> list[str]:

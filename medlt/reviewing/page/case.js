@@ -122,6 +122,7 @@ function heading(item) {
 function answer(item) {
   if (item.twin) return `Likeness of their fine detail: ${item.score.toFixed(2)} of 1. Below 0.5, most pairs only look alike.`;
   if (item.kind === "off_topic") return "This is one of the pictures least like all the others.";
+  if (item.kind === "A" || item.kind === "B") return `This image falls in set ${item.kind}.`;
   if (item.kind === "found") {
     return about.wanted ? `The model’s probability of ${nameOf(about.wanted)}: ${percent(item.score)}` : `Likeness to your examples: ${item.score.toFixed(2)} of 1`;
   }

@@ -39,7 +39,7 @@ export async function list({ page: asked, ...choice }) {
     el("button", { disabled: page === 1, onclick: () => turn(page - 1) }, "Previous"),
     el("label", {}, "Page ", el("input", { type: "number", min: 1, max: pages, value: page, onchange: ({ target }) => turn(+target.value) }), ` of ${number(pages)}`),
     el("button", { disabled: page === pages, onclick: () => turn(page + 1) }, "Next"));
-  const byLabel = about.source === "audit" && !tab.blindToLabel && filter("list", choice, "is", "Label", [["", "All"], ...about.classes]);
+  const byLabel = ["audit", "shortcuts"].includes(about.source) && !tab.blindToLabel && filter("list", choice, "is", "Label", [["", "All"], ...about.classes]);
   const kept = Object.entries(choice).filter(([name]) => name.startsWith("by.") || (name === "kind" && about.source === "run"));
   return {
     view: [

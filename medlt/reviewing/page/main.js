@@ -1,12 +1,14 @@
 // Draws the screen that the address names, and hands it the keys.
 
 import { oneCase } from "./case.js";
+import { environments } from "./environments.js";
 import { list } from "./list.js";
 import { overview } from "./overview.js";
 import { $, about, el, fill, link, tab } from "./shared.js";
 import { allSaved, askName, showName, undo } from "./verdicts.js";
 
 const SCREENS = new Map([["list", list], ["case", oneCase]]);
+const first = about.source === "shortcuts" ? environments : overview;
 let keys = {};
 let latest = 0;
 
@@ -17,7 +19,7 @@ async function draw() {
   document.activeElement.blur(); // saves a note that is being typed
   $("main").inert = true; // the old screen's buttons belong to another case
   await allSaved();
-  const screen = await (SCREENS.get(name) ?? overview)(Object.fromEntries(new URLSearchParams(choice)), go)
+  const screen = await (SCREENS.get(name) ?? first)(Object.fromEntries(new URLSearchParams(choice)), go)
     .catch((error) => ({ view: [el("p.failed", { role: "alert" }, error.message), link("", {}, "Back to the overview")] }));
   if (turn !== latest) return;
   keys = screen.keys ?? {};

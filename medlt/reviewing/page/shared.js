@@ -95,6 +95,8 @@ export const KINDS = {
   twin: `Pairs that may show one ${about.noun}`,
   off_topic: "Pictures that may not belong",
   found: about.wanted ? `Images that may show ${nameOf(about.wanted)}` : "Images like your examples",
+  A: "Set A",
+  B: "Set B",
 };
 
 export function thumbnail(item) {
