@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from medlt.backbones.backbone import Backbone
+from medlt.backbones.pooling import Pooling
 from medlt.methods.sampling import Pool
 from medlt.settings import Settings
 
@@ -86,6 +87,7 @@ class Method(Objective):
         super().__init__()
         self.backbone, self.options, self.classes = backbone, options, len(class_counts)
         self.register_buffer("class_counts", class_counts.float().clone())  # as sampled in an epoch
+        self.case_pooling: Pooling | None = None  # training applies it to the backbone's output, unseen by the method
         self.build()
 
     def build(self) -> None:

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from medlt.methods.base import Method
 
-_TO_A_NEIGHBOUR = 0.1  # the share of an ordinal label that goes to each of the grades beside it
+TO_A_NEIGHBOUR = 0.1  # the share of an ordinal label that goes to each of the grades beside it
 
 
 class LinearProbe(Method):
@@ -38,7 +38,7 @@ def fit_probe(features: Tensor, labels: Tensor, inverse_penalty: float, ordinal:
     standard, weights = scaler.fit_transform(features.numpy()), compute_sample_weight("balanced", classes)
     if ordinal:
         standard, classes = np.tile(standard, (3, 1)), np.r_[classes, classes - 1, classes + 1].clip(0, classes.max())
-        weights = np.kron([1 - 2 * _TO_A_NEIGHBOUR, _TO_A_NEIGHBOUR, _TO_A_NEIGHBOUR], weights)
+        weights = np.kron([1 - 2 * TO_A_NEIGHBOUR, TO_A_NEIGHBOUR, TO_A_NEIGHBOUR], weights)
     model = LogisticRegression(C=inverse_penalty / features.shape[1], max_iter=300)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # stopping early only regularises a little more

@@ -29,11 +29,11 @@ class Member(nn.Module):
             self.backbone = build_backbone(described.name, spec.image.input_shape, config=described.config)
             if described.branches > 1:
                 self.backbone.branch(described.branches)
-            unpooled = {name: tensor for name, tensor in tensors.items() if not name.startswith("pooling.")}
+            unpooled = {name: tensor for name, tensor in tensors.items() if not name.startswith("case_pooling.")}
             self.head = _head(spec.head, self.backbone, unpooled)
         self.pooling = None
         if spec.pooling:
-            weights = with_prefix(tensors, "pooling.")
+            weights = with_prefix(tensors, "case_pooling.")
             classes = weights["evidence"].shape[1] if spec.pooling.kind == "attention" else 0
             self.pooling = Pooling(spec.pooling, self.backbone.width, classes, spec.image.slices)
             self.pooling.load_state_dict(weights)

@@ -40,7 +40,7 @@ def warnings(results: Results) -> list[Notice]:
             "intervals too narrow."
         )
     if results.tested and (unscored := int((results.split["split"] == "test").sum() - results.cases.images.sum())):
-        needed["unscored"] = f"No prediction was stored for {counted(unscored, 'test image')}."
+        needed["unscored"] = f"No prediction was stored for {counted(unscored, f'test {results.row_noun}')}."
     if results.info.card.mined_labels:
         needed["mined_labels"] = f"{MINED_LABELS} The figures show agreement with those labels, not with a reader."
     if results.unit == "group" and results.mixed_groups:
@@ -123,8 +123,8 @@ def caveats(results: Results) -> list[str]:
         )
     elif results.folds > 1:
         notes.append(
-            f"The figures pool {results.folds} folds, each with its own model; each image counts once. Intervals "
-            "reflect the cases, not how much the model changes with its training set."
+            f"The figures pool {results.folds} folds, each with its own model; each {results.row_noun} counts once. "
+            "Intervals reflect the cases, not how much the model changes with its training set."
         )
     if results.info.kind == "table":
         notes.append(
@@ -140,5 +140,6 @@ def pooling_in_words(results: Results) -> str:
     group, view = results.group_noun, results.view
     if results.unit == "worst":
         return f"Each {group} gets {view.worst_answer}. {view.pooled_truth()}"
-    text = f"Each {group}'s probabilities are averaged over its images; the answer is {results.rule_in_words}."
+    rows, rule = results.row_noun, results.rule_in_words
+    text = f"Each {group}'s probabilities are averaged over its {rows}s; the answer is {rule}."
     return f"{text} {view.pooled_truth()}" if results.mixed_groups else text

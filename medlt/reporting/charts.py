@@ -139,6 +139,7 @@ class Stage(NamedTuple):
     details: Sequence[str] = ()
     left_out: int = 0  # on the way to it
     reason: str = ""
+    noun: str = "image"
 
 
 @dataclass

@@ -23,6 +23,7 @@ from medlt.reporting.wording import NOT_COMPUTABLE, counted
 from medlt.run.decision_rules import with_rule
 from medlt.run.digests import Digests
 from medlt.run.folder import Run
+from medlt.run.models import PoolingSpec
 from medlt.run.notices import Notice
 from medlt.run.schema import Mistake, RunInfo
 
@@ -129,12 +130,21 @@ class Results:
         return [own for own in stored if (own.id, own.label, own.predicted) in made]
 
     @property
+    def pooling(self) -> PoolingSpec | None:
+        return next((member.pooling for model in self.info.models for member in model.members), None)
+
+    @property
+    def row_noun(self) -> str:
+        """What got one answer from the model."""
+        return "case" if self.pooling and self.pooling.case_column else "image"
+
+    @property
     def group_noun(self) -> str:
-        return self.info.card.group_noun if self.info.has_groups else "image"
+        return self.info.card.group_noun if self.info.has_groups else self.row_noun
 
     @property
     def unit_noun(self) -> str:
-        return "image" if self.unit == "image" else self.group_noun
+        return self.row_noun if self.unit == "image" else self.group_noun
 
     @cached_property
     def folds(self) -> int:
@@ -192,7 +202,7 @@ class Results:
     @property
     def size(self) -> str:
         """Such as "1,710 test images of 1,281 lesions"."""
-        images = counted(int(self.cases.images.sum()), f"{self.part} image")
+        images = counted(int(self.cases.images.sum()), f"{self.part} {self.row_noun}")
         return f"{images} of {counted(self.cases.group_count, self.group_noun)}" if self.info.has_groups else images
 
     @property

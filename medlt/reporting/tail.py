@@ -31,7 +31,7 @@ class Stretch:
 def stretches(results: Results) -> list[Stretch]:
     """Unlike thirds, fixed limits never part two classes of one size."""
     sizes, head, tail, style, unit = results.view.class_sizes()
-    images = f"{unit}{'training' if results.info.models else results.part} images"
+    images = f"{unit}{'training' if results.info.models else results.part} {results.row_noun}s"
     members = {
         ("Head", f"over {style.format(head)} {images}"): sizes > head,
         ("Medium", f"{style.format(tail)} to {style.format(head)} {images}"): (sizes >= tail) & (sizes <= head),

@@ -39,7 +39,7 @@ def test_a_case_is_one_row_however_its_rows_are_ordered_spelled_or_left_blank(ta
     assert clean.rows["group"].tolist() == ["p0", "p0", "p1", "p1", "p2", "p2"]
     assert clean.rows["sex"].tolist() == list("FFFMMM") and "view" not in clean.rows
     assert clean.rows["source"][2][1:] == (("s2-CC", "s2-MLO", "s2-XCC"), ("CC", "MLO", "XCC"))
-    assert [(step.step, step.images) for step in clean.flow] == [("Labelled images", 12), ("Labelled cases", 6)]
+    assert [(step.step, step.images) for step in clean.flow] == [("Labelled cases", 6)]
 
     untidy = table.copy()
     untidy.loc[untidy["view"] != "CC", ["label", "patient", "sex"]] = ""

@@ -146,10 +146,11 @@ def _once_each(draft: Draft, task: Task, policy: str) -> None:
         )
     if rows.empty:
         raise MedltError(f"{draft.origin}: every {unit} has conflicting labels, so none is left.")
-    last = draft.flow.pop().left_out if draft.flow and draft.flow[-1].left_out and unit == "image" else ""
-    if unit == "case":
-        last = "counted by case from here on"
-    elif len(rows) < len(listed):
+    last = draft.flow.pop().left_out if draft.flow and draft.flow[-1].left_out else ""
+    if unit == "case" and len(rows) < (cases := listed["id"].nunique()):
+        draft.flow.append(FlowStep(step="Cases with a label", images=cases, left_out=last))
+        last = "conflicting labels"
+    elif unit == "image" and len(rows) < len(listed):
         draft.flow.append(FlowStep(step="Labelled rows, with repeats", images=len(listed), left_out=last))
         last = "repeated or conflicting rows"
     draft.flow.append(FlowStep(step=f"Labelled {unit}s", images=len(rows), left_out=last))

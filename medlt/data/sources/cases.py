@@ -12,7 +12,6 @@ from medlt.data.sources.locating import refuse_rounded_ids
 from medlt.data.sources.metadata import metadata_name
 from medlt.errors import MedltError, listing
 from medlt.recipe.data_settings import DataSettings
-from medlt.run.notices import FlowStep
 
 _MOST_VIEWS = 32
 
@@ -34,7 +33,7 @@ def mark_cases(draft: Draft, table: pd.DataFrame, settings: DataSettings) -> Non
     """
     if not settings.case_column:
         return
-    rows = draft.rows
+    rows, draft.unit, draft.flow = draft.rows, "case", []  # from here on, the flow counts cases
     rows["_case"], rows["_view"] = case_cells(table, settings.case_column, settings.view_column, draft.origin)
     if len(views := rows["_view"].unique()) > _MOST_VIEWS:
         raise MedltError(f"data.view_column: expected at most {_MOST_VIEWS} views, such as CC, found {len(views):,}.")
@@ -63,9 +62,7 @@ def gather_cases(draft: Draft, settings: DataSettings) -> None:
         **{column: _filled(rows[column], cases, "") for column in ("group", "given_split")},
         **{column: metadata[column].to_numpy() for column in metadata if column != view},
     )
-    draft.unit, draft.repeats_images = "case", True
-    last = draft.flow.pop().left_out if draft.flow and draft.flow[-1].left_out else ""
-    draft.flow.append(FlowStep(step="Labelled images", images=len(images), left_out=last))
+    draft.repeats_images = True
     most, column = max(map(len, own.values())), settings.case_column
     draft.note(
         "cases", f"The column '{column}' joins {len(images):,} images into {len(own):,} cases of up to {most:,}."

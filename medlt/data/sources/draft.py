@@ -29,6 +29,10 @@ class Draft:
     repeats_images: bool = False  # the table has a row for each finding or each reader of an image
     other_columns: pd.DataFrame = field(default_factory=pd.DataFrame)  # all that the tables say beside the label, by id
 
+    @property
+    def _size(self) -> int:
+        return self.rows["_case"].nunique() if "_case" in self.rows else len(self.rows)
+
     def note(self, kind: str, message: str, advice: str = "", examples: tuple[str, ...] = ()) -> None:
         self.notices.append(Notice(kind=kind, level="note", message=message, advice=advice, examples=examples))
 
@@ -42,6 +46,6 @@ class Draft:
             say(kind, f"{which.sum():,} {reason} and are not used.", advice, tuple(self.rows["id"][which]))
             if not self.flow:
                 step = "Rows in the label table" if self.reading.tables else "Images in the folders"
-                self.flow.append(FlowStep(step=step, images=len(self.rows)))
+                self.flow.append(FlowStep(step=step if self.unit == "image" else "Cases listed", images=self._size))
             self.rows = self.rows[~which].copy()
-            self.flow.append(FlowStep(step="Rows left", images=len(self.rows), left_out=kind.replace("_", " ")))
+            self.flow.append(FlowStep(step="Rows left", images=self._size, left_out=kind.replace("_", " ")))

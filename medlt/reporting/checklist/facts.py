@@ -72,19 +72,21 @@ def _data(analysis: Analysis, see: See) -> Facts:
 
 
 def _model(results: Results, recipe: Recipe) -> Facts:
-    info, image = results.info, recipe.image
+    info, image, noun = results.info, recipe.image, results.row_noun
     cropped = "cropped to the fundus and " if image.crop == "fundus" else ""
     counts = results.training_counts.astype(int)
-    imbalance = f"The classes had {counts.min():,} to {counts.max():,} training images. The method was {results.method}"
+    imbalance = (
+        f"The classes had {counts.min():,} to {counts.max():,} training {noun}s. The method was {results.method}"
+    )
     cap = recipe.max_images_per_class if recipe.epochs else None
-    imbalance += f", and an epoch drew at most {counted(cap, 'image')} of a class." if cap else "."
+    imbalance += f", and an epoch drew at most {counted(cap, noun)} of a class." if cap else "."
     imbalance += " The linear probe weights all classes alike." if not recipe.epochs or results.probes_in_place else ""
     if (folds := info.source.folds if info.source else 1) > 1:
         ensemble = f"The probabilities of {folds} models, one from each fold, were averaged."
     else:
         ensemble = "Each case was scored by one model" + (", that of its fold." if info.models[1:] else ".")
     return {
-        "predictors": "The image was the model's only input.",
+        "predictors": f"The {'images of a case were' if noun == 'case' else 'image was'} the model's only input.",
         "pixels": f"Images were {cropped}resized to {'×'.join(map(str, image.spatial_shape))}, and standardised.",
         "preparation": "Every file was read and checked alike, also for copies of another image."
         + (" What was found is under Checks and provenance." if info.notices else ""),

@@ -41,7 +41,7 @@ def draw_flow(flow: Flow) -> Canvas:
 
 
 def _described(stage: Stage) -> list[tuple[str, bool]]:
-    return _lines(stage.title, [counted(stage.images, "image"), *stage.details])
+    return _lines(stage.title, [counted(stage.images, stage.noun), *stage.details])
 
 
 def _lines(title: str, details: Sequence[str]) -> list[tuple[str, bool]]:

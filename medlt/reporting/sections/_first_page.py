@@ -28,7 +28,7 @@ def disease_table(analysis: Analysis, shown: Iterable[int]) -> Table:
     for index in shown:
         disease = analysis.diseases[index]
         found = disease.as_is.detection.sensitivity
-        size = counted(results.class_images[index], "image")
+        size = counted(results.class_images[index], results.row_noun)
         size += f", {counted(found.groups, results.group_noun)}" if results.info.has_groups else ""
         tags = [marked("tag", each.name) for each in asked if index in each.positive]
         name = " ".join([stacked(disease.name, size), *tags, *([TOO_FEW] if found.known and disease.too_few else [])])

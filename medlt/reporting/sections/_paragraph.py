@@ -129,8 +129,8 @@ def _label_sentences(analysis: Analysis) -> Iterator[str]:
         yield results.view.missing_labels
     if corrected:
         yield (
-            f"After a review, {counted(corrected.relabelled, 'image')} for training or validation got a new label, "
-            f"{corrected.excluded:,} were excluded and {corrected.added:,} added; "
+            f"After a review, {counted(corrected.relabelled, results.row_noun)} for training or validation got a new "
+            f"label, {corrected.excluded:,} were excluded and {corrected.added:,} added; "
             f"{counted(corrected.test_relabelled, 'test label')} changed."
         )
 
@@ -142,7 +142,7 @@ def _software(results: Results) -> str:
 def _cases(results: Results, rows: pd.DataFrame) -> str:
     """Such as "80 images of 41 patients from Clinic A (dermoscopy)"."""
     info, images = results.info, rows.drop_duplicates("id")
-    text = counted(len(images), "image")
+    text = counted(len(images), results.row_noun)
     if info.has_groups and not _missing_ids(results):
         text += f" of {counted(images['group'].nunique(), results.group_noun)}"
     return f"{text} from {info.data_source.title}" + (f" ({info.card.modality})" if info.card.modality else "")
@@ -185,7 +185,8 @@ def _application(results: Results, parent: Results | None) -> Iterator[str]:
     elif source and source.fold:
         yield f"It was the model of cross-validation fold {source.fold}."
     if seen := sum(len(notice.examples) for notice in info.notices if notice.kind == "seen"):
-        yield f"That excludes {counted(seen, 'image')} that overlapped with the data on which it was trained or tuned."
+        excluded = counted(seen, results.row_noun)
+        yield f"That excludes {excluded} that overlapped with the data on which it was trained or tuned."
 
 
 def parts_in_words(results: Results) -> str:
@@ -193,7 +194,9 @@ def parts_in_words(results: Results) -> str:
         kept = ", after a test split was set aside" if results.recipe and results.recipe.split.keep_test else ""
         return f"{results.folds} cross-validation folds, each with its own validation part{kept}"
     counts = results.split["split"].value_counts()
-    return "{:,} training, {:,} validation and {:,} test images".format(*(counts.get(part, 0) for part in PARTS))
+    return "{:,} training, {:,} validation and {:,} test {}s".format(
+        *(counts.get(part, 0) for part in PARTS), results.row_noun
+    )
 
 
 def overlap_in_words(results: Results) -> str:

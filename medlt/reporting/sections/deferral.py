@@ -57,7 +57,11 @@ class Deferral(Section):
         errors = self._errors
         results, text = self.results, "Two ways to leave doubtful cases to a person."
         if errors[0].n < len(results.cases):
-            once = f"one image of each {results.group_noun}" if results.info.has_groups else "copies of an image once"
+            once = (
+                f"one {results.row_noun} of each {results.group_noun}"
+                if results.info.has_groups
+                else "copies of an image once"
+            )
             text += f" Both count {once}, which leaves {errors[0].n:,} of the {len(results.cases):,} {self.units}."
         yield Paragraph(text)
         yield Heading("Referring the least confident cases")

@@ -99,7 +99,8 @@ def main_table(results: Results) -> Table:
     classes, everyone = results.scores.classes, range(len(results.codes))
     groups = [figures["sensitivity"].groups for figures in classes]
     names = [f"{name} *" if n < FEW_GROUPS else name for name, n in zip(titles(results), groups, strict=True)]
-    columns = [(results.noun.capitalize(), names), ("Images", [f"{images:,}" for images in results.class_images])]
+    sizes = [f"{images:,}" for images in results.class_images]
+    columns = [(results.noun.capitalize(), names), (f"{results.row_noun.title()}s", sizes)]
     if results.info.has_groups:
         columns.append((plural(results.group_noun).capitalize(), [f"{count:,}" for count in groups]))
     if results.thresholds is not None:

@@ -37,7 +37,7 @@ class Participants(Section):
     @cached_property
     def rows(self) -> list[list[str]]:
         parts = self.analysis.parts.values()
-        rows = [["Images", *(f"{len(own):,}" for own in parts)]]
+        rows = [[f"{self.results.row_noun.title()}s", *(f"{len(own):,}" for own in parts)]]
         if self.results.info.has_groups:
             rows.append([self.groups.capitalize(), *(f"{own['group'].nunique():,}" for own in parts)])
         return rows + [row for own in self.analysis.characteristics for row in self._rows(own)]
@@ -64,7 +64,8 @@ class Participants(Section):
         header, what = ["", *self.titles], "in each part of the data, as number (%)"
         yield Table(header, self.rows, look="narrow light", caption=f"Characteristics of the cases {what}")
         yield from (*self.notes(), Heading("Labels"))
-        yield Table(header, self.label_rows, look="narrow light", caption=f"Images with each label {what}")
+        caption = f"{self.results.row_noun.title()}s with each label {what}"
+        yield Table(header, self.label_rows, look="narrow light", caption=caption)
 
     def figures(self) -> list[Flow]:
         return [self.flow]
@@ -86,7 +87,9 @@ class Participants(Section):
         for title, own, counts in zip(self.titles, self.analysis.parts.values(), self._class_images, strict=True):
             classes = (f"{name}: {count:,}" for name, count in zip(listed, counts, strict=False))
             parts.append(Stage(self._title(title), len(own), [*self._groups_in(own), *classes]))
-        caption = "Flow of images through the study, with the images of each label in each part."
+        noun = results.row_noun
+        stages, parts = ([stage._replace(noun=noun) for stage in own] for own in (stages, parts))
+        caption = f"Flow of {noun}s through the study, with the {noun}s of each label in each part."
         if not any(stage.left_out for stage in stages):
             caption += " None was left out."
         return Flow(stages, parts, name="flow", caption=caption)
@@ -107,7 +110,7 @@ class Participants(Section):
         levels = list(rows["level"].cat.remove_unused_categories().cat.categories)
         if set(levels) <= {REST, UNKNOWN}:
             return
-        yield [f"{card.plain_name(found.column)} ({self.groups if found.by_group else 'images'})"]
+        yield [f"{card.plain_name(found.column)} ({self.groups if found.by_group else self.results.row_noun + 's'})"]
         parts = {title: rows[rows["part"] == title] for title in self.analysis.parts}
         numbers = as_numbers(rows["value"])
         if numbers is not None and numbers.nunique() > _MANY_NUMBERS:

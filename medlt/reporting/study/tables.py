@@ -30,7 +30,8 @@ def characteristics(cohorts: Mapping[str, Analysis]) -> Iterator[Table | Paragra
     for cohort, analysis in cohorts.items():
         section, first, heading, place = Participants(analysis), len(header), "", 0
         header += [f"{cohort}: {part.lower()}" for part in section.titles] if section.titles[1:] else [cohort]
-        for label, *own in [*section.rows, [labels := "Reference label (images)"], *section.label_rows]:
+        labels = f"Reference label ({analysis.results.row_noun}s)"
+        for label, *own in [*section.rows, [labels], *section.label_rows]:
             if not own:
                 heading, place = label[:1].upper() + label[1:], 0
                 continue
