@@ -11,6 +11,7 @@ from sklearn.utils import compute_sample_weight
 from torch import Tensor
 
 from medlt.methods.base import Method
+from medlt.methods.ifl import evened_weights
 
 TO_A_NEIGHBOUR = 0.1  # the share of an ordinal label that goes to each of the grades beside it
 
@@ -29,13 +30,18 @@ class LinearProbe(Method):
         return fit_probe(features, answers, inverse_penalty, ordinal)
 
 
-def fit_probe(features: Tensor, labels: Tensor, inverse_penalty: float, ordinal: bool = False) -> tuple[Tensor, Tensor]:
+def fit_probe(
+    features: Tensor, labels: Tensor, inverse_penalty: float, ordinal: bool = False, environments: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
     """The weight (K, width) and bias (K,) for the features as they are. Every class must be among `labels`.
 
-    `inverse_penalty` is the inverse of the L2 penalty on standardised features, times their number.
+    `inverse_penalty` is the inverse of the L2 penalty on standardised features, times their number. With
+    `environments`, those weigh the same within each class, as in DFR (Kirichenko et al., ICLR 2023).
     """
     scaler, classes = StandardScaler(), labels.numpy()
     standard, weights = scaler.fit_transform(features.numpy()), compute_sample_weight("balanced", classes)
+    if environments is not None:
+        weights = weights * (evened_weights(environments, labels) * labels.bincount()[labels]).numpy()
     if ordinal:
         standard, classes = np.tile(standard, (3, 1)), np.r_[classes, classes - 1, classes + 1].clip(0, classes.max())
         weights = np.kron([1 - 2 * TO_A_NEIGHBOUR, TO_A_NEIGHBOUR, TO_A_NEIGHBOUR], weights)
