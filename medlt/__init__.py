@@ -25,6 +25,7 @@ _HOMES = {
     "inspect": "jobs.inspect",
     "list_methods": "jobs.methods",
     "load": "jobs.predict",
+    "plan": "jobs.plan",
     "predict": "jobs.predict",
     "report": "jobs.report",
     "review": "jobs.review",

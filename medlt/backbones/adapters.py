@@ -1,4 +1,4 @@
-"""Low-rank adaptation (LoRA; Hu et al., ICLR 2022) in every trainable block of a transformer."""
+"""Low-rank adaptation (LoRA; Hu et al., ICLR 2022) in every trainable block of a transformer or a ConvNeXt."""
 
 import math
 from collections import defaultdict
@@ -76,12 +76,13 @@ def _release(groups: list[list[AdaptedLinear]], *_: object) -> None:
 
 
 def add_adapters(backbone: Backbone, rank: int) -> None:
-    """Biases, scales and normalisation layers go on learning. All that lies before the first block is frozen."""
+    """Biases, scales and normalisation layers go on learning. Convolutions and all before the first block do not."""
     if not rank:
         return
     network = backbone.network
-    if not hasattr(network, "num_prefix_tokens"):
-        raise MedltError("adapter_rank needs a vision transformer such as DINOv2 or ViT. Add --set adapter_rank=0.")
+    adaptable = (backbone.family.adaptable(network.get_submodule(stage)) for stage in backbone.stages)
+    if not any(adaptable):
+        raise MedltError("adapter_rank needs a vision transformer or a ConvNeXt. Add --set adapter_rank=0.")
     for name, module in network.named_modules():
         if name == backbone.stages[0]:
             break
@@ -97,6 +98,9 @@ def add_adapters(backbone: Backbone, rank: int) -> None:
     if backbone.pooling == "own":  # the adapters' high learning rate would undo a pretrained pooling layer
         for matrix in matrices:
             matrix.requires_grad_(False)
+    for module in () if backbone.family.positions else network.modules():
+        if isinstance(module, nn.Conv2d):
+            module.requires_grad_(False)
     groups = list(by_shape.values())
     backbone.register_forward_pre_hook(partial(_merge, groups))
     backbone.register_forward_hook(partial(_release, groups), always_call=True)

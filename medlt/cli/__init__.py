@@ -18,7 +18,7 @@ from medlt.errors import MedltError
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
 _COMMANDS = (  # in the order of --help
-    *("train", "report", "runs", "predict", "evaluate", "calibrate", "export", "compare", "bench"),
+    *("train", "plan", "report", "runs", "predict", "evaluate", "calibrate", "export", "compare", "bench"),
     *("inspect", "audit", "find", "review", "download", "cache", "doctor", "methods"),
 )
 

@@ -8,22 +8,34 @@ from typer import Option
 import medlt
 from medlt.cli.options import DataFolder, Dataset, Device, HoldOut, Overrides, SplitFrom, TaskOption, parse_overrides
 
+MethodOption = Annotated[str | None, Option(help="See 'medlt methods'.", show_default="the plan's or the recipe's")]
+Ifl = Annotated[bool | None, Option("--ifl", help="Add invariant feature learning to the method.")]
+Backbone = Annotated[str | None, Option(help="A timm or transformers model, such as resnet50.")]
+Epochs = Annotated[int | None, Option(help="In place of the plan's or the recipe's.")]
+Folds = Annotated[int | None, Option(help="Cross-validate with this many folds.")]
+Time = Annotated[str | None, Option(metavar="30m", help="Plan the whole run to take so long: 90s, 30m or 2h.")]
+Refit = Annotated[bool | None, Option("--refit", help="Also train on all the images, and predict with that model.")]
+Ordinal = Annotated[bool | None, Option("--ordinal", help="The classes are grades, in an order.")]
+
 
 def train(
     dataset: Dataset,
     data: DataFolder = None,
-    method: Annotated[str | None, Option(help="See 'medlt methods'.", show_default="bpaco")] = None,
-    ifl: Annotated[bool, Option("--ifl", help="Add invariant feature learning to the method.")] = False,
+    time: Time = None,
+    method: MethodOption = None,
+    ifl: Ifl = None,
     recipe: Annotated[
         str | None,
         Option(
-            help="quick, probe, accurate, frozen, standard, bpaco-released, ifl-paper or a YAML file.",
-            show_default="standard on a CUDA GPU, else quick",
+            help="quick, standard, probe, frozen, bpaco-released, ifl-paper or a YAML file.",
+            show_default="a plan for the data and the time",
         ),
     ] = None,
-    backbone: Annotated[str | None, Option(help="A timm or transformers model, such as resnet50.")] = None,
-    epochs: Annotated[int | None, Option(help="In place of the recipe's.")] = None,
-    folds: Annotated[int | None, Option(help="Cross-validate with this many folds.")] = None,
+    backbone: Backbone = None,
+    epochs: Epochs = None,
+    folds: Folds = None,
+    refit: Refit = None,
+    ordinal: Ordinal = None,
     protocol: Annotated[str | None, Option(help="A long-tail protocol: clt, alt or glt.")] = None,
     seed: Annotated[int | None, Option(help="Seeds training. It never changes the split.")] = None,
     split_seed: Annotated[int | None, Option(help="Seeds the split.")] = None,
@@ -39,4 +51,4 @@ def train(
     corrections: Annotated[Path | None, Option(metavar="FILE", help="Apply the verdicts of 'medlt review'.")] = None,
 ) -> None:
     """Train a classifier and score it on held-out images."""
-    medlt.train(**locals() | {"settings": parse_overrides(settings), "ifl": ifl or None})
+    medlt.train(**locals() | {"settings": parse_overrides(settings)})

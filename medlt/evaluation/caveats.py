@@ -28,6 +28,9 @@ def inherited(trained: RunInfo) -> Iterator[Notice]:
     if trained.card.synthetic:
         message = "The model was trained on synthetic images. The results say nothing about real patients."
         yield Notice(kind="synthetic", level="warning", message=message)
+    if trained.refitted:
+        message = "This is the model that was refitted on all the development data. Any internal figures, and the "
+        yield Notice(kind="refitted_source", level="note", message=f"{message}validation cases, are the first model's.")
     for notice in trained.notices:
         if notice.kind in _STILL_TRUE:
             yield Notice(kind=f"training_{notice.kind}", level="note", message=f"In training: {notice.message}")

@@ -28,5 +28,7 @@ def calibrate(
     A part of the dataset that is marked `test` is kept out of the fit, and scored. The options are `evaluate`'s.
     """
     target, folder, overrides = empty_target(out), Path(data) if data else None, with_task(settings, task)
-    applied = AppliedModel(Run.open(run), fold, as_file(dataset), folder, overrides, device, target, whole=True)
+    applied = AppliedModel(
+        Run.open(run).deployed(), fold, as_file(dataset), folder, overrides, device, target, whole=True
+    )
     return announced(calibrate_model(applied))

@@ -13,6 +13,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 import torch
 
@@ -34,6 +35,7 @@ from medlt.jobs.train import train
 from medlt.methods.base import Epoch, Method
 from medlt.methods.contrastive import Bpaco
 from medlt.methods.registry import TASKS, methods_for
+from medlt.planning.costs import Workload, seconds
 from medlt.planning.resolve import Request, default_recipe, resolve_recipe
 from medlt.planning.rules import DataFacts
 from medlt.recipe.schema import Recipe
@@ -42,9 +44,11 @@ from medlt.training import trial
 from medlt.training.cuda_graph import first_difference
 from medlt.training.memory import fitted_to_memory
 from medlt.training.precision import first_fault
+from medlt.training.speed import measure_speed
 
 _PACKAGES = ("medlt", "torch", "torchvision", "monai", "timm", "numpy", "scikit-learn", "pydicom", "nibabel")
-_RECIPES = ("probe", "frozen", "quick", "accurate", "standard", "bpaco-released", "ifl-paper")
+_RECIPES = ("probe", "frozen", "quick", "standard", "bpaco-released", "ifl-paper")
+_ISIC2018 = Workload(np.array([4694, 779, 769, 360, 229, 99, 80]), validation=1002, test=2003)
 _CPU = torch.device("cpu")
 _SMALL = {"backbone": "test_vit", "pretrained": False, "image.size": 32, "batch_size": 8}
 _SMALL |= {"adapter_rank": 4, "patch_dropout": 0.25, "min_patches": 1}
@@ -91,7 +95,7 @@ def _facts(device: torch.device) -> Iterator[str]:
     for number in range(torch.cuda.device_count()):
         card = torch.cuda.get_device_properties(number)
         yield f"cuda:{number}: {card.name}, {card.total_memory / 2**30:.0f} GB, CUDA {torch.version.cuda}"
-    yield f"Training uses {describe_device(device, 'auto')}, and by default the recipe {default_recipe(device)}."
+    yield f"Training uses {describe_device(device, 'auto')}."
     folder = cache_folder()
     free = shutil.disk_usage(next(place for place in (folder, *folder.parents) if place.exists())).free
     yield f"The cache holds {cache()['bytes'].sum() / 1e9:.1f} GB, with {free / 1e9:.0f} GB free."
@@ -99,7 +103,7 @@ def _facts(device: torch.device) -> Iterator[str]:
 
 def shipped_recipe(name: str, settings: Mapping[str, Any] | None = None) -> Recipe:
     """As it would be for ISIC2018."""
-    return resolve_recipe(Request(name, settings or {}), DataFacts(images=int(trial.ISIC2018_COUNTS.sum())))
+    return resolve_recipe(Request(name, settings or {}), DataFacts(images=10_015))
 
 
 def _checked(name: str, check: Callable[[], Verdict]) -> Check:
@@ -224,10 +228,11 @@ def _largest_gap(one: pd.DataFrame, other: pd.DataFrame) -> float:
 def _timing(name: str, device: torch.device) -> str:
     recipe = fitted_to_memory(shipped_recipe(name), "single-label", device)
     try:
-        measured = trial.speed(recipe, device)
+        images = 4 if device.type == "cpu" else recipe.batch_size // recipe.accumulate
+        measured = measure_speed(recipe, TASKS[0], device, images, seconds=1)
     except RuntimeError as error:
         if not is_out_of_memory(error):
             raise
         return "runs out of memory"
     trains = f"trains on {1 / measured.step:,.1f}, " if measured.step else ""
-    return f"{trains}predicts {1 / measured.prediction:,.1f}; {trial.hours_on_isic2018(recipe, measured):,.2f} hours"
+    return f"{trains}predicts {1 / measured.prediction:,.1f}; {seconds(recipe, _ISIC2018, measured) / 3600:,.2f} hours"

@@ -39,7 +39,7 @@ def evaluate(
     elif not Path(run).exists():
         raise MedltError(f"Expected a run folder or a table of labels and probabilities, found nothing at '{run}'.")
     else:
-        source = Run.open(run)
+        source = Run.open(run).deployed()
         if dataset is None:
             raise MedltError(f"Expected a dataset to score {run} on, as in: medlt evaluate {run} DATASET --out RUN2")
         from medlt.evaluation.applied_model import AppliedModel  # a table needs no torch

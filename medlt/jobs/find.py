@@ -38,7 +38,7 @@ def find(
     With `class_`, the score is the run's probability of that class. With `like`, it is the likeness to those example
     images, at most 1. A tuple in either list holds one image's channels. `out` also writes the table for `review`.
     """
-    opened = Run.open(run)
+    opened = Run.open(run).deployed()
     if (info := opened.read_info()).kind != "training":
         raise MedltError(f"{opened.path} does not list the model's own images. Name the run that trained the model.")
     image = info.models[0].members[0].image

@@ -4,23 +4,30 @@ import shlex
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
+from time import monotonic
 from typing import Any
 
 from medlt import console, distributed
 from medlt.data.corrections import copy_corrections
 from medlt.data.manifest import Manifest
+from medlt.data.sources.frames import Table, as_file
 from medlt.data.sources.loading import load_card
-from medlt.data.splits.stored import inherited_split_settings
 from medlt.devices import choose_device, training_on
 from medlt.files import require_outside
+from medlt.methods.base import Method
+from medlt.planning.durations import parse_duration
+from medlt.planning.flags import overrides_from
 from medlt.planning.plan import make_plan
+from medlt.planning.planner import planned_session
 from medlt.planning.resolve import Request
 from medlt.recipe.schema import Recipe
 from medlt.reporting.formats.terminal import show_summary
 from medlt.run.folder import RUNS_FOLDER, Run
 from medlt.training.display import show_plan
-from medlt.training.folds import PendingFold, next_fold, train_fold
+from medlt.training.folds import next_fold, train_fold
 from medlt.training.interruption import recording_stops
+from medlt.training.members import PendingMember
+from medlt.training.refit import refit_model
 from medlt.training.resuming import recipe_to_continue
 from medlt.training.scoring import score_run
 from medlt.training.session import Session, dataset_name, open_session
@@ -32,15 +39,18 @@ from medlt.training.tracking import trackers
 @timed()
 @console.each_warning_once()
 def train(
-    dataset: str | Path,
+    dataset: Table,
     *,
     data: str | Path | None = None,
-    method: str | None = None,
+    time: str | None = None,
+    method: str | type[Method] | None = None,
     ifl: bool | None = None,
     recipe: str | Path | None = None,
     backbone: str | None = None,
     epochs: int | None = None,
     folds: int | None = None,
+    refit: bool | None = None,
+    ordinal: bool | None = None,
     protocol: str | None = None,
     seed: int | None = None,
     split_seed: int | None = None,
@@ -53,36 +63,30 @@ def train(
     task: str | None = None,
     hold_out: str | None = None,
     split_from: str | Path | None = None,
-    corrections: str | Path | None = None,
+    corrections: Table | None = None,
 ) -> Path:
     """Train on `dataset` and return the run's folder.
 
     The arguments are those of `medlt train`; `settings` stands for `--set`, as in `{"image.size": 168}`.
     One that is left at None keeps the recipe's value.
     """
-    flags: dict[str, Any] = {"method": method, "ifl": ifl, "backbone": backbone, "epochs": epochs, "seed": seed}
-    flags |= {"split.folds": folds, "split.protocol": protocol, "split.seed": split_seed}
-    flags |= {"data.task": task, "data.corrections": corrections, "split.hold_out": hold_out}
-    flags |= {"score_test": False} if no_test else {}
-    overrides = {**(settings or {}), **{name: value for name, value in flags.items() if value is not None}}
-    if file := overrides.get("data.corrections"):
-        overrides["data.corrections"] = str(Path(file).expanduser().resolve())
-    if split_from := split_from or overrides.get("split.from_run"):
-        overrides = inherited_split_settings(split_from, overrides)
-    hardware = choose_device(device)
+    started, overrides = monotonic(), overrides_from(locals())
+    seconds, hardware, dataset = None if time is None else parse_duration(time), choose_device(device), as_file(dataset)
 
     with training_on(hardware), ExitStack() as held:
         chosen = Run(Path(out)) if out is not None else Run.latest() if resume else None
         stored = distributed.on_main(lambda: _find_stored(chosen, resume, held))
-        named = recipe_to_continue(stored, recipe) if stored else recipe
-        if init := init or overrides.get("init"):
-            continuing = {**overrides, "init": str(Path(init).resolve())}
-            overrides = continuing if isinstance(named, Recipe) else inherited_settings(init, overrides)
+        named = recipe_to_continue(stored, None if seconds else recipe) if stored else recipe
+        if overrides.get("init") and not isinstance(named, Recipe):
+            overrides = inherited_settings(overrides["init"], overrides)
         if stored and data is None and stored.read_info().dataset == dataset_name(dataset):
             data = stored.read_info().data_folder
-        plan = make_plan(Request(named, overrides, load_card(dataset), hardware), dataset, data, console.say)
+        plan = make_plan(Request(named, overrides, load_card(dataset), hardware), dataset, data)
         require_outside(chosen.path if chosen else RUNS_FOLDER, [plan.manifest.root])
-        session = open_session(plan.recipe, plan.manifest, dataset, hardware, stored)
+        if stored:  # it keeps its plan
+            session = open_session(plan.recipe, plan.manifest, dataset, hardware, stored)
+        else:
+            session = planned_session(plan, dataset, seconds, started)
         show_plan(session.info, session.recipe, session.split)
         pending = next_fold(session, stored)  # before any writing, so that a refused model leaves no run behind
         run = stored or distributed.on_main(lambda: _create(chosen, session, plan.manifest, resume, held))
@@ -130,11 +134,13 @@ def _create(run: Run | None, session: Session, manifest: Manifest, restarting: b
     return run
 
 
-def _finish(run: Run, session: Session, pending: PendingFold | None) -> None:
+def _finish(run: Run, session: Session, pending: PendingMember | None) -> None:
     with trackers(session.recipe.trackers, run.tracker_folder) as log:
         while pending:
             train_fold(run, session, pending, log)
             pending = next_fold(session, run)
+    if session.recipe.refit and not session.info.refitted:
+        refit_model(run, session)
     with phase("scoring"):
         score_run(run, session)
     add_time(session.info)

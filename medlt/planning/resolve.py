@@ -9,14 +9,17 @@ import torch
 
 from medlt import distributed
 from medlt.backbones.factory import check_backbone
-from medlt.errors import MedltError
+from medlt.errors import MedltError, listing
 from medlt.methods.registry import find_method
 from medlt.planning.layers import SettingLayers
 from medlt.planning.rules import WITHOUT_A_TRANSFORMER, DataFacts, apply_rules
 from medlt.recipe.card import Card
 from medlt.recipe.schema import Recipe
-from medlt.recipe.values import card_settings, read_recipe_values, shipped_recipes
+from medlt.recipe.values import card_settings, flatten_values, read_recipe_values, shipped_recipes
 from medlt.training.tracking import check_trackers
+
+_SHARED_BY_MEMBERS = {"data", "split", "image", "weights", "init", "seed", "members", "refit", "name", "trackers"}
+_SHARED_BY_MEMBERS |= {"decision_rule", "score_test", "mistakes_per_class", "format_version"}
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,21 @@ def resolve_recipe(
         raise MedltError(f"--ifl cannot be used with {recipe.method}: {method.why_no_ifl}.")
     _check(recipe)
     weights = recipe.weights and str(Path(recipe.weights).resolve())
-    return recipe.model_copy(update={"method_options": options.model_dump(mode="json"), "weights": weights})
+    recipe = recipe.model_copy(update={"method_options": options.model_dump(mode="json"), "weights": weights})
+    return recipe.model_copy(update={"members": tuple(_member(recipe, own, data) for own in recipe.members)})
+
+
+def _member(first: Recipe, changes: Mapping[str, Any], data: DataFacts) -> dict[str, Any]:
+    """What a further member states, and all that follows from it."""
+    stated = dict(flatten_values(changes))
+    if shared := [name for name in stated if name.partition(".")[0] in _SHARED_BY_MEMBERS and name != "image.size"]:
+        raise MedltError(f"members: {listing(shared)} cannot differ between the members of a model.")
+    if stated.get("backbone", first.backbone) != first.backbone and (first.weights or first.init):
+        raise MedltError("members: with weights or --init, every member has the same backbone.")
+    recipe = resolve_recipe(Request(first.model_copy(update={"members": ()}), stated), data)
+    before, now = (dict(flatten_values(own.model_dump(mode="json", exclude={"members"}))) for own in (first, recipe))
+    options = [name for name in now if name.startswith("method_options.") and "method" in stated]
+    return {name: value for name, value in now.items() if name in [*stated, *options] or value != before.get(name)}
 
 
 def _layers(request: Request, say: Callable[[str], None]) -> SettingLayers:

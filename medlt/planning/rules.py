@@ -10,7 +10,6 @@ from medlt.recipe.schema import PROBE
 WITHOUT_A_TRANSFORMER: dict[str, dict[str, Any]] = {
     "quick": {"backbone": "resnet18", "image.size": 112, "epochs": 8, "validate_every": 1}
     | {"max_images_per_class": 700, "augment.crop_scale": 0.7, "augment.colour": 0.1},
-    "accurate": {"backbone": "resnet18", "image.size": 168, "epochs": 15},
     "standard": {"backbone": "resnet50", "epochs": 40, "learning_rate": 0.0005, "weight_decay": 0.05},
     "frozen": {"backbone": "resnet18", "backbone_rate": 1, "layer_decay": 1},
     "probe": {"backbone": "resnet18", "image.size": 112},
@@ -55,6 +54,8 @@ def _network(settings: SettingLayers, data: DataFacts) -> None:
         settings.values["backbone_config"] = backbone.config
     if settings["cached_views"] and settings["adapter_rank"]:
         settings.decide({"trainable_blocks": _BLOCKS_AFTER_A_CACHE}, "Cached views need frozen blocks", "cached_views")
+    if settings["start_size"] and (backbone.patch_size or data.volumes or settings["cached_views"]):
+        settings.force({"start_size": None}, "Images can grow only for a convolutional network that takes their pixels")
     if not data.volumes:
         _size(settings, backbone, data)
 

@@ -24,12 +24,17 @@ _REMOVED: dict[str, list[Any]] = {
     "augment.randaugment_magnitude": [10],
 }
 _REMOVED_BLOCK = "unless_pretrained_transformer."
+# How the recipe `accurate`, which 0.2 shipped and a file may extend, differed from `quick`.
+_ACCURATE = {"method": "balanced-softmax", "image.size": 224, "patch_dropout": 0.65, "epochs": 10, "min_steps": 60}
+_ACCURATE |= {"validate_every": 5, "max_images_per_class": 1000}
 _DEFAULTS_OF_VERSION_1 = {"extends": None, "ifl_options.relative": False, "ifl_options.weights": [0.001, 0.005]}
 
 
 def migrated(flat: Values, path: Path) -> Values:
     """Of settings by dotted name. A file with no version is today's, unless it has a setting that only format 1 had."""
     flat.setdefault("format_version", 1 if any(map(_is_removed, flat)) else FORMAT_VERSION)
+    if flat.get("extends") == "accurate":
+        flat = _ACCURATE | flat | {"extends": "quick"}
     return upgrade(flat, {1: lambda old: _from_version_1(old, path)}, FORMAT_VERSION, f"{path} has recipe")
 
 

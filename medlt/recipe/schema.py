@@ -7,9 +7,14 @@ from pydantic import Field, NonNegativeFloat, field_validator, model_validator
 from medlt.recipe.data_settings import DataSettings
 from medlt.recipe.image_settings import ImageSettings
 from medlt.recipe.split_settings import SplitSettings
+from medlt.recipe.values import merge_values
 from medlt.settings import Settings
 
 PROBE = "probe"  # the method that fits a linear probe and trains nothing
+MOST_MEMBERS = 8
+_SIZE_STEP = 32  # a convolutional network halves an image five times
+_GROWING_SHARE = 0.8  # of the epochs
+_SEED_STRIDE = 1_000_003  # so that no member has the seed of a neighbouring run
 
 
 class AugmentSettings(Settings):
@@ -57,6 +62,7 @@ class Recipe(Settings):
     seed: int = Field(0, ge=0, lt=2**32)
     probe: Literal["none", "start", "floor"] = "none"  # start the head from a linear probe; or also fall back on it
     epochs: int = Field(10, ge=0, le=100_000)
+    start_size: int | None = Field(None, ge=_SIZE_STEP)  # training images grow from this to `image.size`
     min_steps: int = Field(0, ge=0, le=10**6)  # short epochs repeat their draw to reach it
     validate_every: int = Field(1, ge=1)  # epochs; the last is always validated
     max_images_per_class: int | None = Field(None, ge=1)  # in one epoch, drawn afresh each time
@@ -74,6 +80,8 @@ class Recipe(Settings):
     compile: bool = True  # on CUDA, replay each step from a graph
     trackers: tuple[str, ...] = ()
 
+    members: tuple[dict[str, Any], ...] = Field((), max_length=MOST_MEMBERS - 1)  # further ones: what differs in each
+    refit: bool = False
     decision_rule: Literal["balanced", "accuracy"] = "balanced"
     score_test: bool = True
     mistakes_per_class: int = Field(3, ge=0, le=20)  # pictures kept for the report
@@ -107,6 +115,35 @@ class Recipe(Settings):
                 f"the linear probe trains for no epochs, found {self.epochs}. To fine-tune, name a --method"
             )
         return self
+
+    @model_validator(mode="after")
+    def _tuning_does_not_refit(self) -> Self:
+        if self.refit and (self.split.keep_test or not self.score_test):
+            raise ValueError("--refit trains on the test images too. Leave it out while you tune with --no-test")
+        return self
+
+    def member_recipes(self) -> list["Recipe"]:
+        """This recipe, and one for each further member. Each has a seed of its own."""
+        recipes = [self]
+        for changes in self.members:
+            shared = self.model_dump(mode="json", exclude={"method_options"} if "method" in changes else None)
+            own = {"members": [], "seed": (self.seed + len(recipes) * _SEED_STRIDE) % 2**32}
+            recipes.append(Recipe.model_validate(merge_values(shared, changes, own)))
+        return recipes
+
+    def epoch_sizes(self) -> list[int]:
+        """The side of the training images in each epoch. The last epoch always has `image.size`."""
+        size = self.image.size
+        if self.start_size is None:
+            return [size] * self.epochs
+        places = [(epoch + 0.5) / self.epochs / _GROWING_SHARE for epoch in range(self.epochs - 1)]
+        sides = [round((self.start_size + (size - self.start_size) * at) / _SIZE_STEP) * _SIZE_STEP for at in places]
+        return [*(size if at >= 1 else min(side, size) for at, side in zip(places, sides, strict=True)), size]
+
+    @property
+    def probe_size(self) -> int:
+        """A probe that only starts the head sees the images as the first epoch does."""
+        return self.epoch_sizes()[0] if self.epochs and self.probe == "start" else self.image.size
 
     def as_probe(self) -> "Recipe":
         """The same backbone and images, with nothing but a linear probe on them."""

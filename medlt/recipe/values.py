@@ -44,6 +44,8 @@ def split_local(values: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, An
     """The settings that can be shared, and those that cannot."""
     flat = dict(flatten_values(values))
     names = [*_LOCAL, *(["backbone"] if is_folder_name(flat.get("backbone", "")) else [])]
+    if any(is_folder_name(member.get("backbone", "")) for member in flat.get("members") or ()):
+        names.append("members")
     local = {name: flat.pop(name) for name in names if flat.get(name)}
     return merge_values(flat), merge_values(local)
 

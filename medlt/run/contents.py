@@ -120,10 +120,10 @@ class Contents:
     def finish(self, info: RunInfo) -> None:
         """Describe the model for sharing, and then mark the run as finished."""
         info.state = "finished"
-        if info.models:
-            values: dict[str, Any] = model_description(info) | {"conformal_scores": {}, "known_cases": {}}
-            for fold in {None, *(model.fold for model in info.models if info.kind == "training")}:
-                for kind, scores in validation_scores(info, self.read_validation(info, fold), fold).items():
+        if (deployed := info.deployed()).models:
+            values: dict[str, Any] = model_description(deployed) | {"conformal_scores": {}, "known_cases": {}}
+            for fold in {None, *(model.fold for model in deployed.models if info.kind == "training")}:
+                for kind, scores in validation_scores(deployed, self.read_validation(info, fold), fold).items():
                     values[kind][str(fold or "all")] = scores
             values["seen_pixels"] = sorted({digest[:DIGEST_LENGTH] for digest in self.read_seen(info, None)["digest"]})
             with self.writing(self.model_file) as file:
@@ -181,8 +181,8 @@ class Contents:
     def read_history(self) -> pd.DataFrame:
         """A row per epoch: `epoch, stage, loss, val_log_loss, val_balanced_accuracy, seconds, images_per_second`.
 
-        It has `fold` too when cross-validating, and is empty for a run that trained nothing. An epoch that
-        `validate_every` skipped has no validation figures.
+        It has `fold` too when cross-validating and `member` for several, and is empty for a run that trained nothing.
+        An epoch that `validate_every` skipped has no validation figures.
         """
         if not (file := self.path / "history.csv").exists():
             return pd.DataFrame()
@@ -232,7 +232,8 @@ class Contents:
             return _seen_table([pd.DataFrame({"digest": shared.get("seen_pixels") or [""], "split": "train"})])
         parts = []
         if info.kind == "training":
-            own = of_fold(self.read_split(), fold).query("split != 'test'")[["id", "group", "split"]].drop_duplicates()
+            split = self.read_split().assign(**{"split": "train"} if info.refitted else {})
+            own = of_fold(split, fold).query("split != 'test'")[["id", "group", "split"]].drop_duplicates()
             images = self.read_image_digests()
             own = own.drop(columns="group") if "group" in images or not info.has_groups else own
             parts.append(own.merge(images))

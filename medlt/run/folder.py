@@ -33,9 +33,13 @@ class Run(Contents):
 
     @classmethod
     def open_model(cls, path: str | Path) -> "Run":
-        """A finished run, or the files of one that were shared."""
+        """The model that predicts, of a finished run or of the files of one that were shared."""
         shared = _SharedModel(Path(path))
-        return (_SharedModel if shared.exists() and not cls(Path(path)).exists() else cls).open(path)
+        return (_SharedModel if shared.exists() and not cls(Path(path)).exists() else cls).open(path).deployed()
+
+    def deployed(self) -> "Run":
+        """With its refitted model, if it has one, in the place of those that gave its figures."""
+        return _Refitted(self.path) if self.read_info().refitted else self
 
     @classmethod
     def latest(cls) -> "Run":
@@ -106,3 +110,8 @@ class _SharedModel(Run):
     """The few files of a run that hold nothing of its patients."""
 
     info_name = "model.json"
+
+
+class _Refitted(Run):
+    def read_info(self) -> RunInfo:
+        return super().read_info().deployed()

@@ -1,6 +1,7 @@
 """An older `run.json` or `model.json`, brought to today's format as it is read. No stored file is changed."""
 
 import re
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -14,9 +15,12 @@ _BRANCHES = {"bbn": 2, "ride": 3, "tade": 3}
 
 
 def migrated(values: Values, file: Path) -> Values:
-    return upgrade(
-        values, {1: _from_version_1, 2: partial(_from_version_2, file=file)}, FORMAT_VERSION, f"{file.parent} has run"
-    )
+    steps: dict[int, Callable[[Values], Values]] = {
+        1: _from_version_1,
+        2: partial(_from_version_2, file=file),
+        3: _from_version_3,
+    }
+    return upgrade(values, steps, FORMAT_VERSION, f"{file.parent} has run")
 
 
 def _from_version_1(values: Values) -> Values:
@@ -57,3 +61,12 @@ def _member(model: Values, recipe: Values) -> Values:
         },
         "flip": recipe["augment"]["flip"],
     }
+
+
+def _from_version_3(values: Values) -> Values:
+    """Training gave a model one member, whose epoch stood in the model."""
+    models = [
+        model | {"members": [member | {"epoch": model["epoch"]} for member in model.get("members", [])]}
+        for model in values.get("models", [])
+    ]
+    return values | {"models": models}

@@ -73,6 +73,9 @@ class MemberSpec(Scaling):
     pooling: PoolingSpec | None = None
     flip: Literal["none", "horizontal", "all"] = "none"  # the mirror images that it was trained on
     share: float = 1.0  # of the blended probability
+    epoch: int = 0  # that was kept; 0 for a linear probe
+    inverse_penalty: float | None = None  # of the probe that it is, or started from
+    declared_prior: list[float] = []  # the class prior that its own logits carry
 
 
 class Calibration(Scaling):

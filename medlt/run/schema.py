@@ -16,7 +16,7 @@ from medlt.run.provenance import Provenance
 from medlt.tasks.base import Task
 from medlt.tasks.registry import task_for
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 
 def _versions() -> dict[str, str]:
@@ -78,6 +78,7 @@ class RunInfo(BaseModel):
     flow: list[FlowStep] = []
     projections: tuple[str, ...] = ()  # that the model takes, in the order of its channels
     models: list[FittedModel] = []  # one for each fold
+    refitted: FittedModel | None = None  # trained again on every image; it predicts, and `models` gave the figures
     cross_fits: list[FittedModel] = []  # of a `calibration`: each fold's fit, on the cases that it does not test
     table_thresholds: dict[int, list[float]] = {}  # of a `table`, from its validation rows: by fold, 0 without folds
 
@@ -104,6 +105,9 @@ class RunInfo(BaseModel):
     def model(self, fold: int | None) -> FittedModel:
         """One fold's model. With None, the only model or the mean of all."""
         return FittedModel.mean_of([model for model in self.models if fold in (None, model.fold)])
+
+    def deployed(self) -> "RunInfo":
+        return self.model_copy(update={"models": [self.refitted]}) if self.refitted else self
 
     def cutoffs(self, folds: np.ndarray) -> np.ndarray | None:
         """For `Task.decide`, a row for each entry of `folds`. A table has them only where it set thresholds."""

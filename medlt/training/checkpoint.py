@@ -14,6 +14,8 @@ from torch import Tensor
 from medlt.errors import MedltError
 from medlt.model.storage import save_tensors
 from medlt.run.digests import explained
+from medlt.run.models import MemberSpec
+from medlt.training.handover import FittedMember
 
 Tensors = dict[str, Tensor]
 
@@ -29,12 +31,16 @@ class Checkpoint:
     best_model: Tensors
     optimizer: Tensors
     loss_scale: dict[str, Any] = field(default_factory=dict)  # only in float16
+    members: list[FittedMember] = field(default_factory=list)  # of this fold, fitted before the one in training
 
     def save(self, path: Path) -> None:
         parts = {"model": self.model, "best_model": self.best_model, "optimizer": self.optimizer}
+        for place, member in enumerate(self.members):
+            parts[f"member{place}"] = member.tensors | {"logits": torch.from_numpy(member.logits)}
         tensors = {f"{part}/{name}": tensor.cpu() for part, values in parts.items() for name, tensor in values.items()}
         header = {"fold": self.fold, "history": self.history, "best_epoch": self.best_epoch}
-        progress = json.dumps(header | {"loss_scale": self.loss_scale})
+        specs = [member.spec.model_dump(mode="json") for member in self.members]
+        progress = json.dumps(header | {"loss_scale": self.loss_scale, "members": specs})
         save_tensors(path, tensors, {"progress": progress, "digest": _digest(progress, tensors)})
 
     @classmethod
@@ -50,8 +56,12 @@ class Checkpoint:
                 raise ValueError("its content has changed since medlt wrote it")
             for key, tensor in tensors.items():
                 part, name = key.split("/", 1)
-                parts[part][name] = tensor
-            return cls(**json.loads(metadata["progress"]) | parts)
+                parts.setdefault(part, {})[name] = tensor
+            progress, members = json.loads(metadata["progress"]), []
+            for place, spec in enumerate(progress.pop("members", [])):
+                logits = (own := parts.pop(f"member{place}")).pop("logits").numpy()
+                members.append(FittedMember(MemberSpec.model_validate(spec), own, logits))
+            return cls(**progress | parts, members=members)
         except (SafetensorError, KeyError, TypeError, ValueError) as error:
             raise MedltError(f"{path} is damaged ({error}). Delete it to train this fold from its start.") from error
 

@@ -19,12 +19,8 @@ _MOST_CLASSES_LISTED = 30
 
 def show_plan(info: RunInfo, recipe: Recipe, split: pd.DataFrame) -> None:
     card = info.card
-    start = recipe.init or recipe.weights or ("pretrained" if recipe.pretrained else "from scratch")
     console.say(f"Data: {card.title or card.name}{' (synthetic)' if card.synthetic else ''}", style="bold")
-    console.say(
-        f"Recipe {recipe.name}: {recipe.method}{' with IFL' if recipe.ifl else ''}, {recipe.backbone} ({start}), "
-        f"{'×'.join(map(str, recipe.input_shape[1:]))} px, {recipe.epochs} epochs, on {info.device}"
-    )
+    console.say(f"Recipe {recipe.name}, on {info.device}: {'; '.join(map(_in_words, recipe.member_recipes()))}")
     title = f"Images ({card.group_noun}s)" if info.has_groups else "Images"
     if "fold" in split:
         title, split = f"{title} in fold 1 of {recipe.split.folds}", split[split["fold"] == 1]
@@ -52,6 +48,19 @@ def show_plan(info: RunInfo, recipe: Recipe, split: pd.DataFrame) -> None:
         (console.warn if notice.level == "warning" else console.say)(f"{notice.message} {notice.advice}".strip())
 
 
+def _in_words(recipe: Recipe) -> str:
+    start = recipe.init or recipe.weights or ("pretrained" if recipe.pretrained else "from scratch")
+    return (
+        f"{recipe.method}{' with IFL' if recipe.ifl else ''}, {recipe.backbone} ({start}), "
+        f"{'×'.join(map(str, recipe.input_shape[1:]))} px, {recipe.epochs} epochs"
+    )
+
+
+def show_member(recipe: Recipe, done: int, members: int) -> None:
+    if members > 1:
+        console.say(f"Member {done + 1} of {members}: {_in_words(recipe)}", style="bold")
+
+
 def show_epoch(row: dict[str, Any], epochs: int) -> None:
     fold = f"Fold {row['fold']}, epoch" if "fold" in row else "Epoch"
     left = timedelta(seconds=round(row["seconds"] * (epochs - row["epoch"])))
@@ -72,10 +81,15 @@ def show_choice(fitted: FittedModel, card: Card, recipe: Recipe) -> None:
             f"The head of {recipe.method} is neither linear nor a cosine classifier, so only its own code can compute "
             "it. Wherever this model is loaded, that module must be installed. An ONNX export does without it."
         )
-    if not recipe.epochs:
+    if len(fitted.members) > 1:
+        shares = (f"{own.share:.0%} {own.backbone.name}{'' if own.epoch else ' (probe)'}" for own in fitted.members)
+        console.say(f"Blended by validation data: {', '.join(shares)}.")
+    elif not recipe.epochs:
         return
-    if fitted.kept_probe:
+    elif fitted.kept_probe:
         console.say(f"Kept the linear probe: {recipe.method} was not clearly better on validation data.")
+    elif recipe.validate_every >= recipe.epochs:  # there was no choice
+        return
     elif fitted.chosen_by == "validation":
         console.say(f"Kept epoch {fitted.epoch}, chosen by class-balanced validation log loss.")
     else:

@@ -18,34 +18,47 @@ from medlt.model.scorer import Scorer, Scores
 from medlt.run.contents import of_fold
 from medlt.run.folder import Run
 from medlt.run.notices import Notice
+from medlt.training.session import Session
 
 _TRAINING_SAMPLE = 240  # images, shared among the folds; each costs a forward pass
 _LEAST_PER_FOLD = 60
 _TIMES_MORE_ON_A_GPU = 5
 
 
-def record_evidence(
-    run: Run, feed: Feed, split: pd.DataFrame, validation: dict[int | None, Sequence[np.ndarray]], burned_in: list[bool]
-) -> list[Notice]:
-    """`split` and `burned_in` are indexed by position in the feed, and `validation` holds, by fold, each
-    member's descriptions of the validation images. One process does this alone, so nothing here may gather.
+def training_sample_size(folds: int, on_cuda: bool = False) -> int:
+    return max(_LEAST_PER_FOLD, _TRAINING_SAMPLE * (_TIMES_MORE_ON_A_GPU if on_cuda else 1) // folds)
+
+
+def record_evidence(run: Run, session: Session, validation: dict[int | None, Sequence[np.ndarray]]) -> list[Notice]:
+    """`validation` holds, by fold, each member's descriptions of the validation images.
+
+    One process does this alone, so nothing here may gather.
     """
-    recipe = run.read_recipe()
-    chosen = choose_mistakes(run.read_info().task, run.read_predictions(), split, recipe.mistakes_per_class)
-    chosen, notices = without_burned_in(chosen, burned_in)
-    size = _TRAINING_SAMPLE * (_TIMES_MORE_ON_A_GPU if feed.device.type == "cuda" else 1) // len(validation)
-    mistakes = []
+    recipe, split, device = session.recipe, session.split, session.feed.device
+    chosen = choose_mistakes(session.info.task, run.read_predictions(), split, recipe.mistakes_per_class)
+    chosen, notices = without_burned_in(chosen, session.burned_in)
+    size, mistakes = training_sample_size(len(validation), device.type == "cuda"), []
     novelty: dict[str, Novelty] = {}
-    for fold, held_out in validation.items():
-        scorer = Scorer(run, fold, feed.device)
-        rows, wrong = of_fold(split, fold), of_fold(chosen, fold)
-        training = _sample(rows[rows["split"] == "train"], max(_LEAST_PER_FOLD, size))
-        scores = scorer.score_with(partial(_in_batches, feed, training, scorer.batch_size))
-        if recipe.split.protocol and not novelty:  # of the first fold
-            run.write_feature_map(_feature_map(scorer, training, scores))
+
+    def scored(scorer: Scorer, rows: pd.DataFrame) -> Scores:
+        feeds = [member.feed for member in session.members]
+        return scorer.score_with(partial(_in_batches, feeds, rows, scorer.batch_size))
+
+    def fit_novelty(scorer: Scorer, rows: pd.DataFrame, held_out: Sequence[np.ndarray]) -> tuple[pd.DataFrame, Scores]:
+        scores = scored(scorer, training := _sample(rows[rows["split"] == "train"], size))
         for member, *described in zip(scorer.model.members, scores.descriptions, held_out, strict=True):
             novelty[member.prefix] = Novelty.fit(*described)
-        mistakes += picture_mistakes(wrong, scorer, [feed])
+        return training, scores
+
+    for place, (fold, held_out) in enumerate(validation.items()):
+        scorer = Scorer(run, fold, device)
+        sample = fit_novelty(scorer, of_fold(split, fold), held_out)
+        if recipe.split.protocol and not place:
+            run.write_feature_map(_feature_map(scorer, *sample))
+        mistakes += picture_mistakes(of_fold(chosen, fold), scorer, [*map(session.feed_for, scorer.inputs)])
+    if session.info.refitted:  # it has seen every image, but the validation images are still outside the sample
+        scorer, rows = Scorer(run.deployed(), None, device), of_fold(split, 1)
+        fit_novelty(scorer, rows, scored(scorer, rows[rows["split"] == "val"]).descriptions)
     write_novelty(run, novelty)
     run.write_mistakes(sorted(mistakes, key=lambda mistake: -mistake.probability))
     return notices
@@ -58,8 +71,9 @@ def _sample(rows: pd.DataFrame, size: int) -> pd.DataFrame:
     return rows.iloc[np.argsort(rows.groupby("label").cumcount().to_numpy(), kind="stable")[:size]].sort_index()
 
 
-def _in_batches(feed: Feed, rows: pd.DataFrame, size: int, _member: int, network: nn.Module) -> Tensor:
-    return torch.cat([network(feed(batch) / 255) for batch in torch.tensor(rows.index.to_numpy()).split(size)])
+def _in_batches(feeds: list[Feed], rows: pd.DataFrame, size: int, member: int, network: nn.Module) -> Tensor:
+    batches = torch.tensor(rows.index.to_numpy()).split(size)
+    return torch.cat([network(feeds[member](batch) / 255) for batch in batches])
 
 
 @torch.no_grad()

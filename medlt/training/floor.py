@@ -2,11 +2,13 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from medlt import distributed
 from medlt.backbones.feed import Feed
+from medlt.data.augmentation.operations import shrunk
 from medlt.methods.base import Method, Start
 from medlt.methods.probe import LinearProbe
 from medlt.recipe.schema import Recipe
@@ -22,44 +24,53 @@ IMAGES_BEFORE_FINE_TUNING = 1000  # with more data than this, fine-tuning wins a
 class Floor(NamedTuple):
     method: Method
     start: Start
-    validation: Validation
+    inverse_penalty: float
+    logits: np.ndarray  # of the validation images
+
+    def validation(self, fold: Fold) -> Validation:
+        return validate(self.logits, fold, fold.task.neutral_prior)
 
 
 @phase("probe")
 @torch.no_grad()
-def fit_floor(method: Method, recipe: Recipe, feed: Feed, fold: Fold) -> Floor:
-    """Fit `method` on unaugmented training images."""
+def fit_floor(method: Method, recipe: Recipe, feed: Feed, fold: Fold, inverse_penalty: float | None = None) -> Floor:
+    """Fit `method` on unaugmented training images. Validation chooses the penalty, unless it is given."""
     assert isinstance(method, LinearProbe)
     method.to(feed.device).eval().backbone.lay_out()
     inputs, labels = inputs_for(method, recipe, feed), fold.pool.labels
 
+    side = recipe.probe_size if recipe.probe_size != recipe.image.size else None
+
     def compute(positions: Tensor) -> Tensor:
         with inputs.attached():
-            return method.backbone.eval()(inputs.plain(positions))
+            return method.backbone.eval()(shrunk(inputs.plain(positions), side))
 
-    cache = frozen_features(method.backbone, feed, recipe.backbone, compute)
+    cache = frozen_features(method.backbone, feed, f"{recipe.backbone} {side}" if side else recipe.backbone, compute)
     chosen = _taking_turns(labels, IMAGES_BEFORE_FINE_TUNING) if recipe.epochs else torch.arange(len(labels))
     positions = torch.cat([fold.training_positions[chosen], fold.validation_positions])
     cache.fill(positions)
     features, held_out = cache(positions).cpu().tensor_split([len(chosen)])
     answers = fold.pool.answers[chosen]
-    weight, bias, validation = distributed.on_main(lambda: _best_probe(method, features, answers, held_out, fold))
+
+    def fitted() -> tuple[float, Tensor, Tensor]:
+        penalties = [inverse_penalty] if inverse_penalty else _INVERSE_PENALTIES[: None if len(held_out) else 1]
+        probes = [(own, *method.fit(features, answers, own, fold.ordinal)) for own in penalties]
+        return probes[_best([(held_out @ weight.T + bias).numpy() for _, weight, bias in probes], fold)]
+
+    penalty, weight, bias = distributed.on_main(fitted)
     targets = method.batch_of(features, answers).targets
     start = Start(weight, bias, targets.T @ features / targets.sum(0).clamp(min=1)[:, None])
     method.cpu().start_from(start)
-    return Floor(method, start, validation)
+    return Floor(method, start, penalty, (held_out @ weight.T + bias).numpy())
 
 
-def _best_probe(
-    method: LinearProbe, features: Tensor, answers: Tensor, held_out: Tensor, fold: Fold
-) -> tuple[Tensor, Tensor, Validation]:
-    """The usual penalty stands unless another is clearly better, since a few validation images prefer one by chance."""
-    probes, no_prior = [], method.declared_prior().cpu().double().numpy()
-    for inverse_penalty in _INVERSE_PENALTIES:
-        weight, bias = method.fit(features, answers, inverse_penalty, fold.ordinal)
-        probes.append((weight, bias, validate((held_out @ weight.T + bias).numpy(), fold, no_prior)))
-    better = [probe for probe in probes[1:] if probe[2].clearly_beats(probes[0][2], fold.validation_groups)]
-    return min(better, key=lambda probe: probe[2].log_loss, default=probes[0])
+def _best(logits: list[np.ndarray], fold: Fold) -> int:
+    """The first stands unless another is clearly better, since a few validation images prefer one by chance."""
+    if len(logits) == 1:
+        return 0
+    found = [validate(own, fold, fold.task.neutral_prior) for own in logits]
+    better = [place for place, own in enumerate(found) if own.clearly_beats(found[0], fold.validation_groups)]
+    return min(better, key=lambda place: found[place].log_loss, default=0)
 
 
 def _taking_turns(labels: Tensor, count: int) -> Tensor:

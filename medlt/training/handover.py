@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -10,7 +11,6 @@ from medlt.methods.base import Method
 from medlt.model.heads import LinearHead
 from medlt.recipe.schema import Recipe
 from medlt.run.models import BackboneSpec, HeadSpec, MemberSpec
-from medlt.training.validation import Validation
 
 _PROBE_SCALE = 4096.0  # so that subtracting the bias loses no digit of a weight
 
@@ -18,11 +18,12 @@ _PROBE_SCALE = 4096.0  # so that subtracting the bias loses no digit of a weight
 class FittedMember(NamedTuple):
     spec: MemberSpec  # its prefix is set when it joins a model
     tensors: dict[str, Tensor]
-    validation: Validation
-    epoch: int  # 0 for the linear probe
+    logits: np.ndarray  # of the validation images
 
 
-def hand_over(method: Method, recipe: Recipe, validation: Validation, epoch: int) -> FittedMember:
+def hand_over(
+    method: Method, recipe: Recipe, logits: np.ndarray, epoch: int, inverse_penalty: float | None
+) -> FittedMember:
     tensors, head = merged_weights(method.cpu().eval()), linear_head(method)
     if head:
         spec = HeadSpec(unit_parts=head.unit_parts)
@@ -36,8 +37,17 @@ def hand_over(method: Method, recipe: Recipe, validation: Validation, epoch: int
         branches=method.backbone.branches if head else 1,  # a method makes its own
         described_stages=recipe.trainable_blocks if recipe.cached_views else None,
     )
-    member = MemberSpec(prefix="", image=recipe.image, backbone=backbone, head=spec, flip=recipe.augment.flip)
-    return FittedMember(member, tensors, validation, epoch)
+    member = MemberSpec(
+        prefix="",
+        image=recipe.image,
+        backbone=backbone,
+        head=spec,
+        flip=recipe.augment.flip,
+        epoch=epoch,
+        inverse_penalty=inverse_penalty,
+        declared_prior=method.declared_prior().tolist(),
+    )
+    return FittedMember(member, tensors, logits)
 
 
 @torch.no_grad()

@@ -34,6 +34,7 @@ class Loop:
         steps = recipe.epochs * fold.pool.epoch_size / recipe.batch_size
         self.draws_per_epoch = max(1, math.ceil(recipe.min_steps / steps))
         self.stage_epochs = method.stage_epochs(recipe.epochs)
+        self.stop_after = sum(self.stage_epochs)  # an earlier epoch leaves the schedule as it is
         self.history: list[dict[str, Any]] = []
         self.best_epoch = 0
         self.best_model: Tensors = {}
@@ -55,6 +56,8 @@ class Loop:
     def _stages(self, resume: Checkpoint | None) -> Iterator[dict[str, Any]]:
         done, first, positions = len(self.history), 0, self.fold.training_positions
         for stage, count in enumerate(self.stage_epochs):
+            if first >= self.stop_after:
+                return
             self._seed(first, 0)
             self.method.begin_stage(stage)
             self.stepper = Stepper(self.objective, self.method, self.recipe, self.inputs, positions, stage)
@@ -64,7 +67,7 @@ class Loop:
                 if resume.loss_scale:
                     self.stepper.scaler.load_state_dict(resume.loss_scale)
                 self.objective.begin_epoch(self._epoch(stage, done - first - 1))
-            for index in range(max(done - first, 0), count):
+            for index in range(max(done - first, 0), min(count, self.stop_after - first)):
                 yield self._run_epoch(self._epoch(stage, index))
             first += count
 
@@ -101,7 +104,8 @@ class Loop:
         loss = self.stepper.run_epoch(epoch, order, description)
         distributed.copy_from_main(self.method.backbone.buffers())  # batch statistics are each process's own
         last = number == sum(self.stage_epochs)
-        validation = self._validate(description) if last or number % self.recipe.validate_every == 0 else None
+        is_due = len(self.fold.validation_positions) and (last or number % self.recipe.validate_every == 0)
+        validation = self._validate(description) if is_due else None
         if validation and (self._is_best(epoch, validation) or (last and not self.best_epoch)):
             self.best_epoch = number
             self.best_model = {name: tensor.clone() for name, tensor in self.method.state_dict().items()}
@@ -117,7 +121,7 @@ class Loop:
             "seconds": seconds,
             "images_per_second": order.numel() / seconds,
         }
-        self.history.append(row if self.fold.number is None else row | {"fold": self.fold.number})
+        self.history.append(row | {"fold": self.fold.number} if self.fold.number else row)
         return self.history[-1]
 
     def _is_best(self, epoch: Epoch, validation: Validation) -> bool:

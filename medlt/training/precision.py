@@ -48,7 +48,7 @@ def checked_precision(
         views = frozen_batch_size(device)
         scoring |= set(range(1, views + 1)) if device.type == "cpu" else {views}
     try:
-        fault = first_fault(backbone, dtype, training, scoring - {0})
+        fault = first_fault(backbone, dtype, training, scoring - {0}, set(recipe.epoch_sizes()) - {recipe.image.size})
     except (RuntimeError, TypeError) as error:
         if is_out_of_memory(error):
             raise
@@ -62,14 +62,22 @@ def checked_precision(
     return None
 
 
-def first_fault(backbone: Backbone, dtype: torch.dtype, training_batch: int, scoring_batches: set[int]) -> str | None:
+def first_fault(
+    backbone: Backbone,
+    dtype: torch.dtype,
+    training_batch: int,
+    scoring_batches: set[int],
+    smaller_sides: Iterable[int] = (),
+) -> str | None:
     """What `dtype` gets wrong, if anything. The backbone and the random state stay as they are."""
     with forked_random_state():
         seed_generators(0)
         backbone = copy.deepcopy(backbone)
         fill_vanishing_weights(backbone)
-        for size, training in [(training_batch, True), *((size, False) for size in sorted(scoring_batches))]:
-            backbone.eval()
+        whole = backbone.input_shape
+        checks = [(training_batch, True, shape) for shape in (*((whole[0], n, n) for n in smaller_sides), whole)]
+        for size, training, shape in [*checks, *((size, False, whole) for size in sorted(scoring_batches))]:
+            backbone.eval().input_shape = shape
             if training:
                 set_training_mode(backbone)
             with torch.set_grad_enabled(training):

@@ -27,7 +27,7 @@ def score_run(run: Run, session: Session) -> None:
     tables, validation = [], {}
     for fold in (model.fold for model in session.info.models):
         scorer, rows = Scorer(run, fold, feed.device), of_fold(split, fold)
-        passes = [_pass_for(member.backbone, session) for member in scorer.members]
+        passes = [*map(_pass_for, (member.backbone for member in scorer.members), session.members)]
         for part in ("val", "test") if session.recipe.score_test else ("val",):
             scored = rows[rows["split"] == part]
             scores = scorer.score_with(partial(_extract, passes, torch.tensor(scored.index.to_numpy())))
@@ -36,9 +36,7 @@ def score_run(run: Run, session: Session) -> None:
             if part == "val":
                 validation[fold] = scores.descriptions
     distributed.on_main(lambda: run.write_predictions(pd.concat(tables, ignore_index=True)))
-    session.info.notices += distributed.on_main(
-        lambda: record_evidence(run, feed, split, validation, session.burned_in)
-    )
+    session.info.notices += distributed.on_main(lambda: record_evidence(run, session, validation))
 
 
 def _pass_for(backbone: Backbone, session: Session) -> _Pass:

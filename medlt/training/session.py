@@ -1,7 +1,8 @@
 """All that a run needs before it trains: checked data, a split and a description. Nothing is written here."""
 
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -17,8 +18,10 @@ from medlt.data.preparation import prepare
 from medlt.data.sources.loading import shipped_cards
 from medlt.data.splits.choosing import choose_split
 from medlt.devices import describe_device
+from medlt.errors import MedltError
 from medlt.methods.registry import find_method
 from medlt.model.seen import identities
+from medlt.recipe.image_settings import ImageSettings
 from medlt.recipe.schema import Recipe
 from medlt.run.folder import Run
 from medlt.run.schema import RunInfo
@@ -37,7 +40,20 @@ class Session:
     images: pd.DataFrame  # from `identities`
     feed: Feed
     burned_in: list[bool]  # by position in the feed
+    feed_for: Callable[[ImageSettings], Feed]  # the same images at another size, decoded when first asked for
     seen_earlier: pd.DataFrame | None = None  # by the run that a new one starts from
+
+    @cached_property
+    def members(self) -> list["Session"]:
+        """A session for each member of the model. All share this one's `info` and `split`."""
+        return [self, *map(self.using, self.recipe.member_recipes()[1:])]
+
+    def using(self, recipe: Recipe) -> "Session":
+        """For another network on the same images."""
+        image = self.recipe.image.model_copy(update={"size": recipe.image.size})
+        recipe, feed = recipe.model_copy(update={"image": image}), self.feed_for(image)
+        recipe = distributed.on_main(partial(fitted_to_memory, recipe, self.info.card.task, feed.device))
+        return replace(self, recipe=recipe, feed=feed)
 
 
 @console.each_warning_once()
@@ -46,7 +62,17 @@ def open_session(
 ) -> Session:
     """With `stored`, the session continues that run, and refuses changed settings or data."""
     digests, prepared = input_digests(recipe), prepare(manifest, recipe.image, recipe.data)
-    manifest, feed, images = prepared.manifest, Feed(prepared.images, device), identities(prepared)
+    listed, manifest, images = manifest, prepared.manifest, identities(prepared)
+    feed = Feed(prepared.images, device)
+
+    @cache
+    def feed_for(image: ImageSettings) -> Feed:
+        if image == prepared.image:
+            return feed
+        if (resized := prepare(listed, image, recipe.data)).fingerprint != prepared.fingerprint:
+            raise MedltError("The images changed while they were being read. Start again when they are in place.")
+        return Feed(resized.images, device)
+
     recipe, seen = recipe.model_copy(update={"image": prepared.image}), None
     if recipe.trainable_blocks and not (recipe.pretrained or recipe.weights):
         console.warn("The frozen blocks hold random weights. To train them, set trainable_blocks=null, cached_views=0.")
@@ -66,7 +92,7 @@ def open_session(
     if len(info.models) < recipe.split.folds:  # or else only scoring is left, and what trained the models stands
         info.device = describe_device(device, recipe.precision if recipe.epochs else "float32")
     split = split.set_axis(pd.Index(images["id"]).get_indexer(split["id"]))
-    return Session(recipe, info, split, images, feed, prepared.burned_in, seen)
+    return Session(recipe, info, split, images, feed, prepared.burned_in, feed_for, seen)
 
 
 def pretrained_features(recipe: Recipe, feed: Feed) -> np.ndarray:

@@ -9,6 +9,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from medlt import console, distributed
 from medlt.backbones.feed import to_device
+from medlt.data.augmentation.operations import shrunk
 from medlt.errors import MedltError
 from medlt.methods.base import Epoch, Method, Objective
 from medlt.recipe.schema import Recipe
@@ -39,6 +40,7 @@ class Stepper:
         self.why_eager: str | None = None  # on CUDA, why the steps are not replayed from a graph
         self._graph: Pass | None = None
         self._should_record = False
+        self._side: int | None = None  # while the training images grow
 
     def run_epoch(self, epoch: Epoch, order: Tensor, description: str) -> float:
         """Train on `order`, and give the mean loss. The last batch is filled up from the first."""
@@ -52,6 +54,8 @@ class Stepper:
         schedule = self.method.published_schedule if recipe.schedule == "method" else recipe.schedule
         peak_rate = self.method.peak_rate(epoch.stage, recipe.learning_rate)
 
+        if recipe.start_size and not epoch.stage:
+            self._side = recipe.epoch_sizes()[epoch.index]
         self.model.train()
         set_training_mode(self.method.backbone)
         total = torch.zeros((), device=self.inputs.device)
@@ -75,7 +79,7 @@ class Stepper:
         self.optimizer.zero_grad(set_to_none=self._graph is None)
         losses, model = [], self.model
         for index, (part, part_labels) in enumerate(zip(positions, labels, strict=True)):
-            images, more_follow = self.inputs.views(part), index + 1 < len(positions)
+            images, more_follow = shrunk(self.inputs.views(part), self._side), index + 1 < len(positions)
             if self._should_record:
                 self._record(images, part_labels)
             with model.no_sync() if more_follow and isinstance(model, DistributedDataParallel) else nullcontext():

@@ -1,31 +1,25 @@
-"""A recipe's real network and steps on synthetic images, to check a device and to time it. Nothing is downloaded."""
+"""A recipe's real network and steps on synthetic images, to check a device. Nothing is downloaded."""
 
 import copy
-import time
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from medlt.backbones.backbone import Backbone
-from medlt.backbones.cut import Cut
 from medlt.backbones.feed import Feed
 from medlt.backbones.from_recipe import backbone_for
 from medlt.devices import autocast_dtype, seed_generators
 from medlt.methods.base import Epoch, Method
 from medlt.methods.registry import TASKS, build_method
-from medlt.methods.sampling import Pool
 from medlt.recipe.schema import Recipe
-from medlt.training.floor import IMAGES_BEFORE_FINE_TUNING
 from medlt.training.inputs import Pixels
 from medlt.training.precision import fill_vanishing_weights
 from medlt.training.steps import PASSES_WORTH_A_GRAPH, Stepper, set_training_mode
 
-ISIC2018_COUNTS = torch.tensor([6705, 1113, 1099, 514, 327, 142, 115])
 _TRUTHS = torch.eye(3)[[0, 0, 0, 0, 0, 1, 1, 2]]  # of the synthetic images
-_SECONDS_PER_TIMING = 0.5
 
 
 def fresh_method(recipe: Recipe, task: str = TASKS[0]) -> Method:
@@ -119,52 +113,3 @@ def gradient_error(backbone: Backbone) -> float:
     slopes = torch.stack([(moved(direction, step) - moved(direction, -step)) / (2 * step) for direction in directions])
     claimed = torch.stack([gradient @ torch.cat([part.flatten() for part in direction]) for direction in directions])
     return float((claimed - slopes).abs().max() / gradient.norm())
-
-
-class Speed(NamedTuple):
-    """Seconds for each image."""
-
-    step: float
-    prediction: float
-    frozen_share: float  # of a prediction, where the frozen blocks' output is cached
-
-
-def speed(recipe: Recipe, device: torch.device) -> Speed:
-    images = 4 if device.type == "cpu" else recipe.batch_size // recipe.accumulate
-    method, positions = fresh_method(recipe), torch.arange(images)
-    stepper = stepper_for(method, recipe, device, autocast_dtype(device, recipe.precision))
-    backbone, pixels, labels = method.backbone.eval(), stepper.inputs.plain(positions), positions.to(device) % 3
-    backbone.set_precision(None)
-    with torch.no_grad():
-        prediction = _seconds(lambda: backbone(pixels).sum()) / images
-    if recipe.cached_views:
-        cut = Cut(backbone, recipe.trainable_blocks, device)
-        hidden = cut.front(pixels, None).repeat_interleave(len(method.views), dim=0)
-        vars(stepper.inputs).update(views=lambda _: hidden, attached=lambda: backbone.entered_at(cut.rest))
-    method.train().backbone.set_precision(autocast_dtype(device, recipe.precision))
-    with stepper.inputs.attached(), stepper.graphed(PASSES_WORTH_A_GRAPH):
-        step = _seconds(lambda: stepper.step(positions[None], labels[None], 0)) / images if recipe.epochs else 0
-    return Speed(step, prediction, backbone.cached_stages / len(backbone.stages))
-
-
-def hours_on_isic2018(recipe: Recipe, measured: Speed) -> float:
-    """From an empty cache, but without decoding the images."""
-    total, split = int(ISIC2018_COUNTS.sum()), recipe.split
-    counts = (ISIC2018_COUNTS * (1 - split.val - split.test)).long()
-    drawn = Pool(torch.arange(len(counts)).repeat_interleave(counts), len(counts), recipe.max_images_per_class).counts
-    probed = (recipe.probe != "none") * IMAGES_BEFORE_FINE_TUNING if recipe.epochs else int(counts.sum())
-    views = torch.maximum(drawn * recipe.cached_views, torch.minimum(counts, drawn * recipe.epochs)).sum()
-    validations = total * split.val * -(-recipe.epochs // recipe.validate_every)
-    predictions = total * (split.val + split.test) + probed + validations * (1 - measured.frozen_share)
-    predictions += int(views) * measured.frozen_share if recipe.epochs else 0
-    return (predictions * measured.prediction + recipe.epochs * int(drawn.sum()) * measured.step) / 3600
-
-
-def _seconds(work: Callable[[], Tensor]) -> float:
-    """Reading a result waits for the device. The first call chooses kernels, and is not counted."""
-    float(work())
-    started, rounds = time.perf_counter(), 0
-    while not rounds or time.perf_counter() - started < _SECONDS_PER_TIMING:
-        float(work())
-        rounds += 1
-    return (time.perf_counter() - started) / rounds

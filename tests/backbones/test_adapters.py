@@ -6,10 +6,11 @@ from safetensors.torch import load_file, save_file
 from torch import nn
 
 import medlt
-from medlt.backbones.adapters import AdaptedLinear, add_adapters
+from medlt.backbones.adapters import AdaptedLinear, add_adapters, merged_weights
 from medlt.backbones.blocks import drop_patches
 from medlt.backbones.factory import build_backbone
 from medlt.errors import MedltError
+from medlt.training.precision import fill_vanishing_weights
 from tests.support import train_tiny
 from tests.training.test_every_method import LEARNS, assert_learned_and_reloads
 from tests.training.test_resume import predictions, stop_after
@@ -66,7 +67,19 @@ def test_adapters_and_patch_dropout_compile_to_one_graph():
     torch.testing.assert_close(*found)
 
 
-def test_a_convolutional_network_is_refused():
+def test_a_convnext_learns_through_its_linear_layers_and_keeps_its_convolutions():
+    backbone, images = build_backbone("test_convnext", (3, 32, 32)), torch.rand(2, 3, 32, 32)
+    plain = copy.deepcopy(backbone)
+    add_adapters(backbone, 2)
+    fill_vanishing_weights(backbone)
+    plain.load_state_dict(merged_weights(backbone))
+    torch.testing.assert_close(backbone(images), plain(images))
+    learning = {name for name, weight in backbone.named_parameters() if weight.requires_grad and weight.ndim > 1}
+    assert {name.rpartition(".")[2] for name in learning} == {"down", "up"}
+    assert all(gradient.any() for gradient in gradients(backbone, backbone(images)))
+
+
+def test_a_network_with_no_linear_layer_is_refused():
     with pytest.raises(MedltError, match="adapter_rank=0"):
         add_adapters(build_backbone("test_resnet", (3, 32, 32)), 2)
 

@@ -59,12 +59,6 @@ def test_an_error_fails_its_own_check_and_shows_no_path(tmp_path, capsys):
     assert not check.passed and "FileNotFoundError" in printed and "jane" not in printed and "doe" not in printed
 
 
-def test_the_hours_count_every_step_and_every_prediction():
-    recipe = TINY.model_copy(update={"epochs": 10, "validate_every": 5, "max_images_per_class": 80})
-    assert trial.hours_on_isic2018(recipe, trial.Speed(3600, 0, 0)) == 10 * 7 * 80
-    assert trial.hours_on_isic2018(recipe, trial.Speed(0, 3600, 0)) == pytest.approx(10_015 * (0.3 + 2 * 0.1))
-
-
 @pytest.mark.slow
 def test_the_full_report_covers_every_method_a_resume_and_an_export(monkeypatch, capsys):
     monkeypatch.setattr(doctor, "_default_recipe_checks", lambda _: [])

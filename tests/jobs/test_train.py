@@ -20,7 +20,7 @@ from tests.support import train_tiny
 def test_a_run_holds_the_files_of_the_contract(demo_run):
     info = json.loads((demo_run / "run.json").read_text())
     split, predictions = pd.read_csv(demo_run / "split.csv"), pd.read_csv(demo_run / "predictions.csv")
-    assert (info["format_version"], info["state"]) == (3, "finished")
+    assert (info["format_version"], info["state"]) == (4, "finished")
     assert list(split)[:4] == ["id", "label", "group", "split"]
     assert split.groupby("group")["split"].nunique().max() == 1
     columns = [f"p_{code}" for code in info["classes"]]

@@ -95,7 +95,7 @@ def untrained_run(path, *, classes=("a", "b", "c"), image=None, **settings):
     if hasattr(method, "feature_mean"):
         method.feature_mean.copy_(features.mean(0))
 
-    run, member = Run(path), hand_over(method, recipe, None, epoch=1)
+    run, member = Run(path), hand_over(method, recipe, None, 1, None)
     offsets = np.linspace(0.3, 0, len(classes))
     fitted = FittedModel(
         members=[member.spec], epoch=1, chosen_by="last", class_counts=counts, temperature=0.8, offsets=offsets

@@ -18,7 +18,7 @@ def test_a_resolved_recipe_resolves_to_itself_and_decides_nothing_more(path):
     assert resolve_recipe(Request(recipe), DataFacts(images=9000), said.append) == recipe and not said
 
 
-@pytest.mark.parametrize("general", ["quick", "accurate", "standard", "frozen"])
+@pytest.mark.parametrize("general", ["quick", "standard", "frozen"])
 def test_a_card_adapts_general_recipes_but_not_a_published_one_and_flags_win(general):
     card = load_card("aptos2019")
     adapted, released = (resolved(name, {}, card) for name in (general, "bpaco-released"))
@@ -27,7 +27,7 @@ def test_a_card_adapts_general_recipes_but_not_a_published_one_and_flags_win(gen
     assert resolved(general, {}, load_card("demo")).image.size == 32
 
 
-@pytest.mark.parametrize("general", ["quick", "accurate", "standard", "frozen"])
+@pytest.mark.parametrize("general", ["quick", "standard", "frozen"])
 @pytest.mark.parametrize(("overrides", "volumes"), [({"pretrained": False}, False), ({}, True)])
 def test_a_network_from_scratch_gets_no_setting_meant_for_a_pretrained_transformer(general, overrides, volumes):
     recipe = resolved(general, overrides, volumes=volumes)

@@ -34,7 +34,9 @@ def test_a_protocol_run_of_format_1_has_the_one_split_that_it_made(tmp_path):
 
 def test_a_file_with_no_version_changes_the_default_recipe(tmp_path):
     assert from_text(tmp_path, "method: ce") == resolved("quick", {"method": "ce", "name": "mine"})
-    assert from_text(tmp_path, "extends: accurate") == resolved("accurate", {"name": "mine"})
+    former = from_text(tmp_path, "extends: accurate\nimage: {crop: fundus}\nepochs: 12")
+    assert (former.method, former.epochs, former.max_images_per_class) == ("balanced-softmax", 12, 1000)
+    assert (former.backbone, former.patch_dropout, former.image.crop) == ("facebook/dinov2-small", 0.65, "fundus")
     assert from_text(tmp_path, "extends: null").backbone == "resnet18"
     with pytest.raises(MedltError, match="'extends' must be"):
         from_text(tmp_path, "extends: [quick]")

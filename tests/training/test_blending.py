@@ -1,4 +1,4 @@
-"""A model of two members that differ in backbone and image size, built by hand from the three steps."""
+"""A model of two members that differ in backbone and image size."""
 
 import json
 import sys
@@ -14,16 +14,15 @@ from scipy.special import softmax
 
 import medlt
 from medlt.data.images.reading import read_image
-from medlt.model.novelty import Novelty, write_novelty
 from medlt.model.scorer import Scorer
 from medlt.run.folder import Run
 from medlt.tasks.single_label import SingleLabel
-from medlt.training.blending import blend, calibrate
-from medlt.training.folds import fit_member, next_fold, store_model
+from medlt.training.blending import blend
 from medlt.training.handover import FittedMember
 from medlt.training.validation import Fold, validate
 from tests.model.support import any_member, demo_files, noisy_copies, probabilities, rows_tested
-from tests.support import TINY, session_for
+from tests.support import resolved, train_tiny
+from tests.training.test_resume import predictions, stop_after
 
 
 def test_shares_go_to_the_members_that_know_something_and_the_blend_beats_each():
@@ -31,35 +30,45 @@ def test_shares_go_to_the_members_that_know_something_and_the_blend_beats_each()
     truths = np.eye(3)[random.choice(3, 3000, p=[0.7, 0.2, 0.1])]
     fold = Fold(None, SingleLabel("abc"), False, None, {}, truths, None, None, truths, np.arange(3000))
     logits = [scale * (random.normal(size=truths.shape) + skill * truths) for scale, skill in ((1, 2), (7, 2), (1, 0))]
-    members = [FittedMember(any_member(), {}, validate(own, fold, np.full(3, 1 / 3)), 1) for own in logits]
-    blended = blend(members, fold)
+    spec = any_member().model_copy(update={"declared_prior": [1 / 3] * 3})
+    blended = blend([FittedMember(spec, {}, own) for own in logits], fold)
     assert [member.share for member in blended.members] == pytest.approx([0.5, 0.5, 0], abs=0.08)
-    assert blended.validation.log_loss < 0.7 * min(member.validation.log_loss for member in members)
+    loss = fold.task.balanced_losses(blended.probabilities, truths, fold.prevalence).sum()
+    assert loss < 0.75 * min(validate(own, fold, np.full(3, 1 / 3)).log_loss for own in logits)
+    assert blended.probabilities.mean(0) == pytest.approx(truths.mean(0), abs=0.02)
+
+
+SECOND = {"backbone": "test_vit", "image.size": 48, "method": "ldam", "learning_rate": 0.001}
 
 
 @pytest.fixture(scope="module")
 def two_backbones(tmp_path_factory):
-    run, members = Run(tmp_path_factory.mktemp("two")), []
-    for changes in ({}, {"backbone": "test_vit", "image.size": 48, "method": "ldam", "learning_rate": 0.001}):
-        session = session_for("demo", TINY | {"method": "ce"} | changes)
-        pending = next_fold(session, None)
-        members.append(fit_member(run, session, pending, log=lambda row: None))
-    info, model = session.info, calibrate(blend(members, pending.fold), pending.fold, "balanced")
-    for member, share in zip(model.members, (0.6, 0.4), strict=True):
-        member.share = share  # so that both count, whatever validation made of them
-    store_model(run, info, model, members)
-    info.models.append(model)
+    return train_tiny("demo", tmp_path_factory.mktemp("two") / "run", {"members": [SECOND]}, method="ce")
 
-    scorer, rows = Scorer(run, None, torch.device("cpu")), session.split.query("split != 'train'")
-    files = [[str(file)] for file in demo_files(rows["id"])]
-    scores = scorer.score([torch.tensor(np.stack([read_image(file, own) for file in files])) for own in scorer.inputs])
-    novelty = [Novelty.fit(own[::2], own[1::2]) for own in scores.descriptions]
-    write_novelty(run, dict(zip([member.prefix for member in model.members], novelty, strict=True)))
-    run.write_split(session.split)
-    run.write_image_digests(session.images)
-    run.write_predictions(scorer.prediction_rows(rows, scores))
-    run.finish(info)  # with no recipe
-    return run.path
+
+def test_a_run_that_stops_in_its_second_member_goes_on_to_the_same_model(two_backbones, tmp_path, monkeypatch):
+    stop_after(monkeypatch, 3)
+    with pytest.raises(KeyboardInterrupt):
+        train_tiny("demo", tmp_path, {"members": [SECOND]}, method="ce")
+    before = pd.read_csv(tmp_path / "history.csv")
+    assert predictions(medlt.train("demo", out=tmp_path, resume=True, time="1h")) == predictions(two_backbones)
+    after = pd.read_csv(tmp_path / "history.csv")
+    assert after[["member", "epoch"]].to_numpy().tolist() == [[1, 1], [1, 2], [2, 1], [2, 2]]
+    assert after["seconds"][:3].tolist() == pytest.approx(before["seconds"].tolist())
+
+
+def test_the_folds_of_a_blend_predict_their_mean(class_folder, tmp_path):
+    run = train_tiny(class_folder, tmp_path, {"members": [{}], "mistakes_per_class": 0}, method="ce", folds=2)
+    each = [probabilities(medlt.predict(run, class_folder / "rare", fold=fold)) for fold in (1, 2, None)]
+    np.testing.assert_allclose(each[2], np.mean(each[:2], axis=0), atol=1e-6)
+    losses = pd.read_csv(run / "history.csv").set_index(["fold", "member", "epoch"])["loss"]
+    assert len(losses) == 8 and losses.is_unique  # a member with no change has another seed
+
+
+@pytest.mark.parametrize("change", [{"split.seed": 1}, {"image": {"crop": "fundus"}}, {"learning_rat": 1}])
+def test_a_member_cannot_change_the_data_or_name_an_unknown_setting(change):
+    with pytest.raises(medlt.MedltError, match=r"cannot differ|Did you mean 'learning_rate'"):
+        resolved("quick", {"members": [change]})
 
 
 def test_it_predicts_the_calibrated_mean_of_its_members(two_backbones, tmp_path):

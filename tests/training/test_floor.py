@@ -143,7 +143,7 @@ def test_the_timings_add_up_to_the_runs_time(class_folder, tmp_path, settings, m
     monkeypatch.setattr(time, "perf_counter", lambda: readings.append(None) or float(len(readings)))
     monkeypatch.setattr("medlt.jobs.train.show_summary", lambda _: None)
     timings = Run(train_tiny(class_folder, tmp_path / "run", settings | {"image.size": 40})).read_info().timings
-    assert timings.keys() == {"data", "frozen_blocks", "probe", "training", "scoring"}
+    assert timings.keys() == {"planning", "data", "frozen_blocks", "probe", "training", "scoring"}
     assert sum(timings.values()) == len(readings) - 1
 
 

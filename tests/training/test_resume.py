@@ -13,7 +13,7 @@ from PIL import Image
 import medlt
 from medlt.model import storage
 from medlt.run.folder import Run
-from medlt.training import folds
+from medlt.training import folds, members
 from tests.support import MEDLT, default_interrupt, slow, tiny_flags, train_tiny
 
 
@@ -30,7 +30,7 @@ def stop_after(monkeypatch, epochs):
             raise KeyboardInterrupt
 
     monkeypatch.setattr(folds, "_TRAINING_PER_CHECKPOINT_TIME", 0)
-    monkeypatch.setattr(folds, "show_epoch", show_epoch)
+    monkeypatch.setattr(members, "show_epoch", show_epoch)
 
 
 @pytest.fixture

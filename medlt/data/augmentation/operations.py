@@ -19,6 +19,12 @@ def warp(images: Tensor, affine: Tensor) -> Tensor:
     return functional.grid_sample(planes, grid, padding_mode="reflection", align_corners=False).view(images.shape)
 
 
+def shrunk(images: Tensor, side: int | None) -> Tensor:
+    if side in (None, images.shape[-1]):
+        return images
+    return functional.interpolate(images, side, mode="bilinear", antialias=True)
+
+
 def recolour(images: Tensor, brightness: Tensor, contrast: Tensor, saturation: Tensor, hue: Tensor) -> Tensor:
     """All four as one affine map of the channels. `hue` is an angle around the grey axis; the others are factors.
 

@@ -1,0 +1,256 @@
+"""What to train in the time given: which networks, at what size and for how long. What the user stated stands."""
+
+import math
+from bisect import bisect_right
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from time import monotonic
+from typing import Any
+
+from medlt import console, distributed
+from medlt.backbones.from_recipe import backbone_for
+from medlt.planning import candidates, costs
+from medlt.planning.candidates import Candidate
+from medlt.planning.costs import Workload
+from medlt.planning.durations import in_words
+from medlt.planning.fingerprint import take_fingerprint
+from medlt.planning.plan import Plan
+from medlt.planning.resolve import resolve_recipe
+from medlt.planning.trials import clear_loser
+from medlt.recipe.schema import MOST_MEMBERS, Recipe
+from medlt.recipe.values import card_settings, flatten_values
+from medlt.training.inputs import micro_batch
+from medlt.training.memory import fitted_to_memory
+from medlt.training.session import Session, open_session
+from medlt.training.speed import Speed, measure_speed
+from medlt.training.stopwatch import phase
+
+Values = dict[str, Any]
+_NAMING_A_NETWORK = {"weights", "init", "members", "split.protocol", "backbone_config", "mean", "std"}
+_NAMING_A_NETWORK |= {"adapter_rank", "patch_dropout", "min_patches", "trainable_blocks", "cached_views"}
+_SECONDS_ON_CUDA = 300
+_SHARE_OF_QUICK = 0.95  # of that recipe's time, which a CPU gets unless it is given another
+_START_AND_END = 8  # seconds that Python takes to load its libraries, and to sum up
+_TIMING_SHARE, _TRIAL_SHARE, _PROBE_SHARE = 0.012, 0.06, 0.25  # of the time, for each network
+_ENOUGH_EPOCHS, _ENOUGH_IMAGES = 6, (3_000, 10_000)  # once a network meets so many, a larger size is worth more
+_MOST_EPOCHS, _MOST_EPOCHS_FROM_SCRATCH = 30, 300
+_USUAL_SIZE, _LEAST_LIMIT_ON_SIZE = 224, 160  # pretrained networks gain from enlarging tiny images
+_FULL_MEMBERS = 4  # with more time than these take, members grow before their number does
+_IMAGES_FOR_LARGE_NETWORKS = 2_000
+
+
+@phase("planning")
+def planned_session(plan: Plan, dataset: str | Path, seconds: float | None, started: float) -> Session:
+    """`seconds` count from `started`, by `time.monotonic`. Without them, a network that was named keeps its recipe."""
+    planner = _Planner(plan, dataset, seconds, started)
+    if families := planner.families():
+        return planner.choose_networks(families)
+    recipe = resolve_recipe(plan.request, plan.facts, console.say)
+    with phase("data"):
+        session = open_session(recipe, plan.manifest, dataset, plan.request.device)
+    return planner.choose_length(session) if seconds else session
+
+
+class _Planner:
+    def __init__(self, plan: Plan, dataset: str | Path, seconds: float | None, started: float) -> None:
+        self.plan, self.dataset, self.device, self.task = plan, dataset, plan.request.device, plan.manifest.card.task
+        self.on_cuda, self.started = self.device.type == "cuda", started
+        self.seconds = seconds or (_SECONDS_ON_CUDA if self.on_cuda else None)
+        self.flags, card = dict(flatten_values(plan.request.overrides)), plan.request.card
+        self.stated = dict(flatten_values(card_settings(card.recipe) if card else {})) | self.flags
+        self.work, self.common = Workload.expected(plan.manifest, plan.recipe), dict[str, Any]()
+        self._speeds: dict[tuple[Any, ...], Speed] = {}
+
+    def families(self) -> list[Candidate]:
+        """In the order of preference. There are none if the user or the kind of data has settled the network."""
+        recipe, named = self.plan.recipe, {name for name, value in self.stated.items() if value is not None}
+        if self.plan.request.recipe or named & _NAMING_A_NETWORK or self.plan.facts.volumes:
+            return []
+        known = [candidates.ADAPTED_CONVNEXT, candidates.TRANSFORMER] if recipe.pretrained and recipe.epochs else []
+        return [own for own in known if self.stated.get("backbone") in (None, own.settings["backbone"])]
+
+    def choose_networks(self, families: list[Candidate]) -> Session:
+        self._look_at_the_data()
+        left = self._left() - (self.images.decoding_seconds if self.seconds else 0)
+        line_up = self._line_up(families, left)
+        first = self._recipe(self._sized(line_up[0], left / len(line_up)))
+        with phase("data"):
+            session = open_session(first, self.plan.manifest, self.dataset, self.device)
+        self.work = Workload.of(session)
+        self._describe(session)
+        if len(line_up) > 1 and len(families) > 1 and self.work.folds == 1:  # a fold's validation is another's test
+            line_up = self._after_trials(session, families, line_up, first.image.size)
+        members = self._members(session, line_up, probe=len(families) > 1)
+        recipe = self._recipe(members[0] | {"members": members[1:]}, say=True)
+        return self._announced(session.using(recipe))
+
+    def choose_length(self, session: Session) -> Session:
+        self.work, self.stated, self.plan = Workload.of(session), self.flags, self.plan._replace(recipe=session.recipe)
+        recipes = [member.recipe for member in session.members]
+        needed = [self._cost(recipe) for recipe in recipes]
+        factor = self._left() / sum(needed)
+        first, *later = (self._length(recipe, factor * own) for recipe, own in zip(recipes, needed, strict=True))
+        members = tuple(own | length for own, length in zip(session.recipe.members, later, strict=True))
+        return self._announced(replace(session, recipe=session.recipe.model_copy(update=first | {"members": members})))
+
+    def _look_at_the_data(self) -> None:
+        self.images = distributed.on_main(partial(take_fingerprint, self.plan.manifest))
+        self.common = candidates.augmentation_for(self.images) | {"name": "planned"}
+        if not any(name.startswith("method_options.") for name in self.stated):
+            self.common["method"] = "balanced-softmax"  # BPaCo's two views take twice as long, and gain nothing
+
+    def _left(self) -> float:
+        """Without a time, it is in the nominal seconds of `candidates.nominal_speed`."""
+        if self.seconds:
+            limit = self.started + self.seconds - _START_AND_END
+            return distributed.on_main(lambda: limit - monotonic())
+        kept = {name: value for name, value in self.flags.items() if name.startswith(("split.", "ifl", "data."))}
+        quick = resolve_recipe(replace(self.plan.request, recipe="quick", overrides=kept), self.plan.facts)
+        return _SHARE_OF_QUICK * self._cost(quick)
+
+    def _line_up(self, families: list[Candidate], left: float) -> list[Candidate]:
+        """As many members as the time can train well at the usual size. The families take turns."""
+        size = max(size for size in self._sizes(families[0]) if size <= max(_USUAL_SIZE, self._sizes(families[0])[0]))
+        count = int(left // self._cost_of_enough(families[0], size)) if self.seconds else 1
+        is_large = self.on_cuda and count >= 4 * _FULL_MEMBERS and self.work.counts.sum() >= _IMAGES_FOR_LARGE_NETWORKS
+        if is_large and "backbone" not in self.stated:
+            families = [own._replace(settings=own.settings | {"backbone": own.large_backbone}) for own in families]
+        return [families[place % len(families)] for place in range(min(max(count, 1), _FULL_MEMBERS))]
+
+    def _after_trials(
+        self, session: Session, families: list[Candidate], line_up: list[Candidate], size: int
+    ) -> list[Candidate]:
+        seconds, tried = _TRIAL_SHARE * self._left(), {}
+        for family in families:
+            settings = self._at(family, min(self._sizes(family), key=lambda own: abs(own - size)))
+            recipe = self._recipe(settings).model_copy(update={"probe": "none", "ifl": False, "refit": False})
+            untested = self.work._replace(test=0)
+            tried[family.title] = recipe.model_copy(update=self._length(recipe, seconds, untested, obey=False))
+        loser = clear_loser(session, tried)
+        winner = next(own for own in line_up if own.title != loser)
+        return [winner if own.title == loser else own for own in line_up]
+
+    def _members(self, session: Session, line_up: list[Candidate], probe: bool) -> list[Values]:
+        """Each gets an equal part of the time that is left. What they cannot use goes to further members."""
+        left, last = self._left(), []
+        if probe and len(line_up) == 1:
+            frozen = self._at(candidates.FROZEN_TRANSFORMER, self._largest_size(candidates.FROZEN_TRANSFORMER))
+            if (cost := self._cost(self._recipe(frozen, obey=False))) <= _PROBE_SHARE * left:
+                last, left = [frozen], left - cost
+        members: list[Values] = []
+        spare = (self.seconds or math.inf) / 10
+        while len(members) < len(line_up) or (left > spare and len(members + last) < MOST_MEMBERS):
+            candidate, before = line_up[len(members) % len(line_up)], self._left()
+            share = left / max(len(line_up) - len(members), 1)
+            recipe = session.using(self._recipe(settings := self._sized(candidate, share))).recipe
+            self._speed(recipe)
+            spent = before - self._left()  # on timing, and on decoding at this size
+            members.append(settings | (length := self._length(recipe, share - spent)))
+            left -= spent + self._cost(recipe.model_copy(update=length))
+        return members + last
+
+    def _sizes(self, candidate: Candidate) -> list[int]:
+        if size := self.stated.get("image.size"):
+            return [int(size)]
+        limit = max(self.images.height, self.images.width, _LEAST_LIMIT_ON_SIZE)
+        return [size for size in candidate.sizes if size <= 1.1 * limit]
+
+    def _largest_size(self, candidate: Candidate) -> int:
+        return min(self._sizes(candidate), key=lambda size: abs(size - _USUAL_SIZE))
+
+    def _sized(self, candidate: Candidate, seconds: float) -> Values:
+        """At the largest size at which it meets enough images."""
+        sizes = self._sizes(candidate)
+        fitting = [size for size in sizes if self._cost_of_enough(candidate, size) <= seconds]
+        return self._at(candidate, max(fitting, default=sizes[0]))
+
+    def _at(self, candidate: Candidate, size: int) -> Values:
+        grows = candidate.grows and not self.on_cuda and size >= 128
+        settings = candidate.settings | {"image.size": size, "start_size": size // 2 if grows else None}
+        if self.on_cuda:
+            settings["batch_size"] = 32 * distributed.world_size()
+        is_probe = candidate is candidates.FROZEN_TRANSFORMER
+        return settings | {name: self.stated[name] for name in settings if name in self.stated and not is_probe}
+
+    def _cost_of_enough(self, candidate: Candidate, size: int) -> float:
+        """From its speed at the usual size, which spares timing every size."""
+        fewest, most = _ENOUGH_IMAGES
+        images = min(max(_ENOUGH_EPOCHS * self.work.epoch_size(), fewest), most, self._most_images(self.plan.recipe))
+        recipe, timed = (self._recipe(self._at(candidate, own)) for own in (size, self._largest_size(candidate)))
+        speed = self._speed(timed).at(recipe.image.size, timed.image.size)
+        return self._cost(recipe.model_copy(update=costs.length_for(images, self.work, {})), speed=speed)
+
+    def _most_images(self, recipe: Recipe) -> int:
+        has_weights = recipe.pretrained or recipe.weights
+        return (_MOST_EPOCHS if has_weights else _MOST_EPOCHS_FROM_SCRATCH) * self.work.epoch_size(None)
+
+    def _length(self, recipe: Recipe, seconds: float, work: Workload | None = None, obey: bool = True) -> Values:
+        """The longest training that fits."""
+
+        def length(images: int) -> Values:
+            return costs.length_for(images, self.work, self.stated if obey else {}) if recipe.epochs else {}
+
+        def cost(images: int) -> float:
+            return self._cost(recipe.model_copy(update=length(images)), work)
+
+        return length(bisect_right(range(1, self._most_images(recipe) + 1), seconds, key=cost))
+
+    def _recipe(self, settings: Values, say: bool = False, obey: bool = True) -> Recipe:
+        planned = self.common | settings
+        stated = {name: self.stated[name] for name in planned if name in self.stated} | self.flags
+        if not obey:
+            stated = {name: value for name, value in stated.items() if name.startswith(("split.", "data.", "image."))}
+        request = replace(self.plan.request, overrides=planned | stated)
+        return resolve_recipe(request, self.plan.facts, console.say if say else lambda decision: None)
+
+    def _cost(self, recipe: Recipe, work: Workload | None = None, speed: Speed | None = None) -> float:
+        if not self.seconds:  # so that a run for tuning has the plan of the run that is tested
+            recipe = recipe.model_copy(update={"score_test": True, "refit": False})
+        return costs.seconds(recipe, work or self.work, speed or self._speed(recipe))
+
+    def _speed(self, recipe: Recipe) -> Speed:
+        if not self.seconds:
+            return candidates.nominal_speed(recipe, self.task)
+        key = recipe.backbone, recipe.image.size, recipe.method, recipe.adapter_rank, recipe.trainable_blocks
+        if key not in self._speeds:
+            self._speeds[key] = distributed.on_main(partial(self._timed, recipe, _TIMING_SHARE * self.seconds))
+        return self._speeds[key]
+
+    def _timed(self, recipe: Recipe, seconds: float) -> Speed:
+        if not recipe.init:
+            backbone_for(recipe, load_weights=True)  # so that a first download comes out of the time
+        recipe = fitted_to_memory(recipe, self.task, self.device)
+        return measure_speed(
+            recipe, self.task, self.device, micro_batch(recipe), min(seconds, 1 if self.on_cuda else 20)
+        )
+
+    def _describe(self, session: Session) -> None:
+        card, images, rows = session.info.card, self.images, session.split[session.split["split"] == "train"]
+        groups = session.info.task.class_rows(rows).groupby("label")["group"].nunique()
+        noun = card.group_noun if session.info.has_groups else "image"
+        console.say(
+            f"Measured: {'colour' if images.is_colour else 'grey'} images of about {images.width}×{images.height} px; "
+            f"{len(card.codes):,} {'grades' if card.ordinal else 'classes'}, with {groups.min():,} to {groups.max():,} "
+            f"training {noun}s each."
+        )
+
+    def _announced(self, session: Session) -> Session:
+        total = 0.0
+        for recipe in (member.recipe for member in session.members):
+            total += (cost := self._cost(recipe))
+            speed, size = self._speed(recipe), f"{recipe.image.size} px"
+            size = f"{recipe.epoch_sizes()[0]} to {size}" if recipe.start_size and recipe.epochs else size
+            cap = f" of at most {recipe.max_images_per_class:,} images a class" if recipe.max_images_per_class else ""
+            length = f"{recipe.epochs} epochs{cap}" if recipe.epochs else "as a linear probe"
+            rate = 1 / (speed.step or speed.prediction)
+            timing = f" At {rate:,.0f} images a second here, that takes {in_words(cost)}." if self.seconds else ""
+            console.say(f"Planned: {recipe.backbone} at {size}, {length}.{timing}")
+        if not self.seconds:
+            console.say("That is no more work than the recipe quick. --time allows larger images and more networks.")
+        elif abs((total := total + self.seconds - self._left()) / self.seconds - 1) > 0.15:
+            why = (
+                "These settings cannot be met sooner" if total > self.seconds else "More would not help so little data"
+            )
+            console.warn(f"{why}: the run will take about {in_words(total)}, not {in_words(self.seconds)}.")
+        return session

@@ -1,0 +1,121 @@
+"""Plans for synthetic images. A stand-in gives each network's speed, so that no test depends on a clock."""
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import medlt
+from medlt.backbones import from_recipe
+from medlt.planning import candidates, costs, planner
+from medlt.planning.trials import clear_loser
+from medlt.recipe.schema import Recipe
+from medlt.run.folder import Run
+from tests.support import TINY, session_for
+from tests.training.test_resume import predictions
+
+CONVNEXT, DINO = "convnext_tiny.fb_in22k", "facebook/dinov2-small"
+NOMINAL = candidates.nominal_speed
+
+
+@pytest.fixture(scope="module")
+def scans(tmp_path_factory):
+    """Grey, though saved in three channels."""
+    folder, random = tmp_path_factory.mktemp("scans"), np.random.default_rng(0)
+    for name, count in {"common": 700, "middling": 200, "rare": 60}.items():
+        (folder / name).mkdir()
+        for index in range(count):
+            picture = Image.fromarray(random.integers(0, 256, (12, 12), dtype=np.uint8))
+            picture.convert("RGB").save(folder / name / f"{name}-{index}.png")
+    return folder
+
+
+@pytest.fixture
+def no_clock(monkeypatch):
+    monkeypatch.setattr(planner, "monotonic", lambda: 0)
+    monkeypatch.setattr("medlt.jobs.plan.monotonic", lambda: 0)
+    monkeypatch.setattr(planner._Planner, "_timed", lambda own, recipe, _: NOMINAL(recipe, own.task))
+    monkeypatch.setattr(planner, "clear_loser", lambda *_: None)
+
+
+def planned(dataset, **arguments):
+    return Recipe.model_validate(medlt.plan(dataset, device="cpu", **arguments))
+
+
+def nominal_seconds(recipe, dataset):
+    work = costs.Workload.of(session_for(dataset, TINY | {"split.folds": recipe.split.folds}))
+    return sum(costs.seconds(own, work, NOMINAL(own, "single-label")) for own in recipe.member_recipes())
+
+
+def test_without_a_time_the_plan_is_the_same_for_tuning_and_no_longer_than_quick(scans):
+    recipe, tuning = planned(scans), planned(scans, settings={"score_test": False})
+    assert tuning == recipe.model_copy(update={"score_test": False})
+    assert (recipe.backbone, recipe.method) == (CONVNEXT, "balanced-softmax")
+    assert 0.8 < nominal_seconds(recipe, scans) / nominal_seconds(session_for(scans, {}).recipe, scans) < 1
+
+
+def test_only_colour_images_are_turned(scans, class_folder):
+    assert [planned(data).augment.rotate for data in (scans, class_folder)] == [0, 180]
+
+
+@pytest.mark.parametrize(
+    ("minutes", "flags"), [(4, {}), (15, {"method": "bpaco"}), (40, {"folds": 3}), (90, {"refit": True})]
+)
+def test_a_plan_fills_its_time(scans, no_clock, minutes, flags):
+    recipe = planned(scans, time=f"{minutes}m", **flags)
+    assert nominal_seconds(recipe, scans) == pytest.approx(60 * minutes, rel=0.1)
+    assert (len(recipe.members) > 1) == (minutes == 90)
+
+
+def test_every_member_obeys_the_flags(scans, no_clock):
+    settings = {"image.size": 112, "learning_rate": 0.0003, "augment": {"flip": "none"}, "method_options.alpha": 0.1}
+    recipes = planned(scans, time="30m", method="bpaco", epochs=7, settings=settings).member_recipes()
+    assert {own.backbone for own in recipes} == {CONVNEXT, DINO}
+    found = {
+        (r.method, r.epochs, r.image.size, r.learning_rate, r.augment.flip, r.method_options["alpha"]) for r in recipes
+    }
+    assert found == {("bpaco", 7, 112, 0.0003, "none", 0.1)}
+
+
+def test_a_family_that_clearly_loses_its_trial_gets_no_time(scans, no_clock, monkeypatch):
+    monkeypatch.setattr(planner, "clear_loser", lambda *_: candidates.ADAPTED_CONVNEXT.title)
+    assert {own.backbone for own in planned(scans, time="40m").member_recipes()} == {DINO}
+
+
+def test_a_trial_finds_the_recipe_that_learns_nothing():
+    session = session_for("demo", TINY | {"method": "ce", "epochs": 4, "split.val": 0.3})
+    stuck = session.recipe.model_copy(update={"learning_rate": 1e-9, "epochs": 1})
+    assert clear_loser(session, {"stuck": stuck, "learning": session.recipe}) == "stuck"
+    assert clear_loser(session, {"stuck": stuck, "the same": stuck}) is None
+
+
+@pytest.mark.parametrize("settings", [{"backbone": "resnet50"}, {"pretrained": False}, {"patch_dropout": 0.5}])
+def test_a_named_network_keeps_its_recipe_and_a_time_changes_only_its_length(scans, no_clock, settings):
+    fixed, timed = session_for(scans, settings).recipe, planned(scans, time="10m", settings=settings)
+    assert planned(scans, settings=settings) == fixed
+    assert {name for name, value in timed if value != getattr(fixed, name)} <= costs.length_for(
+        1, costs.Workload(np.ones(1), 0, 0), {}
+    ).keys()
+    assert nominal_seconds(timed, scans) == pytest.approx(600, rel=0.1)
+
+
+def test_a_time_that_cannot_be_kept_is_said_at_once(scans, no_clock, capsys):
+    planned(scans, time="10s")
+    assert "the run will take about" in "".join(capsys.readouterr())
+
+
+def test_the_file_repeats_the_planned_run_and_replaces_only_a_plan(class_folder, tmp_path, monkeypatch):
+    build = from_recipe.build_backbone
+    tiny = {CONVNEXT: "test_convnext", DINO: "test_resnet"}
+    for module in (from_recipe, medlt.model.member):
+        monkeypatch.setattr(module, "build_backbone", lambda name, shape, *_, **__: build(tiny[name], shape))
+    flags, file = {"epochs": 2, "settings": {"image.size": 32}, "device": "cpu"}, tmp_path / "plan.yaml"
+    medlt.plan(class_folder, out=file, **flags)
+    direct = medlt.train(class_folder, out=tmp_path / "direct", **flags)
+    assert [member.epoch for member in Run(direct).read_info().models[0].members][1:] == [0]  # the probe joined it
+    assert predictions(medlt.train(class_folder, recipe=file, device="cpu", out=tmp_path / "again")) == predictions(
+        direct
+    )
+    medlt.plan(class_folder, out=file)
+    file.write_text("epochs: 3")
+    with pytest.raises(medlt.MedltError, match="holds no plan"):
+        medlt.plan(class_folder, out=file)
