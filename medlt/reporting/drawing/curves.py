@@ -1,5 +1,6 @@
 """Charts of lines and marks, with the legend beneath so that it hides no curve."""
 
+from collections.abc import Iterable
 from math import ceil
 from typing import Any
 
@@ -10,6 +11,7 @@ from medlt.reporting.charts import Chart, Panels, Series
 from medlt.reporting.drawing.paper import COLOURS, GREY, INK, LINE, filled_canvas, wrapped
 
 _SIDE, _PANEL_SIDE, _PANELS_ACROSS = 2.75, 1.7, 3
+_PANEL_CHARACTERS = 32
 _DASHES = ("-", (0, (5, 1.5)), (0, (5, 1.2, 1, 1.2)), (0, (1.2, 1)), (0, (8, 1.2, 1, 1.2, 1, 1.2)))
 _MARKERS = {"circle": "o", "square": "s", "triangle": "^", "diamond": "D", "cross": "x", "plus": "+"}
 _GUIDES = {"reference": (0, (4, 3)), "dotted": (0, (1, 2))}
@@ -23,16 +25,21 @@ def draw_chart(chart: Chart) -> Canvas:
 
 def draw_panels(panels: Panels) -> Canvas:
     across, down = min(len(panels.charts), _PANELS_ACROSS), ceil(len(panels.charts) / _PANELS_ACROSS)
-    entries = max(len({series.label for series in chart.series} - {""}) for chart in panels.charts)
-    step, drop = _PANEL_SIDE + 0.58, _PANEL_SIDE + 0.85 + LINE * entries
+    legend = max(_lines({series.label for series in chart.series}) for chart in panels.charts)
+    title = max(_lines([chart.title]) for chart in panels.charts)
+    step, drop = _PANEL_SIDE + 0.58, _PANEL_SIDE + 0.72 + 1.15 * LINE * (legend + title)
     canvas = Canvas((across * step, down * drop))
     for number, chart in enumerate(panels.charts):
         row, column = divmod(number, across)
         width, height = _PANEL_SIDE / step / across, _PANEL_SIDE / drop / down
         axes = canvas.add_axes((column / across, 1 - row / down - height, width, height))
-        axes.set_title(wrapped(chart.title, 32), weight="bold")
-        _plot(axes, chart, _PANEL_SIDE, 32)
+        axes.set_title(wrapped(chart.title, _PANEL_CHARACTERS), weight="bold")
+        _plot(axes, chart, _PANEL_SIDE, _PANEL_CHARACTERS)
     return canvas
+
+
+def _lines(texts: Iterable[str]) -> int:
+    return sum(len(wrapped(text, _PANEL_CHARACTERS).splitlines()) for text in texts)
 
 
 def _plot(axes: Axes, chart: Chart, side: float, legend_width: int) -> None:

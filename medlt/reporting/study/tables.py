@@ -16,6 +16,7 @@ from medlt.reporting.study.lineage import StudyRun
 from medlt.reporting.wording import LABELS, NOT_COMPUTABLE, figure, level
 
 _ABSENT = "–"
+_FEW = f"* Fewer than {FEW_GROUPS} independent positive cases."
 _DEFINITIONS = {
     "quadratic_kappa": "Kappa is Cohen's, with quadratic weights.",
     "brier": "The Brier score of more than two classes runs from 0 to 2.",
@@ -89,9 +90,9 @@ def _cells(found: Figures, names: Sequence[str]) -> list[str]:
 
 def legend() -> Paragraph:
     return note(
-        "Values in brackets are 95% confidence intervals. Each label is set against all others. AUROC, area under the "
+        "Ranges are 95% confidence intervals. Each label is set against all others. AUROC, area under the "
         "receiver operating characteristic curve; PPV and NPV, positive and negative predictive value; "
-        f"{NOT_COMPUTABLE}, cannot be computed. * Fewer than {FEW_GROUPS} independent positive cases."
+        f"{NOT_COMPUTABLE}, cannot be computed. {_FEW}"
     )
 
 
@@ -103,6 +104,9 @@ def thresholds(runs: Sequence[StudyRun]) -> Iterator[Table | Paragraph]:
         header = ["Threshold", "Sensitivity", "Specificity", "PPV", "NPV"]
         caption = f"Diagnostic accuracy at thresholds chosen for {target} sensitivity, by cohort"
         yield _by_run(runs, shown, header, lambda own, _: threshold_cells(own), caption)
+        yield note(
+            f"A range of thresholds spans the folds. {_FEW}" if any(run.results.folds > 1 for run in runs) else _FEW
+        )
     text = f"A threshold for {target} sensitivity needs {needed} independent positive cases in the data that sets it."
     lacking = listing((own.name for own in is_set if not is_set[own]), 8)
     yield note(f"{text} None could be set and tested for {lacking}." if lacking else text)
@@ -117,7 +121,7 @@ def calibration(runs: Sequence[StudyRun]) -> Iterator[Table | Paragraph]:
         return [calibration_cell(name, found[name]) for name in columns]
 
     yield _by_run(runs, runs[0].analysis.conditions, list(columns.values()), cells, "Calibration by cohort")
-    yield note(LINE_MEANING)
+    yield note(f"{LINE_MEANING} {_FEW}")
 
 
 def _by_run(
