@@ -29,8 +29,9 @@ def make_plan(
 ) -> Plan:
     first = resolve_recipe(request)
     manifest = load_manifest(dataset, Path(data) if data else None, first.data)
+    manifest.task.require_rule(first.decision_rule)
     volumes = first.image.spatial_dims == 3 if first.image.spatial_dims else _holds_volumes(manifest)
-    facts = DataFacts(len(manifest.rows), volumes, manifest.card.task)
+    facts = DataFacts(len(manifest.rows), volumes, manifest.card.task, manifest.card.ordinal)
     request = replace(request, card=request.card or manifest.card)
     return Plan(resolve_recipe(request, facts, say), manifest, request, facts)
 

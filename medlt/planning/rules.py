@@ -22,6 +22,7 @@ class DataFacts(NamedTuple):
     images: int = 0
     volumes: bool = False
     task: str | None = None
+    ordinal: bool = False
 
 
 def apply_rules(settings: SettingLayers, data: DataFacts) -> None:
@@ -29,6 +30,8 @@ def apply_rules(settings: SettingLayers, data: DataFacts) -> None:
     _network(settings, data)
     _length(settings)
     _split(settings)
+    if data.ordinal:
+        settings.decide({"decision_rule": "ordinal"}, "Grades have an order, which the answer should respect")
 
 
 def _weights(settings: SettingLayers, data: DataFacts) -> None:

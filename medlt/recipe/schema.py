@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, field_validator, model_validator
 
+from medlt.recipe.card import DecisionRule
 from medlt.recipe.data_settings import DataSettings
 from medlt.recipe.image_settings import ImageSettings
 from medlt.recipe.split_settings import SplitSettings
@@ -82,7 +83,7 @@ class Recipe(Settings):
 
     members: tuple[dict[str, Any], ...] = Field((), max_length=MOST_MEMBERS - 1)  # further ones: what differs in each
     refit: bool = False
-    decision_rule: Literal["balanced", "accuracy"] = "balanced"
+    decision_rule: DecisionRule = "balanced"
     score_test: bool = True
     mistakes_per_class: int = Field(3, ge=0, le=20)  # pictures kept for the report
 

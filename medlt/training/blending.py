@@ -64,7 +64,7 @@ def calibrate(blend: Blend, fold: Fold, decision_rule: str) -> FittedModel:
             "members": blend.members,
             "class_counts": fold.class_counts.tolist(),
             "known_counts": fold.known_counts.tolist(),
-            "thresholds": task.choose_thresholds(probabilities, truths),
+            "thresholds": task.choose_thresholds(probabilities, truths, decision_rule),
             "risks": {code: scaling for code, scaling in risks.items() if scaling},
             "decision_rule": decision_rule,
             "fold": fold.number,
