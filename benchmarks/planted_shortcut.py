@@ -1,88 +1,144 @@
-"""What IFL does to the worst subgroup, on real images with a planted shortcut.
+"""Whether medlt finds a synthetic trace on real images, and what removing it gains.
 
-A synthetic ruler is drawn on 90% of one class's training and validation images, and on 10% of another's. Every
-held-out image is scored twice, with the ruler and without. All come from groups outside the dataset's test split.
+python benchmarks/planted_shortcut.py DATA [--traces ruler cast] [--seeds 3]
+python benchmarks/planted_shortcut.py DATA --fine-tune DIR [--recipe frozen] [--size 112] [--set KEY=VALUE]
 
-python benchmarks/planted_shortcut.py isic2018 --classes MEL NV --out DIR [--seeds 3]
+DATA is the suite's folder. The trace is on 90% of one class's training and validation images, and on 10% of the rest.
+Every held-out image is scored with it and without, and a group is one class with it or without. The first form fits
+linear heads on frozen features, and also plants nothing. The second calls `medlt train`.
 """
 
 import argparse
-from contextlib import redirect_stdout
+from collections.abc import Iterator
+from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
-from arguments import dataset_parser
-from PIL import Image, ImageDraw
-from scipy import stats
+import torch
+from PIL import Image
+from traces import TRACES, both_ways, frozen
 
 import medlt
 from medlt.cli.options import parse_overrides
-from medlt.data.sources.loading import load_manifest
-from medlt.data.splits.stratified import make_split
-from medlt.recipe.schema import Recipe
+from medlt.methods import environments
+from medlt.methods.probe import fit_probe
+from medlt.run.attributes import measure_attributes
+from medlt.tasks.single_label import SingleLabel
 
-SIDE, GROUPS = 224, {"train": 250, "val": 40, "test": 150}  # of each class, with one image each
-VARIANTS = {
-    "no IFL": {},
-    "IFL by confidence": {"ifl": True},
-    "IFL by column": {"ifl": True, "ifl_options.column": "ruler"},
+PARTS = {"train": 0.6, "val": 0.1, "test": 0.3}
+REPORTS = 20  # of each trace, for naming it among columns of noise
+VARIANTS = {  # the settings, and whether the head is fitted again on balanced groups
+    "no IFL": ({}, False),
+    "IFL by confidence": ({"ifl": True, "ifl_options.discover": False}, False),
+    "IFL by discovery": ({"ifl": True}, False),
+    "IFL by discovery, then DFR": ({"ifl": True}, True),
 }
 
 
-def with_ruler(picture: Image.Image, random: np.random.Generator) -> Image.Image:
-    marks = Image.new("L", picture.size)
-    pen, top = ImageDraw.Draw(marks), random.integers(20, 40)
-    pen.line([(30, top), (SIDE - 30, top)], fill=255, width=3)
-    for number, left in enumerate(range(30, SIDE - 29, 10)):
-        pen.line([(left, top), (left, top + (10 if number % 5 else 18))], fill=255, width=3)
-    return Image.composite(Image.new("RGB", picture.size), picture, marks.rotate(90 * random.integers(4)))
+def draw(labels: np.ndarray, seed: int, planted: bool = True) -> tuple[np.ndarray, np.ndarray]:
+    """Each image's part, and whether it has the trace."""
+    random = np.random.default_rng(seed)
+    parts = random.choice(list(PARTS), len(labels), p=list(PARTS.values()))
+    return parts, (planted & (random.random(len(labels)) < np.where(labels == 0, 0.9, 0.1))).astype(int)
 
 
-def write_data(folder: Path, arguments: argparse.Namespace) -> None:
-    random, recipe, table = np.random.default_rng(0), Recipe(), []
-    manifest = load_manifest(arguments.dataset, arguments.data, recipe.data)
-    outside = make_split(manifest, recipe.split).query("split != 'test'")["id"]
-    rows = manifest.rows[manifest.rows["id"].isin(outside)].sample(frac=1, random_state=0).drop_duplicates("group")
-    parts = np.repeat(list(GROUPS), list(GROUPS.values()))
-    folder.mkdir(parents=True, exist_ok=True)
-    for label, share in zip(arguments.classes, (0.9, 0.1), strict=True):
-        chosen = rows[rows["label"] == label].head(len(parts))
-        for part, row in zip(random.permutation(parts), chosen.itertuples(), strict=False):
-            picture = Image.open(row.source.paths[0]).convert("RGB").resize((SIDE, SIDE))
-            for ruler in ("no", "yes") if part == "test" else ("yes" if random.random() < share else "no",):
-                name = f"{row.id}-{ruler}.png"
-                (with_ruler(picture, random) if ruler == "yes" else picture).save(folder / name)
-                table.append({"image": name, "label": label, "lesion_id": row.group, "split": part, "ruler": ruler})
-    pd.DataFrame(table).to_csv(folder / "labels.csv", index=False)
+def figures(answers: np.ndarray, labels: np.ndarray) -> dict[str, float]:
+    """`answers` has a row for the untouched images, and one for those with the trace."""
+    right = pd.DataFrame((answers == labels).T).groupby(labels).mean().to_numpy() * 100
+    return {"worst group": right.min(), "BA untouched": right[:, 0].mean(), "BA of both": right.mean()}
+
+
+def heads(labels: np.ndarray, features: np.ndarray, seed: int, planted: bool) -> Iterator[dict[str, object]]:
+    parts, traced = draw(labels, seed, planted)
+    train, test = parts == "train", parts == "test"
+    own, known, traced = features[traced, np.arange(len(labels))][train], labels[train], traced[train]
+    with mock.patch.object(environments, "twin_calls", wraps=environments.twin_calls) as twins:
+        found = environments.discover(own, np.eye(labels.max() + 1, dtype=bool)[known])
+    points, present = twins.call_args.args
+    mistaken = ((environments.twin_calls(points, present) != present) & present).any((0, 2))
+    groups = {"no removal": None, "DFR by discovery": found.has_trace if found.is_clear else None}
+    groups |= {"DFR by XRM's mistakes": mistaken} | ({"DFR by the true column": traced} if planted else {})
+    agreement = (found.has_trace == traced).mean()
+    for name, levels in groups.items():
+        levels = None if levels is None else torch.tensor(levels).long()
+        weight, bias = fit_probe(torch.tensor(own), torch.tensor(known), 3, environments=levels)
+        row = figures((features[:, test] @ weight.numpy().T + bias.numpy()).argmax(-1), labels[test])
+        facts = {"clear": 100 * found.is_clear, "agreement": 100 * max(agreement, 1 - agreement) if planted else np.nan}
+        yield {"variant": name} | row | (facts if name == "DFR by discovery" else {})
+
+
+def named_risks(labels: np.ndarray, features: np.ndarray, seed: int, planted: bool) -> set[str]:
+    """As a report names them, from the trace's column and five of noise."""
+    (parts, traced), random, ids = draw(labels, seed, planted), np.random.default_rng([seed, 1]), np.arange(len(labels))
+    noise = {f"noise {values}": random.integers(0, values, len(labels)) for values in (2, 3, 6, 15, 1000)}
+    split = pd.DataFrame({"id": ids, "label": labels, "group": ids, "split": parts, "trace": traced} | noise).astype(
+        str
+    )
+    held_out = pd.DataFrame(features[traced, ids], split["id"])[parts != "train"]
+    found = measure_attributes(split, SingleLabel(sorted(set(split["label"]))), held_out)
+    return {own.name.partition(" ")[0] for own in found if own.is_risk}
+
+
+def fine_tuned(
+    labels: np.ndarray, pixels: np.ndarray, seed: int, folder: Path, arguments: argparse.Namespace
+) -> Iterator[dict[str, object]]:
+    (folder / "data").mkdir(parents=True, exist_ok=True)
+    rows = []
+    for number, (part, traced) in enumerate(zip(*draw(labels, seed), strict=True)):
+        for own in (0, 1) if part == "test" else (traced,):
+            if not (file := folder / "data" / f"{own}-{number:04}.png").exists():
+                Image.fromarray(pixels[own, number]).save(file)
+            rows.append({"image": file.name, "label": f"class{labels[number]}", "patient_id": number, "split": part})
+    pd.DataFrame(rows).to_csv(table := folder / "data" / f"labels-{seed}.csv", index=False)
+    shared = {"method": "balanced-softmax", "probe": "start", "mistakes_per_class": 0, "image.size": arguments.size}
+    shared |= {"seed": seed} | parse_overrides(arguments.set)
+    for name, (settings, with_dfr) in VARIANTS.items():
+        if arguments.variants and name not in arguments.variants:
+            continue
+        own_head = mock.patch("medlt.training.members.balanced_head", return_value=None)
+        with redirect_stdout(None), nullcontext() if with_dfr else own_head:
+            out = folder / f"{name}-{seed}".replace(" ", "-")
+            run = medlt.train(table, recipe=arguments.recipe, settings=shared | settings, out=out, resume=True)
+        tested = pd.read_csv(run / "predictions.csv").query("split == 'test'").sort_values("id")
+        answers, known = (tested[column].to_numpy().reshape(2, -1) for column in ("predicted", "label"))
+        yield {"variant": name} | figures(answers, known[0])
 
 
 def main() -> None:
-    parser = dataset_parser(__doc__)
-    parser.add_argument("--classes", nargs=2, required=True, help="the one with the ruler first")
-    parser.add_argument("--out", type=Path, required=True)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--traces", nargs="+", choices=TRACES, default=list(TRACES))
     parser.add_argument("--seeds", type=int, default=3)
-    arguments, results = parser.parse_args(), {}
-    if not (table := arguments.out / "data" / "labels.csv").exists():
-        write_data(table.parent, arguments)
-    shared = {"method": "balanced-softmax", "probe": "start", "mistakes_per_class": 0} | parse_overrides(arguments.set)
-    for seed in range(arguments.seeds):
-        for name, own in VARIANTS.items():
-            with redirect_stdout(None):
-                out, settings = arguments.out / f"{name}-{seed}".replace(" ", "-"), shared | own | {"seed": seed}
-                run = medlt.train(table, recipe=arguments.recipe, settings=settings, out=out, resume=True)
-            rows = pd.read_csv(run / "predictions.csv").query("split == 'test'")
-            rows = rows.merge(pd.read_csv(run / "split.csv")[["id", "ruler"]])
-            right = (rows["predicted"] == rows["label"]).groupby([rows["label"], rows["ruler"]]).mean()
-            results[name, seed] = {f"{label}, ruler {ruler}": share for (label, ruler), share in right.items()}
-            results[name, seed] |= {"mean": right.mean(), "worst": right.min()}
-    found = pd.DataFrame(results).T
-    print(f"Share called rightly, over {arguments.seeds} seeds")
-    print(found.groupby(level=0, sort=False).mean().round(3).to_string())
-    for name in list(VARIANTS)[1:]:
-        gains = found.loc[name, "worst"] - found.loc["no IFL", "worst"]
-        low, high = stats.ttest_1samp(gains, 0).confidence_interval()
-        print(f"{name}: the worst subgroup moves by {gains.mean():+.3f} (over seeds, {low:+.3f} to {high:+.3f})")
+    parser.add_argument("--size", type=int, default=96)
+    parser.add_argument("--backbone", default="convnext_tiny.fb_in22k", help="of the frozen features")
+    parser.add_argument("--fine-tune", type=Path, metavar="DIR")
+    parser.add_argument("--variants", nargs="+", choices=VARIANTS)
+    parser.add_argument("--recipe", default="frozen")
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
+    arguments = parser.parse_args()
+    for name in arguments.traces:
+        labels, pixels = both_ways(TRACES[name], arguments.data, arguments.size)
+        print(f"\n{name}: {len(labels):,} images. Percentages; means of {arguments.seeds} seeds, then each seed.")
+        if arguments.fine_tune:
+            folder = arguments.fine_tune / name
+            show(
+                [row for seed in range(arguments.seeds) for row in fine_tuned(labels, pixels, seed, folder, arguments)]
+            )
+            continue
+        features = frozen(pixels.reshape(-1, *pixels.shape[2:]), arguments.backbone).reshape(2, len(labels), -1)
+        for planted in (True, False):
+            named = [named_risks(labels, features, seed, planted) for seed in range(REPORTS)]
+            counts = {kind: sum(kind in own for own in named) for kind in ("trace", "noise")}
+            print(f"{'Planted' if planted else 'Nothing planted'}. Named as a risk in {REPORTS} reports: {counts}")
+            show([row for seed in range(arguments.seeds) for row in heads(labels, features, seed, planted)])
+
+
+def show(rows: list[dict[str, object]]) -> None:
+    by_variant = pd.DataFrame(rows).groupby("variant", sort=False)
+    seeds = by_variant["worst group"].agg(lambda values: " ".join(f"{value:.0f}" for value in values))
+    print(by_variant.mean().round(1).assign(**{"worst, by seed": seeds}).to_string(na_rep=""), flush=True)
 
 
 if __name__ == "__main__":

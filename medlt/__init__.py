@@ -30,6 +30,7 @@ _HOMES = {
     "report": "jobs.report",
     "review": "jobs.review",
     "runs": "jobs.runs",
+    "shortcuts": "jobs.shortcuts",
     "train": "jobs.train",
 }
 __all__ = list(_HOMES)

@@ -1,7 +1,7 @@
 # The setting of the IFL paper. Choose the base method with --method; for a baseline, --set ifl=false.
 method: ce
 ifl: true
-ifl_options: {balance_classes: true, relative: false, weights: [0.001, 0.005]}
+ifl_options: {discover: false, balance_classes: true, relative: false, weights: [0.001, 0.005]}
 follow_ifl_code: true
 backbone: resnext50_32x4d
 pretrained: false

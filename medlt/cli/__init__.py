@@ -19,7 +19,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
 _COMMANDS = (  # in the order of --help
     *("train", "plan", "report", "runs", "predict", "evaluate", "calibrate", "export", "compare", "bench"),
-    *("inspect", "audit", "find", "review", "download", "cache", "doctor", "methods"),
+    *("inspect", "audit", "find", "shortcuts", "review", "download", "cache", "doctor", "methods"),
 )
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)

@@ -113,8 +113,7 @@ def _examine(manifest: Manifest, data: DataSettings, cache: ImageCache, image: I
     headers, groups = [headers[index] for index in kept], own_groups[kept].tolist()
     manifest = replace(manifest, rows=manifest.rows.reset_index(drop=True))
 
-    images = images.subset(kept)
-    traits = image_traits(manifest.rows["source"].tolist(), headers, images.one_for_each_row())
+    traits = image_traits(manifest.rows["source"].tolist(), headers, [entries[index] for index in kept])
     notices = [
         *checks.synthetic_data(manifest),
         *checks.what_was_taken(manifest),
@@ -129,7 +128,7 @@ def _examine(manifest: Manifest, data: DataSettings, cache: ImageCache, image: I
     return Prepared(
         manifest=replace(manifest, notices=sorted(notices, key=lambda notice: _LEVELS.index(notice.level))),
         image=image,
-        images=images,
+        images=images.subset(kept),
         digests=digests[kept].tolist(),
         perceptual_hashes=hashes[kept].tolist(),
         own_groups=groups,

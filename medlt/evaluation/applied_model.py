@@ -25,6 +25,7 @@ from medlt.model.scorer import Scorer, Scores
 from medlt.model.seen import LEFT_OUT, describe_seen, identities, seen_notices, why_seen
 from medlt.model.storage import load_tensors, save_tensors
 from medlt.recipe.image_settings import ImageSettings
+from medlt.run.attributes import measure_attributes
 from medlt.run.folder import Run
 from medlt.run.notices import FlowStep, Notice
 from medlt.run.schema import DataSource, RunInfo, SourceRun
@@ -73,14 +74,17 @@ class AppliedModel:
         self.feeds = [Feed(self.prepared.images, scorer.device), *map(self._feed_for, scorer.inputs[1:])]
 
     def score(self) -> Scores:
-        scorer, logits, own_logits, unlike = self.scorer, [], [], []
+        scorer, logits, own_logits, unlike, embeddings = self.scorer, [], [], [], []
         with console.progress("Scoring", len(self.rows)) as advance:
             for positions in torch.tensor(self.rows.index.to_numpy()).split(scorer.batch_size):
                 scores = scorer.score([feed(positions) for feed in self.feeds])
                 logits.append(scores.logits)
                 own_logits.append(scores.own_logits)
+                embeddings.append(scores.embeddings)
                 unlike.append(are_unlike(self.novelty, scores.descriptions))
                 advance(len(positions))
+        features = pd.DataFrame(np.concatenate(embeddings), self.rows["id"])
+        self.attributes = measure_attributes(self.rows.join(self.prepared.traits), scorer.task, features)
         expected = expected_share(self._source_run().validation_images)
         self.notices += unlike_training(self.rows["id"][np.concatenate(unlike)], len(self.rows), expected)
         return scorer.calibrated(np.concatenate(logits), np.concatenate(own_logits), scorer.model)
@@ -130,6 +134,7 @@ class AppliedModel:
                 run.write_recipe_values(self.recipe | {"data": self.settings.model_dump(mode="json")})
             run.write_image_digests(self.images)
             run.write_mistakes(mistakes)
+            run.write_attributes(self.attributes)
             write_novelty(run, dict(zip(prefixes, self.novelty, strict=True)))
             save_tensors(run.weights_file, {name: tensors[name] for name in tensors if name.startswith(prefixes)})
 

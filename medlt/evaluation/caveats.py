@@ -8,7 +8,7 @@ from medlt.run.notices import Notice
 from medlt.run.schema import RunInfo
 
 # Of the source run: they touch its validation rows, or its test rows, which become the internal results.
-_STILL_TRUE = ("split_leak", "conflicting_labels", "test_labels_corrected", "init_saw_test")
+_STILL_TRUE = ("split_leak", "conflicting_labels", "test_labels_corrected", "init_saw_test", "shortcut_removed")
 _EXCESS_NOVELTY_TO_WARN = 0.1  # share of the images
 
 

@@ -23,7 +23,7 @@ _CAP = "max_images_per_class"
 _USUAL_CAP, _LEAST_CAP = 400, 16  # images of a class in an epoch
 _USUAL_EPOCHS = (6, 10)  # within these, more time goes to epochs; beyond them, first to a higher cap
 _PASSES_FOR_A_SALIENCY_MAP = 4
-_PASSES_FOR_IFL = 2  # over every training image, to rebuild its environments
+_PASSES_FOR_IFL = 4  # over every training image: to look for a shortcut, for two rebuilds, and for a balanced head
 
 
 class Workload(NamedTuple):

@@ -34,6 +34,7 @@ class IflSettings(Settings):
     relative: bool = True  # divide the centre loss by the variance of the batch's features
     balance_classes: bool = False
     column: str | None = None  # metadata, such as the clinic, whose values the second environment evens out
+    discover: bool = True  # with no column, look for a trace in the images to take its place
 
 
 class Recipe(Settings):

@@ -14,6 +14,7 @@ from pydantic import BaseModel
 from medlt.errors import MedltError, listing
 from medlt.files import read_own_csv, write_csv, write_text
 from medlt.recipe.values import read_recipe_values, split_local
+from medlt.run.attributes import Attribute
 from medlt.run.digests import Digests, damaged, digest_of, explained
 from medlt.run.migrations import migrated
 from medlt.run.schema import Mistake, RunInfo
@@ -23,7 +24,7 @@ MODEL_FILES = ("model.json", "model.safetensors", "novelty.safetensors")  # thes
 SCORED_FILES = (
     *MODEL_FILES,
     *("recipe.yaml", "local.yaml", "corrections.csv", "split.csv", "image_digests.csv", "seen.csv"),
-    *("predictions.csv", "calibration.csv", "internal.csv", "before.csv", "mistakes.json"),
+    *("predictions.csv", "calibration.csv", "internal.csv", "before.csv", "mistakes.json", "attributes.json"),
 )
 _FILES = (*SCORED_FILES, "history.csv", "feature_map.csv")  # a checkpoint holds its own digest
 _VALIDATION = ["val_log_loss", "val_balanced_accuracy"]
@@ -35,6 +36,10 @@ DIGEST_LENGTH = 16  # the part of an image's digest that a shared model keeps
 
 class _Mistakes(BaseModel):
     mistakes: list[Mistake]
+
+
+class _Attributes(BaseModel):
+    attributes: list[Attribute]
 
 
 def of_fold(table: pd.DataFrame, fold: int | None) -> pd.DataFrame:
@@ -260,6 +265,17 @@ class Contents:
     def write_mistakes(self, mistakes: list[Mistake]) -> None:
         with self.writing(self.path / "mistakes.json") as file:
             write_text(file, _Mistakes(mistakes=mistakes).model_dump_json())
+
+    def read_attributes(self) -> list[Attribute] | None:
+        """None for another tool's table, and for a run of format 3 or earlier."""
+        with explained(file := self.path / "attributes.json"):
+            return (
+                _Attributes.model_validate_json(self.verified(file).read_bytes()).attributes if file.exists() else None
+            )
+
+    def write_attributes(self, attributes: list[Attribute]) -> None:
+        with self.writing(self.path / "attributes.json") as file:
+            write_text(file, _Attributes(attributes=attributes).model_dump_json())
 
     def _present(self, names: Iterable[str]) -> list[str]:
         return [name for name in names if (self.path / name).exists()]

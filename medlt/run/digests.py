@@ -15,6 +15,7 @@ from medlt.files import write_text
 _DISPENSABLE = {
     "history.csv": "training curves",
     "mistakes.json": "pictures",
+    "attributes.json": "measures of shortcuts",
     "feature_map.csv": "feature map",
     "internal.csv": "internal results",
     "before.csv": "figures from before recalibration",

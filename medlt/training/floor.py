@@ -10,14 +10,15 @@ from medlt import distributed
 from medlt.backbones.feed import Feed
 from medlt.data.augmentation.operations import shrunk
 from medlt.methods.base import Method, Start
-from medlt.methods.probe import LinearProbe
+from medlt.methods.probe import LinearProbe, fit_probe
 from medlt.recipe.schema import Recipe
 from medlt.training.feature_cache import frozen_features
 from medlt.training.inputs import inputs_for
 from medlt.training.stopwatch import phase
 from medlt.training.validation import Fold, Validation, validate
 
-_INVERSE_PENALTIES = (3, 0.75, 12)  # the usual one first
+USUAL_INVERSE_PENALTY = 3
+_INVERSE_PENALTIES = (USUAL_INVERSE_PENALTY, 0.75, 12)
 IMAGES_BEFORE_FINE_TUNING = 1000  # with more data than this, fine-tuning wins and the probe is only its start
 
 
@@ -46,13 +47,16 @@ def fit_floor(method: Method, recipe: Recipe, feed: Feed, fold: Fold, inverse_pe
             return method.backbone.eval()(shrunk(inputs.plain(positions), side))
 
     cache = frozen_features(method.backbone, feed, f"{recipe.backbone} {side}" if side else recipe.backbone, compute)
-    chosen = _taking_turns(labels, IMAGES_BEFORE_FINE_TUNING) if recipe.epochs else torch.arange(len(labels))
+    chosen = taking_turns(fold.strata, IMAGES_BEFORE_FINE_TUNING) if recipe.epochs else torch.arange(len(labels))
     positions = torch.cat([fold.training_positions[chosen], fold.validation_positions])
     cache.fill(positions)
     features, held_out = cache(positions).cpu().tensor_split([len(chosen)])
     answers = fold.pool.answers[chosen]
 
     def fitted() -> tuple[float, Tensor, Tensor]:
+        if fold.environments is not None:  # validation has the shortcut too, and would choose the penalty that keeps it
+            usual = USUAL_INVERSE_PENALTY
+            return usual, *fit_probe(features, answers, usual, fold.ordinal, fold.environments[chosen])
         penalties = [inverse_penalty] if inverse_penalty else _INVERSE_PENALTIES[: None if len(held_out) else 1]
         probes = [(own, *method.fit(features, answers, own, fold.ordinal)) for own in penalties]
         return probes[_best([(held_out @ weight.T + bias).numpy() for _, weight, bias in probes], fold)]
@@ -73,7 +77,7 @@ def _best(logits: list[np.ndarray], fold: Fold) -> int:
     return min(better, key=lambda place: found[place].log_loss, default=0)
 
 
-def _taking_turns(labels: Tensor, count: int) -> Tensor:
+def taking_turns(labels: Tensor, count: int) -> Tensor:
     """Classes take turns, so that rare ones give all that they have. The choice is the same for every seed."""
     order = torch.randperm(len(labels), generator=torch.Generator().manual_seed(0))
     sorted_labels, by_class = labels[order].sort(stable=True)

@@ -22,9 +22,15 @@ class FittedMember(NamedTuple):
 
 
 def hand_over(
-    method: Method, recipe: Recipe, logits: np.ndarray, epoch: int, inverse_penalty: float | None
+    method: Method,
+    recipe: Recipe,
+    logits: np.ndarray,
+    epoch: int,
+    inverse_penalty: float | None,
+    balanced: LinearHead | None = None,
 ) -> FittedMember:
-    tensors, head = merged_weights(method.cpu().eval()), linear_head(method)
+    """A `balanced` head, whose logits carry no prior, takes the place of the method's own."""
+    tensors, head = merged_weights(method.cpu().eval()), balanced or linear_head(method)
     if head:
         spec = HeadSpec(unit_parts=head.unit_parts)
         tensors = {name: tensor for name, tensor in tensors.items() if name.startswith("backbone.")}
@@ -45,7 +51,7 @@ def hand_over(
         flip=recipe.augment.flip,
         epoch=epoch,
         inverse_penalty=inverse_penalty,
-        declared_prior=method.declared_prior().tolist(),
+        declared_prior=[1 / method.classes] * method.classes if balanced else method.declared_prior().tolist(),
     )
     return FittedMember(member, tensors, logits)
 

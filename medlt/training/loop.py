@@ -87,7 +87,7 @@ class Loop:
             # With all patches, this one pass would cost more than an epoch.
             recipe = self.recipe
             through = WithPatchDropout(self.method.backbone, recipe.trainable_blocks) if recipe.patch_dropout else None
-            return self._features(self.fold.training_positions, "Scoring the training images", through)
+            return self.features(self.fold.training_positions, "Scoring the training images", through)
 
         return Epoch(stage, index, self.stage_epochs[stage], self.fold.pool, training_features)
 
@@ -130,11 +130,11 @@ class Loop:
 
     @torch.no_grad()
     def _validate(self, description: str) -> Validation:
-        logits = self.method.logits(self._features(self.fold.validation_positions, "Validating")).cpu()
+        logits = self.method.logits(self.features(self.fold.validation_positions, "Validating")).cpu()
         require_finite(logits, description)
         return validate(logits.numpy(), self.fold, self.method.declared_prior().cpu().double().numpy())
 
-    def _features(self, positions: Tensor, description: str, through: nn.Module | None = None) -> Tensor:
+    def features(self, positions: Tensor, description: str, through: nn.Module | None = None) -> Tensor:
         self.method.eval()
         return self.inputs.features(positions, description, through)
 

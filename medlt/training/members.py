@@ -11,23 +11,22 @@ from medlt import console
 from medlt.backbones.backbone import Backbone
 from medlt.backbones.from_recipe import backbone_for
 from medlt.devices import describe_device
-from medlt.errors import MedltError, listing
 from medlt.methods.base import Method, Objective
 from medlt.methods.ifl import Ifl
 from medlt.methods.registry import build_method, find_method
 from medlt.recipe.schema import Recipe
 from medlt.run.alarms import question_classes
 from medlt.run.notices import Notice
-from medlt.run.provenance import SPLIT_COLUMNS
 from medlt.training.checkpoint import Checkpoint
 from medlt.training.display import show_epoch, show_probe
 from medlt.training.floor import fit_floor
 from medlt.training.handover import FittedMember, hand_over
 from medlt.training.loop import Loop, seed_everything
 from medlt.training.session import Session
+from medlt.training.shortcuts import balanced_head, environments_of
 from medlt.training.starting_run import StartingRun
 from medlt.training.steps import MEND_DIVERGENCE, Diverged
-from medlt.training.validation import Fold, Validation
+from medlt.training.validation import Fold, Validation, validate
 
 Record = Callable[[Loop], None]  # called after each epoch
 
@@ -59,7 +58,7 @@ def prepare_member(
     has_head = resume or (starting and starting.pass_on_head(method, session.info))
     objective: Objective = method
     if recipe.ifl:
-        objective = Ifl(method, recipe.ifl_options, len(fold.training_positions), _levels(session, rows))
+        objective = Ifl(method, recipe.ifl_options, len(fold.training_positions), fold.environments)
     loop = Loop(objective, method, recipe, session.feed, fold)
     return PendingMember(session, fold, loop, probe, not has_head, resume)
 
@@ -86,23 +85,8 @@ def _fold(session: Session, number: int | None, rows: pd.DataFrame) -> Fold:
         validation_positions=torch.tensor(validation.index.to_numpy()),
         validation_truths=task.truths(validation["label"]),
         validation_groups=pd.factorize(validation["group"])[0],
+        environments=environments_of(session, number, training),
     )
-
-
-def _levels(session: Session, rows: pd.DataFrame) -> torch.Tensor | None:
-    """Each training image's value in the column that IFL's environments come from, as a number."""
-    if (column := session.recipe.ifl_options.column) is None:
-        return None
-    kept = {name.casefold(): name for name in rows if name not in SPLIT_COLUMNS}
-    if column.casefold() not in kept:
-        raise MedltError(
-            f"ifl_options.column: expected a metadata column ({listing(kept.values()) or 'none was kept'}), found "
-            f"'{column}'. 'medlt inspect' lists the columns that are kept, and data.metadata_columns names others."
-        )
-    levels, values = pd.factorize(rows.loc[rows["split"] == "train", kept[column.casefold()]])
-    if len(values) < 2:
-        raise MedltError(f"ifl_options.column: every training image has the same '{column}', so it divides nothing.")
-    return torch.tensor(levels)
 
 
 def fit_member(pending: PendingMember, record: Record) -> FittedMember:
@@ -117,9 +101,12 @@ def fit_member(pending: PendingMember, record: Record) -> FittedMember:
     if loop:
         floor = floor if recipe.probe == "floor" else None
         tuned = _train(pending, loop, record, has_floor=bool(floor))
+        if head := balanced_head(loop) if tuned else None:
+            logits = head(loop.features(fold.validation_positions, "Validating").cpu())
+            tuned = validate(logits.numpy(), fold, fold.task.neutral_prior)
         loop.objective.cpu()  # make room on the device for the next member
         if tuned and (not floor or tuned.clearly_beats(floor.validation(fold), fold.validation_groups)):
-            return hand_over(loop.method, recipe, tuned.logits, loop.best_epoch, penalty)
+            return hand_over(loop.method, recipe, tuned.logits, loop.best_epoch, penalty, head)
     assert floor
     return hand_over(floor.method, recipe, floor.logits, 0, penalty)
 

@@ -17,6 +17,7 @@ from medlt.training.folds import Checkpoints, checkpoint_of, store_model
 from medlt.training.handover import FittedMember, hand_over
 from medlt.training.members import PendingMember, Record, prepare_member, train_epochs
 from medlt.training.session import Session
+from medlt.training.shortcuts import balanced_head
 from medlt.training.stopwatch import add_time, phase
 
 _FOLD = 0  # in seeds and checkpoints; true folds count from 1
@@ -68,7 +69,8 @@ def _repeated(pending: PendingMember, chosen: list[MemberSpec], record: Record) 
         method = loop.method
         loop.stop_after = epoch
         train_epochs(pending, loop, record)
-    member = hand_over(method, session.recipe, np.empty((0, 0), np.float32), epoch, penalty)
+    head = balanced_head(loop) if loop else None
+    member = hand_over(method, session.recipe, np.empty((0, 0), np.float32), epoch, penalty, head)
 
     def carried(own: MemberSpec) -> np.ndarray:
         """More images change the class mix under a cap, and with it the prior that some methods' logits carry."""

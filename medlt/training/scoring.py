@@ -11,6 +11,7 @@ from medlt import distributed
 from medlt.backbones.backbone import Backbone
 from medlt.backbones.feed import extract_features
 from medlt.model.scorer import Scorer
+from medlt.run.attributes import measure_attributes
 from medlt.run.contents import of_fold
 from medlt.run.folder import Run
 from medlt.training.cached_views import FrozenBlocks
@@ -24,7 +25,7 @@ _Pass = Callable[[Tensor, str, nn.Module], Tensor]  # runs a network on the imag
 
 def score_run(run: Run, session: Session) -> None:
     split, feed = session.split, session.feed
-    tables, validation = [], {}
+    tables, validation, features = [], {}, []
     for fold in (model.fold for model in session.info.models):
         scorer, rows = Scorer(run, fold, feed.device), of_fold(split, fold)
         passes = [*map(_pass_for, (member.backbone for member in scorer.members), session.members)]
@@ -33,9 +34,13 @@ def score_run(run: Run, session: Session) -> None:
             scores = scorer.score_with(partial(_extract, passes, torch.tensor(scored.index.to_numpy())))
             require_finite(torch.from_numpy(scores.embeddings), "Scoring")
             tables.append(scorer.prediction_rows(scored, scores))
+            if fold in (None, 1):  # one model's, since another's cannot be set beside them
+                features.append(pd.DataFrame(scores.embeddings, scored["id"]))
             if part == "val":
                 validation[fold] = scores.descriptions
     distributed.on_main(lambda: run.write_predictions(pd.concat(tables, ignore_index=True)))
+    measure = partial(measure_attributes, split.join(session.traits), session.info.task, pd.concat(features))
+    distributed.on_main(lambda: run.write_attributes(measure()))
     session.info.notices += distributed.on_main(lambda: record_evidence(run, session, validation))
 
 

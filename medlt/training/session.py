@@ -40,13 +40,15 @@ class Session:
     images: pd.DataFrame  # from `identities`
     feed: Feed
     burned_in: list[bool]  # by position in the feed
+    traits: pd.DataFrame  # likewise
     feed_for: Callable[[ImageSettings], Feed]  # the same images at another size, decoded when first asked for
     seen_earlier: pd.DataFrame | None = None  # by the run that a new one starts from
+    first_member: "Session | None" = None  # in the session of a later one
 
     @cached_property
     def members(self) -> list["Session"]:
         """A session for each member of the model. All share this one's `info` and `split`."""
-        return [self, *map(self.using, self.recipe.member_recipes()[1:])]
+        return [self, *(replace(self.using(own), first_member=self) for own in self.recipe.member_recipes()[1:])]
 
     def using(self, recipe: Recipe) -> "Session":
         """For another network on the same images."""
@@ -92,16 +94,20 @@ def open_session(
     if len(info.models) < recipe.split.folds:  # or else only scoring is left, and what trained the models stands
         info.device = describe_device(device, recipe.precision if recipe.epochs else "float32")
     split = split.set_axis(pd.Index(images["id"]).get_indexer(split["id"]))
-    return Session(recipe, info, split, images, feed, prepared.burned_in, feed_for, seen)
+    return Session(recipe, info, split, images, feed, prepared.burned_in, prepared.traits, feed_for, seen)
 
 
-def pretrained_features(recipe: Recipe, feed: Feed) -> np.ndarray:
-    """Of every image, from `split.cluster_backbone` or else the recipe's own backbone."""
+def pretrained_features(recipe: Recipe, feed: Feed, rows: torch.Tensor | None = None) -> np.ndarray:
+    """Of every image, or the mean of each row's, from `split.cluster_backbone` or else the recipe's own backbone."""
     seed_everything(recipe.split.seed)  # a backbone without weights must not follow the training seed
     name = recipe.split.cluster_backbone
     backbone = build_backbone(name, recipe.input_shape, pretrained=True) if name else backbone_for(recipe, True)
     backbone.to(feed.device).lay_out()
-    return frozen_features(backbone, feed, name or recipe.backbone)(torch.arange(len(feed.images))).cpu().numpy()
+    positions = torch.arange(len(feed.images)) if rows is None else feed.pictures(rows)
+    features = frozen_features(backbone, feed, name or recipe.backbone)(positions).cpu()
+    if rows is not None and feed.cases:
+        features = torch.stack([own.mean(0) for own in features.split(feed.cases.sizes[rows.numpy()].tolist())])
+    return features.numpy()
 
 
 def dataset_name(dataset: str | Path) -> str:

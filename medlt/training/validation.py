@@ -27,6 +27,13 @@ class Fold:
     validation_positions: Tensor
     validation_truths: np.ndarray
     validation_groups: np.ndarray
+    environments: Tensor | None = None  # of the training images, where `--ifl` removes a shortcut
+
+    @property
+    def strata(self) -> Tensor:
+        """Each training image's class, and its environment within that."""
+        labels = self.pool.labels
+        return labels if self.environments is None else self.environments * len(self.task.codes) + labels
 
     @property
     def class_counts(self) -> np.ndarray:

@@ -93,7 +93,7 @@ def test_a_gain_must_stand_out_from_its_noise_over_groups(gains, groups, clear):
 @pytest.mark.parametrize(("count", "expected"), [(43, [20, 20, 3]), (1000, [100, 30, 3]), (2, [5, 5, 3])])
 def test_classes_take_turns_to_give_the_probe_its_images(count, expected):
     labels = torch.arange(3).repeat_interleave(torch.tensor([100, 30, 3]))[torch.randperm(133)]
-    chosen = floor._taking_turns(labels, count)
+    chosen = floor.taking_turns(labels, count)
     assert labels[chosen.unique()].bincount().tolist() == expected
 
 

@@ -30,7 +30,7 @@ from medlt.errors import MedltError
 from medlt.files import file_lock
 from medlt.recipe.image_settings import MAX_CASE_SIZE, ImageSettings
 
-_VERSION = 6  # raise it whenever the same file and settings come to give other pixels, digests or headers
+_VERSION = 7  # raise it whenever the same file and settings come to give other pixels, digests or headers
 _DAYS_KEPT_UNUSED = 30
 _VALUES_DECODED_AT_ONCE = 400_000_000  # bounds memory when images are large
 _VALUES_PER_TASK = 500_000  # small images go to a thread in bundles

@@ -17,6 +17,7 @@ from medlt.errors import MedltError
 from medlt.files import write_text
 
 _MOST_WASTE = 0.2  # the share of superseded entries at which a file is rewritten
+_DARK = 20  # of 255
 
 
 class Journal:
@@ -55,6 +56,8 @@ class Entry(NamedTuple):
     perceptual_hash: str
     blank: bool
     checksum: int  # of the cached pixels
+    brightness: float  # their mean
+    dark_edge: float  # the share of their outermost rows and columns that is nearly black
 
 
 class PixelStore:
@@ -110,7 +113,9 @@ class PixelStore:
                 file.write(pixels.reshape(self.shape).data)
                 channels = pixels.reshape(len(pixels), -1)
                 blank = bool((channels == channels[:, :1]).all())
-                entries[key] = Entry(signature, slot, digest, perceptual_hash, blank, zlib.crc32(pixels.data))
+                edge = np.concatenate([pixels[..., [0, -1], :], pixels[..., [0, -1]].swapaxes(-1, -2)], axis=-1)
+                shades = float(pixels[..., ::4, ::4].mean()), float((edge.max(0) < _DARK).mean())
+                entries[key] = Entry(signature, slot, digest, perceptual_hash, blank, zlib.crc32(pixels.data), *shades)
             file.flush()
             os.fsync(file.fileno())
         self.journal.add(entries)

@@ -17,6 +17,7 @@ from medlt.reporting.sections.corrections import Corrections
 from medlt.reporting.sections.figures import FiguresPerDisease
 from medlt.reporting.sections.reader import Reader
 from medlt.reporting.sections.recalibration import Recalibration
+from medlt.reporting.sections.shortcuts import Shortcuts
 from medlt.reporting.sections.sites import Sites
 from medlt.reporting.sections.summary import Summary
 from medlt.reporting.wording import DISCLAIMER
@@ -26,7 +27,9 @@ from medlt.run.folder import Run
 def show_summary(run: Run) -> None:
     """Print a run's warnings and its per-disease table."""
     analysis = Analysis(read_results(run))
-    show_sections([kind(analysis) for kind in (Summary, FiguresPerDisease, Recalibration, Sites, Reader, Corrections)])
+    show_sections(
+        [kind(analysis) for kind in (Summary, FiguresPerDisease, Recalibration, Sites, Reader, Corrections, Shortcuts)]
+    )
 
 
 def show_sections(sections: Sequence[Section]) -> None:

@@ -61,6 +61,9 @@ def _network(results: Results, recipe: Recipe) -> str:
     text += f" for {counted(recipe.epochs, 'epoch')}"
     text += f" of at most {counted(cap, 'image')} per class" if cap else ""
     text += f", and {second_stage} more in the method's second stage." if second_stage > 0 else "."
+    if any(notice.kind.endswith("shortcut_removed") for notice in results.info.notices):
+        sets = column or "two sets of images, found by cross-risk minimisation (Pezeshki et al., ICML 2024),"
+        text += f" The classifier was then fitted again on the trained features, with {sets} balanced in each class."
     if recipe.min_steps:
         text += f" Short epochs repeated their draw to reach {counted(recipe.min_steps, 'step')}."
     return text

@@ -13,6 +13,7 @@ from medlt.reporting.results import FEW_GROUPS
 from medlt.reporting.sections import Section
 from medlt.reporting.sections import _first_page as parts
 from medlt.reporting.sections._first_page import frequency, spoken
+from medlt.reporting.sections.shortcuts import Shortcuts
 from medlt.reporting.tail import never_found, stretch_table
 from medlt.reporting.wording import DISCLAIMER, counted
 
@@ -37,6 +38,7 @@ class Summary(Section):
             for own in (*(parts.question_card(analysis, q) for q in questions[:2]), parts.elsewhere_card(analysis))
         ]
         top, bottom = list(self._top()), [*parts.against_the_reader(analysis), *parts.widest_gap(analysis)]
+        bottom += Shortcuts(analysis).brief()
         if analysis.images:
             held = f"{strong('Before you share it.')} This report {page_contents(self.results)}"
             bottom.append(Paragraph(held, look="notice", private=True))
