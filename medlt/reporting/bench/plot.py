@@ -12,7 +12,7 @@ from medlt.reporting.wording import LABELS, PERCENTAGES
 _STYLES = {  # by decision: the legend, the shift from the row's centre, the marker and the colour
     "method_predicted": ("The method's own decision", -0.17, "s", "#b45309"),
     "balanced": ("The balanced rule", 0.17, "o", "#1d4e89"),
-    "predicted": ("", 0, "o", "#1d4e89"),
+    "predicted": ("", 0, "D", "0.2"),
     "": ("", 0, "D", "0.2"),
 }
 
