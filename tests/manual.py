@@ -39,4 +39,4 @@ def run_examples(page, folder, monkeypatch):
 
 def _with_settings(job, tiny, *arguments, settings=None, **options):
     options |= {"device": "cpu"} | ({"backbone": None} if "backbone" in options else {})
-    return job(*arguments, settings=(settings or {}) | tiny, **options)
+    return job(*arguments, settings=settings if "run" in options else (settings or {}) | tiny, **options)

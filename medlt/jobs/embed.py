@@ -16,6 +16,7 @@ from medlt.data.images.path_tables import TABLE_SETTINGS, Images, list_images
 from medlt.devices import choose_device, seed_generators, training_on
 from medlt.errors import MedltError, listing
 from medlt.jobs.predict import load
+from medlt.model.prediction import listed_embeddings
 from medlt.planning.resolve import Request, resolve_recipe
 from medlt.planning.rules import DataFacts
 from medlt.recipe.schema import Recipe
@@ -30,16 +31,19 @@ def embed(
     run: str | Path | None = None,
     data: str | Path | None = None,
     settings: Mapping[str, Any] | None = None,
+    case: str | None = None,
     device: str = "auto",
 ) -> pd.DataFrame:
     """Pooled features as float32, with a row for each image. The index `id` is its cell in a table, or else its path.
 
-    `paths` and `data` are as for `medlt.predict`. The network is a pretrained `backbone`, by default that of the
-    `probe` recipe, or else `run`'s model. `settings` changes that recipe, as in `{"image.size": 224}`.
+    `paths`, `data` and `case` are as for `medlt.predict`. The network is a pretrained `backbone`, by default that of
+    the `probe` recipe, or else `run`'s model. `settings` changes that recipe, as in `{"image.size": 224}`.
     An image that cannot be read raises an error.
     """
     overrides = dict(flatten_values(settings or {})) | ({"backbone": backbone} if backbone else {})
     reading = {name: overrides.pop(name) for name in TABLE_SETTINGS if name in overrides}
+    if run is None and case:
+        raise MedltError("A backbone embeds single images. For cases, name a run that was trained on them.")
     if run is None:
         recipe = _recipe(overrides)
         inputs = list_images(paths, recipe.image, data, reading)
@@ -47,9 +51,7 @@ def embed(
     elif overrides:
         raise MedltError(f"A run's model is frozen. Leave out either the run or {listing(overrides)}.")
     else:
-        model = load(run, device=device)
-        inputs = list_images(paths, model._scorer.inputs[0], data, reading)
-        vectors = model.embed(inputs.images)
+        inputs, vectors = listed_embeddings(load(run, device=device), paths, data, reading, case)
     if inputs.skipped:
         console.warn(f"Files in no image format that medlt reads get no row: {listing(inputs.skipped, 3)}.")
     ids = inputs.ids or [image_name(parts, row) for row, parts in enumerate(inputs.images)]

@@ -71,12 +71,7 @@ class Predictor:
 
         An array has no cell for an error, so an image that cannot be read raises one.
         """
-        embeddings = []
-        for batch in scored(_listed(paths, self._scorer, None, None, case), self._scorer):
-            if (error := next((row["error"] for row in batch.facts if row["error"]), "")) or not batch.scores:
-                raise MedltError(error)
-            embeddings.append(batch.scores.embeddings.copy())
-        return np.concatenate(embeddings)
+        return listed_embeddings(self, paths, None, None, case)[1]
 
 
 class Prediction:
@@ -183,6 +178,17 @@ class Prediction:
             each = zip(*batch.pixels(), strict=True)
             columns["saliency"] = list(map(self.maps.write, paths, each, scores.calls, probabilities))
         yield from (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+
+
+def listed_embeddings(
+    predictor: Predictor, paths: Images, data: Place, settings: Mapping[str, Any] | None, case: str | None
+) -> tuple[ListedImages, np.ndarray]:
+    inputs, embeddings = _listed(paths, predictor._scorer, data, settings, case), []
+    for batch in scored(inputs, predictor._scorer):
+        if (error := next((row["error"] for row in batch.facts if row["error"]), "")) or not batch.scores:
+            raise MedltError(error)
+        embeddings.append(batch.scores.embeddings.copy())
+    return inputs, np.concatenate(embeddings)
 
 
 def _listed(

@@ -10,7 +10,7 @@ from types import ModuleType
 
 from medlt.data.preparation import Prepared
 from medlt.errors import MedltError, listing
-from medlt.model.heads import import_method
+from medlt.model.heads import UNIMPORTABLE_METHODS, import_method
 from medlt.recipe.schema import Recipe
 from medlt.recipe.values import flatten_values
 from medlt.run.digests import digest_of
@@ -70,8 +70,9 @@ def require_same_data(run: Run, prepared: Prepared) -> None:
 
 def _code_digest(method: str) -> str:
     """Of the method's module, and of those of the user's modules that it draws on."""
-    first = sys.modules[import_method(method).__module__]
-    if not getattr(first, "__file__", None):  # a notebook's code cannot be read, so it never counts as unchanged
+    first = sys.modules.get(import_method(method).__module__)
+    # A notebook's code cannot be read, nor the variables of a function around a class, so neither counts as unchanged.
+    if not (first and getattr(first, "__file__", None)) or method in UNIMPORTABLE_METHODS:
         return uuid.uuid4().hex
     libraries = [Path(__file__).parents[1], *map(sysconfig.get_path, ("stdlib", "purelib", "platlib"))]
     package, found = first.__name__.partition(".")[0], [first]
