@@ -36,8 +36,8 @@ def parser_for(description: str | None) -> argparse.ArgumentParser:
     return parser
 
 
-def embedded(arguments: argparse.Namespace) -> Embedded:
-    request = Request("probe", {"image.size": arguments.size}, load_card(arguments.dataset))
+def embedded(arguments: argparse.Namespace, **settings: object) -> Embedded:
+    request = Request("probe", {"image.size": arguments.size} | settings, load_card(arguments.dataset))
     recipe, manifest, *_ = make_plan(request, arguments.dataset, arguments.data)
     prepared = prepare(manifest, recipe.image, recipe.data)
     return Embedded(prepared, recipe.model_copy(update={"image": prepared.image}))

@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from medlt.recipe.card import Card, Question
+from medlt.run.learning_curve import LearningCurve
 from medlt.run.models import FittedModel
 from medlt.run.notices import FlowStep, Notice
 from medlt.run.provenance import Provenance
@@ -79,6 +80,7 @@ class RunInfo(BaseModel):
     projections: tuple[str, ...] = ()  # that the model takes, in the order of its channels
     models: list[FittedModel] = []  # one for each fold
     refitted: FittedModel | None = None  # trained again on every image; it predicts, and `models` gave the figures
+    learning_curve: LearningCurve | None = None
     cross_fits: list[FittedModel] = []  # of a `calibration`: each fold's fit, on the cases that it does not test
     table_thresholds: dict[int, list[float]] = {}  # of a `table`, from its validation rows: by fold, 0 without folds
 

@@ -1,5 +1,6 @@
 """The linear probe from which a head starts, and to which a run falls back where fine-tuning does no better."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,8 @@ class Floor(NamedTuple):
     start: Start
     inverse_penalty: float
     logits: np.ndarray  # of the validation images
+    fitted_on: np.ndarray  # positions among the training images
+    refitted: Callable[[np.ndarray], np.ndarray]  # from a mask of those, to the validation logits of a fit on them
 
     def validation(self, fold: Fold) -> Validation:
         return validate(self.logits, fold, fold.task.neutral_prior)
@@ -53,19 +56,28 @@ def fit_floor(method: Method, recipe: Recipe, feed: Feed, fold: Fold, inverse_pe
     features, held_out = cache(positions).cpu().tensor_split([len(chosen)])
     answers = fold.pool.answers[chosen]
 
+    def fit(penalty: float, rows: slice | np.ndarray = slice(None)) -> tuple[Tensor, Tensor]:
+        if fold.environments is None:
+            return method.fit(features[rows], answers[rows], penalty, fold.ordinal)
+        return fit_probe(features[rows], answers[rows], penalty, fold.ordinal, fold.environments[chosen][rows])
+
     def fitted() -> tuple[float, Tensor, Tensor]:
         if fold.environments is not None:  # validation has the shortcut too, and would choose the penalty that keeps it
-            usual = USUAL_INVERSE_PENALTY
-            return usual, *fit_probe(features, answers, usual, fold.ordinal, fold.environments[chosen])
+            return USUAL_INVERSE_PENALTY, *fit(USUAL_INVERSE_PENALTY)
         penalties = [inverse_penalty] if inverse_penalty else _INVERSE_PENALTIES[: None if len(held_out) else 1]
-        probes = [(own, *method.fit(features, answers, own, fold.ordinal)) for own in penalties]
+        probes = [(own, *fit(own)) for own in penalties]
         return probes[_best([(held_out @ weight.T + bias).numpy() for _, weight, bias in probes], fold)]
 
     penalty, weight, bias = distributed.on_main(fitted)
     targets = method.batch_of(features, answers).targets
     start = Start(weight, bias, targets.T @ features / targets.sum(0).clamp(min=1)[:, None])
     method.cpu().start_from(start)
-    return Floor(method, start, penalty, (held_out @ weight.T + bias).numpy())
+
+    def refitted(mask: np.ndarray) -> np.ndarray:
+        own = (weight, bias) if mask.all() else fit(penalty, mask)
+        return (held_out @ own[0].T + own[1]).numpy()
+
+    return Floor(method, start, penalty, (held_out @ weight.T + bias).numpy(), chosen.numpy(), refitted)
 
 
 def _best(logits: list[np.ndarray], fold: Fold) -> int:

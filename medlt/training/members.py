@@ -21,6 +21,7 @@ from medlt.training.checkpoint import Checkpoint
 from medlt.training.display import show_epoch, show_probe
 from medlt.training.floor import fit_floor
 from medlt.training.handover import FittedMember, hand_over
+from medlt.training.learning_curve import record_learning_curve
 from medlt.training.loop import Loop, seed_everything
 from medlt.training.session import Session
 from medlt.training.shortcuts import balanced_head, environments_of
@@ -96,6 +97,7 @@ def fit_member(pending: PendingMember, record: Record) -> FittedMember:
     penalty = floor.inverse_penalty if floor else None
     if floor:
         show_probe(floor.validation(fold))
+        record_learning_curve(pending.session, fold, floor)
     if floor and loop and pending.starts_from_probe:
         loop.method.start_from(floor.start)
     if loop:
