@@ -64,9 +64,11 @@ def _member(model: Values, recipe: Values) -> Values:
 
 
 def _from_version_3(values: Values) -> Values:
-    """Training gave a model one member, whose epoch stood in the model."""
+    """Training gave a model one member, whose epoch stood in the model. Other data was named only in the title."""
     models = [
         model | {"members": [member | {"epoch": model["epoch"]} for member in model.get("members", [])]}
         for model in values.get("models", [])
     ]
+    if named := re.match(r"(.+), (?:scored by|recalibrating) a model of ", values["card"].get("title", "")):
+        values = {"other_data": {"title": named[1]}} | values
     return values | {"models": models}

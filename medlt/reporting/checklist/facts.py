@@ -8,8 +8,8 @@ from medlt.reporting.analysis import Analysis
 from medlt.reporting.cautions import MINED_LABELS, warnings
 from medlt.reporting.manuscript import Numbered
 from medlt.reporting.results import FEW_GROUPS, Results
+from medlt.reporting.sections._model import ensemble_sentences, input_sentences, starting_weights, training_sentences
 from medlt.reporting.sections._paragraph import overlap_in_words, parts_in_words
-from medlt.reporting.sections._training import starting_weights, training_sentences
 from medlt.reporting.sections.participants import Participants
 from medlt.reporting.wording import LABELS, counted, figure, inline, level, plural
 
@@ -72,8 +72,7 @@ def _data(analysis: Analysis, see: See) -> Facts:
 
 
 def _model(results: Results, recipe: Recipe) -> Facts:
-    info, image, noun = results.info, recipe.image, results.row_noun
-    cropped = "cropped to the fundus and " if image.crop == "fundus" else ""
+    info, noun = results.info, results.row_noun
     counts = results.training_counts.astype(int)
     imbalance = (
         f"The classes had {counts.min():,} to {counts.max():,} training {noun}s. The method was {results.method}"
@@ -84,17 +83,19 @@ def _model(results: Results, recipe: Recipe) -> Facts:
     if (folds := info.source.folds if info.source else 1) > 1:
         ensemble = f"The probabilities of {folds} models, one from each fold, were averaged."
     else:
-        ensemble = "Each case was scored by one model" + (", that of its fold." if info.models[1:] else ".")
+        kind = "ensemble" if recipe.members else "model"
+        ensemble = f"Each case was scored by one {kind}" + (", that of its fold." if info.models[1:] else ".")
+    starts = dict.fromkeys(map(starting_weights, recipe.member_recipes()))
     return {
         "predictors": f"The {'images of a case were' if noun == 'case' else 'image was'} the model's only input.",
-        "pixels": f"Images were {cropped}resized to {'×'.join(map(str, image.spatial_shape))}, and standardised.",
+        "pixels": " ".join(input_sentences(results, recipe)),
         "preparation": "Every file was read and checked alike, also for copies of another image."
         + (" What was found is under Checks and provenance." if info.notices else ""),
         "training": " ".join(training_sentences(results, recipe)),
         "in_methods": "Methods gives the loss, optimiser, schedule and augmentation, where a network was trained.",
-        "start": f"The backbone began with {starting_weights(recipe)}.",
+        "start": f"Training began from {' and from '.join(starts)}.",
         "selection": "Within the run, every choice was made without the test cases. Methods says which model was kept.",
-        "ensemble": ensemble,
+        "ensemble": " ".join([*ensemble_sentences(results, recipe), ensemble]),
         "imbalance": f"{imbalance} Probabilities were then calibrated on validation data.",
         "calculation": f"The stored model was applied by medlt {info.versions.get('medlt', '')}, with its calibration.",
         "settings": "The run's recipe.yaml holds every setting.",

@@ -10,8 +10,9 @@ from medlt.reporting.analysis import Analysis
 from medlt.reporting.cautions import MINED_LABELS, pooling_in_words
 from medlt.reporting.privacy import SOME_IDS_MISSING
 from medlt.reporting.results import Results
-from medlt.reporting.sections._training import training_sentences
+from medlt.reporting.sections._model import backbone_citations, training_sentences
 from medlt.reporting.sections.deferral import Deferral
+from medlt.reporting.sections.participants import Participants
 from medlt.reporting.wording import PARTS, counted, level
 
 FOR_THE_AUTHORS = (
@@ -35,6 +36,10 @@ _CONFORMAL = (
     "Sadinle M, Lei J, Wasserman L. Least ambiguous set-valued classifiers with bounded error levels. Journal of the "
     "American Statistical Association, 2019"
 )
+_REFITTED = (
+    "For deployment, the model was then trained again on all development data, with the same settings, calibration and "
+    "thresholds. Internal performance is that of the first model."
+)
 _MONAI = "Cardoso MJ, et al. MONAI: an open-source framework for deep learning in healthcare. arXiv:2211.02701, 2022"
 _IFL = "Tang K, et al. Invariant feature learning for generalized long-tailed classification. ECCV, 2022"
 
@@ -44,6 +49,7 @@ def citations(*runs: Results) -> list[str]:
     cited = [text for own in runs for text in (own.info.card.citation, own.info.data_source.citation)]
     recipe, info = runs[0].recipe, runs[0].info
     cited += [
+        *(backbone_citations(recipe) if recipe else ()),
         f"The {recipe.method} method: {info.method_paper}" if recipe and info.method_paper else "",
         _IFL if recipe and (recipe.ifl or runs[0].protocol) else "",
         _MONAI if info.models else "",
@@ -65,7 +71,12 @@ def data_sentences(analysis: Analysis, parent: Results | None = None) -> list[st
     """`parent` is the run whose model was applied, where it is at hand."""
     results, info = analysis.results, analysis.results.info
     told = _division(results) if info.kind == "training" else _application(results, parent)
-    return [*["The data was synthetic."] * info.card.synthetic, *told, *_label_sentences(analysis)]
+    return [
+        *["The data was synthetic."] * info.card.synthetic,
+        *told,
+        *_exclusions(analysis),
+        *_label_sentences(analysis),
+    ]
 
 
 def model_sentences(results: Results) -> list[str]:
@@ -75,6 +86,8 @@ def model_sentences(results: Results) -> list[str]:
         *(training_sentences(results, results.recipe) if results.recipe else []),
         f"Probabilities were calibrated on validation data with {results.view.calibration}, and the prediction was "
         f"{results.rule_in_words}.",
+        *(notice.message for notice in results.info.notices if notice.kind == "diverged"),
+        *([_REFITTED] if results.info.refitted else []),
     ]
 
 
@@ -153,8 +166,26 @@ def _division(results: Results) -> list[str]:
     protocol = f" by the {results.protocol.upper()} long-tail protocol" if results.protocol else ""
     return [
         f"With {_software(results)}, {cases} were divided{protocol} into {parts_in_words(results)}.",
+        *_how_divided(results),
         overlap_in_words(results),
     ]
+
+
+def _how_divided(results: Results) -> Iterator[str]:
+    provenance = results.info.provenance
+    if provenance.split_from:
+        yield "The split was kept from an earlier analysis."
+    elif results.recipe and not results.protocol:
+        if provenance.given_test and results.folds == 1:
+            yield "The test set came with the data."
+        seed = results.recipe.split.seed
+        yield f"Parts that the data did not specify were drawn at random, stratified by label (seed {seed})."
+
+
+def _exclusions(analysis: Analysis) -> Iterator[str]:
+    stages = Participants(analysis).flow.stages
+    if lost := [f"{own.left_out:,} ({own.reason or 'not used'})" for own in stages if own.left_out]:
+        yield f"Of {counted(stages[0].images, 'record')} at the start, these were excluded: {'; '.join(lost)}."
 
 
 def _application(results: Results, parent: Results | None) -> Iterator[str]:
@@ -180,13 +211,12 @@ def _application(results: Results, parent: Results | None) -> Iterator[str]:
             yield "Its performance was measured on these same cases, and is therefore optimistic."
         else:
             yield f"It was then tested on {results.size}, which took no part in the fit."
-    if source and source.folds > 1:
-        yield f"Its probabilities were the mean of the {source.folds} cross-validation models'."
+    if any(notice.kind == "refitted_source" for notice in info.notices):
+        yield "It was the model as refitted on all development data."
+    elif source and source.folds > 1:
+        yield f"It averaged the probabilities of {source.folds} cross-validation models."
     elif source and source.fold:
         yield f"It was the model of cross-validation fold {source.fold}."
-    if seen := sum(len(notice.examples) for notice in info.notices if notice.kind == "seen"):
-        excluded = counted(seen, results.row_noun)
-        yield f"That excludes {excluded} that overlapped with the data on which it was trained or tuned."
 
 
 def parts_in_words(results: Results) -> str:

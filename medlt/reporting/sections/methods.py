@@ -33,11 +33,13 @@ class Provenance(Section):
     def blocks(self) -> Iterator[Block]:
         results, steps = self.results, [[stage.title, f"{stage.images:,}"] for stage in self._stages()]
         yield Heading("From the data to these figures")
-        yield Table(["Step", "Images"], steps, look="narrow light")
+        yield Table(["Step", f"{results.row_noun.title()}s"], steps, look="narrow light")
         if results.info.notices:
             yield from (Heading("What the checks on the data found"), Box(list(self._notices()), look="bullets"))
         if charts := list(self._training_charts(results.run.read_history())):
-            legend = f"The dot marks the epoch that was kept{'; each line is a fold' if results.folds > 1 else ''}."
+            is_ensemble = results.recipe and results.recipe.members
+            lines = "; each line is a trained member" if is_ensemble else "; each line is a fold" * (results.folds > 1)
+            legend = f"The dot marks the epoch that was kept{lines}."
             yield Box([Heading("Training"), Paragraph(legend), Charts(charts)], page_only=True)
         references = Box(list(map(Paragraph, citations(results))), look="references")
         # Printed in one piece, so that the last page never holds just a few lines.
@@ -62,15 +64,17 @@ class Provenance(Section):
                 yield Paragraph(details, look="note examples", private=True)
 
     def _training_charts(self, history: pd.DataFrame) -> Iterator[Chart]:
-        """A line per fold, with the kept epoch marked."""
-        kept_epochs = {model.fold or 0: model.epoch for model in self.results.info.models}
-        history = history if "fold" in history else history.assign(fold=0)
+        """A line for each fold and member, with the kept epoch marked."""
+        models = self.results.info.models
+        kept_epochs = {(own.fold or 0, 1): own.epoch for own in models}
+        kept_epochs |= {(own.fold or 0, n): each.epoch for own in models for n, each in enumerate(own.members, 1)}
+        history = history.assign(fold=history.get("fold", 0), member=history.get("member", 1))
         for column in (name for name in _CURVES if name in history and len(history)):
             measured = history.dropna(subset=column)
             epochs = Axis.around("Epoch", history["epoch"], least_step=1)
             chart = Chart(_CURVES[column], epochs, Axis.around("", measured[column]))
-            for fold, rows in measured.groupby("fold"):
-                kept = rows[rows["epoch"] == kept_epochs.get(fold)]
+            for line, rows in measured.groupby(["fold", "member"]):
+                kept = rows[rows["epoch"] == kept_epochs.get(line)]
                 chart.line(rows["epoch"], rows[column]).marks(kept["epoch"], kept[column], style="solid large")
             yield chart
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from medlt.reporting.blocks import Block, Heading, Paragraph, Table, marked, note, strong, text_of
+from medlt.reporting.blocks import Block, Heading, Paragraph, Table, marked, note, plain, strong, text_of
 from medlt.reporting.cautions import caveats, plain_notices, warnings
 from medlt.reporting.charts import Figure
 from medlt.reporting.manuscript import Manuscript
@@ -18,6 +18,7 @@ from medlt.reporting.sections.corrections import Corrections
 from medlt.reporting.sections.participants import Participants
 from medlt.reporting.sections.reader import Reader
 from medlt.reporting.sections.recalibration import Recalibration
+from medlt.reporting.sections.shortcuts import Shortcuts
 from medlt.reporting.sections.subgroups import Subgroups
 from medlt.reporting.study import figures, tables
 from medlt.reporting.study.lineage import DEVELOPMENT, StudyRun
@@ -70,6 +71,7 @@ class Study:
     def warnings(self) -> list[str]:
         def of(run: StudyRun) -> Iterator[str]:
             yield from (own.message for own in warnings(run.results))
+            yield from (plain(own.text) for own in Shortcuts(run.analysis).brief() if isinstance(own, Paragraph))
             if run.analysis.origin.kind in ("seen", "overlap"):
                 yield run.analysis.origin.sentence
 
