@@ -18,7 +18,7 @@ _COMPONENTS, _IMAGES_PER_COMPONENT = 48, 10
 _TWIN_STEPS, _TWIN_RATE, _MOMENTUM = 100, 3.0, 0.9
 _MIXTURE_STEPS = 30
 # What a clear shortcut needs. One bell curve that is cut in two has a separation of about 3.
-_CLEAR_SEPARATION, _CLEAR_GAP, _LEAST_AUROC = 5, 0.5, 0.6
+_CLEAR_SEPARATION, _CLEAR_GAP, _LEAST_AUROC = 5, 0.5, 0.55
 
 
 class Environments(NamedTuple):
@@ -52,7 +52,7 @@ def discover(features: np.ndarray, present: np.ndarray) -> Environments | None:
             gap = (scores[sick] > 0).mean() - (scores[~sick] > 0).mean()
             found.append(Environments(int(target), scores * np.sign(gap), separation, abs(gap)))
     found.sort(key=lambda own: -own.separation * own.gap)
-    clear = (own._replace(is_clear=True) for own in found if _is_clear(own, points, present[:, own.target]))
+    clear = (own._replace(is_clear=True) for own in found if _is_clear(own, points, present))
     return next(clear, found[0] if found[0].gap else None)
 
 
@@ -95,13 +95,11 @@ class _Mixture:
         return scores, float((high - low) / np.sqrt(variance))
 
 
-def _is_clear(found: Environments, points: np.ndarray, sick: np.ndarray) -> bool:
-    """Wrong labels divide a class just as a trace does. But then, in one set or both, nothing else tells the class."""
+def _is_clear(found: Environments, points: np.ndarray, present: np.ndarray) -> bool:
+    """Wrong labels divide classes just as a trace does. But then nothing in either set tells the exceptions apart."""
     if found.separation < _CLEAR_SEPARATION or found.gap < _CLEAR_GAP:
         return False
-    in_each = revealed(points, sick[:, None], found.has_trace, np.arange(len(sick)))[0]
-    return (
-        len(in_each) == 2
-        and min(own.value for own in in_each) >= _LEAST_AUROC
-        and max(own.low for own in in_each) > 0.5
-    )
+    mostly_traced = 2 * present[found.has_trace].sum(0) >= present.sum(0)
+    expected = present[:, mostly_traced].any(1, keepdims=True)
+    in_each = revealed(points, expected, found.has_trace, np.arange(len(points)))[0]
+    return len(in_each) == 2 and max(own.low for own in in_each) > _LEAST_AUROC
