@@ -31,13 +31,13 @@ def forest_table(plot: Forest) -> Table:
         rows.append(["" if heading == above else heading, label, size, *map(_cell, PANELS, estimates)])
         above = heading
     dots = [[(own, own.groups < FEW_GROUPS) for own in row.estimates] for row in plot.rows]
-    header = ["", "", "With / without", *plot.panels]
+    header = ["", "", "Positive / negative", *plot.panels]
     return Table(header, rows, text_columns=2, caption=plot.title, look="forest", drawn=dots)
 
 
 def forest_note(units: str, groups: str) -> Paragraph:
     return note(
-        f"“With / without” counts the {units} that have the condition, and that do not. Ranges are 95% intervals. An "
+        f"“Positive / negative” counts the {units} that have the condition, and that do not. Ranges are 95% intervals. An "
         f"asterisk marks fewer than {FEW_GROUPS} {groups}: too few to judge."
     )
 

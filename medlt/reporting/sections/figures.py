@@ -42,6 +42,7 @@ _MEANINGS = {
 
 class FiguresPerDisease(Section):
     name, title, position = "figures", "Figures per {noun}", 10
+    paper_title = "Diagnostic accuracy"
 
     def brief(self) -> Iterator[Block]:
         results = self.results
@@ -66,7 +67,7 @@ class FiguresPerDisease(Section):
             [LABELS[name], stacked(*figure(name, own)), _MEANINGS[name].format(**words)]
             for name, own in results.scores.overall.items()
         ]
-        yield Table(["Figure", "Value", "Meaning"], rows, text_columns=3, caption="Overall figures", look="tiles")
+        yield Table(["Figure", "Value", "Meaning"], rows, text_columns=3, caption="Overall performance", look="tiles")
         if results.view.always_shows_stretches and not results.too_many_to_list:  # with more, it is on the first page
             yield from (Heading("Head, medium and tail"), stretch_table(results))
 
@@ -76,7 +77,9 @@ class FiguresPerDisease(Section):
         rows = (
             ("Questions" if own.is_question else plural(self.noun).capitalize(), own.name, own.figures) for own in shown
         )
-        yield forest(rows, self.title, "sensitivity", f"The model's answers on {self.results.size}.")
+        yield forest(
+            rows, self.title, "sensitivity", f"The predicted labels of {self.results.size}.{self.not_drawn(shown)}"
+        )
 
     def data(self) -> Mapping[str, Iterable[Row]]:
         results, thresholds = self.results, self.results.thresholds
@@ -111,7 +114,7 @@ def main_table(results: Results) -> Table:
     if "average_precision" in results.view.class_figures:
         columns.append(("By chance", [results.chance_level([index]) for index in everyone]))
     header, cells = zip(*columns, strict=True)
-    caption = f"Figures for each {results.noun}, with 95% intervals"
+    caption = f"Performance for each {results.noun}, with 95% intervals"
     return Table(header, list(zip(*cells, strict=True)), caption=caption, look="main", drawn=results.codes)
 
 

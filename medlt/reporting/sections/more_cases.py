@@ -21,6 +21,7 @@ _MOST_CHARTS = 40
 
 class MoreCases(Section):
     name, title, position = "cases", "How many more cases?", 75
+    paper_title = "Sample size"
     paper_title = "Sample size and learning curves"
 
     def blocks(self) -> Iterator[Block]:

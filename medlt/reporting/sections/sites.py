@@ -66,7 +66,7 @@ class Sites(Section):
                 if own.is_question and own.at_target:
                     rows.append((heading, label, own.figures | vars(own.at_target.detection)))
         if rows:
-            yield forest(rows, self.title, "internal_external", self._introduction())
+            yield forest(rows, self.title, "internal_external", self._introduction() + self.not_drawn(shown))
 
     def data(self) -> Mapping[str, Iterable[Row]]:
         return {"internal_external": side_rows(self._sides, "cases")}

@@ -66,7 +66,7 @@ class Subgroups(Section):
 
     def _forest(self, each: Breakdown, name: str = "") -> Forest:
         card = self.results.info.card
-        by = "the model's answer" if each.decision == "predicted" else f"the threshold for {self.target} sensitivity"
+        by = "the predicted label" if each.decision == "predicted" else f"the threshold for {self.target} sensitivity"
         rows = (
             (card.plain_name(own.column), card.plain_value(own.column, own.level), figures)
             for own, figures in each.measured

@@ -42,7 +42,7 @@ class Thresholds(Section):
             if any(condition.too_few for condition in analysis.conditions):
                 yield note(f"* Fewer than {FEW_GROUPS} {results.part} {self.groups}: too few to judge.")
         for question in (each for each in analysis.questions if each.positive[1:]):
-            yield Heading(f"{question.name}: which {self.noun}s get flagged")
+            yield Heading(f"{question.name}: sensitivity for each {self.noun}")
             yield Paragraph(
                 "A case that is given the wrong name is still flagged when that name is also in this group."
             )

@@ -37,7 +37,7 @@ def study_runs(analyses: Sequence[Analysis]) -> list[StudyRun]:
         )
     if len({own.info.created for own in runs}) < len(runs):
         raise MedltError("A run, or a copy of it, is named twice. Name each once.")
-    found: list[StudyRun] = []
+    parents, found = {own.info.created: _parent(own, runs) for own in runs}, list[StudyRun]()
     cohorts = _cohorts(sorted(analyses, key=lambda own: own.results.info.kind != "training"))
     for number, members in enumerate(cohorts):
         cohort = DEVELOPMENT if not number else f"External {number}" if cohorts[2:] else "External"
@@ -45,7 +45,7 @@ def study_runs(analyses: Sequence[Analysis]) -> list[StudyRun]:
             label = _label(analysis, cohort)
             alike = sum(own.label.partition(" (")[0] == label for own in found)
             label += f" ({alike + 1})" if alike else ""
-            found.append(StudyRun(analysis, cohort, label, _parent(analysis.results, runs)))
+            found.append(StudyRun(analysis, cohort, label, parents[analysis.results.info.created]))
     return found
 
 
