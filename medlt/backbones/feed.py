@@ -28,6 +28,7 @@ class Feed:
     def __init__(self, images: Any, device: torch.device) -> None:
         self.images, self.device = images, device
         self.cases: Cases | None = getattr(images, "cases", None)
+        self.mean_size = float(self.cases.sizes.mean()) if self.cases else 1.0  # pictures in a row
         self.resident: Tensor | None = None
         if device.type == "cuda" and images.nbytes < _SHARE_OF_FREE_GPU_MEMORY * torch.cuda.mem_get_info(device)[0]:
             self.resident = torch.empty(tuple(images.shape), dtype=torch.uint8, device=device)

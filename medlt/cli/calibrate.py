@@ -8,7 +8,7 @@ from typer import Argument
 
 import medlt
 from medlt.cli.evaluate import DataOverrides, NewRun
-from medlt.cli.options import DataFolder, Device, TaskOption, parse_overrides
+from medlt.cli.options import Case, DataFolder, Device, TaskOption, parse_overrides
 from medlt.cli.predict import Fold
 
 
@@ -19,6 +19,7 @@ def calibrate(
     out: NewRun = None,
     fold: Fold = None,
     task: TaskOption = None,
+    case: Case = None,
     device: Device = "auto",
     overrides: DataOverrides = None,
 ) -> None:
@@ -26,5 +27,7 @@ def calibrate(
     from medlt import console
 
     settings = parse_overrides(overrides)
-    path = medlt.calibrate(run, dataset, data=data, out=out, fold=fold, task=task, device=device, settings=settings)
+    path = medlt.calibrate(
+        run, dataset, data=data, out=out, fold=fold, task=task, case=case, device=device, settings=settings
+    )
     console.say(f"Saved in {path}. Next: medlt report {shlex.quote(str(path))}", style="bold")

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import medlt
-from medlt.cli.options import DataFolder, Device, TaskOption, parse_overrides
+from medlt.cli.options import Case, DataFolder, Device, TaskOption, parse_overrides
 from medlt.cli.predict import Fold
 
 NewRun = Annotated[Path | None, Option(help="The new run's folder.", show_default="a new one under runs/")]
@@ -25,6 +25,7 @@ def evaluate(
     out: NewRun = None,
     fold: Fold = None,
     task: TaskOption = None,
+    case: Case = None,
     device: Device = "auto",
     overrides: DataOverrides = None,
 ) -> None:
@@ -32,5 +33,7 @@ def evaluate(
     from medlt import console
 
     settings = parse_overrides(overrides)
-    path = medlt.evaluate(run, dataset, data=data, out=out, fold=fold, task=task, device=device, settings=settings)
+    path = medlt.evaluate(
+        run, dataset, data=data, out=out, fold=fold, task=task, case=case, device=device, settings=settings
+    )
     console.say(f"Saved in {path}. Next: medlt report {shlex.quote(str(path))}", style="bold")

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 import medlt
-from medlt.cli.options import DataFolder, Dataset, Device, HoldOut, Overrides, TaskOption, parse_overrides
+from medlt.cli.options import Case, DataFolder, Dataset, Device, HoldOut, Overrides, TaskOption, parse_overrides
 from medlt.cli.train import Backbone, Epochs, Folds, Ifl, MethodOption, Ordinal, Refit, Time
 
 
@@ -23,6 +23,7 @@ def plan(
     refit: Refit = None,
     ordinal: Ordinal = None,
     task: TaskOption = None,
+    case: Case = None,
     hold_out: HoldOut = None,
     device: Device = "auto",
     settings: Overrides = None,

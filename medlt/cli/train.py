@@ -6,7 +6,17 @@ from typing import Annotated
 from typer import Option
 
 import medlt
-from medlt.cli.options import DataFolder, Dataset, Device, HoldOut, Overrides, SplitFrom, TaskOption, parse_overrides
+from medlt.cli.options import (
+    Case,
+    DataFolder,
+    Dataset,
+    Device,
+    HoldOut,
+    Overrides,
+    SplitFrom,
+    TaskOption,
+    parse_overrides,
+)
 
 MethodOption = Annotated[str | None, Option(help="See 'medlt methods'.", show_default="the plan's or the recipe's")]
 Ifl = Annotated[bool | None, Option("--ifl", help="Add invariant feature learning to the method.")]
@@ -46,6 +56,7 @@ def train(
     resume: Annotated[bool, Option("--resume", help="Continue the run in --out, or else the latest.")] = False,
     init: Annotated[Path | None, Option(metavar="RUN", help="Start from a finished run's model.")] = None,
     task: TaskOption = None,
+    case: Case = None,
     hold_out: HoldOut = None,
     split_from: SplitFrom = None,
     corrections: Annotated[Path | None, Option(metavar="FILE", help="Apply the verdicts of 'medlt review'.")] = None,

@@ -50,7 +50,7 @@ def flag_all(
 
 def _twins(prepared: Prepared, listed: Manifest, embeddings: np.ndarray, most: int) -> pd.DataFrame:
     """The best pair of images for each pair of groups. Copies are in one group by now, and are twins all the same."""
-    rows, images = prepared.manifest.rows, prepared.images
+    rows, images = prepared.manifest.rows, prepared.images.one_for_each_row()
     given = rows["id"].map(listed.rows.set_index("id")["group"])
     patients = pd.Series([header.patient for header in prepared.headers], dtype=object)
     is_real = (patients != "") & (rows["group"].groupby(patients).transform("nunique") == 1)  # no placeholder

@@ -1,7 +1,7 @@
 """The list of a dataset's labelled images."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -80,7 +80,7 @@ class Manifest:
     has_groups: bool = False  # when false, each image is its own group and the split may leak
     notices: list[Notice] = field(default_factory=list)
     flow: list[FlowStep] = field(default_factory=list)
-    projections: tuple[str, ...] = ()  # OCTA-500's projection maps or volumes, in the order of the channels
+    projections: tuple[str, ...] = ()  # OCTA-500's projection maps or volumes, in order
     reading: DatasetReading = field(default_factory=DatasetReading)
     other_columns: pd.DataFrame = field(default_factory=pd.DataFrame)  # by id and heading; never stored
     corrections: Corrections | None = None
@@ -99,6 +99,15 @@ class Manifest:
     @property
     def task(self) -> Task:
         return task_for(self.card)
+
+    def stacked(self) -> "Manifest":
+        """With the projections as the channels of one image, and not as views."""
+        sources = [Source(source.paths) for source in self.rows["source"]]
+        return replace(self, rows=self.rows.assign(source=sources)) if self.projections else self
+
+    def mean_size(self, slices: int) -> float:
+        """How many pictures a row has."""
+        return float(np.mean([len(source.names) or 1 for source in self.rows["source"]])) * max(slices, 1)
 
     def class_counts(self, rows: pd.DataFrame | None = None) -> pd.DataFrame:
         """The `images` and `groups` of each class, in the card's order: among `rows`, or else among all."""

@@ -75,9 +75,11 @@ class AppliedModel:
 
     def score(self) -> Scores:
         scorer, logits, own_logits, unlike, embeddings = self.scorer, [], [], [], []
+        weights, cases = list[np.ndarray](), self.feeds[0].cases
         with console.progress("Scoring", len(self.rows)) as advance:
             for positions in torch.tensor(self.rows.index.to_numpy()).split(scorer.batch_size):
-                scores = scorer.score([feed(positions) for feed in self.feeds])
+                scores = scorer.score_rows(self.feeds, positions)
+                weights += scores.weights
                 logits.append(scores.logits)
                 own_logits.append(scores.own_logits)
                 embeddings.append(scores.embeddings)
@@ -85,6 +87,7 @@ class AppliedModel:
                 advance(len(positions))
         features = pd.DataFrame(np.concatenate(embeddings), self.rows["id"])
         self.attributes = measure_attributes(self.rows.join(self.prepared.traits), scorer.task, features)
+        self.attention = cases.attention(self.rows, weights) if cases else pd.DataFrame()
         expected = expected_share(self._source_run().validation_images)
         self.notices += unlike_training(self.rows["id"][np.concatenate(unlike)], len(self.rows), expected)
         return scorer.calibrated(np.concatenate(logits), np.concatenate(own_logits), scorer.model)
@@ -133,6 +136,8 @@ class AppliedModel:
             if self.recipe:
                 run.write_recipe_values(self.recipe | {"data": self.settings.model_dump(mode="json")})
             run.write_image_digests(self.images)
+            if len(self.attention):
+                run.write_attention(self.attention)
             run.write_mistakes(mistakes)
             run.write_attributes(self.attributes)
             write_novelty(run, dict(zip(prefixes, self.novelty, strict=True)))

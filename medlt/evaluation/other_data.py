@@ -24,14 +24,20 @@ _DESCRIBE_THE_DATA = {"group_noun", "metadata", "reader", "plain_names", "mined_
 
 
 def other_data_settings(model: Scorer, dataset: str | Path, overrides: Mapping[str, Any]) -> DataSettings:
-    """The run's column names were for its own table. Only its choice of channels carries over."""
+    """The run's column names were for its own table. Only its channels and the columns of its cases carry over."""
     card = load_card(dataset)
     base = card_settings(card.recipe).get("data", {}) if card else {}
     if card and card.layout == "octa500" and model.info.projections:
         base["volumes" if model.inputs[0].spatial_dims == 3 else "projections"] = model.info.projections
     if not card and model.info.card.task == "multi-label" and Path(dataset).is_file():
         base["task"] = model.info.card.task
+    if model.pooling and model.pooling.case_column:
+        base = model.pooling.model_dump(include={"case_column", "view_column"}) | base
     settings = data_settings(base, overrides)
+    if bool(settings.case_column) != bool(model.pooling and model.pooling.case_column):
+        if not settings.case_column:
+            raise MedltError("This model gives an answer for each case. Name their column with --case.")
+        raise MedltError("This model gives an answer for each image. Leave out --case, and report with --unit group.")
     if {"data.ordinal", "data.grades"} & overrides.keys():
         raise MedltError("Whether the classes are grades was settled when the model was trained. Leave that out.")
     if settings.corrections:
@@ -50,9 +56,12 @@ def read_other_data(
 ) -> Prepared:
     """Its card has the model's classes and questions. Unless `whole`, a dataset with a test part gives only that."""
     manifest = load_manifest(dataset, data, settings)
+    manifest = manifest.stacked() if model.inputs[0].stacked else manifest
     manifest = manifest if whole else _own_test_part(manifest)
     require_outside(target.path if target else RUNS_FOLDER, [manifest.root])
-    if model.info.projections != manifest.projections and (model.inputs[0].stacked or manifest.projections):
+    if model.info.projections != manifest.projections and (
+        len(model.info.projections) > 1 or model.inputs[0].stacked or manifest.projections
+    ):
         expected, found = model.projections, describe_projections(manifest.projections, bool(settings.volumes))
         pictures = "The input is one file for each image."
         raise MedltError(

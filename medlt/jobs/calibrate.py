@@ -8,7 +8,7 @@ from medlt.data.sources.frames import Table, as_file
 from medlt.evaluation.applied_model import AppliedModel
 from medlt.evaluation.local_cases import calibrate_model
 from medlt.evaluation.new_run import empty_target
-from medlt.jobs.evaluate import announced, with_task
+from medlt.jobs.evaluate import announced, with_flags
 from medlt.run.folder import Run
 
 
@@ -20,6 +20,7 @@ def calibrate(
     out: str | Path | None = None,
     fold: int | None = None,
     task: str | None = None,
+    case: str | None = None,
     device: str = "auto",
     settings: Mapping[str, Any] | None = None,
 ) -> Path:
@@ -27,7 +28,7 @@ def calibrate(
 
     A part of the dataset that is marked `test` is kept out of the fit, and scored. The options are `evaluate`'s.
     """
-    target, folder, overrides = empty_target(out), Path(data) if data else None, with_task(settings, task)
+    target, folder, overrides = empty_target(out), Path(data) if data else None, with_flags(settings, task, case)
     applied = AppliedModel(
         Run.open(run).deployed(), fold, as_file(dataset), folder, overrides, device, target, whole=True
     )

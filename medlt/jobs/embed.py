@@ -61,7 +61,7 @@ def embed(
 def _recipe(overrides: dict[str, Any]) -> Recipe:
     """No dataset says what the images are like, so the backbone does: colour pictures, or grey volumes."""
     volumes = overrides.get("image.spatial_dims") == 3 or is_pretrained_on_volumes(str(overrides.get("backbone")))
-    image = {"image.spatial_dims": 3 if volumes else 2, "image.channels": 1 if volumes else 3}
+    image = {"image.spatial_dims": 3 if volumes else 2, "image.channels": 1 if volumes else 3, "image.slices": 0}
     recipe = resolve_recipe(Request("probe", image | overrides), DataFacts(volumes=volumes))
     if not (recipe.pretrained or recipe.weights):
         console.warn("The backbone has random weights, which tell images apart poorly.")

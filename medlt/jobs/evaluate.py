@@ -21,6 +21,7 @@ def evaluate(
     out: str | Path | None = None,
     fold: int | None = None,
     task: str | None = None,
+    case: str | None = None,
     device: str = "auto",
     settings: Mapping[str, Any] | None = None,
 ) -> Path:
@@ -31,10 +32,10 @@ def evaluate(
     A cross-validated run is the mean of its folds unless `fold` is named.
     """
     run, dataset = as_file(run), as_file(dataset)
-    target, overrides = empty_target(out), with_task(settings, task)
+    target, overrides = empty_target(out), with_flags(settings, task, case)
     if Path(run).is_file():
-        if data is not None or fold is not None:
-            raise MedltError(f"--data and --fold need a run with a model, found the table {run}. Leave them out.")
+        if data is not None or fold is not None or case:
+            raise MedltError(f"--case, --data and --fold need a run with a model, found the table {run}.")
         target = evaluate_table(Path(run), dataset, overrides, target)
     elif not Path(run).exists():
         raise MedltError(f"Expected a run folder or a table of labels and probabilities, found nothing at '{run}'.")
@@ -50,8 +51,9 @@ def evaluate(
     return announced(target)
 
 
-def with_task(settings: Mapping[str, Any] | None, task: str | None) -> dict[str, Any]:
-    return with_files(settings) | ({"data.task": task} if task else {})
+def with_flags(settings: Mapping[str, Any] | None, task: str | None, case: str | None) -> dict[str, Any]:
+    flags = {"data.task": task, "data.case_column": case}
+    return with_files(settings) | {name: value for name, value in flags.items() if value}
 
 
 def announced(run: Run) -> Path:

@@ -41,6 +41,8 @@ def find(
     opened = Run.open(run).deployed()
     if (info := opened.read_info()).kind != "training":
         raise MedltError(f"{opened.path} does not list the model's own images. Name the run that trained the model.")
+    if info.pooling and info.pooling.joins_files:
+        raise MedltError("'medlt find' scores one file at a time. Name a run that was trained on single images.")
     image = info.models[0].members[0].image
     if (class_ is None) == (like is None):
         raise MedltError("Expected either --class CODE or --like IMAGE, to say what to look for.")

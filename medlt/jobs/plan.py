@@ -40,6 +40,7 @@ def plan(
     refit: bool | None = None,
     ordinal: bool | None = None,
     task: str | None = None,
+    case: str | None = None,
     hold_out: str | None = None,
     device: str = "auto",
     settings: Mapping[str, Any] | None = None,

@@ -47,8 +47,7 @@ def shortcuts(
         with training_on(hardware):
             features = pretrained_features(recipe, feeds[0], positions)
     else:
-        batches = positions.split(scorer.batch_size)
-        features = np.vstack([scorer.score([feed(batch) for feed in feeds]).embeddings for batch in batches])
+        features = np.vstack([scorer.score_rows(feeds, own).embeddings for own in positions.split(scorer.batch_size)])
     if not (found := discover(features, info.task.truths(rows["label"]) == 1)):
         raise MedltError(
             f"Nothing divides the images. A search needs a class with {LEAST_IMAGES} training and validation images, "

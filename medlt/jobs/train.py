@@ -61,6 +61,7 @@ def train(
     resume: bool = False,
     init: str | Path | None = None,
     task: str | None = None,
+    case: str | None = None,
     hold_out: str | None = None,
     split_from: str | Path | None = None,
     corrections: Table | None = None,

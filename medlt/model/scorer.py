@@ -9,7 +9,7 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
-from medlt.backbones.feed import to_device
+from medlt.backbones.feed import Feed, to_device
 from medlt.devices import exact_float32
 from medlt.errors import MedltError, listing
 from medlt.model.blend import blended, scaled
@@ -63,7 +63,7 @@ class Scorer(nn.Module):
         self.networks = nn.ModuleList(self.members)
         if not all(tensor.isfinite().all() for tensor in tensors.values()):
             raise damaged(run.weights_file, "some of its weights are not numbers")
-        self.pooling = self.model.members[0].pooling  # members differ only in its kind
+        self.pooling = self.info.pooling
         self.inputs = list(dict.fromkeys(spec.image for spec in self.model.members))
         self._input_of = [self.inputs.index(spec.image) for spec in self.model.members]
         # Few on a CPU, whose caches hold no more.
@@ -81,7 +81,8 @@ class Scorer(nn.Module):
     @property
     def projections(self) -> str:
         """The sentence that names the projections that it takes, if any."""
-        return describe_projections(self.info.projections, self.inputs[0].spatial_dims == 3)
+        text = describe_projections(self.info.projections, self.inputs[0].spatial_dims == 3)
+        return f"{text} They are stacked as channels." if text and self.inputs[0].stacked else text
 
     def for_members(self, images: Sequence[Tensor]) -> list[Tensor]:
         """From one entry for each of `inputs` to one for each member."""
@@ -90,6 +91,11 @@ class Scorer(nn.Module):
     def score(self, pixels: Sequence[Tensor], flips: Flips = ()) -> Scores:
         """Of uint8 images (B, C, *spatial), for each of `inputs`. Each image or volume gets its own answer."""
         return self.score_batches([pixels], flips, [("",)] * len(pixels[0]))
+
+    def score_rows(self, feeds: Sequence[Feed], rows: Tensor) -> Scores:
+        """Of a dataset's images or cases, from a feed for each of `inputs`."""
+        batches = ([feed(own) for feed in feeds] for own in feeds[0].pictures(rows).split(self.batch_size))
+        return self.score_batches(batches, (), feeds[0].views(rows))
 
     @torch.no_grad()
     def score_batches(self, batches: Iterable[Sequence[Tensor]], flips: Flips, views: Views) -> Scores:

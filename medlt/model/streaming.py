@@ -1,14 +1,14 @@
 """Reading and scoring the images that a user names, a batch at a time."""
 
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from medlt.data.images.inputs import Parts, ReadImage, read_batches
+from medlt.data.images.cases import picture_names
+from medlt.data.images.inputs import Parts, ReadImage, image_name, read_batches
 from medlt.data.images.path_tables import ListedImages
 from medlt.data.verdicts import STACKED
 from medlt.errors import MedltError
@@ -40,7 +40,7 @@ def _case(inputs: ListedImages, row: int, scorer: Scorer, flips: Flips) -> Score
     """A case with an image that cannot be read gets no answer, since that image might have decided it."""
     parts, image = inputs.images[row], scorer.inputs[0]
     files, views = ([(part,) for part in parts], inputs.views[row]) if inputs.views else ([parts], ("",))
-    names = [STACKED.join(_name(part, row) for part in own) for own in files]
+    names = [image_name(own, row) for own in files]
     facts = {"path": STACKED.join(names), "error": ""} | ({"id": inputs.ids[row]} if inputs.views else {})
 
     def batches() -> Iterator[list[Tensor]]:
@@ -50,7 +50,7 @@ def _case(inputs: ListedImages, row: int, scorer: Scorer, flips: Flips) -> Score
             yield _pixels(batch)
 
     try:
-        if len(pictures := image.picture_names(names)) > MAX_CASE_SIZE:
+        if len(pictures := picture_names(names, image.slices)) > MAX_CASE_SIZE:
             raise MedltError(f"The case has {len(pictures):,} images or slices, and the limit is {MAX_CASE_SIZE:,}.")
         scores = scorer.score_batches(batches(), flips, [views])
     except MedltError as error:
@@ -62,10 +62,6 @@ def _case(inputs: ListedImages, row: int, scorer: Scorer, flips: Flips) -> Score
         return [own[:, :, index] if image.slices else own for own in _pixels(next(_read([files[file]], scorer)))]
 
     return Scored([facts | {"key_image": pictures[key]}], scores, key_picture)
-
-
-def _name(part: object, row: int) -> str:
-    return bytes(Path(part)).decode(errors="backslashreplace") if isinstance(part, str) else f"<image {row}>"
 
 
 def _read(images: Sequence[Parts], scorer: Scorer) -> Iterator[list[_Reads]]:

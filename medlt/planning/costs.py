@@ -14,6 +14,7 @@ from medlt.data.manifest import Manifest
 from medlt.methods.registry import find_method
 from medlt.recipe.schema import Recipe
 from medlt.run.contents import of_fold
+from medlt.training.case_inputs import pictures_in_a_step
 from medlt.training.evidence import training_sample_size
 from medlt.training.floor import IMAGES_BEFORE_FINE_TUNING
 from medlt.training.session import Session
@@ -27,12 +28,13 @@ _PASSES_FOR_IFL = 4  # over every training image: to look for a shortcut, for tw
 
 
 class Workload(NamedTuple):
-    """The images of one fold."""
+    """The images of one fold, or its cases of `mean_size` pictures."""
 
     counts: np.ndarray  # for training, in each class that a cap applies to
     validation: int
     test: int
     folds: int = 1
+    mean_size: float = 1
 
     @classmethod
     def expected(cls, manifest: Manifest, recipe: Recipe) -> "Workload":
@@ -40,21 +42,23 @@ class Workload(NamedTuple):
         split, total = recipe.split, len(manifest.rows)
         test = split.test if split.folds == 1 else 1 / split.folds
         counts = _counts(manifest.task.truths(manifest.rows["label"]), manifest.card.task) * (1 - split.val - test)
-        return cls(np.ceil(counts).astype(int), round(split.val * total), round(test * total), split.folds)
+        sizes = round(split.val * total), round(test * total)
+        return cls(np.ceil(counts).astype(int), *sizes, split.folds, manifest.mean_size(recipe.image.slices))
 
     @classmethod
     def of(cls, session: Session) -> "Workload":
         rows, info = of_fold(session.split, 1), session.info
         parts: pd.Series = rows["split"]
         counts = _counts(info.task.truths(rows["label"][parts == "train"]), info.card.task)
-        return cls(counts, int((parts == "val").sum()), int((parts == "test").sum()), session.recipe.split.folds)
+        sizes = int((parts == "val").sum()), int((parts == "test").sum())
+        return cls(counts, *sizes, session.recipe.split.folds, session.feed.mean_size)
 
     def epoch_size(self, cap: int | None = _USUAL_CAP) -> int:
         return int(np.minimum(self.counts, cap or self.counts).sum())
 
     def refitted(self) -> "Workload":
         growth = 1 + (self.validation + self.test) / self.counts.sum()
-        return Workload(np.ceil(self.counts * growth).astype(int), 0, self.validation)
+        return Workload(np.ceil(self.counts * growth).astype(int), 0, self.validation, mean_size=self.mean_size)
 
 
 def _counts(truths: np.ndarray, task: str) -> np.ndarray:
@@ -75,18 +79,29 @@ def seconds(recipe: Recipe, work: Workload, speed: Speed) -> float:
 
 def _seconds_for_a_fold(recipe: Recipe, work: Workload, speed: Speed) -> float:
     training, seen = int(work.counts.sum()), images_seen(recipe, work)
-    passes = work.validation + work.test * recipe.score_test + min(training, training_sample_size(work.folds))
+    passes = (
+        work.validation
+        + work.test * recipe.score_test
+        + min(training, training_sample_size(work.folds, mean_size=work.mean_size))
+    )
     passes += work.validation * math.ceil(recipe.epochs / recipe.validate_every)
-    if recipe.probe != "none" or not recipe.epochs:
-        probed = work.validation + (min(training, IMAGES_BEFORE_FINE_TUNING) if recipe.epochs else training)
+    in_a_step = pictures_in_a_step(work.mean_size)
+    if recipe.probe != "none" or not recipe.epochs or work.mean_size > 1:
+        is_sampled = recipe.epochs and work.mean_size <= in_a_step  # the pictures of larger cases are all weighed
+        probed = work.validation + (min(training, IMAGES_BEFORE_FINE_TUNING) if is_sampled else training)
         passes += round(probed * (recipe.probe_size / recipe.image.size) ** 2)
     passes += _PASSES_FOR_IFL * training * recipe.ifl
     if recipe.cached_views:  # a step leaves out the frozen blocks, which run once for each view
         passes += speed.frozen_share * min(seen, recipe.cached_views * training)
     pixels = np.mean(np.square(recipe.epoch_sizes() or [0])) / recipe.image.size**2
-    shared = (seen * pixels * speed.step + passes * speed.prediction) / distributed.world_size()
+    shared = seen * in_a_step * pixels * speed.step + passes * work.mean_size * speed.prediction
     maps = recipe.mistakes_per_class * len(work.counts) * _PASSES_FOR_A_SALIENCY_MAP / work.folds
-    return speed.setup + recipe.epochs * speed.epoch + shared + min(maps, work.test) * speed.prediction
+    return (
+        speed.setup
+        + recipe.epochs * speed.epoch
+        + shared / distributed.world_size()
+        + min(maps, work.test) * speed.prediction
+    )
 
 
 def length_for(images: int, work: Workload, stated: Mapping[str, Any]) -> dict[str, Any]:

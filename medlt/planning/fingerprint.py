@@ -25,7 +25,7 @@ class Fingerprint(NamedTuple):
 
 def take_fingerprint(manifest: Manifest) -> Fingerprint:
     """The sample is the same in whatever order the files were listed. Preparing the data names unreadable ones."""
-    sources = manifest.rows.sort_values("id")["source"]
+    sources = manifest.rows.sort_values("id")["source"].map(lambda source: source.images).explode()
     shapes, colours, seconds = [], [], []
     for source in sources.sample(min(_SAMPLE, len(sources)), random_state=0):
         with suppress(UnreadableImage):

@@ -11,7 +11,7 @@ from medlt.methods.registry import method_name
 _SETTINGS = {name: name for name in ("method", "ifl", "backbone", "epochs", "seed", "refit", "init")}
 _SETTINGS |= {name: f"split.{name}" for name in ("folds", "protocol", "hold_out")}
 _SETTINGS |= {name: f"data.{name}" for name in ("task", "corrections", "ordinal")}
-_SETTINGS |= {"split_seed": "split.seed"}
+_SETTINGS |= {"split_seed": "split.seed", "case": "data.case_column"}
 
 
 def overrides_from(arguments: Mapping[str, Any]) -> dict[str, Any]:

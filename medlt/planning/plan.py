@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from statistics import median_low
 from typing import NamedTuple
 
 from medlt import console
@@ -14,6 +15,8 @@ from medlt.data.sources.loading import load_manifest
 from medlt.planning.resolve import Request, resolve_recipe
 from medlt.planning.rules import DataFacts
 from medlt.recipe.schema import Recipe
+
+_SAMPLE = 9
 
 
 class Plan(NamedTuple):
@@ -30,15 +33,21 @@ def make_plan(
     first = resolve_recipe(request)
     manifest = load_manifest(dataset, Path(data) if data else None, first.data)
     manifest.task.require_rule(first.decision_rule)
-    volumes = first.image.spatial_dims == 3 if first.image.spatial_dims else _holds_volumes(manifest)
-    facts = DataFacts(len(manifest.rows), volumes, manifest.card.task, manifest.card.ordinal)
+    manifest, shapes = manifest.stacked() if first.image.stacked else manifest, _first_shapes(manifest)
+    volumes = first.image.spatial_dims == 3 if first.image.spatial_dims else bool(shapes) and len(shapes[0]) == 3
+    depth = median_low([shape[0] for shape in shapes] or [1])
+    files = manifest.mean_size(slices=0) if manifest.unit == "case" else 0
+    facts = DataFacts(len(manifest.rows), volumes, manifest.card.task, depth, files)
     request = replace(request, card=request.card or manifest.card)
     return Plan(resolve_recipe(request, facts, say), manifest, request, facts)
 
 
-def _holds_volumes(manifest: Manifest) -> bool:
-    """The first readable image tells. Preparing the data refuses a mixture of pictures and volumes."""
+def _first_shapes(manifest: Manifest) -> list[tuple[int, ...]]:
+    """Of a few readable images. Preparing the data refuses a mixture of pictures and volumes."""
+    shapes = []
     for source in manifest.rows["source"]:
         with suppress(UnreadableImage):
-            return len(read_header(source).shape) == 3
-    return False
+            shapes.append(read_header(source.images[0]).shape)
+        if len(shapes) == _SAMPLE:
+            break
+    return shapes

@@ -20,6 +20,7 @@ from medlt.planning.resolve import resolve_recipe
 from medlt.planning.trials import clear_loser
 from medlt.recipe.schema import MOST_MEMBERS, Recipe
 from medlt.recipe.values import card_settings, flatten_values
+from medlt.training.case_inputs import pictures_in_a_step
 from medlt.training.inputs import micro_batch
 from medlt.training.memory import fitted_to_memory
 from medlt.training.session import Session, open_session
@@ -31,6 +32,7 @@ _NAMING_A_NETWORK = {"weights", "init", "members", "split.protocol", "backbone_c
 _NAMING_A_NETWORK |= {"adapter_rank", "patch_dropout", "min_patches", "trainable_blocks", "cached_views"}
 _SECONDS_ON_CUDA = 300
 _SHARE_OF_QUICK = 0.95  # of that recipe's time, which a CPU gets unless it is given another
+_SLICES_PAID_FOR = 8  # of a volume in that time, which keeps it near that of a 3D network
 _START_AND_END = 8  # seconds that Python takes to load its libraries, and to sum up
 _TIMING_SHARE, _TRIAL_SHARE, _PROBE_SHARE = 0.012, 0.06, 0.25  # of the time, for each network
 _ENOUGH_EPOCHS, _ENOUGH_IMAGES = 6, (3_000, 10_000)  # once a network meets so many, a larger size is worth more
@@ -65,7 +67,8 @@ class _Planner:
     def families(self) -> list[Candidate]:
         """In the order of preference. There are none if the user or the kind of data has settled the network."""
         recipe, named = self.plan.recipe, {name for name, value in self.stated.items() if value is not None}
-        if self.plan.request.recipe or named & _NAMING_A_NETWORK or self.plan.facts.volumes:
+        is_3d = self.plan.facts.volumes and not recipe.image.slices
+        if self.plan.request.recipe or named & _NAMING_A_NETWORK or is_3d:
             return []
         known = [candidates.ADAPTED_CONVNEXT, candidates.TRANSFORMER] if recipe.pretrained and recipe.epochs else []
         return [own for own in known if self.stated.get("backbone") in (None, own.settings["backbone"])]
@@ -107,7 +110,8 @@ class _Planner:
             return distributed.on_main(lambda: limit - monotonic())
         kept = {name: value for name, value in self.flags.items() if name.startswith(("split.", "ifl", "data."))}
         quick = resolve_recipe(replace(self.plan.request, recipe="quick", overrides=kept), self.plan.facts)
-        return _SHARE_OF_QUICK * self._cost(quick)
+        fewer = self.work._replace(mean_size=min(self.work.mean_size, _SLICES_PAID_FOR))
+        return _SHARE_OF_QUICK * self._cost(quick, fewer if self.plan.facts.volumes else None)
 
     def _line_up(self, families: list[Candidate], left: float) -> list[Candidate]:
         """As many members as the time can train well at the usual size. The families take turns."""
@@ -220,15 +224,15 @@ class _Planner:
     def _timed(self, recipe: Recipe, seconds: float) -> Speed:
         if not recipe.init:
             backbone_for(recipe, load_weights=True)  # so that a first download comes out of the time
-        recipe = fitted_to_memory(recipe, self.task, self.device)
-        return measure_speed(
-            recipe, self.task, self.device, micro_batch(recipe), min(seconds, 1 if self.on_cuda else 20)
-        )
+        recipe = fitted_to_memory(recipe, self.task, self.device, self.work.mean_size)
+        images = micro_batch(recipe) * pictures_in_a_step(self.work.mean_size)
+        recipe = recipe.model_copy(update={"batch_size": images * recipe.accumulate * distributed.world_size()})
+        return measure_speed(recipe, self.task, self.device, images, min(seconds, 1 if self.on_cuda else 20))
 
     def _describe(self, session: Session) -> None:
         card, images, rows = session.info.card, self.images, session.split[session.split["split"] == "train"]
         groups = session.info.task.class_rows(rows).groupby("label")["group"].nunique()
-        noun = card.group_noun if session.info.has_groups else "image"
+        noun = card.group_noun if session.info.has_groups else self.plan.manifest.unit
         console.say(
             f"Measured: {'colour' if images.is_colour else 'grey'} images of about {images.width}×{images.height} px; "
             f"{len(card.codes):,} {'grades' if card.ordinal else 'classes'}, with {groups.min():,} to {groups.max():,} "
@@ -241,7 +245,8 @@ class _Planner:
             total += (cost := self._cost(recipe))
             speed, size = self._speed(recipe), f"{recipe.image.size} px"
             size = f"{recipe.epoch_sizes()[0]} to {size}" if recipe.start_size and recipe.epochs else size
-            cap = f" of at most {recipe.max_images_per_class:,} images a class" if recipe.max_images_per_class else ""
+            unit = self.plan.manifest.unit
+            cap = f" of at most {recipe.max_images_per_class:,} {unit}s a class" if recipe.max_images_per_class else ""
             length = f"{recipe.epochs} epochs{cap}" if recipe.epochs else "as a linear probe"
             rate = 1 / (speed.step or speed.prediction)
             timing = f" At {rate:,.0f} images a second here, that takes {in_words(cost)}." if self.seconds else ""

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from medlt.backbones.factory import BackboneFacts, describe_backbone, is_pretrained_on_volumes
+from medlt.backbones.volume_networks import VOLUME_BACKBONES
 from medlt.planning.layers import SettingLayers
 from medlt.recipe.schema import PROBE
 
@@ -16,16 +17,23 @@ WITHOUT_A_TRANSFORMER: dict[str, dict[str, Any]] = {
 }
 _MANY_IMAGES, _SIZE_FOR_MANY = 5_000, 168
 _BLOCKS_AFTER_A_CACHE = 4
+_MOST_SLICES, _CASES_IN_A_BATCH = 32, 16
 
 
 class DataFacts(NamedTuple):
     images: int = 0
     volumes: bool = False
     task: str | None = None
+    depth: int = 1  # of a usual volume
+    files: float = 0  # in a usual case; 0 where rows are not cases of several files
     ordinal: bool = False
 
 
 def apply_rules(settings: SettingLayers, data: DataFacts) -> None:
+    _cases(settings, data)
+    slices = settings["image.slices"] if data.volumes and isinstance(settings["image.slices"], int) else 0
+    pictures = round(data.images * (data.files or 1) * (slices or 1))
+    data = data._replace(images=pictures, volumes=data.volumes and not slices)  # slices are pictures like any other
     _weights(settings, data)
     _network(settings, data)
     _length(settings)
@@ -34,10 +42,26 @@ def apply_rules(settings: SettingLayers, data: DataFacts) -> None:
         settings.decide({"decision_rule": "ordinal"}, "Grades have an order, which the answer should respect")
 
 
+def _cases(settings: SettingLayers, data: DataFacts) -> None:
+    if data.volumes and not _asks_for_a_3d_network(settings):
+        settings.decide({"image.slices": min(data.depth, _MOST_SLICES)}, "Each volume is a case of slices")
+    if data.files or (data.volumes and settings["image.slices"]):
+        settings.decide({"batch_size": _CASES_IN_A_BATCH}, "A batch counts cases, which bring several images each")
+        settings.force({"cached_views": 0} if settings["cached_views"] else {}, "A step draws a case's images afresh")
+
+
+def _asks_for_a_3d_network(settings: SettingLayers) -> bool:
+    """Most of their names also name a 2D network, which is taken unless a volume's size or weights are given."""
+    name = str(settings["backbone"])
+    may_be_3d = name in VOLUME_BACKBONES or not settings.is_stated("backbone")
+    is_only_3d = name == "resnet10" or is_pretrained_on_volumes(name)
+    return is_only_3d or (may_be_3d and bool(settings.is_stated("image.volume_size") or settings["weights"]))
+
+
 def _weights(settings: SettingLayers, data: DataFacts) -> None:
     has_own = settings["weights"] or settings["init"]
     if data.volumes and settings["pretrained"] and not (has_own or is_pretrained_on_volumes(str(settings["backbone"]))):
-        why = "Volumes train from scratch, unless you add --backbone medicalnet-resnet10"
+        why = "A 3D network trains from scratch, unless you add --backbone medicalnet-resnet10"
         settings.force({"pretrained": False, "probe": "none"}, why)
     if not (settings["pretrained"] or has_own):
         settings.decide({"probe": "none"}, "A network with random weights gives no useful probe", cause="pretrained")

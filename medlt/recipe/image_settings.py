@@ -1,6 +1,5 @@
 """The recipe's `image` block: everything that decides the pixels a model sees."""
 
-from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, field_validator
@@ -54,8 +53,3 @@ class ImageSettings(Settings):
     def input_shape(self) -> tuple[int, ...]:
         """(C, *spatial) of what the backbone takes, which may be one slice."""
         return (self.channels or 3, *self.spatial_shape[-2 if self.slices else 0 :])
-
-    def picture_names(self, files: Sequence[str]) -> list[str]:
-        """A name for each picture of a case with these files."""
-        slices = [f", slice {number} of {self.slices}" for number in range(1, self.slices + 1)]
-        return [name + ending for name in files for ending in slices or [""]]

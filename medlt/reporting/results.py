@@ -23,7 +23,6 @@ from medlt.reporting.wording import NOT_COMPUTABLE, counted
 from medlt.run.decision_rules import with_rule
 from medlt.run.digests import Digests
 from medlt.run.folder import Run
-from medlt.run.models import PoolingSpec
 from medlt.run.notices import Notice
 from medlt.run.schema import Mistake, RunInfo
 
@@ -130,13 +129,9 @@ class Results:
         return [own for own in stored if (own.id, own.label, own.predicted) in made]
 
     @property
-    def pooling(self) -> PoolingSpec | None:
-        return next((member.pooling for model in self.info.models for member in model.members), None)
-
-    @property
     def row_noun(self) -> str:
         """What got one answer from the model."""
-        return "case" if self.pooling and self.pooling.case_column else "image"
+        return "case" if self.info.pooling and self.info.pooling.case_column else "image"
 
     @property
     def group_noun(self) -> str:

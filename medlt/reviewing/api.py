@@ -73,6 +73,7 @@ def case_routes(book: Casebook, verdicts: Verdicts, neighbours: Neighbours) -> A
             "by_group": book.is_labelled_by_group,
             "exclusive": book.task.exclusive,
             "noun": card.group_noun if card.group_noun != "group" else "patient",
+            "unit": "case" if book.files else "image",
             "kinds": book.kinds,
             "wanted": book.wanted,
             "summary": book.summary,
@@ -132,18 +133,19 @@ def case_routes(book: Casebook, verdicts: Verdicts, neighbours: Neighbours) -> A
 def image_routes(book: Casebook) -> APIRouter:
     router = APIRouter()
 
-    def read(number: int) -> list[Layer]:
-        return read_layers(book.paths(number), book.window)
+    def read(number: int, image: int) -> list[Layer]:
+        return read_layers(book.paths(number, image), book.window)
 
     kept = lru_cache(_IMAGES_KEPT_DECODED)(read)
 
     @router.get("/images/{number}")
-    def describe(number: int) -> list[dict[str, Any]]:
-        return [layer.describe() for layer in kept(number)]
+    def describe(number: int, image: int = 0) -> list[dict[str, Any]]:
+        return [layer.describe() for layer in kept(number, image)]
 
     @router.get("/images/{number}/thumbnail")
-    def thumbnail(number: int) -> Response:
-        return Response(read(number)[0].thumbnail(), media_type="image/jpeg")
+    def thumbnail(number: int, image: int = 0, depth: Annotated[float, Query(ge=0, lt=1)] = 0.5) -> Response:
+        layers = (read if depth == 0.5 else kept)(number, image)  # a volume's slices are asked for together
+        return Response(layers[0].thumbnail(depth), media_type="image/jpeg")
 
     @router.get("/images/{number}/saliency")
     def saliency(number: int) -> Response:
@@ -152,8 +154,8 @@ def image_routes(book: Casebook) -> APIRouter:
         return Response(mistake.saliency, media_type="image/png")
 
     @router.get("/images/{number}/{channel}/{index}")
-    def picture(number: int, channel: int, index: int, low: float = 0, high: float = 0) -> Response:
-        if not 0 <= channel < len(layers := kept(number)):
+    def picture(number: int, channel: int, index: int, low: float = 0, high: float = 0, image: int = 0) -> Response:
+        if not 0 <= channel < len(layers := kept(number, image)):
             raise MedltError(f"There is no channel {channel + 1}.")
         return Response(layers[channel].png(index, (low, high) if low < high else None), media_type="image/png")
 

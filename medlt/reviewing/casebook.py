@@ -24,6 +24,7 @@ from medlt.tasks.registry import task_for
 COLUMNS = {"id": "", "path": "", "label": "", "group": "", "kind": "", "answer": "", "related": "", "score": np.nan}
 _MOST_IN_A_MATRIX = 30  # classes
 _LIKELIEST = 3
+_HEAVIEST_SLICES = 6
 
 
 @dataclass
@@ -48,6 +49,8 @@ class Casebook:
     dataset: pd.DataFrame | None = None  # the `id`, source `label` and `path` of all of a run's dataset
     encoding: str | None = None  # the run's `data.encoding`, if it is not UTF-8
     mistakes: dict[str, Mistake] = field(default_factory=dict)  # by id, those that the run stored with a saliency map
+    files: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by id, the names of a case's several images
+    attention: dict[str, np.ndarray] = field(default_factory=dict)  # by id, the weights as (files, slices of each)
 
     @cached_property
     def task(self) -> Task:
@@ -95,11 +98,15 @@ class Casebook:
     def _calls(self) -> np.ndarray:
         return self.task.truths(self.rows["answer"]) == 1
 
-    def paths(self, number: int) -> list[str]:
+    def paths(self, number: int, image: int = 0) -> list[str]:
+        """Of the channels of one image."""
         row = self.row(number)
         if not row["path"]:
             raise MedltError(f"The dataset no longer lists an image '{row['id']}'.")
-        return row["path"].split(STACKED)
+        paths = row["path"].split(STACKED)
+        if not 0 <= image < (len(paths) if row["id"] in self.files else 1):
+            raise MedltError(f"There is no image {image + 1}.")
+        return [paths[image]] if row["id"] in self.files else paths
 
     def row(self, number: int) -> pd.Series:
         if not 0 <= number < len(self.rows):
@@ -190,9 +197,21 @@ class Casebook:
             "score": None if np.isnan(row["score"]) else row["score"],
             "probabilities": self._shown_probabilities(number) if row["kind"] in ("test", "val") else [],
             "saliency": mistake.predicted or mistake.label if mistake and mistake.saliency else None,  # its class
+            "pictures": self._pictures(row["id"]),
             "other_count": len(self.others(number)),
             "alike_count": len(self.others_labelled_alike(number)),
         }
+
+    def _pictures(self, case: str) -> list[dict[str, Any]]:
+        """Each of a case's images with its weight, if it was scored. Of a volume, the slices that counted most."""
+        names, weights = self.files.get(case, (case,)), self.attention.get(case)
+        if weights is None:
+            return [{"image": image, "name": name} for image, name in enumerate(self.files.get(case, ()))]
+        return [
+            {"image": image, "name": names[image], "depth": (place + 0.5) / len(own), "weight": own[place]}
+            for image, own in enumerate(weights)
+            for place in sorted(np.argsort(-own, kind="stable")[:_HEAVIEST_SLICES].tolist())
+        ]
 
     def _shown_probabilities(self, number: int) -> list[tuple[str, float]]:
         """Those of the model's answer and of the label, and then the likeliest others."""

@@ -49,8 +49,8 @@ class Layer:
         shown = next(shown_slices(replace(self._slice(index), measured=True), window)) if window else self._usual[index]
         return _saved(_as_picture(shown), "PNG", compress_level=1)
 
-    def thumbnail(self) -> bytes:
-        picture = _as_picture(next(islice(shown_slices(self.image, self.window), self.slices // 2, None)))
+    def thumbnail(self, depth: float) -> bytes:
+        picture = _as_picture(next(islice(shown_slices(self.image, self.window), int(depth * self.slices), None)))
         picture.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
         return _saved(picture, "JPEG", quality=88)
 

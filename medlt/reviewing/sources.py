@@ -10,6 +10,7 @@ import pandas as pd
 
 from medlt import console
 from medlt.curation.tables import KINDS, SETS, Context, context_file, path_cell, read_context
+from medlt.data.images.cases import picture_names
 from medlt.data.manifest import Manifest
 from medlt.data.sources.loading import load_manifest
 from medlt.data.sources.tables import has_columns, name_key, read_table
@@ -39,6 +40,8 @@ def _of_run(run: Run, data: Path | None) -> Casebook:
     images, recipe = _with_paths(split, dataset), run.read_recipe()
     answers = answers.set_index("id").reindex(images["id"])
     rows = images.assign(kind=answers["split"].to_numpy(), answer=answers["predicted"].to_numpy())
+    pooling, slices = info.pooling, max(recipe.image.slices, 1)
+    files = dict(dataset[["id", "files"]].to_numpy()) if pooling and pooling.joins_files else {}
     return Casebook(
         "run",
         info.card,
@@ -48,10 +51,17 @@ def _of_run(run: Run, data: Path | None) -> Casebook:
         recipe.image.window,
         probabilities=answers[info.task.probability_columns].to_numpy(float),
         run=run,
-        training=np.flatnonzero(images["id"].isin(trained)).tolist(),
+        training=[] if files else np.flatnonzero(images["id"].isin(trained)).tolist(),
         dataset=dataset,
         encoding=None if recipe.data.encoding == DataSettings().encoding else recipe.data.encoding,
         mistakes={mistake.id: mistake for mistake in run.read_mistakes()},
+        files=files,
+        attention={
+            str(case): own["weight"].to_numpy().reshape(-1, slices)
+            for case, own in run.read_attention().groupby("id")
+            if own["image"].tolist()
+            == picture_names(files.get(case, [case]), recipe.image.slices)  # or the data changed
+        },
     )
 
 
@@ -67,7 +77,8 @@ def manifest_of(run: Run, data: Path | None, settings: DataSettings) -> Manifest
     try:
         folder = data or (Path(info.data_folder) if info.data_folder else None)
         dataset = _moved([info.dataset], Path(info.data_folder), data)[0] if data and info.data_folder else info.dataset
-        return load_manifest(dataset, folder, settings)
+        manifest = load_manifest(dataset, folder, settings)
+        return manifest.stacked() if run.read_recipe().image.stacked else manifest
     except MedltError as error:
         raise MedltError(
             f"Cannot find the images of {run.path}. If they have moved, name their folder with --data. {error}"
@@ -78,7 +89,8 @@ def _dataset_of(run: Run, data: Path | None) -> tuple[pd.DataFrame, Path]:
     """The id, source label and path of each image, and the data folder."""
     manifest = manifest_of(run, data, run.read_recipe().data.model_copy(update={"corrections": None}))
     paths = [path_cell(source.paths) for source in manifest.rows["source"]]
-    return manifest.rows[["id", "label"]].assign(path=paths), manifest.root
+    files = [source.names for source in manifest.rows["source"]]
+    return manifest.rows[["id", "label"]].assign(path=paths, files=files), manifest.root
 
 
 def _with_paths(split: pd.DataFrame, dataset: pd.DataFrame) -> pd.DataFrame:

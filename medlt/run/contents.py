@@ -26,7 +26,7 @@ SCORED_FILES = (
     *("recipe.yaml", "local.yaml", "corrections.csv", "split.csv", "image_digests.csv", "seen.csv"),
     *("predictions.csv", "calibration.csv", "internal.csv", "before.csv", "mistakes.json", "attributes.json"),
 )
-_FILES = (*SCORED_FILES, "history.csv", "feature_map.csv")  # a checkpoint holds its own digest
+_FILES = (*SCORED_FILES, "history.csv", "feature_map.csv", "attention.csv")  # a checkpoint has its own digest
 _VALIDATION = ["val_log_loss", "val_balanced_accuracy"]
 _POINTS = ["logit", "cosine", "tsne_x", "tsne_y"]
 SEEN_COLUMNS = ["id", "group", "digest", "signature", "split"]
@@ -130,7 +130,8 @@ class Contents:
             for fold in {None, *(model.fold for model in deployed.models if info.kind == "training")}:
                 for kind, scores in validation_scores(deployed, self.read_validation(info, fold), fold).items():
                     values[kind][str(fold or "all")] = scores
-            values["seen_pixels"] = sorted({digest[:DIGEST_LENGTH] for digest in self.read_seen(info, None)["digest"]})
+            digests = self.read_seen(info, None)["digest"]  # a case lists those of all its images
+            values["seen_pixels"] = sorted({own[:DIGEST_LENGTH] for cell in digests for own in cell.split(" ")})
             with self.writing(self.model_file) as file:
                 write_text(file, json.dumps(values | {"digests": self._digests_of(MODEL_FILES[1:])}))
         self.write_info(info)
@@ -182,6 +183,14 @@ class Contents:
 
     def write_predictions(self, table: pd.DataFrame) -> None:
         self._write_table("predictions.csv", table)
+
+    def read_attention(self) -> pd.DataFrame:
+        """`id, image, weight`: how much each picture counted in its case. Empty unless the model pools pictures."""
+        table = self._read_optional("attention.csv", ["weight"], ["id", "image"])
+        return pd.DataFrame(columns=["id", "image", "weight"]) if table is None else table
+
+    def write_attention(self, table: pd.DataFrame) -> None:
+        self._write_table("attention.csv", table)
 
     def read_history(self) -> pd.DataFrame:
         """A row per epoch: `epoch, stage, loss, val_log_loss, val_balanced_accuracy, seconds, images_per_second`.

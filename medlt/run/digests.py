@@ -16,6 +16,7 @@ _DISPENSABLE = {
     "history.csv": "training curves",
     "mistakes.json": "pictures",
     "attributes.json": "measures of shortcuts",
+    "attention.csv": "weights of each case's images",
     "feature_map.csv": "feature map",
     "internal.csv": "internal results",
     "before.csv": "figures from before recalibration",

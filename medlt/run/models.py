@@ -12,6 +12,8 @@ from medlt.recipe.image_settings import ImageSettings
 from medlt.recipe.values import is_folder_name
 from medlt.tasks.base import RiskScaling, Temperature
 
+PoolingKind = Literal["attention", "mean", "max"]  # the usual one first
+
 
 class Scaling(BaseModel):
     """Logits become logits / temperature + offsets."""
@@ -52,7 +54,7 @@ class HeadSpec(BaseModel):
 class PoolingSpec(BaseModel):
     """How the pictures of a case become one answer. The columns are those of the table that it was trained on."""
 
-    kind: Literal["attention", "mean", "max"] = "attention"
+    kind: PoolingKind = "attention"
     views: tuple[str, ...] = ("",)
     case_column: str | None = None
     view_column: str | None = None

@@ -28,5 +28,4 @@ class FlowStep(Settings):
 
 
 def describe_projections(names: Sequence[str], volumes: bool) -> str:
-    kind, end = "volumes" if volumes else "projection maps", ", stacked as channels." if len(names) > 1 else "."
-    return f"The input is the {kind} {', '.join(names)}{end}" if names else ""
+    return f"The input is the {'volumes' if volumes else 'projection maps'} {', '.join(names)}." if names else ""

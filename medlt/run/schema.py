@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from medlt.recipe.card import Card, Question
 from medlt.run.learning_curve import LearningCurve
-from medlt.run.models import FittedModel
+from medlt.run.models import FittedModel, PoolingSpec
 from medlt.run.notices import FlowStep, Notice
 from medlt.run.provenance import Provenance
 from medlt.tasks.base import Task
@@ -95,6 +95,11 @@ class RunInfo(BaseModel):
     @property
     def task(self) -> Task:
         return task_for(self.card)
+
+    @property
+    def pooling(self) -> PoolingSpec | None:
+        """The first member's. The others differ only in its kind."""
+        return next((member.pooling for model in self.models for member in model.members), None)
 
     @property
     def questions(self) -> list[Question]:

@@ -9,6 +9,7 @@ from rich import box
 from rich.table import Column, Table
 
 from medlt import console
+from medlt.backbones.pooling import Pooling
 from medlt.recipe.card import Card
 from medlt.recipe.schema import Recipe
 from medlt.run.schema import FittedModel, RunInfo
@@ -21,7 +22,8 @@ def show_plan(info: RunInfo, recipe: Recipe, split: pd.DataFrame) -> None:
     card = info.card
     console.say(f"Data: {card.title or card.name}{' (synthetic)' if card.synthetic else ''}", style="bold")
     console.say(f"Recipe {recipe.name}, on {info.device}: {'; '.join(map(_in_words, recipe.member_recipes()))}")
-    title = f"Images ({card.group_noun}s)" if info.has_groups else "Images"
+    title = "Cases" if recipe.data.case_column else "Images"
+    title += f" ({card.group_noun}s)" if info.has_groups else ""
     if "fold" in split:
         title, split = f"{title} in fold 1 of {recipe.split.folds}", split[split["fold"] == 1]
     parts = {"train": "Train", "val": "Validation", "test": "Test"}
@@ -70,9 +72,11 @@ def show_epoch(row: dict[str, Any], epochs: int) -> None:
     console.say(f"{fold} {row['epoch']}/{epochs}: {' | '.join(parts)}")
 
 
-def show_probe(validation: Validation) -> None:
+def show_probe(validation: Validation, pooling: Pooling | None) -> None:
     figures = f"val log loss {validation.log_loss:.3f}, balanced accuracy {validation.balanced_accuracy:.3f}"
-    console.say(f"Linear probe on the frozen features: {figures}")
+    console.say(
+        f"Linear probe on the frozen features{f', pooled by {pooling.spec.kind}' if pooling else ''}: {figures}"
+    )
 
 
 def show_choice(fitted: FittedModel, card: Card, recipe: Recipe) -> None:

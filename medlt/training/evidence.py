@@ -1,16 +1,13 @@
 """What the report and prediction need from the images, stored with the run while they are at hand."""
 
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 import pandas as pd
 import torch
 from sklearn.manifold import TSNE
-from torch import Tensor, nn
 from torch.nn.functional import cosine_similarity
 
-from medlt.backbones.feed import Feed
 from medlt.model.heads import as_units
 from medlt.model.mistakes import choose_mistakes, picture_mistakes, without_burned_in
 from medlt.model.novelty import Novelty, write_novelty
@@ -25,8 +22,10 @@ _LEAST_PER_FOLD = 60
 _TIMES_MORE_ON_A_GPU = 5
 
 
-def training_sample_size(folds: int, on_cuda: bool = False) -> int:
-    return max(_LEAST_PER_FOLD, _TRAINING_SAMPLE * (_TIMES_MORE_ON_A_GPU if on_cuda else 1) // folds)
+def training_sample_size(folds: int, on_cuda: bool = False, mean_size: float = 1) -> int:
+    """Fewer where each row is a case of `mean_size` pictures."""
+    pictures = _TRAINING_SAMPLE * (_TIMES_MORE_ON_A_GPU if on_cuda else 1) // folds
+    return int(max(_LEAST_PER_FOLD / min(mean_size, 2), pictures / mean_size))
 
 
 def record_evidence(run: Run, session: Session, validation: dict[int | None, Sequence[np.ndarray]]) -> list[Notice]:
@@ -37,12 +36,11 @@ def record_evidence(run: Run, session: Session, validation: dict[int | None, Seq
     recipe, split, device = session.recipe, session.split, session.feed.device
     chosen = choose_mistakes(session.info.task, run.read_predictions(), split, recipe.mistakes_per_class)
     chosen, notices = without_burned_in(chosen, session.burned_in)
-    size, mistakes = training_sample_size(len(validation), device.type == "cuda"), []
+    size, mistakes = training_sample_size(len(validation), device.type == "cuda", session.feed.mean_size), []
     novelty: dict[str, Novelty] = {}
 
     def scored(scorer: Scorer, rows: pd.DataFrame) -> Scores:
-        feeds = [member.feed for member in session.members]
-        return scorer.score_with(partial(_in_batches, feeds, rows, scorer.batch_size))
+        return scorer.score_rows([*map(session.feed_for, scorer.inputs)], torch.tensor(rows.index.to_numpy()))
 
     def fit_novelty(scorer: Scorer, rows: pd.DataFrame, held_out: Sequence[np.ndarray]) -> tuple[pd.DataFrame, Scores]:
         scores = scored(scorer, training := _sample(rows[rows["split"] == "train"], size))
@@ -69,11 +67,6 @@ def _sample(rows: pd.DataFrame, size: int) -> pd.DataFrame:
     rows = rows.sample(frac=1, random_state=0)
     rows = rows.iloc[np.argsort(rows.groupby("group").cumcount().to_numpy(), kind="stable")]
     return rows.iloc[np.argsort(rows.groupby("label").cumcount().to_numpy(), kind="stable")[:size]].sort_index()
-
-
-def _in_batches(feeds: list[Feed], rows: pd.DataFrame, size: int, member: int, network: nn.Module) -> Tensor:
-    batches = torch.tensor(rows.index.to_numpy()).split(size)
-    return torch.cat([network(feeds[member](batch) / 255) for batch in batches])
 
 
 @torch.no_grad()

@@ -1,20 +1,25 @@
 """The linear probe from which a head starts, and to which a run falls back where fine-tuning does no better."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import linear
 
 from medlt import distributed
 from medlt.backbones.feed import Feed
+from medlt.backbones.pooling import Pooling
 from medlt.data.augmentation.operations import shrunk
 from medlt.methods.base import Method, Start
 from medlt.methods.probe import LinearProbe, fit_probe
 from medlt.recipe.schema import Recipe
+from medlt.run.models import PoolingKind
+from medlt.training.case_inputs import pictures_in_a_step
 from medlt.training.feature_cache import frozen_features
 from medlt.training.inputs import inputs_for
+from medlt.training.poolings import PICTURES_AT_ONCE, fitted_pooling, pooled
 from medlt.training.stopwatch import phase
 from medlt.training.validation import Fold, Validation, validate
 
@@ -28,6 +33,7 @@ class Floor(NamedTuple):
     start: Start
     inverse_penalty: float
     logits: np.ndarray  # of the validation images
+    picture_weights: Tensor  # by position in the feed, where the rows are cases
     fitted_on: np.ndarray  # positions among the training images
     refitted: Callable[[np.ndarray], np.ndarray]  # from a mask of those, to the validation logits of a fit on them
 
@@ -37,8 +43,15 @@ class Floor(NamedTuple):
 
 @phase("probe")
 @torch.no_grad()
-def fit_floor(method: Method, recipe: Recipe, feed: Feed, fold: Fold, inverse_penalty: float | None = None) -> Floor:
-    """Fit `method` on unaugmented training images. Validation chooses the penalty, unless it is given."""
+def fit_floor(
+    method: Method,
+    recipe: Recipe,
+    feed: Feed,
+    fold: Fold,
+    inverse_penalty: float | None = None,
+    kind: PoolingKind | None = None,
+) -> Floor:
+    """Fit `method` on unaugmented training images. Validation chooses the penalty and pooling, unless given."""
     assert isinstance(method, LinearProbe)
     method.to(feed.device).eval().backbone.lay_out()
     inputs, labels = inputs_for(method, recipe, feed), fold.pool.labels
@@ -52,9 +65,29 @@ def fit_floor(method: Method, recipe: Recipe, feed: Feed, fold: Fold, inverse_pe
     cache = frozen_features(method.backbone, feed, f"{recipe.backbone} {side}" if side else recipe.backbone, compute)
     chosen = taking_turns(fold.strata, IMAGES_BEFORE_FINE_TUNING) if recipe.epochs else torch.arange(len(labels))
     positions = torch.cat([fold.training_positions[chosen], fold.validation_positions])
-    cache.fill(positions)
-    features, held_out = cache(positions).cpu().tensor_split([len(chosen)])
-    answers = fold.pool.answers[chosen]
+    cache.fill(feed.pictures(positions))
+    answers, picture_weights = fold.pool.answers[chosen], torch.ones(len(feed.images))
+
+    def best_pooling() -> tuple[Pooling, Tensor]:
+        sample = taking_turns(labels, min(int(PICTURES_AT_ONCE / feed.mean_size), len(chosen)))
+        pictures = cache(feed.pictures(fold.training_positions[sample])).cpu()
+        poolings = [
+            fitted_pooling(own, recipe, feed, pictures, fold, sample)
+            for own in ([kind] if kind else get_args(PoolingKind))
+        ]
+        features = [pooled(own, cache, feed, positions)[0] for own in poolings]
+        probes = [method.fit(own[: len(chosen)], answers, USUAL_INVERSE_PENALTY, fold.ordinal) for own in features]
+        best = _best(
+            [linear(own[len(chosen) :], *probe).numpy() for own, probe in zip(features, probes, strict=True)], fold
+        )
+        return poolings[best], features[best]
+
+    method.case_pooling, found = distributed.on_main(best_pooling) if feed.cases else (None, cache(positions).cpu())
+    features, held_out = found.tensor_split([len(chosen)])
+    if feed.cases and method.case_pooling and recipe.epochs:  # training must choose among a large case's pictures
+        is_large = torch.tensor(feed.cases.sizes) > pictures_in_a_step(feed.mean_size)
+        large = fold.training_positions[is_large[fold.training_positions]]
+        picture_weights[feed.pictures(large)] = pooled(method.case_pooling, cache, feed, large)[1]
 
     def fit(penalty: float, rows: slice | np.ndarray = slice(None)) -> tuple[Tensor, Tensor]:
         if fold.environments is None:
@@ -77,7 +110,9 @@ def fit_floor(method: Method, recipe: Recipe, feed: Feed, fold: Fold, inverse_pe
         own = (weight, bias) if mask.all() else fit(penalty, mask)
         return (held_out @ own[0].T + own[1]).numpy()
 
-    return Floor(method, start, penalty, (held_out @ weight.T + bias).numpy(), chosen.numpy(), refitted)
+    return Floor(
+        method, start, penalty, (held_out @ weight.T + bias).numpy(), picture_weights, chosen.numpy(), refitted
+    )
 
 
 def _best(logits: list[np.ndarray], fold: Fold) -> int:

@@ -33,7 +33,7 @@ def hand_over(
     tensors, head = merged_weights(method.cpu().eval()), balanced or linear_head(method)
     if head:
         spec = HeadSpec(unit_parts=head.unit_parts)
-        tensors = {name: tensor for name, tensor in tensors.items() if name.startswith("backbone.")}
+        tensors = {name: tensor for name, tensor in tensors.items() if name.startswith(("backbone.", "case_pooling."))}
         tensors |= head.state_dict(prefix="head.")
     else:
         spec = HeadSpec(method=recipe.method, options=recipe.method_options, follow_ifl_code=recipe.follow_ifl_code)
@@ -48,6 +48,7 @@ def hand_over(
         image=recipe.image,
         backbone=backbone,
         head=spec,
+        pooling=method.case_pooling.spec if method.case_pooling else None,
         flip=recipe.augment.flip,
         epoch=epoch,
         inverse_penalty=inverse_penalty,

@@ -7,11 +7,11 @@ from torch import Tensor, nn
 from medlt import distributed
 from medlt.backbones.feed import Feed, extract_features
 from medlt.data.augmentation.views import RandViews
-from medlt.errors import MedltError
 from medlt.methods.base import Method
 from medlt.methods.sampling import Pool
 from medlt.recipe.schema import Recipe
 from medlt.training.cached_views import CachedViews
+from medlt.training.case_inputs import CaseInputs
 
 
 class Pixels:
@@ -42,12 +42,10 @@ class Pixels:
         return extract_features(through or self.backbone, self.feed, positions, self.batch_size, description)
 
 
-Inputs = Pixels | CachedViews
+Inputs = Pixels | CachedViews | CaseInputs
 
 
-def inputs_for(method: Method, recipe: Recipe, feed: Feed) -> Inputs:
-    if feed.cases:
-        raise MedltError("Cases cannot be trained yet.")
+def inputs_for(method: Method, recipe: Recipe, feed: Feed) -> Pixels | CachedViews:
     return (CachedViews if recipe.cached_views else Pixels)(method, recipe, feed, micro_batch(recipe))
 
 

@@ -15,8 +15,9 @@ from medlt.backbones.feed import Feed
 from medlt.devices import seed_generators
 from medlt.methods.base import Epoch, Method, Objective
 from medlt.recipe.schema import Recipe
+from medlt.training.case_inputs import CaseInputs, pictures_in_a_step
 from medlt.training.checkpoint import Checkpoint, Tensors, optimizer_tensors, restore_optimizer
-from medlt.training.inputs import inputs_for
+from medlt.training.inputs import Inputs, inputs_for
 from medlt.training.precision import checked_precision
 from medlt.training.steps import Stepper, require_finite
 from medlt.training.validation import Fold, Validation, validate
@@ -36,6 +37,7 @@ class Loop:
         self.stage_epochs = method.stage_epochs(recipe.epochs)
         self.stop_after = sum(self.stage_epochs)  # an earlier epoch leaves the schedule as it is
         self.history: list[dict[str, Any]] = []
+        self.picture_weights = torch.empty(0)  # in their cases, where the rows are cases
         self.best_epoch = 0
         self.best_model: Tensors = {}
         self._best_in_float32: Validation | None = None  # spares `finish` a pass over the validation images
@@ -47,9 +49,16 @@ class Loop:
         if resume:
             self.history, self.best_epoch, self.best_model = resume.history, resume.best_epoch, resume.best_model
             self.objective.load_state_dict(resume.model)  # the frozen blocks, which cached views come from
-        self.inputs = inputs_for(self.method, self.recipe, self.feed)
-        passes = len(self.fold.validation_positions), len(self.fold.training_positions)
-        self.method.backbone.set_precision(checked_precision(self.method, self.recipe, self.feed.device, passes))
+        self.inputs: Inputs = inputs_for(self.method, self.recipe, self.feed)
+        if self.feed.cases:
+            self.inputs = CaseInputs(self.inputs, self.method, self.feed.cases, self.picture_weights)
+        passes = [
+            len(self.feed.pictures(own)) for own in (self.fold.validation_positions, self.fold.training_positions)
+        ]
+        precision = checked_precision(
+            self.method, self.recipe, self.feed.device, passes, pictures_in_a_step(self.feed.mean_size)
+        )
+        self.method.backbone.set_precision(precision)
         self.inputs.prepare(self.fold.pool, self.fold.training_positions, self.fold.validation_positions)
         return self._stages(resume)
 

@@ -16,10 +16,11 @@ from medlt.methods.ifl import Ifl
 from medlt.methods.registry import build_method, find_method
 from medlt.recipe.schema import Recipe
 from medlt.run.alarms import question_classes
+from medlt.run.models import PoolingKind
 from medlt.run.notices import Notice
 from medlt.training.checkpoint import Checkpoint
 from medlt.training.display import show_epoch, show_probe
-from medlt.training.floor import fit_floor
+from medlt.training.floor import Floor, fit_floor
 from medlt.training.handover import FittedMember, hand_over
 from medlt.training.learning_curve import record_learning_curve
 from medlt.training.loop import Loop, seed_everything
@@ -47,6 +48,7 @@ def prepare_member(
     """Build the networks for the fold `number`, whose part of the split is `rows`. Nothing is trained yet."""
     recipe, fold = session.recipe, _fold(session, number, rows)
     probing = not recipe.epochs or recipe.probe == "floor" or (recipe.probe == "start" and not resume)
+    probing = probing or bool(session.feed.cases)  # the pooling starts from the frozen features
     needs_weights = probing or not resume
     starting = StartingRun(recipe.init) if recipe.init and needs_weights else None
 
@@ -61,7 +63,7 @@ def prepare_member(
     if recipe.ifl:
         objective = Ifl(method, recipe.ifl_options, len(fold.training_positions), fold.environments)
     loop = Loop(objective, method, recipe, session.feed, fold)
-    return PendingMember(session, fold, loop, probe, not has_head, resume)
+    return PendingMember(session, fold, loop, probe, recipe.probe != "none" and not has_head, resume)
 
 
 def _built(recipe: Recipe, backbone: Backbone, fold: Fold, session: Session) -> Method:
@@ -90,16 +92,31 @@ def _fold(session: Session, number: int | None, rows: pd.DataFrame) -> Fold:
     )
 
 
+def start_member(pending: PendingMember, penalty: float | None = None, kind: PoolingKind | None = None) -> Floor | None:
+    """Fit the probe, if there is one, and start the network's head and pooling from it."""
+    if not pending.probe:
+        return None
+    session, loop = pending.session, pending.loop
+    floor = fit_floor(pending.probe, session.recipe, session.feed, pending.fold, penalty, kind)
+    if loop and pending.starts_from_probe:
+        loop.method.start_from(floor.start)
+    if loop and floor.method.case_pooling:
+        loop.method.case_pooling = copy.deepcopy(floor.method.case_pooling).to(session.feed.device)
+        loop.picture_weights = floor.picture_weights
+    return floor
+
+
 def fit_member(pending: PendingMember, record: Record) -> FittedMember:
     """The fine-tuned network, or the linear probe where that is the recipe's floor and is not clearly beaten."""
     recipe, fold, loop = pending.session.recipe, pending.fold, pending.loop
-    floor = fit_floor(pending.probe, recipe, pending.session.feed, fold) if pending.probe else None
+    floor = start_member(pending)
     penalty = floor.inverse_penalty if floor else None
     if floor:
-        show_probe(floor.validation(fold))
+        show_probe(floor.validation(fold), floor.method.case_pooling)
+    if (
+        floor and not floor.method.case_pooling
+    ):  # a pooling has learned from all the cases, which would flatten the curve
         record_learning_curve(pending.session, fold, floor)
-    if floor and loop and pending.starts_from_probe:
-        loop.method.start_from(floor.start)
     if loop:
         floor = floor if recipe.probe == "floor" else None
         tuned = _train(pending, loop, record, has_floor=bool(floor))

@@ -8,17 +8,21 @@ from medlt.backbones.from_recipe import backbone_for
 from medlt.devices import autocast_dtype, free_memory
 from medlt.methods.registry import build_method
 from medlt.recipe.schema import Recipe
+from medlt.training.case_inputs import pictures_in_a_step
 
 _USABLE_SHARE = 0.7  # the rest is for workspaces, gradients in flight and fragmentation
 _COPIES_OF_THE_WEIGHTS = 6  # themselves, gradients, two moments, the best epoch's and the probe's
 
 
-def fitted_to_memory(recipe: Recipe, task: str, device: torch.device) -> Recipe:
+def fitted_to_memory(recipe: Recipe, task: str, device: torch.device, mean_size: float = 1) -> Recipe:
     """The recipe with its batch cut into as few micro-batches as fit. The batch's size stays."""
     if not recipe.epochs or (free := free_memory(device)) is None:
         return recipe
     fixed, per_image = training_bytes(recipe, task, device)
-    share, room = recipe.batch_size // distributed.world_size(), (_USABLE_SHARE * free - fixed) / per_image
+    share, room = (
+        recipe.batch_size // distributed.world_size(),
+        (_USABLE_SHARE * free - fixed) / (per_image * pictures_in_a_step(mean_size)),
+    )
     choices = [parts for parts in range(recipe.accumulate, share // 2 + 1) if share % parts == 0]
     accumulate = next((parts for parts in choices if share // parts <= room), choices[-1])
     if accumulate != recipe.accumulate:

@@ -32,16 +32,17 @@ _NEGLIGIBLE = 1e-5  # as a root mean square
 
 
 def checked_precision(
-    method: Method, recipe: Recipe, device: torch.device, passes: Iterable[int] = ()
+    method: Method, recipe: Recipe, device: torch.device, passes: Iterable[int] = (), pictures: int = 1
 ) -> torch.dtype | None:
     """The half precision to train in, or None for float32. Every process must call it, and all get the same answer.
 
     `passes` has the size of each set of images that is scored during training, such as the validation images.
+    A step takes `pictures` of each case.
     """
     if not (dtype := autocast_dtype(device, recipe.precision)):
         return None
     backbone, size = method.backbone, micro_batch(recipe)
-    training = size * len(method.views) * (backbone.branches if backbone.splits_training_batch else 1)
+    training = size * pictures * len(method.views) * (backbone.branches if backbone.splits_training_batch else 1)
     shares = [-(-images // distributed.world_size()) for images in passes]
     scoring = {min(share, size) for share in shares} | {share % size for share in shares}
     if recipe.cached_views:

@@ -12,10 +12,9 @@ from medlt.run.folder import Run
 from medlt.run.models import FittedModel, MemberSpec
 from medlt.run.notices import Notice
 from medlt.training.display import show_member
-from medlt.training.floor import fit_floor
 from medlt.training.folds import Checkpoints, checkpoint_of, store_model
 from medlt.training.handover import FittedMember, hand_over
-from medlt.training.members import PendingMember, Record, prepare_member, train_epochs
+from medlt.training.members import PendingMember, Record, prepare_member, start_member, train_epochs
 from medlt.training.session import Session
 from medlt.training.shortcuts import balanced_head
 from medlt.training.stopwatch import add_time, phase
@@ -58,18 +57,16 @@ def _choices(models: list[FittedModel]) -> list[list[MemberSpec]]:
 
 
 def _repeated(pending: PendingMember, chosen: list[MemberSpec], record: Record) -> FittedMember:
-    """With the middle epoch and penalty of `chosen`, and the mean of their shares and calibrations."""
+    """With the middle epoch and penalty and the commonest pooling of `chosen`, and their mean share and calibration."""
     session, loop, epoch = pending.session, pending.loop, median_high(own.epoch for own in chosen)
     penalty = median_high(own.inverse_penalty or 0 for own in chosen) or None
-    if pending.probe and (pending.starts_from_probe or not loop):
-        floor = fit_floor(pending.probe, session.recipe, session.feed, pending.fold, penalty)
-        method = loop.method if loop else floor.method
-        method.start_from(floor.start)
+    floor = start_member(pending, penalty, mode(own.pooling and own.pooling.kind for own in chosen))
     if loop:
-        method = loop.method
         loop.stop_after = epoch
         train_epochs(pending, loop, record)
-    head = balanced_head(loop) if loop else None
+    fitted = loop or floor
+    assert fitted
+    method, head = fitted.method, balanced_head(loop) if loop else None
     member = hand_over(method, session.recipe, np.empty((0, 0), np.float32), epoch, penalty, head)
 
     def carried(own: MemberSpec) -> np.ndarray:

@@ -25,13 +25,15 @@ _Pass = Callable[[Tensor, str, nn.Module], Tensor]  # runs a network on the imag
 
 def score_run(run: Run, session: Session) -> None:
     split, feed = session.split, session.feed
-    tables, validation, features = [], {}, []
+    tables, validation, features, weighed = [], {}, [], []
     for fold in (model.fold for model in session.info.models):
         scorer, rows = Scorer(run, fold, feed.device), of_fold(split, fold)
         passes = [*map(_pass_for, (member.backbone for member in scorer.members), session.members)]
         for part in ("val", "test") if session.recipe.score_test else ("val",):
             scored = rows[rows["split"] == part]
-            scores = scorer.score_with(partial(_extract, passes, torch.tensor(scored.index.to_numpy())))
+            positions = torch.tensor(scored.index.to_numpy())
+            scores = scorer.score_with(partial(_extract, passes, feed.pictures(positions)), feed.views(positions))
+            weighed += [(part, feed.cases.attention(scored, scores.weights))] if feed.cases else []
             require_finite(torch.from_numpy(scores.embeddings), "Scoring")
             tables.append(scorer.prediction_rows(scored, scores))
             if fold in (None, 1):  # one model's, since another's cannot be set beside them
@@ -41,7 +43,15 @@ def score_run(run: Run, session: Session) -> None:
     distributed.on_main(lambda: run.write_predictions(pd.concat(tables, ignore_index=True)))
     measure = partial(measure_attributes, split.join(session.traits), session.info.task, pd.concat(features))
     distributed.on_main(lambda: run.write_attributes(measure()))
+    if weighed:
+        distributed.on_main(lambda: run.write_attention(_each_case_once(weighed)))
     session.info.notices += distributed.on_main(lambda: record_evidence(run, session, validation))
+
+
+def _each_case_once(weighed: list[tuple[str, pd.DataFrame]]) -> pd.DataFrame:
+    """Folds repeat a case. It counts as the report counts it: as a test case, or else in its first validation."""
+    ordered = sorted(weighed, key=lambda own: own[0] != "test")
+    return pd.concat(table for _, table in ordered).drop_duplicates(["id", "image"])
 
 
 def _pass_for(backbone: Backbone, session: Session) -> _Pass:

@@ -54,7 +54,9 @@ class Session:
         """For another network on the same images."""
         image = self.recipe.image.model_copy(update={"size": recipe.image.size})
         recipe, feed = recipe.model_copy(update={"image": image}), self.feed_for(image)
-        recipe = distributed.on_main(partial(fitted_to_memory, recipe, self.info.card.task, feed.device))
+        recipe = distributed.on_main(
+            partial(fitted_to_memory, recipe, self.info.card.task, feed.device, feed.mean_size)
+        )
         return replace(self, recipe=recipe, feed=feed)
 
 
@@ -88,7 +90,7 @@ def open_session(
         info = _describe(manifest, recipe, prepared.fingerprint, digests)
         if recipe.init:
             split = without_seen(split, images, seen := seen_by(recipe.init), recipe, info)
-    recipe = distributed.on_main(partial(fitted_to_memory, recipe, info.card.task, device))
+    recipe = distributed.on_main(partial(fitted_to_memory, recipe, info.card.task, device, feed.mean_size))
     info.dataset = dataset_name(dataset)
     info.data_folder = None if manifest.card.layout == "demo" else str(manifest.root)
     if len(info.models) < recipe.split.folds:  # or else only scoring is left, and what trained the models stands
@@ -98,14 +100,14 @@ def open_session(
 
 
 def pretrained_features(recipe: Recipe, feed: Feed, rows: torch.Tensor | None = None) -> np.ndarray:
-    """Of every image, or the mean of each row's, from `split.cluster_backbone` or else the recipe's own backbone."""
+    """Of `rows` or all, from `split.cluster_backbone` or else the recipe's own. A case has its pictures' mean."""
     seed_everything(recipe.split.seed)  # a backbone without weights must not follow the training seed
     name = recipe.split.cluster_backbone
     backbone = build_backbone(name, recipe.input_shape, pretrained=True) if name else backbone_for(recipe, True)
     backbone.to(feed.device).lay_out()
-    positions = torch.arange(len(feed.images)) if rows is None else feed.pictures(rows)
-    features = frozen_features(backbone, feed, name or recipe.backbone)(positions).cpu()
-    if rows is not None and feed.cases:
+    rows = torch.arange(len(feed.cases.sizes if feed.cases else feed.images)) if rows is None else rows
+    features = frozen_features(backbone, feed, name or recipe.backbone)(feed.pictures(rows)).cpu()
+    if feed.cases:
         features = torch.stack([own.mean(0) for own in features.split(feed.cases.sizes[rows.numpy()].tolist())])
     return features.numpy()
 

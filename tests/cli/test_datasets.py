@@ -5,10 +5,11 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
+import medlt
 from medlt.cli import app
 from tests.data import layouts_on_disk as disk
 from tests.data.images.made_images import noise, write_dicom, write_nifti
-from tests.support import tiny_flags
+from tests.support import slow, tiny_flags
 
 VOLUMES = {"backbone": "resnet10", "image.volume_size": 8, "batch_size": 8}
 
@@ -55,11 +56,28 @@ def test_aptos2019_groups_copies_counts_conflicts_and_reports_kappa(trained, tmp
     assert "2 images in 1 set are identical but carry different labels" in page
 
 
-def test_octa500_is_cross_validated_on_stacked_projections(trained, tmp_path):
+def test_octa500_is_cross_validated(trained, tmp_path):
     truth = disk.make_octa500(tmp_path / "data")
-    split, _, said, page = trained("octa500", "--data", tmp_path / "data", truth=truth)
+    split, _, said, page = trained("octa500", "--data", tmp_path / "data", "--method=probe", truth=truth, epochs=0)
     assert split["fold"].nunique() == 5 and sorted(split["id"][split["split"] == "test"]) == sorted(truth)
-    assert "stacked as channels" in said and "6mm" in page
+    assert "The input is the projection maps" in said and "6mm" in page
+
+
+@pytest.mark.parametrize("stacked", [False, *slow((True,))])
+def test_octa500_projections_are_views_or_channels_in_the_order_of_training(trained, tmp_path, stacked):
+    names = disk.OCTA_PROJECTIONS[::-3]
+    disk.make_octa500(tmp_path / "data", ["3mm"], names)
+    options = {"image.stacked": stacked, "data.projections": ",".join(names)}
+    trained("octa500", "--data", tmp_path / "data", "--folds=1", "--method=ce", **options)
+    assert (tmp_path / "run/attention.csv").exists() != stacked
+    stored = pd.read_csv(tmp_path / "run/predictions.csv", dtype={"id": str})
+    folders = tuple(next((tmp_path / "data").rglob(name)) for name in names)
+    answers = medlt.predict(tmp_path / "run", [folders], device="cpu")
+    answers.index = answers["path"].str.extract(r"(\d+)\.bmp$")[0]
+    np.testing.assert_allclose(answers["p_DR"][stored["id"]], stored["p_DR"], atol=1e-4)
+    again = medlt.evaluate(tmp_path / "run", "octa500", data=tmp_path / "data", out=tmp_path / "again", device="cpu")
+    repeated, first = (own.query("split == 'test'")["p_DR"] for own in (pd.read_csv(again / "predictions.csv"), stored))
+    np.testing.assert_allclose(repeated, first, atol=1e-4)
 
 
 def test_octa500_volumes(trained, tmp_path):

@@ -28,7 +28,7 @@ def test_a_card_adapts_general_recipes_but_not_a_published_one_and_flags_win(gen
 
 
 @pytest.mark.parametrize("general", ["quick", "standard", "frozen"])
-@pytest.mark.parametrize(("overrides", "volumes"), [({"pretrained": False}, False), ({}, True)])
+@pytest.mark.parametrize(("overrides", "volumes"), [({"pretrained": False}, False), ({"image.slices": 0}, True)])
 def test_a_network_from_scratch_gets_no_setting_meant_for_a_pretrained_transformer(general, overrides, volumes):
     recipe = resolved(general, overrides, volumes=volumes)
     assert recipe.backbone.startswith("resnet")
@@ -81,7 +81,8 @@ def test_a_mistake_is_refused_before_the_data_is_looked_for(tmp_path, arguments,
         ({}, False, "facebook/dinov2-small", True),
         ({"backbone": "resnet50"}, False, "resnet50", False),
         ({"pretrained": False}, False, "resnet18", False),
-        ({}, True, "resnet18", False),
+        ({}, True, "facebook/dinov2-small", True),
+        ({"image.volume_size": 32}, True, "resnet18", False),
         ({"backbone": "densenet121"}, True, "densenet121", False),
     ],
 )

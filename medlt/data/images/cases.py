@@ -1,8 +1,10 @@
 """Which cached pictures make up each row, where rows are cases. A volume's slices count as pictures."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from medlt.data.images.decoded import ImageHeader
@@ -26,6 +28,17 @@ class Cases:
     def views(self, rows: ArrayLike) -> list[tuple[str, ...]]:
         """For each of these cases, the view of each of its files."""
         return [self.sources[row].views or ("",) for row in np.asarray(rows)]
+
+    def attention(self, rows: pd.DataFrame, weights: Sequence[np.ndarray]) -> pd.DataFrame:
+        """`id, image, weight` for `rows` of a split, which are indexed by their position here."""
+        images = [picture_names(self.sources[row].names or [name], self.slices) for row, name in rows["id"].items()]
+        ids = np.repeat(rows["id"].to_numpy(), self.sizes[rows.index])
+        return pd.DataFrame({"id": ids, "image": [*chain(*images)], "weight": np.concatenate(weights)})
+
+
+def picture_names(files: Sequence[str], slices: int) -> list[str]:
+    endings = [f", slice {number} of {slices}" for number in range(1, slices + 1)]
+    return [name + ending for name in files for ending in endings or [""]]
 
 
 def joined_header(headers: Sequence[ImageHeader]) -> ImageHeader:

@@ -53,7 +53,8 @@ def read(root: Path, card: Card, settings: DataSettings) -> Draft:
         draft.note("projections_left_out", f"Left out, because some subjects lack them: {', '.join(partial)}.")
 
     paths = zip(*(_paths(inputs[name], rows["id"]) for name in names), strict=True)
-    rows["source"] = [Source(channels) for channels in paths]
+    views = draft.projections if len(names) > 1 else ()
+    rows["source"] = [Source(own, views, views) for own in paths]
     draft.rows = rows
     return draft
 

@@ -10,6 +10,7 @@ from medlt.reporting.wording import counted, level
 _OPTIMIZERS = {"adamw": "AdamW", "sgd": "SGD with momentum"}
 _SCHEDULES = {"cosine": "a cosine schedule", "step": "a step schedule", "method": "the method's own schedule"}
 _FLIPS = {"none": "", "horizontal": "horizontal flips", "all": "horizontal and vertical flips"}
+_POOLINGS = {"attention": "gated attention (Ilse et al.)", "mean": "their mean", "max": "their maximum"}
 _PROBE = "a linear probe (a class-balanced, L2-regularised logistic regression)"
 _CHOICES = {
     "validation": "Of the epochs with every part of the method at work, the one with the lowest class-balanced "
@@ -21,9 +22,16 @@ _CHOICES = {
 def training_sentences(results: Results, recipe: Recipe) -> list[str]:
     if recipe.method == PROBE:
         return [
-            f"{_backbone(recipe)} was frozen at {starting_weights(recipe)}, and {_PROBE} was fitted to its features."
+            f"{_backbone(recipe)} was frozen at {starting_weights(recipe)}, and {_PROBE} was fitted to its features.",
+            *_pooling(results, recipe),
         ]
-    sentences = [_network(results, recipe), _optimiser(recipe), *_savings(recipe), _augmentation(recipe)]
+    sentences = [
+        _network(results, recipe),
+        *_pooling(results, recipe),
+        _optimiser(recipe),
+        *_savings(recipe),
+        _augmentation(recipe),
+    ]
     sentences += _probe(results, recipe)
     for way, sentence in _CHOICES.items():
         if own := [model for model in results.info.models if model.chosen_by == way and not model.kept_probe]:
@@ -37,7 +45,7 @@ def _backbone(recipe: Recipe) -> str:
     """One from a local folder goes by that folder's name, since the paragraph holds no path."""
     path = PureWindowsPath(recipe.backbone)  # which reads either kind of slash
     name = path.name if path.root or len(path.parts) > 2 else recipe.backbone
-    return f"A {name} network with {'×'.join(map(str, recipe.image.spatial_shape))} input"
+    return f"A {name} network with {'×'.join(map(str, recipe.image.input_shape[1:]))} input"
 
 
 def starting_weights(recipe: Recipe) -> str:
@@ -59,7 +67,7 @@ def _network(results: Results, recipe: Recipe) -> str:
         )
         text += f" (its second environment evened out {column} in each class)" if column else ""
     text += f" for {counted(recipe.epochs, 'epoch')}"
-    text += f" of at most {counted(cap, 'image')} per class" if cap else ""
+    text += f" of at most {counted(cap, results.row_noun)} per class" if cap else ""
     text += f", and {second_stage} more in the method's second stage." if second_stage > 0 else "."
     if any(notice.kind.endswith("shortcut_removed") for notice in results.info.notices):
         sets = column or "two sets of images, found by cross-risk minimisation (Pezeshki et al., ICML 2024),"
@@ -67,6 +75,19 @@ def _network(results: Results, recipe: Recipe) -> str:
     if recipe.min_steps:
         text += f" Short epochs repeated their draw to reach {counted(recipe.min_steps, 'step')}."
     return text
+
+
+def _pooling(results: Results, recipe: Recipe) -> Iterator[str]:
+    if not (pooling := results.info.pooling):
+        return
+    if slices := recipe.image.slices:
+        yield f"Each volume was resampled to {counted(slices, 'slice')}, which were taken as the images of one case."
+    kinds = {_POOLINGS[own.pooling.kind] for model in results.info.models for own in model.members if own.pooling}
+    known = [name for name, is_known in (("view", pooling.views[1:]), ("position", slices)) if is_known]
+    places = f", with each image's {' and '.join(known)}" if known else ""
+    yield f"A case's image features were pooled by {' or '.join(sorted(kinds))}, as chosen on validation data{places}."
+    if recipe.epochs:
+        yield "A training step took up to four images of a case: the initially heaviest, and others at random."
 
 
 def _probe(results: Results, recipe: Recipe) -> Iterator[str]:

@@ -25,10 +25,10 @@ class Mistakes(Section):
     def _gallery(self, mistakes: list[Mistake]) -> Iterator[Block]:
         weights = " Each case shows the images that counted most, with their weights. The heaviest is framed."
         yield Paragraph(
-            f"The {'cases' if self.results.pooling else 'single images'} that the model got wrong with most "
+            f"The {'cases' if self.results.info.pooling else 'single images'} that the model got wrong with most "
             "confidence. Look for wrong labels, poor images and shortcuts such as rulers or ink."
             + weights
-            * bool(self.results.pooling)
+            * bool(self.results.info.pooling)
         )
         places = {each.code: place for place, each in enumerate(self.analysis.featured) if not each.is_question}
         mistakes = sorted(mistakes, key=lambda own: (places.get(own.label, inf), own.label, -own.probability))

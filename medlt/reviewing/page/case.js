@@ -26,9 +26,10 @@ export async function oneCase({ at: asked, aside: opened, ...choice }, go) {
   }
   const item = await askAsReviewer(`cases/${aside ?? numbers[at]}`);
   const open = (other, ...children) => link("case", { ...choice, at, aside: other.number }, ...children);
+  const heaviest = isHidden(item) ? undefined : item.pictures.toSorted((one, other) => other.weight - one.weight)[0];
   const viewers = item.twin
     ? [item, item.twin].map((one) => viewer(one, !isLabelHidden(item) && [el("b", {}, labelWords(one.label)), " · ", open({ number: one.alone }, one.id)]))
-    : [viewer(item)];
+    : [viewer(item, false, heaviest)];
 
   const note = noteField(item);
   const whole = el("input", { type: "checkbox", checked: about.by_group && item.label !== null });
@@ -56,7 +57,7 @@ export async function oneCase({ at: asked, aside: opened, ...choice }, go) {
       el("button", { disabled: at === 0, onclick: () => move(-1) }, "Previous"), el("button", { onclick: () => move(1) }, "Skip")]
     : el("a", { href: place(at) }, `‹ Back to case ${number(at + 1)}`);
   const small = (other) => open(other, thumbnail(other), !isLabelHidden(item) && el("b", {}, labelWords(other.label)), other.verdicts && !isHidden(item) && verdictTag(other));
-  const wholeGroup = item.alike_count > 0 && el("label.whole", {}, whole, el("kbd", {}, "A"), `Same label for ${counted(item.alike_count, "other image")} of this ${about.noun}`);
+  const wholeGroup = item.alike_count > 0 && el("label.whole", {}, whole, el("kbd", {}, "A"), `Same label for ${counted(item.alike_count, `other ${about.unit}`)} of this ${about.noun}`);
   const all = (act) => () => viewers.forEach(act);
   return {
     view: [
@@ -65,7 +66,7 @@ export async function oneCase({ at: asked, aside: opened, ...choice }, go) {
         standing(item, showsDispute),
         el("div.viewers", {}, viewers.map((one) => one.element), saliency(item)),
         el("aside", {}, el("div.heading", {}, heading(item)), buttons.element, wholeGroup, note, history(item), facts(item)),
-        el("div.beside", {}, others(item, small), !item.twin && !isHidden(item) && nearest(item, small))),
+        el("div.beside", {}, pictures(item, viewers[0], heaviest), others(item, small), !item.twin && !isHidden(item) && nearest(item, small))),
     ],
     keys: {
       ...buttons.keys,
@@ -114,7 +115,7 @@ function heading(item) {
   return [
     item.twin
       ? el("h1", {}, `Do these show the same ${about.noun}?`)
-      : el("h1", {}, isLabelHidden(item) ? "What does this image show?" : [item.label !== null && el("small", {}, "Labelled as "), labelWords(item.label)]),
+      : el("h1", {}, isLabelHidden(item) ? `What does this ${about.unit} show?` : [item.label !== null && el("small", {}, "Labelled as "), labelWords(item.label)]),
     hasAnswer && el("div.answer", {}, isHidden(item) ? "The model’s answer is hidden until your verdict." : answer(item)),
   ];
 }
@@ -148,13 +149,28 @@ function facts(item) {
   const group = item.group !== item.id && item.kind !== "found" ? [[about.noun[0].toUpperCase() + about.noun.slice(1), item.group]] : [];
   return [
     isForRarity && el("p.soft", {}, "The model’s answer allows for rarity, so it need not be the likeliest disease."),
-    el("dl", {}, [["Image", item.id], ...group, ...item.metadata].map(([name, value]) => [el("dt", {}, name), el("dd", {}, value)])),
+    el("dl", {}, [[about.unit === "case" ? "Case" : "Image", item.id], ...group, ...item.metadata].map(([name, value]) => [el("dt", {}, name), el("dd", {}, value)])),
     item.kind === "test" && el("p.soft", {}, "Training leaves test labels as they are unless told otherwise: correcting only the model’s mistakes would flatter it."),
   ];
 }
 
+// A blind reader sees each image once, and is not told which one the model relied on.
+function pictures(item, { show }, heaviest) {
+  const listed = heaviest ? item.pictures : [...new Map(item.pictures.map(({ image, name }) => [image, { image, name }])).values()];
+  const isWeighed = heaviest?.weight !== undefined;
+  const button = (one, index) => el("button", { ariaPressed: String(heaviest ? one === heaviest : index === 0), onclick: () => choose(one, index) },
+    thumbnail({ number: item.number, ...one }), isWeighed && el("b", {}, percent(one.weight)), !isLabelHidden(item) && about.unit === "case" && one.name);
+  const buttons = listed.map(button);
+  function choose(one, index) {
+    buttons.forEach((each, place) => { each.ariaPressed = String(place === index); });
+    show(one);
+  }
+  const title = about.unit === "case" ? "The images of this case" : "The slices that counted most";
+  return listed.length > 1 && el("section.images", {}, el("h3", {}, title, isWeighed && ", with their weight in the answer"), el("div.strip", {}, buttons));
+}
+
 function others(item, small) {
-  const count = item.other_count > item.others.length ? `${item.others.length} of ${counted(item.other_count, "other image")}` : "Other images";
+  const count = item.other_count > item.others.length ? `${item.others.length} of ${counted(item.other_count, `other ${about.unit}`)}` : `Other ${about.unit}s`;
   return item.others.length > 0 && el("section.others", {}, el("h3", {}, `${count} of this ${about.noun}`), el("div.strip", {}, item.others.map(small)));
 }
 

@@ -99,8 +99,8 @@ export const KINDS = {
   B: "Set B",
 };
 
-export function thumbnail(item) {
-  const picture = el("img", { src: `api/images/${item.number}/thumbnail`, alt: "", loading: "lazy" });
+export function thumbnail({ number: own, image = 0, depth = 0.5 }) {
+  const picture = el("img", { src: `api/images/${own}/thumbnail?image=${image}&depth=${depth}`, alt: "", loading: "lazy" });
   picture.onerror = () => picture.replaceWith(el("span.missing", {}, "Image missing or unreadable"));
   return picture;
 }

@@ -4,18 +4,18 @@ import { ask, el, fill } from "./shared.js";
 
 const MOST_ZOOM = 32;
 
-// `shown` settles once the image, or the reason why there is none, is on the screen.
-export function viewer(item, caption) {
+// `shown` settles once the image, or the reason why there is none, is on the screen. `show` turns to another of a case's.
+export function viewer(item, caption, first = {}) {
   const picture = el("img", { alt: "The image of this case", draggable: false });
   const stage = el("div.stage", {}, picture);
   const zoom = zoomable(stage, picture);
   const adjustments = el("span.adjustments");
-  const state = { channel: 0, slice: 0, window: null };
+  const state = { image: 0, depth: 0.5, channel: 0, slice: 0, window: null };
   let step = () => {};
 
   // One request at a time: a slider moves faster than pictures arrive, and only the newest matters.
   let loading = null;
-  const wanted = () => `api/images/${item.number}/${state.channel}/${state.slice}${state.window ? `?${new URLSearchParams(state.window)}` : ""}`;
+  const wanted = () => `api/images/${item.number}/${state.channel}/${state.slice}?${new URLSearchParams({ image: state.image, ...state.window })}`;
   async function load() {
     do {
       picture.src = wanted();
@@ -27,7 +27,7 @@ export function viewer(item, caption) {
 
   function showChannel(layers, channel) {
     const layer = layers[channel];
-    Object.assign(state, { channel, slice: Math.floor(layer.slices / 2), window: null });
+    Object.assign(state, { channel, slice: Math.floor(layer.slices * state.depth), window: null });
     const slices = layer.slices > 1 && slider("Slice", 1, layer.slices, 1, state.slice + 1, (value) => {
       state.slice = value - 1;
       draw();
@@ -45,13 +45,18 @@ export function viewer(item, caption) {
     return resetWindow();
   }
 
-  const shown = ask(`images/${item.number}`).then((layers) => showChannel(layers, 0), fail);
+  const show = ({ image = 0, depth = 0.5 }) => ask(`images/${item.number}?image=${image}`).then((layers) => {
+    Object.assign(state, { image, depth });
+    fill(stage, picture);
+    return showChannel(layers, 0);
+  }, fail);
+  const shown = show(first);
   const tools = el("div.tools", {},
     el("button", { ariaLabel: "Zoom out", onclick: () => zoom(1 / 1.5) }, "−"),
     el("button", { ariaLabel: "Zoom in", onclick: () => zoom(1.5) }, "+"),
     el("button", { onclick: () => zoom(0) }, "Fit"),
     adjustments);
-  return { element: el("figure.viewer", {}, caption && el("figcaption", {}, caption), stage, tools), shown, zoom, step: (by) => step(by) };
+  return { element: el("figure.viewer", {}, caption && el("figcaption", {}, caption), stage, tools), shown, show, zoom, step: (by) => step(by) };
 }
 
 function slider(title, min, max, step, value, changed) {
