@@ -37,7 +37,7 @@ def forest_table(plot: Forest) -> Table:
 
 def forest_note(units: str, groups: str) -> Paragraph:
     return note(
-        f"“Positive / negative” counts the {units} that have the condition, and that do not. Ranges are 95% intervals. An "
+        f"“Positive / negative” counts the {units} with and without the condition. Ranges are 95% intervals. An "
         f"asterisk marks fewer than {FEW_GROUPS} {groups}: too few to judge."
     )
 

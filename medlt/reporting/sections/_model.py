@@ -74,7 +74,7 @@ def starting_weights(recipe: Recipe) -> str:
 
 def _fits(results: Results, place: int, count: int) -> Fits:
     """The mean of several folds is one model, with each fold's members in turn."""
-    return [(model, own) for model in results.info.models for own in model.members[place::count] or [None]]
+    return [(model, own) for model in results.info.models for own in [*model.members[place::count]] or (None,)]
 
 
 def _member(results: Results, recipe: Recipe, fits: Fits) -> Iterator[str]:

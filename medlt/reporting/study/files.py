@@ -56,7 +56,7 @@ def _without_figures(paper: Manuscript) -> Manuscript:
 
 
 def _data(study: Study) -> dict[str, list[Row]]:
-    tables = defaultdict(list)
+    tables: dict[str, list[Row]] = defaultdict(list)
     for run in study.runs:
         for name, rows in Document(run.analysis).data.items():
             tables[name] += [{"cohort": run.label} | row for row in rows]
