@@ -1,11 +1,12 @@
 """The yardstick: medlt beside its probe, a plain timm script and AutoGluon, on five kinds of real image.
 
-python benchmarks/suite.py DATA --out DIR [--datasets knee blood] [--contenders probe script "epochs=8 probe=start"]
+python benchmarks/suite.py DATA --out DIR [--datasets knee blood] [--time 60m] [--contenders probe script "epochs=8"]
 
 DATA holds the folders `isic2018`, `idrid`, `nih-cxr14`, `knee` and `blood`. Every contender gets the split of medlt's
-default run, and the script and AutoGluon get its time. A contender that is none of those is medlt with these `--set`
-values. Figures are on the validation images, after the same calibration there, with 95% intervals of the paired
-difference from medlt. `--test` scores the test images: use it once, at the end. A second call runs only what is new.
+planned run, and the script and AutoGluon get its time. Any other contender is a recipe's name, or the plan with these
+`--set` values. Figures are on the validation images, after the same calibration and decision rule, with 95% intervals
+of the paired difference from medlt. `--test` scores the test images: use it once, at the end. A second call runs only
+what is new.
 """
 
 import argparse
@@ -27,20 +28,20 @@ from medlt.data.sources.loading import load_manifest
 from medlt.run.contents import with_split
 from medlt.run.folder import Run
 
-# Each dataset's name or table for medlt, its folder, and whether its classes are grades.
+# Each dataset's name or table for medlt, and its folder.
 DATASETS = {
-    "fundus": ("idrid", "idrid", True),
-    "knee": ("knee/labels.csv", "knee", True),
-    "blood": ("blood", "blood", False),
-    "chest": ("nih-cxr14", "nih-cxr14", False),
-    "skin": ("isic2018", "isic2018", False),
+    "fundus": ("idrid", "idrid"),
+    "knee": ("knee/labels.csv", "knee"),
+    "blood": ("blood", "blood"),
+    "chest": ("nih-cxr14", "nih-cxr14"),
+    "skin": ("isic2018", "isic2018"),
 }
 RIVALS = Path(__file__).with_name("rivals")
 RESAMPLES = 500
 
 
 class Outcome(NamedTuple):
-    probabilities: np.ndarray  # of the reported rows
+    probabilities: np.ndarray  # of the rows that are scored: validation, and perhaps test
     cost: dict[str, float]
 
 
@@ -60,16 +61,19 @@ class Contest:
     """One dataset. Making it runs medlt's default, which sets the split and the time."""
 
     def __init__(self, name: str, arguments: argparse.Namespace) -> None:
-        dataset, folder, self.graded = DATASETS[name]
+        dataset, folder = DATASETS[name]
         self.data, self.arguments = arguments.data.resolve() / folder, arguments
         self.dataset = dataset if name in ("fundus", "chest", "skin") else arguments.data.resolve() / dataset
         self.part = "test" if arguments.test else "val"
-        self.folder = arguments.out / self.part / name
-        self.default = self.medlt("medlt", [])
+        self.folder = arguments.out / f"{self.part}{arguments.time or ''}" / name
+        self.limit = [f"--time={arguments.time}"] if arguments.time else []
+        self.default = self.medlt("medlt", self.limit)
         run = Run(self.folder / "medlt")
         self.task, self.prevalence = run.read_info().task, np.array(run.read_info().models[0].prevalence)
         self.split = run.read_split().query("split != 'test' or @self.part == 'test'").sort_values("id")
-        self.reported = self.split[self.split["split"] == self.part]
+        self.scored, self.graded = self.split.query("split != 'train'"), run.read_info().card.ordinal
+        self.validated, self.is_reported = ((self.scored["split"] == part).to_numpy() for part in ("val", self.part))
+        self.reported = self.scored[self.is_reported]
         self.truths = self.task.truths(self.reported["label"])
         self.sources = load_manifest(self.dataset, self.data, run.read_recipe().data).rows.set_index("id")["source"]
 
@@ -81,7 +85,8 @@ class Contest:
             command = [python, RIVALS / "autogluon_predictor.py"]
             is_supported = self.task.activation == "softmax"
             return self.rival(contender, command, self.default.cost["wall s"], *network) if is_supported else None
-        flags = ["--recipe=probe"] if contender == "probe" else [f"--set={pair}" for pair in contender.split()]
+        flags = [*self.limit, *(f"--set={pair}" for pair in contender.split())]
+        flags = flags if "=" in contender else [f"--recipe={contender}"]
         return self.medlt(re.sub(r"[^\w=.-]+", "_", contender), flags)
 
     def medlt(self, name: str, flags: list[str]) -> Outcome:
@@ -93,8 +98,8 @@ class Contest:
             shutil.rmtree(out, ignore_errors=True)
             shutil.rmtree(cache, ignore_errors=True)
         cost, run = timed(command, record), Run(out)
-        rows = with_split(run.read_predictions(), run.read_split()).query("split == @self.part").sort_values("id")
-        if name != "medlt" and rows["id"].tolist() != self.reported["id"].tolist():
+        rows = with_split(run.read_predictions(), run.read_split()).sort_values("id")
+        if name != "medlt" and rows["id"].tolist() != self.scored["id"].tolist():
             sys.exit(f"{name} changes the split, so it cannot be paired with the default run.")
         return Outcome(rows[run.read_info().task.probability_columns].to_numpy(), cost)
 
@@ -104,12 +109,17 @@ class Contest:
         paths = [source.paths[0] for source in self.sources[self.split["id"]]]
         truths.assign(path=paths, split=self.split["split"].to_numpy()).to_csv(table, index=False)
         cost = timed([*command, table, seconds, file, *more], self.folder / f"{name}.json")
-        logits, scored = np.load(file), self.split[self.split["split"] != "train"]
-        validated, known = (scored["split"] == "val").to_numpy(), self.task.truths(scored["label"])
-        scaling = self.task.calibrate(logits[validated], known[validated], self.prevalence, self.task.neutral_prior)
-        return Outcome(self.task.probabilities(logits[(scored["split"] == self.part).to_numpy()], *scaling), cost)
+        logits, known = np.load(file), self.task.truths(self.scored["label"][self.validated])
+        scaling = self.task.calibrate(logits[self.validated], known, self.prevalence, self.task.neutral_prior)
+        return Outcome(self.task.probabilities(logits, *scaling), cost)
 
-    def figures(self, probabilities: np.ndarray, rows: np.ndarray) -> dict[str, float]:
+    def answered(self, outcome: Outcome) -> tuple[np.ndarray, np.ndarray]:
+        """The reported rows' probabilities, and their calls under the task's default rule."""
+        task, rule, own = self.task, self.task.rules[0], outcome.probabilities
+        cutoffs = task.choose_thresholds(own[self.validated], task.truths(self.scored["label"][self.validated]), rule)
+        return own[self.is_reported], task.decide(own[self.is_reported], cutoffs or self.prevalence, rule)
+
+    def figures(self, probabilities: np.ndarray, calls: np.ndarray, rows: np.ndarray) -> dict[str, float]:
         task, own, truths = self.task, probabilities[rows], self.truths[rows]
         aurocs = [
             roc_auc_score(truth[~np.isnan(truth)], scores[~np.isnan(truth)])
@@ -119,9 +129,7 @@ class Contest:
         found = {"log loss": task.balanced_losses(own, truths, self.prevalence).sum(), "AUROC": np.mean(aurocs)}
         found["balanced accuracy"] = task.balanced_accuracy(own, truths, self.prevalence)
         if self.graded:
-            grades = np.array([int(code) if code.isdigit() else place for place, code in enumerate(task.codes)])
-            answers = task.decide(own, self.prevalence, "balanced").argmax(1)
-            found["kappa"] = cohen_kappa_score(grades[truths.argmax(1)], grades[answers], weights="quadratic")
+            found["kappa"] = cohen_kappa_score(truths.argmax(1), calls[rows].argmax(1), weights="quadratic")
         return found
 
     def table(self, outcomes: dict[str, Outcome]) -> pd.DataFrame:
@@ -132,10 +140,8 @@ class Contest:
             for _ in range(RESAMPLES)
         ]
         draws.insert(0, np.arange(len(self.truths)))
-        found = {
-            name: pd.DataFrame([self.figures(own.probabilities, rows) for rows in draws])
-            for name, own in outcomes.items()
-        }
+        answers = {name: self.answered(own) for name, own in outcomes.items()}
+        found = {name: pd.DataFrame([self.figures(*own, rows) for rows in draws]) for name, own in answers.items()}
         table = {}
         for name, own in found.items():
             low, high = (own - found["medlt"])[1:].quantile([0.025, 0.975]).to_numpy()
@@ -154,6 +160,7 @@ def main() -> None:
     parser.add_argument(
         "--autogluon", nargs="+", metavar=("PYTHON", "TIMM_NAME"), help="adds it, from this environment"
     )
+    parser.add_argument("--time", help="for medlt, such as 60m")
     parser.add_argument("--test", action="store_true")
     arguments = parser.parse_args()
     for name in arguments.datasets:

@@ -10,6 +10,7 @@ from typing import Any
 
 from medlt import console, distributed
 from medlt.backbones.from_recipe import backbone_for
+from medlt.methods.registry import find_method
 from medlt.planning import candidates, costs
 from medlt.planning.candidates import Candidate
 from medlt.planning.costs import Workload
@@ -35,7 +36,7 @@ _SHARE_OF_QUICK = 0.95  # of that recipe's time, which a CPU gets unless it is g
 _SLICES_PAID_FOR = 8  # of a volume in that time, which keeps it near that of a 3D network
 _START_AND_END = 8  # seconds that Python takes to load its libraries, and to sum up
 _TIMING_SHARE, _TRIAL_SHARE, _PROBE_SHARE = 0.012, 0.06, 0.25  # of the time, for each network
-_ENOUGH_EPOCHS, _ENOUGH_IMAGES = 6, (3_000, 10_000)  # once a network meets so many, a larger size is worth more
+_ENOUGH_EPOCHS, _ENOUGH_VIEWS = 6, (3_000, 10_000)  # once a network meets so many, a larger size is worth more
 _MOST_EPOCHS, _MOST_EPOCHS_FROM_SCRATCH = 30, 300
 _USUAL_SIZE, _LEAST_LIMIT_ON_SIZE = 224, 160  # pretrained networks gain from enlarging tiny images
 _FULL_MEMBERS = 4  # with more time than these take, members grow before their number does
@@ -179,9 +180,9 @@ class _Planner:
 
     def _cost_of_enough(self, candidate: Candidate, size: int) -> float:
         """From its speed at the usual size, which spares timing every size."""
-        fewest, most = _ENOUGH_IMAGES
-        images = min(max(_ENOUGH_EPOCHS * self.work.epoch_size(), fewest), most, self._most_images(self.plan.recipe))
         recipe, timed = (self._recipe(self._at(candidate, own)) for own in (size, self._largest_size(candidate)))
+        (fewest, most), views = _ENOUGH_VIEWS, len(find_method(recipe.method, self.task).views)
+        images = min(max(_ENOUGH_EPOCHS * self.work.epoch_size(), fewest), most, self._most_images(recipe)) // views
         speed = self._speed(timed).at(recipe.image.size, timed.image.size)
         return self._cost(recipe.model_copy(update=costs.length_for(images, self.work, {})), speed=speed)
 
