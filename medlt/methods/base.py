@@ -23,7 +23,7 @@ class Batch:
 
     images: Tensor
     labels: Tensor
-    targets: Tensor  # (B, K): one-hot, unless the method mixes images
+    targets: Tensor  # (B, K): one-hot, unless the method mixes images or grades are smoothed
 
 
 @dataclass(frozen=True)
@@ -77,6 +77,7 @@ class Method(Objective):
     pool_kind: ClassVar[type[Pool]] = Pool
     removes_prior: bool = False  # whether `logits` are meant to be free of the class prior
     unit_parts = 0  # how many equal parts of the features `logits` scales to unit length first
+    _to_a_neighbour = 0.0
 
     class Options(Settings):
         """The recipe's `method_options`."""
@@ -98,7 +99,17 @@ class Method(Objective):
         """Store in buffers whatever the method needs of the training labels, beyond `class_counts`."""
 
     def batch_of(self, images: Tensor, answers: Tensor) -> Batch:
-        return Batch(images, answers, (answers[:, None] == torch.arange(self.classes, device=answers.device)).float())
+        targets = (answers[:, None] == torch.arange(self.classes, device=answers.device)).float()
+        return Batch(images, answers, self._smoothed(targets) if self._to_a_neighbour else targets)
+
+    def smooth_grades(self, share: float) -> None:
+        """Give `share` of each label to each grade beside it. At either end of the scale, that part stays."""
+        self._to_a_neighbour = share
+        self.class_counts.copy_(self._smoothed(self.class_counts[None])[0])
+
+    def _smoothed(self, rows: Tensor) -> Tensor:
+        padded = torch.cat([rows[:, :1], rows, rows[:, -1:]], dim=1)
+        return rows + self._to_a_neighbour * (padded[:, :-2] + padded[:, 2:] - 2 * rows)
 
     def logits_of(self, prior: Tensor) -> Tensor:
         """The logits that give these probabilities."""

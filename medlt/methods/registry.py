@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from medlt.backbones.adapters import add_adapters
 from medlt.backbones.backbone import Backbone
@@ -92,4 +92,8 @@ def build_method(recipe: Recipe, backbone: Backbone, class_counts: Tensor, task:
     if recipe.cached_views and recipe.trainable_blocks:
         backbone.cached_stages = len(backbone.stages) - recipe.trainable_blocks
     add_adapters(backbone, recipe.adapter_rank if recipe.epochs else 0)
+    if recipe.adapter_rank and method.has_linear_head:  # a random head would spend the first steps on its own noise
+        nn.init.zeros_(method.classifier.weight)
+    if recipe.grade_smoothing and recipe.epochs:
+        method.smooth_grades(recipe.grade_smoothing)
     return method

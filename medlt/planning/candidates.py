@@ -9,7 +9,7 @@ from medlt.training.speed import Speed
 
 _CONVNEXT, _DINO = "convnext_tiny.fb_in22k", "facebook/dinov2-small"
 _PATCH = 14
-_TRAINED = {"probe": "start", "batch_size": 16, "weight_decay": 0.05, "warmup": 0.15, "patch_dropout": 0}
+_TRAINED = {"batch_size": 16, "weight_decay": 0.05, "warmup": 0.15, "patch_dropout": 0}
 _TRAINED |= {"adapter_rank": 16, "trainable_blocks": None, "learning_rate": 0.001, "backbone_rate": 1}
 
 
@@ -29,6 +29,9 @@ ADAPTED_CONVNEXT = Candidate(
     "convnext_base.fb_in22k",
     grows=True,
 )
+WHOLE_CONVNEXT = ADAPTED_CONVNEXT._replace(
+    title="ConvNeXt trained whole", settings=_TRAINED | {"backbone": _CONVNEXT, "adapter_rank": 0, "backbone_rate": 0.2}
+)
 TRANSFORMER = Candidate(
     "DINOv2 with adapters",
     _TRAINED | {"backbone": _DINO, "patch_dropout": 0.6, "min_patches": 38},
@@ -39,6 +42,7 @@ FROZEN_TRANSFORMER = TRANSFORMER._replace(
     title="a linear probe on DINOv2",
     settings={"backbone": _DINO, "method": PROBE, "ifl": False, "epochs": 0, "trainable_blocks": None},
 )
+IN_TURN = (ADAPTED_CONVNEXT, TRANSFORMER, WHOLE_CONVNEXT)  # as the time allows more members
 
 
 def augmentation_for(images: Fingerprint) -> dict[str, Any]:
@@ -56,5 +60,5 @@ def nominal_speed(recipe: Recipe, task: str) -> Speed:
         prediction, step = 0.00072 * patches, 0.00155 * kept
     else:
         prediction = 0.07 * (recipe.image.size / 160) ** 2
-        step = 2 * prediction
+        step = prediction * (2 if recipe.adapter_rank else 3.5)
     return Speed(step * find_method(recipe.method, task).cost, prediction, setup=10)

@@ -79,29 +79,23 @@ def seconds(recipe: Recipe, work: Workload, speed: Speed) -> float:
 
 def _seconds_for_a_fold(recipe: Recipe, work: Workload, speed: Speed) -> float:
     training, seen = int(work.counts.sum()), images_seen(recipe, work)
-    passes = (
-        work.validation
-        + work.test * recipe.score_test
-        + min(training, training_sample_size(work.folds, mean_size=work.mean_size))
-    )
+    passes: float = min(training, training_sample_size(work.folds, mean_size=work.mean_size))
+    passes += work.validation + work.test * recipe.score_test
     passes += work.validation * math.ceil(recipe.epochs / recipe.validate_every)
     in_a_step = pictures_in_a_step(work.mean_size)
     if recipe.probe != "none" or not recipe.epochs or work.mean_size > 1:
         is_sampled = recipe.epochs and work.mean_size <= in_a_step  # the pictures of larger cases are all weighed
         probed = work.validation + (min(training, IMAGES_BEFORE_FINE_TUNING) if is_sampled else training)
-        passes += round(probed * (recipe.probe_size / recipe.image.size) ** 2)
+        in_first_fold_only = recipe.probe == "curve" and recipe.epochs
+        passes += probed * (recipe.probe_size / recipe.image.size) ** 2 / (work.folds if in_first_fold_only else 1)
     passes += _PASSES_FOR_IFL * training * recipe.ifl
     if recipe.cached_views:  # a step leaves out the frozen blocks, which run once for each view
         passes += speed.frozen_share * min(seen, recipe.cached_views * training)
     pixels = np.mean(np.square(recipe.epoch_sizes() or [0])) / recipe.image.size**2
     shared = seen * in_a_step * pixels * speed.step + passes * work.mean_size * speed.prediction
     maps = recipe.mistakes_per_class * len(work.counts) * _PASSES_FOR_A_SALIENCY_MAP / work.folds
-    return (
-        speed.setup
-        + recipe.epochs * speed.epoch
-        + shared / distributed.world_size()
-        + min(maps, work.test) * speed.prediction
-    )
+    alone = speed.setup + recipe.epochs * speed.epoch + min(maps, work.test) * speed.prediction
+    return float(alone + shared / distributed.world_size())
 
 
 def length_for(images: int, work: Workload, stated: Mapping[str, Any]) -> dict[str, Any]:

@@ -31,6 +31,7 @@ from medlt.training.stopwatch import phase
 Values = dict[str, Any]
 _NAMING_A_NETWORK = {"weights", "init", "members", "split.protocol", "backbone_config", "mean", "std"}
 _NAMING_A_NETWORK |= {"adapter_rank", "patch_dropout", "min_patches", "trainable_blocks", "cached_views"}
+_METHOD = "balanced-softmax"  # BPaCo's two views take twice as long, and gain nothing
 _SECONDS_ON_CUDA = 300
 _SHARE_OF_QUICK = 0.95  # of that recipe's time, which a CPU gets unless it is given another
 _SLICES_PAID_FOR = 8  # of a volume in that time, which keeps it near that of a 3D network
@@ -59,6 +60,7 @@ class _Planner:
     def __init__(self, plan: Plan, dataset: str | Path, seconds: float | None, started: float) -> None:
         self.plan, self.dataset, self.device, self.task = plan, dataset, plan.request.device, plan.manifest.card.task
         self.on_cuda, self.started = self.device.type == "cuda", started
+        self.is_timed = seconds is not None
         self.seconds = seconds or (_SECONDS_ON_CUDA if self.on_cuda else None)
         self.flags, card = dict(flatten_values(plan.request.overrides)), plan.request.card
         self.stated = dict(flatten_values(card_settings(card.recipe) if card else {})) | self.flags
@@ -71,7 +73,7 @@ class _Planner:
         is_3d = self.plan.facts.volumes and not recipe.image.slices
         if self.plan.request.recipe or named & _NAMING_A_NETWORK or is_3d:
             return []
-        known = [candidates.ADAPTED_CONVNEXT, candidates.TRANSFORMER] if recipe.pretrained and recipe.epochs else []
+        known = candidates.IN_TURN if recipe.pretrained and recipe.epochs else ()
         return [own for own in known if self.stated.get("backbone") in (None, own.settings["backbone"])]
 
     def choose_networks(self, families: list[Candidate]) -> Session:
@@ -83,9 +85,10 @@ class _Planner:
             session = open_session(first, self.plan.manifest, self.dataset, self.device)
         self.work = Workload.of(session)
         self._describe(session)
-        if len(line_up) > 1 and len(families) > 1 and self.work.folds == 1:  # a fold's validation is another's test
-            line_up = self._after_trials(session, families, line_up, first.image.size)
-        members = self._members(session, line_up, probe=len(families) > 1)
+        is_free = "backbone" not in self.stated
+        if len(line_up) > 1 and is_free and self.work.folds == 1:  # one fold's validation images are another's test
+            line_up = self._after_trials(session, line_up, first.image.size)
+        members = self._members(session, line_up, probe=is_free)
         recipe = self._recipe(members[0] | {"members": members[1:]}, say=True)
         return self._announced(session.using(recipe))
 
@@ -101,8 +104,12 @@ class _Planner:
     def _look_at_the_data(self) -> None:
         self.images = distributed.on_main(partial(take_fingerprint, self.plan.manifest))
         self.common = candidates.augmentation_for(self.images) | {"name": "planned"}
+        # Starting from the probe did worse than a blank head, but a case's pooling is fitted together with it.
+        self.common["probe"] = "start" if self.work.mean_size > 1 else "curve"
         if not any(name.startswith("method_options.") for name in self.stated):
-            self.common["method"] = "balanced-softmax"  # BPaCo's two views take twice as long, and gain nothing
+            self.common["method"] = _METHOD
+        if self.plan.manifest.card.ordinal and self.stated.get("method", self.common.get("method")) == _METHOD:
+            self.common["grade_smoothing"] = 0.1
 
     def _left(self) -> float:
         """Without a time, it is in the nominal seconds of `candidates.nominal_speed`."""
@@ -123,18 +130,17 @@ class _Planner:
             families = [own._replace(settings=own.settings | {"backbone": own.large_backbone}) for own in families]
         return [families[place % len(families)] for place in range(min(max(count, 1), _FULL_MEMBERS))]
 
-    def _after_trials(
-        self, session: Session, families: list[Candidate], line_up: list[Candidate], size: int
-    ) -> list[Candidate]:
+    def _after_trials(self, session: Session, line_up: list[Candidate], size: int) -> list[Candidate]:
+        """The first two are of different families. One that clearly loses gives up its places."""
         seconds, tried = _TRIAL_SHARE * self._left(), {}
-        for family in families:
+        for family in line_up[:2]:
             settings = self._at(family, min(self._sizes(family), key=lambda own: abs(own - size)))
             recipe = self._recipe(settings).model_copy(update={"probe": "none", "ifl": False, "refit": False})
             untested = self.work._replace(test=0)
             tried[family.title] = recipe.model_copy(update=self._length(recipe, seconds, untested, obey=False))
         loser = clear_loser(session, tried)
-        winner = next(own for own in line_up if own.title != loser)
-        return [winner if own.title == loser else own for own in line_up]
+        kept = [own for own in line_up if not loser or own.settings["backbone"] != tried[loser].backbone]
+        return [kept[place % len(kept)] for place in range(len(line_up))]
 
     def _members(self, session: Session, line_up: list[Candidate], probe: bool) -> list[Values]:
         """Each gets an equal part of the time that is left. What they cannot use goes to further members."""
@@ -144,11 +150,14 @@ class _Planner:
             if (cost := self._cost(self._recipe(frozen, obey=False))) <= _PROBE_SHARE * left:
                 last, left = [frozen], left - cost
         members: list[Values] = []
-        spare = (self.seconds or math.inf) / 10
+        spare = self.seconds / 10 if self.seconds and self.is_timed else math.inf
         while len(members) < len(line_up) or (left > spare and len(members + last) < MOST_MEMBERS):
             candidate, before = line_up[len(members) % len(line_up)], self._left()
             share = left / max(len(line_up) - len(members), 1)
-            recipe = session.using(self._recipe(settings := self._sized(candidate, share))).recipe
+            settings = self._sized(candidate, share)
+            if members and self.common["probe"] == "curve":  # the first member's will do
+                settings["probe"] = self.stated.get("probe", "none")
+            recipe = session.using(self._recipe(settings)).recipe
             self._speed(recipe)
             spent = before - self._left()  # on timing, and on decoding at this size
             members.append(settings | (length := self._length(recipe, share - spent)))
@@ -254,7 +263,7 @@ class _Planner:
             console.say(f"Planned: {recipe.backbone} at {size}, {length}.{timing}")
         if not self.seconds:
             console.say("That is no more work than the recipe quick. --time allows larger images and more networks.")
-        elif abs((total := total + self.seconds - self._left()) / self.seconds - 1) > 0.15:
+        elif self.is_timed and abs((total := total + self.seconds - self._left()) / self.seconds - 1) > 0.15:
             why = (
                 "These settings cannot be met sooner" if total > self.seconds else "More would not help so little data"
             )

@@ -10,6 +10,7 @@ import torch
 from medlt import distributed
 from medlt.backbones.factory import check_backbone
 from medlt.errors import MedltError, listing
+from medlt.methods.base import Method
 from medlt.methods.registry import find_method
 from medlt.planning.layers import SettingLayers
 from medlt.planning.rules import WITHOUT_A_TRANSFORMER, DataFacts, apply_rules
@@ -48,6 +49,8 @@ def resolve_recipe(
     options = method.Options.parse(recipe.method_options, source, "method_options.", Recipe.names())
     if recipe.ifl and method.why_no_ifl:
         raise MedltError(f"--ifl cannot be used with {recipe.method}: {method.why_no_ifl}.")
+    if recipe.grade_smoothing and recipe.epochs and method.loss is not Method.loss:
+        raise MedltError(f"grade_smoothing needs a plain cross-entropy, unlike {recipe.method}'s loss. Set it to 0.")
     _check(recipe)
     weights = recipe.weights and str(Path(recipe.weights).resolve())
     recipe = recipe.model_copy(update={"method_options": options.model_dump(mode="json"), "weights": weights})

@@ -107,6 +107,7 @@ def _length(settings: SettingLayers) -> None:
         settings.decide({"epochs": 0}, "The linear probe trains no network", cause="method")
     elif settings.is_stated("epochs"):
         settings.decide({"min_steps": 0}, "The epochs are given, so short ones are not lengthened", cause="epochs")
+    settings.decide({"grade_smoothing": 0}, "The recipe's smoothing is for another method", cause="method")
     options = [name for name in settings.values if name.startswith("method_options.")]
     foreign = [name for name in options if settings.is_open(name, cause="method")]
     for name in foreign:

@@ -62,7 +62,9 @@ class Recipe(Settings):
     min_patches: int = Field(1, ge=1)  # that `patch_dropout` leaves, so that small images are not hidden altogether
 
     seed: int = Field(0, ge=0, lt=2**32)
-    probe: Literal["none", "start", "floor"] = "none"  # start the head from a linear probe; or also fall back on it
+    # A linear probe gives the report's learning curve; or also starts the head; or can also be fallen back on.
+    probe: Literal["none", "curve", "start", "floor"] = "none"
+    grade_smoothing: float = Field(0, ge=0, le=0.25)  # the share of a label that goes to each grade beside it
     epochs: int = Field(10, ge=0, le=100_000)
     start_size: int | None = Field(None, ge=_SIZE_STEP)  # training images grow from this to `image.size`
     min_steps: int = Field(0, ge=0, le=10**6)  # short epochs repeat their draw to reach it
@@ -144,8 +146,8 @@ class Recipe(Settings):
 
     @property
     def probe_size(self) -> int:
-        """A probe that only starts the head sees the images as the first epoch does."""
-        return self.epoch_sizes()[0] if self.epochs and self.probe == "start" else self.image.size
+        """A probe that cannot become the model sees the images as the first epoch does."""
+        return self.epoch_sizes()[0] if self.epochs and self.probe != "floor" else self.image.size
 
     def as_probe(self) -> "Recipe":
         """The same backbone and images, with nothing but a linear probe on them."""

@@ -47,7 +47,8 @@ def prepare_member(
 ) -> PendingMember:
     """Build the networks for the fold `number`, whose part of the split is `rows`. Nothing is trained yet."""
     recipe, fold = session.recipe, _fold(session, number, rows)
-    probing = not recipe.epochs or recipe.probe == "floor" or (recipe.probe == "start" and not resume)
+    for_the_start = recipe.probe == "start" or (recipe.probe == "curve" and number in (None, 1))
+    probing = not recipe.epochs or recipe.probe == "floor" or (for_the_start and not resume)
     probing = probing or bool(session.feed.cases)  # the pooling starts from the frozen features
     needs_weights = probing or not resume
     starting = StartingRun(recipe.init) if recipe.init and needs_weights else None
@@ -63,7 +64,7 @@ def prepare_member(
     if recipe.ifl:
         objective = Ifl(method, recipe.ifl_options, len(fold.training_positions), fold.environments)
     loop = Loop(objective, method, recipe, session.feed, fold)
-    return PendingMember(session, fold, loop, probe, recipe.probe != "none" and not has_head, resume)
+    return PendingMember(session, fold, loop, probe, recipe.probe in ("start", "floor") and not has_head, resume)
 
 
 def _built(recipe: Recipe, backbone: Backbone, fold: Fold, session: Session) -> Method:
@@ -113,9 +114,7 @@ def fit_member(pending: PendingMember, record: Record) -> FittedMember:
     penalty = floor.inverse_penalty if floor else None
     if floor:
         show_probe(floor.validation(fold), floor.method.case_pooling)
-    if (
-        floor and not floor.method.case_pooling
-    ):  # a pooling has learned from all the cases, which would flatten the curve
+    if floor and not floor.method.case_pooling:  # a pooling has seen every case, which would flatten the curve
         record_learning_curve(pending.session, fold, floor)
     if loop:
         floor = floor if recipe.probe == "floor" else None

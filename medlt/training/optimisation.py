@@ -17,7 +17,7 @@ _STEP_DECAYS = {"step": (0.1, (0.6, 0.8)), "late-step": (0.01, (0.8, 0.9))}  # b
 def build_optimizer(method: Method, recipe: Recipe, stage: int = 0) -> torch.optim.Optimizer:
     """New heads learn at the full rate. Biases, scales and normalisation layers get no weight decay."""
     shares = {p: recipe.backbone_rate * recipe.layer_decay**above for p, above in depths(method.backbone).items()}
-    if stage == 0 and recipe.probe != "none" and method.has_linear_head:
+    if stage == 0 and recipe.probe in ("start", "floor") and method.has_linear_head:
         shares |= dict.fromkeys(method.classifier.parameters(), min(recipe.backbone_rate, _PROBED_HEAD_RATE))
     members = defaultdict(list)
     for parameter in method.parameters():

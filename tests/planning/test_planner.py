@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 import medlt
@@ -10,7 +11,8 @@ from medlt.planning import candidates, costs, planner
 from medlt.planning.trials import clear_loser
 from medlt.recipe.schema import Recipe
 from medlt.run.folder import Run
-from tests.support import TINY, session_for
+from medlt.training.trial import fresh_method
+from tests.support import TINY, resolved, session_for
 from tests.training.test_resume import predictions
 
 CONVNEXT, DINO = "convnext_tiny.fb_in22k", "facebook/dinov2-small"
@@ -51,6 +53,19 @@ def test_without_a_time_the_plan_is_the_same_for_tuning_and_no_longer_than_quick
     assert tuning == recipe.model_copy(update={"score_test": False})
     assert (recipe.backbone, recipe.method) == (CONVNEXT, "balanced-softmax")
     assert 0.8 < nominal_seconds(recipe, scans) / nominal_seconds(session_for(scans, {}).recipe, scans) < 1
+
+
+def test_grades_are_smoothed_only_where_the_loss_can_take_it(scans):
+    settings = {"data.grades": ["common", "middling", "rare"]}
+    recipe = planned(scans, ordinal=True, settings=settings)
+    assert recipe.grade_smoothing and not planned(scans, method="bpaco", settings=settings).grade_smoothing
+    assert not resolved(recipe, {"method": "bpaco"}).grade_smoothing
+    with pytest.raises(medlt.MedltError, match="plain cross-entropy"):
+        resolved("quick", {"grade_smoothing": 0.1})
+    method = fresh_method(resolved("quick", TINY | {"method": "ce", "grade_smoothing": 0.1}))  # of 5, 2 and 1 images
+    expected = np.array([[0.9, 0.1, 0], [0.1, 0.8, 0.1], [0, 0.1, 0.9]])
+    np.testing.assert_allclose(method.batch_of(None, torch.arange(3)).targets, expected, atol=1e-6)
+    np.testing.assert_allclose(method.class_counts, [5, 2, 1] @ expected, atol=1e-6)
 
 
 def test_only_colour_images_are_turned(scans, class_folder):
