@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from medlt.cli.options import DataFolder, Dataset, Overrides, TaskOption, parse_overrides
+from medlt.cli.options import Case, DataFolder, Dataset, Overrides, TaskOption, parse_overrides
 from medlt.errors import listing
 
 _EXAMPLES = 5
@@ -21,6 +21,7 @@ def inspect(
     dataset: Dataset,
     data: DataFolder = None,
     task: TaskOption = None,
+    case: Case = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object, with every example.")] = False,
     overrides: Overrides = None,
     out: Annotated[
@@ -35,7 +36,9 @@ def inspect(
 
     with redirect_stdout(sys.stderr):
         settings = parse_overrides(overrides)
-        result = medlt.inspect(dataset, data=data, task=task, settings=settings, out=out, write_card=write_card)
+        result = medlt.inspect(
+            dataset, data=data, task=task, case=case, settings=settings, out=out, write_card=write_card
+        )
     if as_json:
         print(json.dumps(result, indent=2))
     else:
@@ -63,11 +66,11 @@ def _print_summary(result: dict[str, Any]) -> None:
 
     from medlt.console import printable, say, show
 
-    nouns = f"{result['group_noun']}s"
+    unit, nouns = result["unit"], f"{result['group_noun']}s"
     usable = f", {result['usable_images']:,} of them usable," if result["usable_images"] < result["images"] else ""
     title = result["dataset"] + (" (synthetic)" if result["synthetic"] else "")
-    say(f"{title}: {result['images']:,} images{usable} in {result['groups']:,} {nouns}", style="bold")
-    figures = [Column(printable(name), justify="right") for name in ("Images", "Share", nouns.capitalize())]
+    say(f"{title}: {result['images']:,} {unit}s{usable} in {result['groups']:,} {nouns}", style="bold")
+    figures = [Column(printable(name), justify="right") for name in (f"{unit.title()}s", "Share", nouns.capitalize())]
     table = Table("Class", *figures, box=box.SIMPLE_HEAD)
     classes, total = (
         list(result["classes"].items()),

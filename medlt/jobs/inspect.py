@@ -17,12 +17,13 @@ from medlt.data.images.reading import describe_preprocessing
 from medlt.data.manifest import Manifest
 from medlt.data.preparation import examine
 from medlt.data.sources import card_writing
-from medlt.data.sources.frames import Table, as_file, with_files
+from medlt.data.sources.frames import Table, as_file
 from medlt.data.sources.loading import load_card
 from medlt.data.splits.choosing import choose_split
 from medlt.devices import choose_device
 from medlt.errors import MedltError
 from medlt.files import require_outside
+from medlt.planning.flags import overrides_from
 from medlt.planning.plan import make_plan
 from medlt.planning.resolve import Request
 from medlt.recipe.schema import Recipe
@@ -34,6 +35,7 @@ def inspect(
     *,
     data: str | Path | None = None,
     task: str | None = None,
+    case: str | None = None,
     settings: Mapping[str, Any] | None = None,
     out: str | Path | None = None,
     write_card: str | Path | None = None,
@@ -47,7 +49,7 @@ def inspect(
     if write_card and isinstance(dataset, pd.DataFrame):
         raise MedltError("A data card names a table's file. Save the DataFrame with to_csv, and inspect that file.")
     dataset = as_file(dataset)
-    card, overrides = load_card(dataset), {**with_files(settings), **({"data.task": task} if task else {})}
+    card, overrides = load_card(dataset), overrides_from(locals())
     # Training's own plan, so that training reuses the cache.
     recipe, listed, *_ = make_plan(Request(None, overrides, card, choose_device()), dataset, data)
     sheet = _sheet_path(listed, dataset, out)
@@ -72,6 +74,7 @@ def inspect(
         "taken": {role: getattr(reading, role) or None for role in ("image", "label", "group", "split")},
         "kept_columns": list(reading.kept.values()),
         "left_out_columns": reading.left_out,
+        "unit": listed.unit,  # what every count of images is a count of
         "images": len(listed.rows),
         "usable_images": len(rows),
         "classes": counts.to_dict(),

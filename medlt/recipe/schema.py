@@ -65,6 +65,7 @@ class Recipe(Settings):
     # A linear probe gives the report's learning curve; or also starts the head; or can also be fallen back on.
     probe: Literal["none", "curve", "start", "floor"] = "none"
     grade_smoothing: float = Field(0, ge=0, le=0.25)  # the share of a label that goes to each grade beside it
+    pooling: Literal["auto", "attention", "mean", "max"] = "auto"  # of a case's images; validation chooses for `auto`
     epochs: int = Field(10, ge=0, le=100_000)
     start_size: int | None = Field(None, ge=_SIZE_STEP)  # training images grow from this to `image.size`
     min_steps: int = Field(0, ge=0, le=10**6)  # short epochs repeat their draw to reach it

@@ -69,18 +69,14 @@ def fit_floor(
     answers, picture_weights = fold.pool.answers[chosen], torch.ones(len(feed.images))
 
     def best_pooling() -> tuple[Pooling, Tensor]:
+        kinds = [kind] if kind else get_args(PoolingKind) if recipe.pooling == "auto" else [recipe.pooling]
         sample = taking_turns(labels, min(int(PICTURES_AT_ONCE / feed.mean_size), len(chosen)))
         pictures = cache(feed.pictures(fold.training_positions[sample])).cpu()
-        poolings = [
-            fitted_pooling(own, recipe, feed, pictures, fold, sample)
-            for own in ([kind] if kind else get_args(PoolingKind))
-        ]
-        features = [pooled(own, cache, feed, positions)[0] for own in poolings]
-        probes = [method.fit(own[: len(chosen)], answers, USUAL_INVERSE_PENALTY, fold.ordinal) for own in features]
-        best = _best(
-            [linear(own[len(chosen) :], *probe).numpy() for own, probe in zip(features, probes, strict=True)], fold
-        )
-        return poolings[best], features[best]
+        poolings = [fitted_pooling(own, recipe, feed, pictures, fold, sample) for own in kinds]
+        features, logits = [pooled(own, cache, feed, positions)[0] for own in poolings], []
+        for training, held_out in (own.tensor_split([len(chosen)]) for own in features):
+            logits.append(linear(held_out, *method.fit(training, answers, USUAL_INVERSE_PENALTY, fold.ordinal)).numpy())
+        return poolings[best := _best(logits, fold)], features[best]
 
     method.case_pooling, found = distributed.on_main(best_pooling) if feed.cases else (None, cache(positions).cpu())
     features, held_out = found.tensor_split([len(chosen)])

@@ -124,6 +124,23 @@ def test_methods_train_on_at_most_four_pictures_of_a_case(study, tmp_path, monke
 
 
 @pytest.mark.slow
+def test_a_run_with_a_named_pooling_resumes_to_the_same_answers(study, tmp_path, monkeypatch):
+    def trained(name, **flags):
+        settings = SETTINGS | {"pooling": "max", "probe": "start"}
+        return train_tiny(study[0] / "labels.csv", tmp_path / name, settings, case="case", **flags)
+
+    def stop(row, epochs):
+        raise KeyboardInterrupt
+
+    whole = trained("whole")
+    with monkeypatch.context() as patch, pytest.raises((KeyboardInterrupt, MedltError)):
+        patch.setattr("medlt.training.members.show_epoch", stop)
+        trained("parts")
+    assert (trained("parts", resume=True) / "predictions.csv").read_text() == (whole / "predictions.csv").read_text()
+    assert Run.open(whole).read_info().pooling.kind == "max"
+
+
+@pytest.mark.slow
 def test_the_export_takes_a_case_of_any_size(study, tmp_path):
     from onnxruntime import InferenceSession
 
