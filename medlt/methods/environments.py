@@ -11,6 +11,7 @@ from scipy.special import expit
 from sklearn.decomposition import PCA
 
 from medlt.metrics.attributes import revealed
+from medlt.metrics.intervals import mean_over_classes
 
 LEAST_IMAGES = 20  # of a class, and outside it
 _MOST_CLASSES = 30  # the commonest
@@ -18,7 +19,7 @@ _COMPONENTS, _IMAGES_PER_COMPONENT = 48, 10
 _TWIN_STEPS, _TWIN_RATE, _MOMENTUM = 100, 3.0, 0.9
 _MIXTURE_STEPS = 30
 # What a clear shortcut needs. One bell curve that is cut in two has a separation of about 3.
-_CLEAR_SEPARATION, _CLEAR_GAP, _LEAST_AUROC = 5, 0.5, 0.55
+_CLEAR_SEPARATION, _CLEAR_GAP = 5, 0.5
 
 
 class Environments(NamedTuple):
@@ -45,10 +46,13 @@ def discover(features: np.ndarray, present: np.ndarray) -> Environments | None:
     components = min(_COMPONENTS, len(features) // _IMAGES_PER_COMPONENT, features.shape[1])
     points = PCA(components, random_state=0).fit_transform(features / (features.std(0) + 1e-6)).astype(float)
     points /= np.sqrt(points.var(0).sum())
-    mixture, found = _Mixture(points, present[:, classes]), []
-    for calls in twin_calls(points, present[:, classes]):
-        for target, start in zip(classes, calls.T, strict=True):
-            (scores, separation), sick = mixture.fit(start), present[:, target]
+    coarse, fine = (_Mixture(points[:, :width], present[:, classes]) for width in (components // 2 + 1, components))
+    found = []
+    for target, (first, second) in zip(
+        classes, twin_calls(points, present[:, classes]).transpose(2, 0, 1), strict=True
+    ):
+        for start in (first, coarse.fit(second)[0] > 0):  # with fewer components, EM settles wrongly less often
+            (scores, separation), sick = fine.fit(start), present[:, target]
             gap = (scores[sick] > 0).mean() - (scores[~sick] > 0).mean()
             found.append(Environments(int(target), scores * np.sign(gap), separation, abs(gap)))
     found.sort(key=lambda own: -own.separation * own.gap)
@@ -101,5 +105,5 @@ def _is_clear(found: Environments, points: np.ndarray, present: np.ndarray) -> b
         return False
     mostly_traced = 2 * present[found.has_trace].sum(0) >= present.sum(0)
     expected = present[:, mostly_traced].any(1, keepdims=True)
-    in_each = revealed(points, expected, found.has_trace, np.arange(len(points)))[0]
-    return len(in_each) == 2 and max(own.low for own in in_each) > _LEAST_AUROC
+    in_each = revealed(points, expected, found.has_trace, images := np.arange(len(points)))[0]
+    return len(in_each) == 2 and mean_over_classes(in_each, images).low > 0.5

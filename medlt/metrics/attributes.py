@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 from scipy.special import bdtrc
 
 from medlt.metrics.banding import REST, banded
@@ -49,11 +50,13 @@ def strongest_link(levels: np.ndarray, truths: np.ndarray, groups: np.ndarray) -
 
     Each class is set against the rest, so that a rare one counts in full. The images of a group share a weight of 1.
     """
-    weights = 1 / np.bincount(groups)[groups]
-    names, places = np.unique(levels, return_inverse=True)
-    found = []
-    for target, truth in enumerate(truths.T):
-        cases, others = (np.bincount(places, weights * (truth == value)) for value in (1, 0))
+    places, names = pd.factorize(levels, sort=True)
+    if len(names) < 2:
+        return None
+    weights, found = 1 / np.bincount(groups)[groups], []
+    by_level = csr_array((weights, (places, np.arange(len(places)))))
+    counts = ((by_level @ (truths == value)).T for value in (1, 0))
+    for target, (cases, others) in enumerate(zip(*counts, strict=True)):
         pointing = cases * others.sum() > others * cases.sum() + 1e-9
         if pointing.any():
             # An exact binomial test, allowing for every class and set of levels that could have been chosen.

@@ -1,5 +1,6 @@
 """What a run records of each attribute of its images: whether it could be a shortcut."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -12,7 +13,7 @@ from medlt.run.provenance import SPLIT_COLUMNS
 from medlt.tasks.base import Task
 
 REVEALED = 0.7  # the AUROC from which the features are said to reveal an attribute
-_MOST_IMAGES = 3000  # whose features are read
+_MOST_IMAGES, _MOST_FEATURES = 3000, 1200
 
 
 class Attribute(BaseModel):
@@ -34,8 +35,8 @@ def measure_attributes(split: pd.DataFrame, task: Task, features: pd.DataFrame |
 
     Links are those of the training images, if there are any: what the model could have learned.
     """
-    trained = split["id"][split["split"] == "train"]
-    rows = split[split["split"] == "test"] if trained.empty else split  # validation rows may be another dataset's
+    trained, tested = split["id"][split["split"] == "train"], split[split["split"] == "test"]
+    rows = tested if trained.empty and len(tested) else split  # validation rows may be another dataset's
     scored, rows = rows["id"][rows["split"] != "train"], rows.drop_duplicates("id").set_index("id")
     linked = list(links_of(rows, task.truths(rows["label"]), rows.index.isin(trained) | trained.empty))
     found = [
@@ -44,9 +45,9 @@ def measure_attributes(split: pd.DataFrame, task: Task, features: pd.DataFrame |
     ]
     if features is not None and found:
         features = features.sample(min(len(features), _MOST_IMAGES), random_state=0)
-        places = rows.index.get_indexer(features.index)
+        places, stride = rows.index.get_indexer(features.index), math.ceil(features.shape[1] / _MOST_FEATURES)
         marks, groups = np.transpose([own[2][places] for own in linked]), pd.factorize(rows["group"].iloc[places])[0]
-        aurocs = revealed(features.to_numpy(), marks, rows["label"].to_numpy()[places], groups)
+        aurocs = revealed(features.to_numpy()[:, ::stride], marks, rows["label"].to_numpy()[places], groups)
         for attribute, by_label in zip(found, aurocs, strict=True):
             if (mean := mean_over_classes(by_label, groups)).known:
                 attribute.revealed = mean.value, mean.low, mean.high
