@@ -78,7 +78,7 @@ def _pretrained(recipe: Recipe, images: Sequence[Parts], device: torch.device) -
         for batch in read_batches(images, recipe.image, frozen_batch_size(device)):
             if error := max(image.error for image in batch):
                 raise MedltError(error)
-            pixels = torch.from_numpy(np.stack([image.pixels for image in batch]))
+            pixels = torch.from_numpy(np.stack([image.pixels for image in batch if image.pixels is not None]))
             vectors.append(network(pixels.to(device) / 255).cpu().numpy().copy())
             advance(len(batch))
     return np.concatenate(vectors)

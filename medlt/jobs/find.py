@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import cast
+from typing import TypeAlias, cast
 
 import pandas as pd
 
@@ -20,7 +20,7 @@ from medlt.recipe.image_settings import ImageSettings
 from medlt.run.folder import Run
 
 Place = str | os.PathLike[str]
-Places = Place | Iterable[Place | tuple[Place, ...]] | pd.DataFrame
+Places: TypeAlias = Place | Iterable[Place | tuple[Place, ...]] | pd.DataFrame
 
 
 def find(

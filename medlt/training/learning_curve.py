@@ -60,7 +60,7 @@ def learning_curve(
             classes[code] = ClassCurve(
                 groups=[np.mean([present[index][drawn].sum() for drawn in share]) for share in shares],
                 auroc=list(map(_interval, points)),
-                gain=_interval(paired_difference(*points[-2:])),
+                gain=_interval(paired_difference(points[-2], points[-1])),
                 validation_groups=len(set(validation_groups[truth == 1])),
             )
     return LearningCurve(training_images=len(truths), classes=classes)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 
@@ -18,7 +18,7 @@ from medlt.recipe.data_settings import DataSettings, as_flag
 from medlt.recipe.image_settings import ImageSettings
 from medlt.recipe.values import flatten_values
 
-Images = Items | pd.DataFrame
+Images: TypeAlias = Items | pd.DataFrame
 TABLE_SETTINGS = ("data.image_column", "data.view_column", "data.encoding", "data.sheet")
 _NO_PATH = "<empty cell>"  # no such file, so its row gets an error
 

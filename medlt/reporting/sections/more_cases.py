@@ -12,7 +12,7 @@ from medlt.reporting.analysis import Condition
 from medlt.reporting.blocks import Block, Box, Charts, Heading, Paragraph, Table, note, stacked
 from medlt.reporting.charts import Axis, Chart
 from medlt.reporting.sections import Row, Section, figure_row
-from medlt.reporting.wording import NOT_COMPUTABLE, counted, decimal, percent, signed, verdict
+from medlt.reporting.wording import NOT_COMPUTABLE, counted, decimal, percent, signed
 from medlt.run.learning_curve import ClassCurve
 
 _MARGIN = 0.1
@@ -58,7 +58,7 @@ class MoreCases(Section):
         yield Paragraph(
             f"The table gives how many test {self.groups} with the condition would bring both limits of the 95% "
             "interval within 10 points, if the sensitivity stayed as it was measured. Where that figure rests on few "
-            f"cases, plan for {most} independent ones, which are enough for any sensitivity."
+            f"cases, plan for {most} patients with one {self.results.row_noun} each, enough for any sensitivity."
         )
         rows = []
         for each, needed in self._needed.items():
@@ -80,29 +80,31 @@ class MoreCases(Section):
         first = results.split[results.split["fold"] == results.split["fold"].min()]
         trained = first[first["split"] == "train"]
         available = results.info.task.class_rows(trained).groupby("label")["group"].nunique()
+        noun, is_cut = results.row_noun, stored.training_images < len(trained)
         yield Paragraph(
             "A linear probe on the network before fine-tuning was fitted on an eighth, a quarter, a half and all of "
-            f"the {self.groups} of {counted(stored.training_images, f'training {results.row_noun}')}"
-            + (f", out of {len(trained):,}" if stored.training_images < len(trained) else "")
-            + (" in the first fold" if results.folds > 1 else "")
-            + f", and scored on validation {results.row_noun}s. A curve that is still rising suggests that more cases "
-            f"would help, but not by how much. It says nothing of the {self.groups} in training beyond its end."
+            + counted(stored.training_images, f"training {noun}")
+            + (" of the first fold" if results.folds > 1 else "")
+            + f", and scored on validation {noun}s. A curve that is still rising suggests that more cases would help, "
+            "but not by how much."
+            + (f" The run had {len(trained):,} to train on, so some curves end short of its data." if is_cut else "")
         )
+        rarest = sorted(self._curves, key=lambda disease: self._curves[disease].groups[-1])[:_MOST_CHARTS]
+        charts = [self._chart(disease, curve) for disease, curve in self._curves.items() if disease in rarest]
+        folded = f"Show the curves of the {len(charts)} rarest {self.noun}s" if results.many_classes else ""
+        yield Box([Charts(charts)], folded, page_only=True)
         rows = []
         for disease, curve in self._curves.items():
-            gain, aurocs = Estimate(*curve.gain), (stacked(*decimal(Estimate(*own))) for own in curve.auroc[-2:])
+            aurocs = (stacked(*decimal(Estimate(*own))) for own in curve.auroc[-2:])
             covered = f"{curve.groups[-1]:,.0f} of {available.get(disease.code, 0):,}"
-            rows.append([disease.name, covered, *aurocs, stacked(*signed("auroc", gain)), verdict(gain)])
-        header = ["", f"Training {self.groups} in the curve", "AUROC with half", "With all", "Difference", ""]
-        yield Table(header, rows, caption="Validation AUROC of a linear probe with half and all of its training cases")
-        charts = [self._chart(*each) for each in self._curves.items()]
-        charts = sorted(charts, key=lambda chart: chart.x.ticks[-1])[:_MOST_CHARTS] if charts[_MOST_CHARTS:] else charts
-        yield Box(
-            [Charts(charts)], f"Show {len(charts)} learning curves" if results.many_classes else "", page_only=True
-        )
+            rows.append([disease.name, covered, *aurocs, stacked(*signed("auroc", Estimate(*curve.gain)))])
+        header = ["", f"Training {self.groups} in the curve", "AUROC with half", "With all", "Difference"]
+        caption = "Validation AUROC of a linear probe with half and with all of its training cases"
+        yield Table(header, rows, caption=caption, look="narrow")
         yield note(
-            f"All {self.noun}s grow together, and a smaller share is the mean of up to four draws. The 95% intervals "
-            "allow for the choice of validation cases, not of training cases. A fine-tuned model may gain more or less."
+            f"A share takes whole {self.groups} of every {self.noun}, and is the mean of up to four draws. The 95% "
+            "intervals allow for the choice of validation cases, not of training cases, and one that includes 0 does "
+            "not show that a curve is flat. A fine-tuned model may gain more or less."
         )
 
     def _chart(self, disease: Condition, curve: ClassCurve) -> Chart:
