@@ -34,7 +34,7 @@ def optimisation_sentences(results: Results, recipe: Recipe, opening: str, probe
     yield from _savings(recipe, results.row_noun)
     yield _optimiser(recipe)
     yield from _augmentation(recipe)
-    if results.pooling:
+    if results.info.pooling:
         yield "A training step took at most four images of a case, and prediction all of them."
 
 
