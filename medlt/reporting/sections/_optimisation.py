@@ -29,6 +29,8 @@ _FLIPS = {"none": "", "horizontal": "horizontal flips", "all": "horizontal and v
 
 def optimisation_sentences(results: Results, recipe: Recipe, opening: str, probe: str) -> Iterator[str]:
     yield f"{opening} for {counted(recipe.epochs, 'epoch')} with {_loss(results, recipe)}."
+    if recipe.grade_smoothing:
+        yield f"Labels were smoothed, with {level(recipe.grade_smoothing)} given to each neighbouring grade."
     yield from _ifl(results, recipe) if recipe.ifl else ()
     yield from _head(recipe, probe)
     yield from _savings(recipe, results.row_noun)

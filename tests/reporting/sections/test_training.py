@@ -58,6 +58,7 @@ def paragraph(path):
         ({"image": {"crop": "fundus"}}, "cropped to the fundus"),
         ({"image": {"window": [-1000, 400]}}, "windowed from -1000 to 400"),
         ({"image": {"spatial_dims": 3, "slices": 20}}, "resampled to 20 slices"),
+        ({"grade_smoothing": 0.1}, "10% given to each neighbouring grade"),
         ({"start_size": 96}, "grew from 96 to 224 pixels"),
         ({"epochs": 3, "validate_every": 3}, "The last epoch was kept (epoch 3)"),
     ],
@@ -104,7 +105,7 @@ def test_the_start_and_schedule_that_are_told_are_the_methods_own(results, follo
         assert ("cosine decay" in text) == (method.published_schedule == "cosine"), name
 
 
-def test_grades_are_smoothed_only_in_the_probe(results):
+def test_the_probe_smooths_grades_unasked(results):
     info = results.info.model_copy(update={"card": results.info.card.model_copy(update={"ordinal": True})})
     probe, graded = Recipe(method="probe", epochs=0), replace(results, info=info)
     assert "neighbouring grade" in told(graded, probe)
