@@ -132,7 +132,7 @@ def test_runs_of_older_formats_are_known_by_their_weights(tmp_path, version, kin
     paths = [tmp_path / kind / "finished" for kind in kinds]
     text = medlt.report(*paths, formats="md").files[1].read_text("utf-8")
     assert "from labels, with" in text and "a model of" not in text
-    assert "with nothing refitted" in text and ("on these same cases, and is therefore optimistic" in text) == (
+    assert "without any change" in text and ("on these same cases, and is therefore optimistic" in text) == (
         version == 2
     )
     with pytest.raises(medlt.MedltError, match="not known to apply"):

@@ -22,8 +22,8 @@ def training_sentences(results: Results, recipe: Recipe) -> list[str]:
     recipes, sentences = recipe.member_recipes(), list(input_sentences(results, recipe))
     if recipe.name == "planned":
         sentences.append(
-            "The networks, image sizes and training lengths were set automatically, from the size of the data and a "
-            "computing budget, without test results."
+            "Where not specified, the networks, image sizes and training lengths were set automatically, from the size "
+            "of the data and a computing budget, without test results."
         )
     for place, own in enumerate(recipes):
         first, *rest = _member(results, own, _fits(results, place, len(recipes)))

@@ -184,8 +184,8 @@ def _how_divided(results: Results) -> Iterator[str]:
 
 def _exclusions(analysis: Analysis) -> Iterator[str]:
     stages = Participants(analysis).flow.stages
-    if lost := [f"{own.left_out:,} ({own.reason or 'not used'})" for own in stages if own.left_out]:
-        yield f"Of {counted(stages[0].images, 'record')} at the start, these were excluded: {'; '.join(lost)}."
+    if lost := [f"{own.reason or 'not used'} (n = {own.left_out:,})" for own in stages if own.left_out]:
+        yield f"Exclusions from the initial {counted(stages[0].images, 'record')} were: {'; '.join(lost)}."
 
 
 def _application(results: Results, parent: Results | None) -> Iterator[str]:
@@ -198,7 +198,7 @@ def _application(results: Results, parent: Results | None) -> Iterator[str]:
     if source and source.calibrated:
         model += f", as recalibrated on {parent.info.data_source.title if parent else 'other cases'},"
     if info.kind == "evaluation":
-        yield f"{model} was applied with {software} to {_cases(results, tested)}, with nothing refitted."
+        yield f"{model} was applied with {software} to {_cases(results, tested)}, without any change."
     else:
         yield (
             f"{model} was recalibrated with {software} on {_cases(results, split[split['split'] == 'val'])}. Its "

@@ -122,7 +122,7 @@ def test_a_backbone_is_cited_or_left_to_the_authors(results):
     ("kind", "present", "absent"),
     [
         ("1/plain", "The optimiser was", "probe"),
-        ("1/evaluated", "from labels, with nothing refitted", "scored by a model"),
+        ("1/evaluated", "from labels, without any change", "scored by a model"),
         ("2/probe-kept", "was tried and discarded", "optimiser"),
         ("3/probe-kept", "was tried and discarded", "optimiser"),
         ("3/cosine", "The optimiser was", "started from a linear probe"),
