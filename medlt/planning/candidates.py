@@ -9,8 +9,8 @@ from medlt.training.speed import Speed
 
 _CONVNEXT, _DINO = "convnext_tiny.fb_in22k", "facebook/dinov2-small"
 _PATCH = 14
-_TRAINED = {"batch_size": 16, "weight_decay": 0.05, "warmup": 0.15, "patch_dropout": 0}
-_TRAINED |= {"adapter_rank": 16, "trainable_blocks": None, "learning_rate": 0.001, "backbone_rate": 1}
+_TRAINED: dict[str, Any] = {"adapter_rank": 16, "trainable_blocks": None, "patch_dropout": 0, "batch_size": 16}
+_TRAINED |= {"learning_rate": 0.001, "backbone_rate": 1, "weight_decay": 0.05, "warmup": 0.15}
 
 
 class Candidate(NamedTuple):

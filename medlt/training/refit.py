@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import partial
 from statistics import median_high, mode
+from typing import Any
 
 import numpy as np
 import torch
@@ -60,7 +61,7 @@ def _repeated(pending: PendingMember, chosen: list[MemberSpec], record: Record) 
     """With the middle epoch and penalty and the commonest pooling of `chosen`, and their mean share and calibration."""
     session, loop, epoch = pending.session, pending.loop, median_high(own.epoch for own in chosen)
     penalty = median_high(own.inverse_penalty or 0 for own in chosen) or None
-    floor = start_member(pending, penalty, mode(own.pooling and own.pooling.kind for own in chosen))
+    floor = start_member(pending, penalty, mode(own.pooling.kind if own.pooling else None for own in chosen))
     if loop:
         loop.stop_after = epoch
         train_epochs(pending, loop, record)
@@ -74,7 +75,10 @@ def _repeated(pending: PendingMember, chosen: list[MemberSpec], record: Record) 
         now, before = (method.logits_of(torch.tensor(spec.declared_prior)).numpy() for spec in (member.spec, own))
         return own.offsets - (now - before) / own.temperature
 
-    changes = {"temperature": [own.temperature for own in chosen], "offsets": [*map(carried, chosen)]}
+    changes: dict[str, list[Any]] = {
+        "temperature": [own.temperature for own in chosen],
+        "offsets": [*map(carried, chosen)],
+    }
     means = {name: np.mean(values, axis=0).tolist() for name, values in changes.items()}
     share = float(np.mean([own.share for own in chosen]))
     return member._replace(spec=member.spec.model_copy(update=means | {"share": share}))

@@ -37,7 +37,7 @@ def measure_speed(recipe: Recipe, task: str, device: torch.device, images: int, 
     method, positions = fresh_method(recipe, task), torch.arange(images)
     setup = _NETWORKS_BUILT * (time.perf_counter() - started)
     stepper = stepper_for(method, recipe, device, dtype)
-    backbone, pixels = method.backbone.eval(), stepper.inputs.plain(positions)
+    backbone, pixels = method.backbone.eval(), torch.rand(images, *recipe.input_shape, device=device)
     labels = method.pool_kind.of(torch.eye(3), None).answers[positions % 3].to(device)
     backbone.set_precision(None)
     with torch.no_grad():

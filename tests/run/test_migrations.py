@@ -28,11 +28,11 @@ def test_version_1_gets_its_projections_in_order_and_stays_as_stored(sentence, n
     (tmp_path / "run.json").write_text(json.dumps(values))
     shutil.copy(RELEASED.with_name("recipe.yaml"), tmp_path)
     info = Run(tmp_path).read_info()
-    assert (info.format_version, info.projections) == (3, names)
+    assert (info.format_version, info.projections) == (4, names)
     assert json.loads((tmp_path / "run.json").read_bytes()) == values
 
 
 def test_a_later_format_is_refused(tmp_path):
-    (tmp_path / "run.json").write_text('{"format_version": 4}')
-    with pytest.raises(MedltError, match=r"run format version 4.*Upgrade"):
+    (tmp_path / "run.json").write_text('{"format_version": 5}')
+    with pytest.raises(MedltError, match=r"run format version 5.*Upgrade"):
         Run(tmp_path).read_info()
