@@ -69,7 +69,9 @@ def fit_floor(
     answers, picture_weights = fold.pool.answers[chosen], torch.ones(len(feed.images))
 
     def best_pooling() -> tuple[Pooling, Tensor]:
-        kinds = [kind] if kind else get_args(PoolingKind) if recipe.pooling == "auto" else [recipe.pooling]
+        # A few validation cases can prefer the mean by chance, and that loses more than a wrong penalty does.
+        offered = get_args(PoolingKind)[: None if fold.validation_can_choose else 1]
+        kinds = [kind] if kind else offered if recipe.pooling == "auto" else [recipe.pooling]
         sample = taking_turns(labels, min(int(PICTURES_AT_ONCE / feed.mean_size), len(chosen)))
         pictures = cache(feed.pictures(fold.training_positions[sample])).cpu()
         poolings = [fitted_pooling(own, recipe, feed, pictures, fold, sample) for own in kinds]
