@@ -60,12 +60,13 @@ class AppliedModel:
         self.prepared = read_other_data(scorer, dataset, data, self.settings, target, whole=whole)
         self.manifest, self.images = without_given_leaks(self.prepared.manifest), identities(self.prepared)
 
-        rows = self.manifest.rows
+        rows, self.unit = self.manifest.rows, self.manifest.unit
         reasons = why_seen(self.images, self.seen, self.settings.separate_ids)[rows.index]
         if (reasons != "").all():
             advice = " One fold's model has seen fewer: choose it with --fold." if scorer.folds > 1 else ""
-            raise MedltError(f"No image is left to score. {describe_seen(reasons)}{advice}")
-        self.notices, self.flow = [*seen_notices(rows["id"], reasons, self.seen)], list(self.manifest.flow)
+            raise MedltError(f"No {self.unit} is left to score. {describe_seen(reasons, f'{self.unit}s')}{advice}")
+        self.notices = [*seen_notices(rows["id"], reasons, self.seen, f"{self.unit}s")]
+        self.flow = list(self.manifest.flow)
         rows = rows[reasons == ""]
         if len(rows) < len(reasons):
             self.flow.append(FlowStep(step="New to the model", images=len(rows), left_out=LEFT_OUT))
@@ -89,7 +90,7 @@ class AppliedModel:
         self.attributes = measure_attributes(self.rows.join(self.prepared.traits), scorer.task, features)
         self.attention = cases.attention(self.rows, weights) if cases else pd.DataFrame()
         expected = expected_share(self._source_run().validation_images)
-        self.notices += unlike_training(self.rows["id"][np.concatenate(unlike)], len(self.rows), expected)
+        self.notices += unlike_training(self.rows["id"][np.concatenate(unlike)], len(self.rows), expected, self.unit)
         return scorer.calibrated(np.concatenate(logits), np.concatenate(own_logits), scorer.model)
 
     @contextmanager

@@ -12,12 +12,12 @@ _STILL_TRUE = ("split_leak", "conflicting_labels", "test_labels_corrected", "ini
 _EXCESS_NOVELTY_TO_WARN = 0.1  # share of the images
 
 
-def unlike_training(ids: pd.Series, images: int, expected: float) -> Iterator[Notice]:
+def unlike_training(ids: pd.Series, images: int, expected: float, unit: str) -> Iterator[Notice]:
     if len(ids):
         yield Notice(
             kind="unlike_training",
             level="warning" if len(ids) > max(1, (expected + _EXCESS_NOVELTY_TO_WARN) * images) else "note",
-            message=f"{len(ids):,} of the {images:,} images look unlike the training images, where about "
+            message=f"{len(ids):,} of the {images:,} {unit}s look unlike the training {unit}s, where about "
             f"{expected:.0%} is expected. They are scored with the rest.",
             advice="Check that the kind of image and its preparation match the training data.",
             examples=tuple(ids),

@@ -137,7 +137,7 @@ def _gain(before: np.ndarray, held_out: np.ndarray, truths: np.ndarray) -> Notic
     return Notice(
         kind="recalibration",
         level="note",
-        message=f"Refitted on {len(truths):,} local images. On those held out from the fit in turn, the Brier score "
+        message=f"Refitted on {len(truths):,} local cases. On those held out from the fit in turn, the Brier score "
         f"(lower is better) went from {old:.3f} to {new:.3f}. The probabilities now assume that each disease is as "
         "common as among these cases, which is right for consecutive patients and wrong for chosen ones.",
     )

@@ -98,7 +98,7 @@ def _member(results: Results, recipe: Recipe, fits: Fits) -> Iterator[str]:
         yield from optimisation_sentences(results, recipe, f"{network} was trained from {weights}", probe)
         yield from _choice(results, recipe, fits, epochs)
     if kinds := dict.fromkeys(_POOLINGS[own.pooling.kind] for _, own in fits if own and own.pooling):
-        chosen = " (attention, unless the mean or maximum was clearly better in validation)" * (recipe.pooling == "auto")
+        chosen = " (attention, unless the mean or maximum validated clearly better)" * (recipe.pooling == "auto")
         yield f"The features of a case's images were pooled by {' or, in other folds, '.join(kinds)}{chosen}."
 
 
