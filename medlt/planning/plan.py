@@ -37,7 +37,7 @@ def make_plan(
     volumes = first.image.spatial_dims == 3 if first.image.spatial_dims else bool(shapes) and len(shapes[0]) == 3
     depth = median_low([shape[0] for shape in shapes] or [1])
     files = manifest.mean_size(slices=0) if manifest.unit == "case" else 0
-    facts = DataFacts(len(manifest.rows), volumes, manifest.card.task, depth, files)
+    facts = DataFacts(len(manifest.rows), volumes, manifest.card.task, depth, files, manifest.card.ordinal)
     request = replace(request, card=request.card or manifest.card)
     return Plan(resolve_recipe(request, facts, say), manifest, request, facts)
 
