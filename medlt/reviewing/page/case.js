@@ -159,7 +159,7 @@ function pictures(item, { show }, heaviest) {
   const listed = heaviest ? item.pictures : [...new Map(item.pictures.map(({ image, name }) => [image, { image, name }])).values()];
   const isWeighed = heaviest?.weight !== undefined;
   const button = (one, index) => el("button", { ariaPressed: String(heaviest ? one === heaviest : index === 0), onclick: () => choose(one, index) },
-    thumbnail({ number: item.number, ...one }), isWeighed && el("b", {}, percent(one.weight)), !isLabelHidden(item) && about.unit === "case" && one.name);
+    thumbnail({ number: item.number, ...one }), isWeighed && el("b", {}, percent(one.weight)), !isLabelHidden(item) && about.unit === "case" && one.name.split("/").pop());
   const buttons = listed.map(button);
   function choose(one, index) {
     buttons.forEach((each, place) => { each.ariaPressed = String(place === index); });
