@@ -182,6 +182,7 @@ def _require_model(run: Contents, info: RunInfo, fold: int | None) -> None:
         raise MedltError(f"{run.path} holds no model: it scores another tool's table. Name a run of 'medlt train'.")
     folds = [model.fold for model in info.models if model.fold and info.kind == "training"]
     if fold is not None and not folds:
-        raise MedltError(f"--fold {fold}: {run.path} is not cross-validated. Leave out --fold.")
+        why = "was refitted as one model" if info.refitted else "is not cross-validated"
+        raise MedltError(f"--fold {fold}: {run.path} {why}. Leave out --fold.")
     if fold not in (None, *folds):
         raise MedltError(f"--fold: expected one of {listing(folds)}, found {fold}.")

@@ -60,7 +60,9 @@ def without_seen(
     for name, part, lost, reasons in (("test", tested, gone, anyhow), ("validation", validated, moved, trained)):
         if lost[part].groupby([folds[column][part] for column in folds]).all().any():
             advice = "To go on with the same data, keep the earlier run's split with --split-from."
-            if "fold" in split:
+            if recipe.init and Run.open_model(recipe.init).read_info().refitted:
+                advice = "A refitted model has seen all of its data, so it can only go on with other data."
+            elif "fold" in split:
                 advice = "Folds test every image, so they need a starting run that was trained on other data."
             where = " in one fold" if "fold" in split else ""
             raise MedltError(

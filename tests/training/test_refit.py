@@ -45,6 +45,8 @@ def test_the_figures_are_the_first_models_and_the_answers_the_seconds(refitted, 
 def test_it_counts_as_having_seen_the_test_images(refitted, class_folder, tmp_path):
     with pytest.raises(medlt.MedltError, match="No image is left"):
         medlt.evaluate(refitted, class_folder, out=tmp_path / "again")
+    with pytest.raises(medlt.MedltError, match="has seen all of its data"):
+        medlt.train(class_folder, init=refitted, out=tmp_path / "on", device="cpu")
 
 
 def test_the_offsets_follow_the_class_mix_that_a_cap_changes(refitted):
@@ -76,6 +78,8 @@ def test_folds_give_one_model_that_trained_on_every_image(class_folder, tmp_path
     assert len(sizes[-1].training_positions) == 104 and not len(sizes[-1].validation_positions)
     table, info = medlt.predict(run, class_folder / "rare"), Run(run).read_info()
     assert "ensemble" not in table["note"][0] and np.isfinite(probabilities(table)).all()
+    with pytest.raises(medlt.MedltError, match="refitted as one model"):
+        medlt.predict(run, class_folder / "rare", fold=1)
     assert [member.epoch for member in info.refitted.members] == [max(model.epoch for model in info.models)]
 
 
