@@ -1,6 +1,7 @@
 """What processes share when `torchrun` or `accelerate launch` starts several. With one, each call is a no-op."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import torch
@@ -10,10 +11,22 @@ from torch import Tensor
 from medlt.errors import MedltError
 
 T = TypeVar("T")
+_is_alone = False
 
 
 def world_size() -> int:
-    return dist.get_world_size() if dist.is_available() and dist.is_initialized() else 1
+    return dist.get_world_size() if dist.is_available() and dist.is_initialized() and not _is_alone else 1
+
+
+@contextmanager
+def alone() -> Iterator[None]:
+    """Work as if there were no other process, so that a training step does not wait for them."""
+    global _is_alone
+    _is_alone = True
+    try:
+        yield
+    finally:
+        _is_alone = False
 
 
 def rank() -> int:

@@ -78,6 +78,8 @@ def train(
         chosen = Run(Path(out)) if out is not None else Run.latest() if resume else None
         stored = distributed.on_main(lambda: _find_stored(chosen, resume, held))
         named = recipe_to_continue(stored, None if seconds else recipe) if stored else recipe
+        if stored and seconds:  # the time set the length of the recipe and of each member
+            overrides.pop("members", None)
         if overrides.get("init") and not isinstance(named, Recipe):
             overrides = inherited_settings(overrides["init"], overrides)
         if stored and data is None and stored.read_info().dataset == dataset_name(dataset):

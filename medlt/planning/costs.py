@@ -21,6 +21,7 @@ from medlt.training.session import Session
 from medlt.training.speed import Speed
 
 _CAP = "max_images_per_class"
+LENGTH = ("epochs", _CAP, "min_steps", "validate_every")  # the settings that `length_for` gives
 _USUAL_CAP, _LEAST_CAP = 400, 16  # images of a class in an epoch
 _USUAL_EPOCHS = (6, 10)  # within these, more time goes to epochs; beyond them, first to a higher cap
 _PASSES_FOR_A_SALIENCY_MAP = 4
@@ -96,6 +97,11 @@ def _seconds_for_a_fold(recipe: Recipe, work: Workload, speed: Speed) -> float:
     maps = recipe.mistakes_per_class * len(work.counts) * _PASSES_FOR_A_SALIENCY_MAP / work.folds
     alone = speed.setup + recipe.epochs * speed.epoch + min(maps, work.test) * speed.prediction
     return float(alone + shared / distributed.world_size())
+
+
+def fewest_images(work: Workload, stated: Mapping[str, Any]) -> int:
+    """That are worth training on: the stated epochs, or two, at the stated or the usual cap."""
+    return int(stated.get("epochs") or 2) * work.epoch_size(stated.get(_CAP, _USUAL_CAP))
 
 
 def length_for(images: int, work: Workload, stated: Mapping[str, Any]) -> dict[str, Any]:

@@ -21,6 +21,7 @@ from medlt.planning.resolve import resolve_recipe
 from medlt.planning.trials import clear_loser
 from medlt.recipe.schema import MOST_MEMBERS, Recipe
 from medlt.recipe.values import card_settings, flatten_values
+from medlt.run.contents import of_fold
 from medlt.training.case_inputs import pictures_in_a_step
 from medlt.training.inputs import micro_batch
 from medlt.training.memory import fitted_to_memory
@@ -32,7 +33,7 @@ Values = dict[str, Any]
 _NAMING_A_NETWORK = {"weights", "init", "members", "split.protocol", "backbone_config", "mean", "std"}
 _NAMING_A_NETWORK |= {"adapter_rank", "patch_dropout", "min_patches", "trainable_blocks", "cached_views"}
 _METHOD = "balanced-softmax"  # BPaCo's two views take twice as long, and gain nothing
-_SECONDS_ON_CUDA = 300
+_SECONDS_ON_CUDA = 300  # besides decoding and planning, which could leave nothing for a large dataset
 _SHARE_OF_QUICK = 0.95  # of that recipe's time, which a CPU gets unless it is given another
 _SLICES_PAID_FOR = 8  # of a volume in that time, which keeps it near that of a 3D network
 _START_AND_END = 8  # seconds that Python takes to load its libraries, and to sum up
@@ -42,6 +43,8 @@ _MOST_EPOCHS, _MOST_EPOCHS_FROM_SCRATCH = 30, 300
 _USUAL_SIZE, _LEAST_LIMIT_ON_SIZE = 224, 160  # pretrained networks gain from enlarging tiny images
 _FULL_MEMBERS = 4  # with more time than these take, members grow before their number does
 _IMAGES_FOR_LARGE_NETWORKS = 2_000
+_IMAGES_TO_BEAT_A_PROBE = 1_000  # a network that meets fewer in all its epochs may have learnt nothing
+_LEAST_CONVNEXT_SIZE = 32
 
 
 @phase("planning")
@@ -63,9 +66,12 @@ class _Planner:
         self.is_timed = seconds is not None
         self.seconds = seconds or (_SECONDS_ON_CUDA if self.on_cuda else None)
         self.flags, card = dict(flatten_values(plan.request.overrides)), plan.request.card
+        for name in self.flags.keys() & costs.LENGTH:  # as validated, since 5.0 passes for 5
+            self.flags[name] = getattr(plan.recipe, name)
         self.stated = dict(flatten_values(card_settings(card.recipe) if card else {})) | self.flags
         self.work, self.common = Workload.expected(plan.manifest, plan.recipe), dict[str, Any]()
         self._speeds: dict[tuple[Any, ...], Speed] = {}
+        self._decoded: set[int] = set()  # sizes
 
     def families(self) -> list[Candidate]:
         """In the order of preference. There are none if the user or the kind of data has settled the network."""
@@ -73,14 +79,17 @@ class _Planner:
         is_3d = self.plan.facts.volumes and not recipe.image.slices
         if self.plan.request.recipe or named & _NAMING_A_NETWORK or is_3d:
             return []
-        known = candidates.IN_TURN if recipe.pretrained and recipe.epochs else ()
+        known: tuple[Candidate, ...] = candidates.IN_TURN if recipe.pretrained and recipe.epochs else ()
+        if recipe.image.size < _LEAST_CONVNEXT_SIZE:
+            known = tuple(own for own in known if own is candidates.TRANSFORMER)
         return [own for own in known if self.stated.get("backbone") in (None, own.settings["backbone"])]
 
     def choose_networks(self, families: list[Candidate]) -> Session:
         self._look_at_the_data()
-        left = self._left() - (self.images.decoding_seconds if self.seconds else 0)
+        left = self._left() - (decoding := self._decoding(size=0))  # any size
         line_up = self._line_up(families, left)
-        first = self._recipe(self._sized(line_up[0], left / len(line_up)))
+        first = self._recipe(self._sized(line_up[0], left / len(line_up) + decoding))
+        self._decoded.add(first.image.size)
         with phase("data"):
             session = open_session(first, self.plan.manifest, self.dataset, self.device)
         self.work = Workload.of(session)
@@ -112,7 +121,9 @@ class _Planner:
             self.common["grade_smoothing"] = 0.1
 
     def _left(self) -> float:
-        """Without a time, it is in the nominal seconds of `candidates.nominal_speed`."""
+        """On a CPU without a time, it is in the nominal seconds of `candidates.nominal_speed`."""
+        if self.seconds and not self.is_timed:
+            return self.seconds
         if self.seconds:
             limit = self.started + self.seconds - _START_AND_END
             return distributed.on_main(lambda: limit - monotonic())
@@ -144,11 +155,8 @@ class _Planner:
 
     def _members(self, session: Session, line_up: list[Candidate], probe: bool) -> list[Values]:
         """Each gets an equal part of the time that is left. What they cannot use goes to further members."""
-        left, last = self._left(), []
-        if probe and len(line_up) == 1:
-            frozen = self._at(candidates.FROZEN_TRANSFORMER, self._largest_size(candidates.FROZEN_TRANSFORMER))
-            if (cost := self._cost(self._recipe(frozen, obey=False))) <= _PROBE_SHARE * left:
-                last, left = [frozen], left - cost
+        last, reserved = self._probe_member(session) if probe and len(line_up) == 1 else ([], 0)
+        left = self._left() - reserved
         members: list[Values] = []
         spare = self.seconds / 10 if self.seconds and self.is_timed else math.inf
         while len(members) < len(line_up) or (left > spare and len(members + last) < MOST_MEMBERS):
@@ -159,10 +167,27 @@ class _Planner:
                 settings["probe"] = self.stated.get("probe", "none")
             recipe = session.using(self._recipe(settings)).recipe
             self._speed(recipe)
+            self._decoded.add(recipe.image.size)
             spent = before - self._left()  # on timing, and on decoding at this size
-            members.append(settings | (length := self._length(recipe, share - spent)))
+            length = self._length(recipe, share - spent)
+            is_short = costs.images_seen(recipe.model_copy(update=length), self.work) < _IMAGES_TO_BEAT_A_PROBE
+            if is_short and self.is_timed and not (members or last or "probe" in self.stated):
+                settings["probe"], recipe = "floor", recipe.model_copy(update={"probe": "floor"})
+                length = self._length(recipe, share - spent)
             left -= spent + self._cost(recipe.model_copy(update=length))
+            if members and left < -1:  # its length was stated, or cannot be shorter
+                break
+            members.append(settings | length)
         return members + last
+
+    def _probe_member(self, session: Session) -> tuple[list[Values], float]:
+        """The probe and its seconds, if they are few. Its images are decoded now, so that the clock counts that."""
+        frozen = self._at(candidates.FROZEN_TRANSFORMER, self._largest_size(candidates.FROZEN_TRANSFORMER))
+        cost = self._cost(recipe := self._recipe(frozen, obey=False))
+        if cost + self._decoding(recipe.image.size) > _PROBE_SHARE * self._left():
+            return [], 0
+        session.using(recipe)
+        return [frozen], cost
 
     def _sizes(self, candidate: Candidate) -> list[int]:
         if size := self.stated.get("image.size"):
@@ -175,9 +200,13 @@ class _Planner:
 
     def _sized(self, candidate: Candidate, seconds: float) -> Values:
         """At the largest size at which it meets enough images."""
-        sizes = self._sizes(candidate)
-        fitting = [size for size in sizes if self._cost_of_enough(candidate, size) <= seconds]
-        return self._at(candidate, max(fitting, default=sizes[0]))
+        needed = {size: self._cost_of_enough(candidate, size) + self._decoding(size) for size in self._sizes(candidate)}
+        fitting = [size for size in needed if needed[size] <= seconds]
+        return self._at(candidate, max(fitting, default=min(needed, key=needed.__getitem__)))
+
+    def _decoding(self, size: int) -> float:
+        """Each size reads every file again."""
+        return self.images.decoding_seconds if self.is_timed and size not in self._decoded else 0
 
     def _at(self, candidate: Candidate, size: int) -> Values:
         grows = candidate.grows and not self.on_cuda and size >= 128
@@ -200,7 +229,7 @@ class _Planner:
         return (_MOST_EPOCHS if has_weights else _MOST_EPOCHS_FROM_SCRATCH) * self.work.epoch_size(None)
 
     def _length(self, recipe: Recipe, seconds: float, work: Workload | None = None, obey: bool = True) -> Values:
-        """The longest training that fits."""
+        """The longest training that fits. A time that nobody asked for does not shorten it to a few images."""
 
         def length(images: int) -> Values:
             return costs.length_for(images, self.work, self.stated if obey else {}) if recipe.epochs else {}
@@ -208,7 +237,9 @@ class _Planner:
         def cost(images: int) -> float:
             return self._cost(recipe.model_copy(update=length(images)), work)
 
-        return length(bisect_right(range(1, self._most_images(recipe) + 1), seconds, key=cost))
+        fitting = bisect_right(range(1, self._most_images(recipe) + 1), seconds, key=cost)
+        may_overrun = obey and self.on_cuda and not self.is_timed
+        return length(max(fitting, costs.fewest_images(self.work, self.stated) if may_overrun else 0))
 
     def _recipe(self, settings: Values, say: bool = False, obey: bool = True) -> Recipe:
         planned = self.common | settings
@@ -236,11 +267,13 @@ class _Planner:
             backbone_for(recipe, load_weights=True)  # so that a first download comes out of the time
         recipe = fitted_to_memory(recipe, self.task, self.device, self.work.mean_size)
         images = micro_batch(recipe) * pictures_in_a_step(self.work.mean_size)
-        recipe = recipe.model_copy(update={"batch_size": images * recipe.accumulate * distributed.world_size()})
-        return measure_speed(recipe, self.task, self.device, images, min(seconds, 1 if self.on_cuda else 20))
+        has_graphs = recipe.compile and distributed.world_size() == 1
+        recipe = recipe.model_copy(update={"batch_size": images * recipe.accumulate, "compile": has_graphs})
+        with distributed.alone():
+            return measure_speed(recipe, self.task, self.device, images, min(seconds, 1 if self.on_cuda else 20))
 
     def _describe(self, session: Session) -> None:
-        card, images, rows = session.info.card, self.images, session.split[session.split["split"] == "train"]
+        card, images, rows = session.info.card, self.images, of_fold(session.split, 1).query("split == 'train'")
         groups = session.info.task.class_rows(rows).groupby("label")["group"].nunique()
         noun = card.group_noun if session.info.has_groups else self.plan.manifest.unit
         console.say(
@@ -250,22 +283,24 @@ class _Planner:
         )
 
     def _announced(self, session: Session) -> Session:
-        total = 0.0
+        total, unit = 0.0, self.plan.manifest.unit
         for recipe in (member.recipe for member in session.members):
             total += (cost := self._cost(recipe))
             speed, size = self._speed(recipe), f"{recipe.image.size} px"
             size = f"{recipe.epoch_sizes()[0]} to {size}" if recipe.start_size and recipe.epochs else size
-            unit = self.plan.manifest.unit
             cap = f" of at most {recipe.max_images_per_class:,} {unit}s a class" if recipe.max_images_per_class else ""
             length = f"{recipe.epochs} epochs{cap}" if recipe.epochs else "as a linear probe"
             rate = 1 / (speed.step or speed.prediction)
             timing = f" At {rate:,.0f} images a second here, that takes {in_words(cost)}." if self.seconds else ""
             console.say(f"Planned: {recipe.backbone} at {size}, {length}.{timing}")
+        seen, worthwhile = costs.images_seen(session.recipe, self.work), costs.fewest_images(self.work, self.stated)
+        if 0 < seen < min(worthwhile, _IMAGES_TO_BEAT_A_PROBE):
+            console.warn(f"The time allows very little training: {seen:,} {unit}s in all. Give a longer --time.")
         if not self.seconds:
-            console.say("That is no more work than the recipe quick. --time allows larger images and more networks.")
+            times = total * _SHARE_OF_QUICK / self._left()
+            work = "no more work than" if times <= 1.05 else f"about {times:.1f} times the work of"
+            console.say(f"That is {work} the recipe quick. --time allows larger images and more networks.")
         elif self.is_timed and abs((total := total + self.seconds - self._left()) / self.seconds - 1) > 0.15:
-            why = (
-                "These settings cannot be met sooner" if total > self.seconds else "More would not help so little data"
-            )
+            why = f"These data and settings need {'more' if total > self.seconds else 'less'} time"
             console.warn(f"{why}: the run will take about {in_words(total)}, not {in_words(self.seconds)}.")
         return session

@@ -1,6 +1,7 @@
 """Short trainings, which tell on validation data whether a family of networks is worth the time."""
 
 from contextlib import redirect_stdout
+from dataclasses import replace
 
 import numpy as np
 
@@ -17,6 +18,7 @@ _STANDARD_ERRORS = 2  # a family that is only a little worse still adds to a ble
 def clear_loser(session: Session, recipes: dict[str, Recipe]) -> str | None:
     """The name of the worse of two recipes, if the difference in log loss is clear."""
     results = {}
+    session = replace(session, info=session.info.model_copy(deep=True))  # a trial's warnings are not the run's
     for name, recipe in recipes.items():
         pending = prepare_member(session.using(recipe), None, session.split)
         try:

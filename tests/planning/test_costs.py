@@ -1,12 +1,14 @@
 import numpy as np
 import pytest
+import torch
 
 import medlt
+from medlt.methods.registry import TASKS, methods_for
 from medlt.planning.costs import Workload, images_seen, length_for, seconds
 from medlt.planning.durations import parse_duration
 from medlt.training import steps
-from medlt.training.speed import Speed
-from tests.support import TINY, session_for, train_tiny
+from medlt.training.speed import Speed, measure_speed
+from tests.support import TINY, resolved, session_for, train_tiny
 
 
 def test_the_estimate_counts_the_pixels_that_a_run_trains_on(class_folder, tmp_path, monkeypatch):
@@ -33,6 +35,13 @@ def test_stated_epochs_or_a_stated_cap_leave_the_other_to_fill_the_time():
     work = Workload(np.array([1000, 100]), 0, 0)
     assert length_for(3000, work, {"epochs": 5})["max_images_per_class"] == 500
     assert length_for(3000, work, {"max_images_per_class": 50})["epochs"] == 30
+
+
+@pytest.mark.parametrize(("task", "method"), [(task, name) for task in TASKS for name in [*methods_for(task), "probe"]])
+def test_every_method_can_be_timed(task, method):
+    recipe = resolved("quick", TINY | {"method": method, "epochs": 0 if method == "probe" else 2}, task=task)
+    speed = measure_speed(recipe, task, torch.device("cpu"), 4, 0)
+    assert speed.prediction > 0 and (speed.step > 0) == (method != "probe")
 
 
 @pytest.mark.parametrize(

@@ -8,11 +8,13 @@ from PIL import Image
 import medlt
 from medlt.backbones import from_recipe
 from medlt.planning import candidates, costs, planner
+from medlt.planning.fingerprint import Fingerprint
 from medlt.planning.trials import clear_loser
 from medlt.recipe.schema import Recipe
 from medlt.run.folder import Run
+from medlt.training import session as sessions
 from medlt.training.trial import fresh_method
-from tests.support import TINY, resolved, session_for
+from tests.support import TINY, resolved, session_for, train_tiny
 from tests.training.test_resume import predictions
 
 CONVNEXT, DINO = "convnext_tiny.fb_in22k", "facebook/dinov2-small"
@@ -58,6 +60,7 @@ def test_without_a_time_the_plan_is_the_same_for_tuning_and_no_longer_than_quick
 def test_grades_are_smoothed_only_where_the_loss_can_take_it(scans):
     settings = {"data.grades": ["common", "middling", "rare"]}
     recipe = planned(scans, ordinal=True, settings=settings)
+    assert recipe.decision_rule == "ordinal"
     assert recipe.grade_smoothing and not planned(scans, method="bpaco", settings=settings).grade_smoothing
     assert not resolved(recipe, {"method": "bpaco"}).grade_smoothing
     with pytest.raises(medlt.MedltError, match="plain cross-entropy"):
@@ -91,6 +94,34 @@ def test_every_member_obeys_the_flags(scans, no_clock):
     assert found == {("bpaco", 7, 112, 0.0003, "none", 0.1)}
 
 
+def test_a_member_of_stated_length_joins_only_if_it_fits(scans, no_clock):
+    recipe = planned(scans, time="30m", settings={"epochs": 12.0, "max_images_per_class": None, "image.size": 160})
+    assert nominal_seconds(recipe, scans) <= 1800
+
+
+@pytest.mark.parametrize("decoding", [30, 120])
+def test_decoding_at_each_size_comes_out_of_the_time(class_folder, no_clock, monkeypatch, decoding):
+    sizes, prepare = [], sessions.prepare
+    monkeypatch.setattr(sessions, "prepare", lambda *given: sizes.append(given[1].size) or prepare(*given))
+    monkeypatch.setattr(planner, "monotonic", lambda: decoding * len(sizes))
+    monkeypatch.setattr(planner, "take_fingerprint", lambda _: Fingerprint(32, 32, True, decoding))
+    recipe = planned(class_folder, time="5m")
+    assert decoding * len(sizes) + nominal_seconds(recipe, class_folder) <= 300
+    assert bool(recipe.members) == (decoding == 30)
+
+
+def test_the_default_time_on_cuda_never_leaves_a_few_images_to_train_on(scans, no_clock, monkeypatch):
+    def on_cuda(own, *given, start=planner._Planner.__init__):
+        start(own, *given)
+        own.on_cuda, own.seconds = True, planner._SECONDS_ON_CUDA
+
+    monkeypatch.setattr(planner._Planner, "__init__", on_cuda)
+    at_once = planned(scans)
+    monkeypatch.setattr(planner, "monotonic", lambda: 3600)  # decoding took an hour
+    assert planned(scans) == at_once
+    assert planned(scans, epochs=200).max_images_per_class == 400
+
+
 def test_a_family_that_clearly_loses_its_trial_gets_no_time(scans, no_clock, monkeypatch):
     monkeypatch.setattr(planner, "clear_loser", lambda *_: candidates.ADAPTED_CONVNEXT.title)
     assert {own.backbone for own in planned(scans, time="40m").member_recipes()} == {DINO}
@@ -113,9 +144,19 @@ def test_a_named_network_keeps_its_recipe_and_a_time_changes_only_its_length(sca
     assert nominal_seconds(timed, scans) == pytest.approx(600, rel=0.1)
 
 
-def test_a_time_that_cannot_be_kept_is_said_at_once(scans, no_clock, capsys):
-    planned(scans, time="10s")
-    assert "the run will take about" in "".join(capsys.readouterr())
+def test_a_timed_run_resumes_by_the_same_command(class_folder, tmp_path, no_clock):
+    flags = {"settings": {"members": [{}], "mistakes_per_class": 0}, "method": "ce", "time": "5m", "resume": True}
+    assert train_tiny(class_folder, tmp_path, **flags) == train_tiny(class_folder, tmp_path, **flags)
+
+
+def test_a_time_that_is_too_short_is_said_at_once_and_the_probe_stands_by(scans, no_clock, capsys):
+    assert planned(scans, time="10s").probe == "floor"
+    printed = "".join(capsys.readouterr())
+    assert "the run will take about" in printed and "very little training" in printed
+
+
+def test_a_size_that_convnext_cannot_take_goes_to_the_transformer(class_folder):
+    assert {own.backbone for own in planned(class_folder, settings={"image.size": 28}).member_recipes()} == {DINO}
 
 
 def test_the_file_repeats_the_planned_run_and_replaces_only_a_plan(class_folder, tmp_path, monkeypatch):

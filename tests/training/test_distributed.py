@@ -62,7 +62,7 @@ def test_a_failure_in_one_process_ends_the_job(class_folder, tmp_path, monkeypat
 
 @pytest.mark.slow
 def test_the_same_command_trains_under_torchrun(class_folder, tmp_path):
-    flags = ["--method=crt", "--ifl", "--folds=2", *tiny_flags()]
+    flags = ["--method=crt", "--ifl", "--folds=2", "--refit", "--time=5m", *tiny_flags()]
     printed = launch("-m", "medlt", "train", class_folder, *flags, "--out", tmp_path / "run")
     run = Run.open(tmp_path / "run")
     assert printed.count("Next: medlt report") == 1
