@@ -158,6 +158,7 @@ class Scorer(nn.Module):
         for member, own in zip(self.members, self.for_members(images), strict=True):
             features = member.backbone(_as_pictures(own, member))
             if member.pooling:
+                assert view_numbers is not None
                 places = member.pooling.places(view_numbers)
                 features = member.pooling(features.unflatten(0, places.shape[:2]), places)[0]
             logits.append(member.head(features))
