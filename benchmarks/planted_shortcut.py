@@ -2,13 +2,16 @@
 
 python benchmarks/planted_shortcut.py DATA [--traces ruler cast] [--seeds 3]
 python benchmarks/planted_shortcut.py DATA --fine-tune DIR [--recipe frozen] [--size 112] [--set KEY=VALUE]
+python benchmarks/planted_shortcut.py DATA --chest DIR
 
 DATA is the suite's folder. The trace is on 90% of one class's training and validation images, and on 10% of the rest.
 Every held-out image is scored with it and without, and a group is one class with it or without. The first form fits
-linear heads on frozen features, and also plants nothing. The second calls `medlt train`.
+linear heads on frozen features, and also plants nothing. The second calls `medlt train`. The third plants
+nothing, and prints what medlt finds in ChestX-ray14.
 """
 
 import argparse
+import shutil
 from collections.abc import Iterator
 from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
@@ -18,7 +21,7 @@ import numpy as np
 import pandas as pd
 import torch
 from PIL import Image
-from traces import TRACES, both_ways, frozen
+from traces import TRACES, both_ways, frozen, rows_outside_test
 
 import medlt
 from medlt.cli.options import parse_overrides
@@ -28,6 +31,7 @@ from medlt.run.attributes import measure_attributes
 from medlt.tasks.single_label import SingleLabel
 
 PARTS = {"train": 0.6, "val": 0.1, "test": 0.3}
+CHEST_PATIENTS = 1400
 REPORTS = 20  # of each trace, for naming it among columns of noise
 VARIANTS = {  # the settings, and whether the head is fitted again on balanced groups
     "no IFL": ({}, False),
@@ -106,6 +110,19 @@ def fine_tuned(
         yield {"variant": name} | figures(answers, known[0])
 
 
+def chest(arguments: argparse.Namespace) -> None:
+    rows = rows_outside_test("chest", arguments.data).head(CHEST_PATIENTS)
+    (folder := arguments.chest / "data").mkdir(parents=True, exist_ok=True)
+    names = {Path(shutil.copy(source.paths[0], folder)).name for source in rows["source"]}
+    table = next((arguments.data / "nih-cxr14").glob("Data_Entry*.csv"))
+    header, *lines = table.read_text().splitlines()
+    (folder / table.name).write_text("\n".join([header, *(own for own in lines if own.partition(",")[0] in names)]))
+    settings = {"backbone": arguments.backbone, "image.size": arguments.size, "image.channels": 3}
+    settings |= {"mistakes_per_class": 0}
+    run = medlt.train("nih-cxr14", data=folder, recipe="probe", settings=settings, out=arguments.chest / "run")
+    medlt.shortcuts(run, out=arguments.chest / "shortcuts.csv")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
@@ -114,10 +131,13 @@ def main() -> None:
     parser.add_argument("--size", type=int, default=96)
     parser.add_argument("--backbone", default="convnext_tiny.fb_in22k", help="of the frozen features")
     parser.add_argument("--fine-tune", type=Path, metavar="DIR")
+    parser.add_argument("--chest", type=Path, metavar="DIR")
     parser.add_argument("--variants", nargs="+", choices=VARIANTS)
     parser.add_argument("--recipe", default="frozen")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     arguments = parser.parse_args()
+    if arguments.chest:
+        return chest(arguments)
     for name in arguments.traces:
         labels, pixels = both_ways(TRACES[name], arguments.data, arguments.size)
         print(f"\n{name}: {len(labels):,} images. Percentages; means of {arguments.seeds} seeds, then each seed.")

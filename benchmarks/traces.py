@@ -62,8 +62,8 @@ TRACES = {
 
 def rows_outside_test(name: str, data: Path) -> pd.DataFrame:
     """One image of each patient or lesion, shuffled."""
-    recipe, (dataset, folder, _) = Recipe(), DATASETS[name]
-    manifest = load_manifest(dataset if name == "skin" else data / dataset, data / folder, recipe.data)
+    recipe, (dataset, folder) = Recipe(), DATASETS[name]
+    manifest = load_manifest(dataset if name in ("skin", "chest") else data / dataset, data / folder, recipe.data)
     outside = make_split(manifest, recipe.split).query("split != 'test'")["id"]
     return manifest.rows[manifest.rows["id"].isin(outside)].sample(frac=1, random_state=0).drop_duplicates("group")
 

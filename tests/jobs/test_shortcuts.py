@@ -16,6 +16,7 @@ import medlt
 from medlt.backbones.factory import build_backbone
 from medlt.cli import app
 from medlt.reviewing.sources import open_casebook
+from medlt.run.contents import of_fold
 from medlt.run.folder import Run
 from tests.reviewing.support import served
 from tests.support import train_tiny
@@ -107,3 +108,20 @@ def test_ifl_removes_the_trace_unasked_from_every_member(planted, run):
     removed = trained(planted, "ifl", {"members": [{"method": "probe", "epochs": 0, "ifl": False}]}, ifl=True)
     assert [own.kind for own in Run(removed).read_info().notices].count("shortcut_removed") == 1
     assert sensitivity_without_bar(removed) > max(0.6, sensitivity_without_bar(run) + 0.2)
+
+
+@pytest.mark.slow
+def test_a_refit_removes_the_trace_too(planted, run):
+    refitted = trained(planted, "refit", {"refit": True}, ifl=True)
+    rows = pd.read_csv(planted / "data/labels.csv").query("label == 'sick' and device == 'old'")
+    answers = medlt.load(refitted).predict([planted / "data" / name for name in rows["image"]])
+    assert (answers["predicted"] == "sick").mean() > 0.6
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["folds_run", "findings_run"])
+def test_a_model_without_pretrained_weights_is_searched_by_its_own_features(name, request, tmp_path):
+    table = medlt.shortcuts(run := request.getfixturevalue(name), out=tmp_path / "sets.csv")
+    seen = of_fold(Run(run).read_split(), 1).query("split != 'test'")
+    assert sorted(table["id"]) == sorted(seen["id"]) and set(table["environment"]) == {"A", "B"}
+    assert open_casebook(tmp_path / "sets.csv", None).kinds == ["A", "B"]
