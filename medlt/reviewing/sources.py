@@ -161,8 +161,8 @@ def _of_shortcuts(file: Path, table: pd.DataFrame, context: Context, data: Path 
     _refuse_lines(file, table["id"][~table["id"].isin(book.rows["id"])], "the id of one of the run's images")
     listed = table.assign(kind=kinds).drop_duplicates("id").set_index("id")[["kind", "score"]]
     rows = _completed(book.rows.drop(columns=list(listed)).join(listed, on="id"))
-    found = {"wanted": context.wanted, "summary": context.summary, "mistakes": {own.id: own for own in context.maps}}
-    return replace(book, source="shortcuts", rows=rows, **found)
+    maps = {own.id: own for own in context.maps}
+    return replace(book, source="shortcuts", rows=rows, wanted=context.wanted, summary=context.summary, mistakes=maps)
 
 
 def _moved(cells: Iterable[str], old: Path, new: Path) -> list[str]:
