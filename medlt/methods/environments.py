@@ -104,6 +104,6 @@ def _is_clear(found: Environments, points: np.ndarray, present: np.ndarray) -> b
     if found.separation < _CLEAR_SEPARATION or found.gap < _CLEAR_GAP:
         return False
     mostly_traced = 2 * present[found.has_trace].sum(0) >= present.sum(0)
-    expected = present[:, mostly_traced].any(1, keepdims=True)
+    expected = np.asarray(present[:, mostly_traced].any(1, keepdims=True))
     in_each = revealed(points, expected, found.has_trace, images := np.arange(len(points)))[0]
     return len(in_each) == 2 and mean_over_classes(in_each, images).low > 0.5

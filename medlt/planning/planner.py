@@ -30,7 +30,7 @@ from medlt.training.speed import Speed, measure_speed
 from medlt.training.stopwatch import phase
 
 Values = dict[str, Any]
-_NAMING_A_NETWORK = {"weights", "init", "members", "split.protocol", "backbone_config", "mean", "std"}
+_NAMING_A_NETWORK = {"weights", "members", "split.protocol", "backbone_config", "mean", "std"}
 _NAMING_A_NETWORK |= {"adapter_rank", "patch_dropout", "min_patches", "trainable_blocks", "cached_views"}
 _METHOD = "balanced-softmax"  # BPaCo's two views take twice as long, and gain nothing
 _SECONDS_ON_CUDA = 300  # besides decoding and planning, which could leave nothing for a large dataset
@@ -238,7 +238,7 @@ class _Planner:
             return self._cost(recipe.model_copy(update=length(images)), work)
 
         fitting = bisect_right(range(1, self._most_images(recipe) + 1), seconds, key=cost)
-        may_overrun = obey and self.on_cuda and not self.is_timed
+        may_overrun = obey and not self.is_timed
         return length(max(fitting, costs.fewest_images(self.work, self.stated) if may_overrun else 0))
 
     def _recipe(self, settings: Values, say: bool = False, obey: bool = True) -> Recipe:
@@ -298,7 +298,7 @@ class _Planner:
             console.warn(f"The time allows very little training: {seen:,} {unit}s in all. Give a longer --time.")
         if not self.seconds:
             times = total * _SHARE_OF_QUICK / self._left()
-            work = "no more work than" if times <= 1.05 else f"about {times:.1f} times the work of"
+            work = "about the work of" if times <= 1.05 else f"about {times:.1f} times the work of"
             console.say(f"That is {work} the recipe quick. --time allows larger images and more networks.")
         elif self.is_timed and abs((total := total + self.seconds - self._left()) / self.seconds - 1) > 0.15:
             why = f"These data and settings need {'more' if total > self.seconds else 'less'} time"

@@ -18,6 +18,7 @@ from medlt.training.handover import FittedMember, hand_over
 from medlt.training.members import PendingMember, Record, prepare_member, start_member, train_epochs
 from medlt.training.session import Session
 from medlt.training.shortcuts import balanced_head
+from medlt.training.steps import Diverged
 from medlt.training.stopwatch import add_time, phase
 
 _FOLD = 0  # in seeds and checkpoints; true folds count from 1
@@ -28,6 +29,7 @@ _NOTICE = Notice(
     "calibration and thresholds, come from the first training, which never saw a test image.",
     advice="To measure the refitted model itself, use 'medlt evaluate' on other data.",
 )
+_DIVERGED = Notice(kind="diverged", level="warning", message="The refit diverged, so the first model predicts.")
 
 
 @phase("refit")
@@ -40,7 +42,13 @@ def refit_model(run: Run, session: Session) -> None:
         recipe = own.recipe if chosen[0].epoch else own.recipe.as_probe()
         show_member(recipe, len(members), len(choices))
         pending, resume = prepare_member(replace(own, recipe=recipe), _FOLD, rows, resume), None
-        members.append(_repeated(pending, chosen, checkpoints.save))
+        try:
+            members.append(_repeated(pending, chosen, checkpoints.save))
+        except Diverged:  # the first model must still be scored
+            info.notices.append(_DIVERGED)
+            console.warn(_DIVERGED.message)
+            distributed.on_main(partial(run.checkpoint_file.unlink, missing_ok=True))
+            return
     specs = [own.spec.model_copy(update={"prefix": f"refit.member{n}."}) for n, own in enumerate(members, 1)]
     unscaled = {"temperature": 1.0, "offsets": [0.0] * len(info.classes)}  # the members carry the calibration
     info.refitted = info.model(None).model_copy(update={"members": specs} | unscaled)

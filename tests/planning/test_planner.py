@@ -71,6 +71,10 @@ def test_grades_are_smoothed_only_where_the_loss_can_take_it(scans):
     np.testing.assert_allclose(method.class_counts, [5, 2, 1] @ expected, atol=1e-6)
 
 
+def test_stated_epochs_are_whole_ones_where_no_time_was_given(scans):
+    assert planned(scans, epochs=100).max_images_per_class == 400
+
+
 def test_only_colour_images_are_turned(scans, class_folder):
     assert [planned(data).augment.rotate for data in (scans, class_folder)] == [0, 180]
 
@@ -171,6 +175,8 @@ def test_the_file_repeats_the_planned_run_and_replaces_only_a_plan(class_folder,
     assert predictions(medlt.train(class_folder, recipe=file, device="cpu", out=tmp_path / "again")) == predictions(
         direct
     )
+    onward = planned(class_folder, settings={"init": direct, "split.from_run": direct})
+    assert (onward.backbone, onward.adapter_rank, onward.image.size) == (CONVNEXT, 16, 32)
     medlt.plan(class_folder, out=file)
     file.write_text("epochs: 3")
     with pytest.raises(medlt.MedltError, match="holds no plan"):

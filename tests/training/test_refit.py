@@ -3,11 +3,13 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 import medlt
 from medlt.run.contents import MODEL_FILES
 from medlt.run.folder import Run
 from medlt.training import members
+from medlt.training.steps import require_finite
 from tests.model.support import probabilities
 from tests.support import make_class_folder, train_tiny
 from tests.training.test_resume import predictions, stop_after
@@ -86,3 +88,11 @@ def test_folds_give_one_model_that_trained_on_every_image(class_folder, tmp_path
 def test_a_run_for_tuning_is_not_refitted(tmp_path):
     with pytest.raises(medlt.MedltError, match="--no-test"):
         train_tiny("demo", tmp_path, refit=True, no_test=True)
+
+
+def test_a_refit_that_diverges_leaves_the_first_model(refitted, class_folder, tmp_path, monkeypatch):
+    monkeypatch.setattr("medlt.training.refit.train_epochs", lambda *_: require_finite(torch.tensor(np.nan), "Epoch"))
+    run = train_tiny(class_folder, tmp_path, SETTINGS, method="ce", refit=True)
+    info = Run(run).read_info()
+    assert predictions(run) == predictions(refitted) and not info.refitted
+    assert "The refit diverged, so the first model predicts." in [notice.message for notice in info.notices]
