@@ -153,14 +153,16 @@ class AppliedModel:
         return Feed(images, self.scorer.device)
 
     def _source_run(self) -> SourceRun:
-        trained = self.scorer.info
-        own = len(self.validation) // self.scorer.folds
+        trained, earlier = self.scorer.info, self.scorer.info.source
+        first_models = Run(self.source.path).read_info().models if trained.refitted else []
+        folds = max(self.scorer.folds, len(first_models), earlier.folds if earlier else 1)
         return SourceRun(
-            title=trained.source.title if trained.source else trained.card.title or trained.card.name,
+            title=earlier.title if earlier else trained.card.title or trained.card.name,
             group_noun=trained.card.group_noun,
             has_groups=trained.has_groups,
-            validation_images=trained.source.validation_images if trained.source else own,
-            folds=self.scorer.folds,
+            validation_images=earlier.validation_images if earlier else len(self.validation) // folds,
+            folds=folds,
+            refitted=earlier.refitted if earlier else bool(trained.refitted),
             calibrated=trained.kind == "calibration",
             cross_fitted=bool(trained.cross_fits),
             created=trained.created,

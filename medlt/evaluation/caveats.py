@@ -34,3 +34,5 @@ def inherited(trained: RunInfo) -> Iterator[Notice]:
     for notice in trained.notices:
         if notice.kind in _STILL_TRUE:
             yield Notice(kind=f"training_{notice.kind}", level="note", message=f"In training: {notice.message}")
+        elif notice.kind == "training_shortcut_removed":  # of a recalibrated model, whose Methods must still tell it
+            yield notice

@@ -15,8 +15,9 @@ def evaluate_model(applied: AppliedModel) -> Run:
     internal = of_fold(with_split(source.read_predictions(), source.read_split()), applied.fold)
     internal, notices = internal[internal["split"] == "test"], []
     models = [scorer.model.model_copy(update={"fold": None})] if applied.fold else scorer.info.models
-    if scorer.folds > 1 and scorer.info.kind == "training":
+    if "fold" in validation and validation["fold"].nunique() > 1:  # folds can validate on the same image
         validation = validation.assign(id=validation["fold"].map("fold{:03}:".format) + validation["id"])
+    if scorer.folds > 1 and scorer.info.kind == "training":
         message = (
             f"The probabilities are the mean of {scorer.folds} folds' models. The thresholds come from the "
             "validation cases of all folds, each scored by its own fold's model."

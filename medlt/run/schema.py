@@ -32,7 +32,8 @@ class SourceRun(BaseModel):
     group_noun: str
     has_groups: bool
     validation_images: int  # that set each fold's novelty threshold
-    folds: int = 1  # whose models are averaged
+    folds: int = 1  # whose models are averaged, or else gave a refitted model its calibration and class counts
+    refitted: bool = False
     calibrated: bool = False
     cross_fitted: bool = False  # its test rows are its validation rows, each scored by a fit without it
     created: datetime | None = None  # identifies that run, wherever it has moved. Unknown before format 4

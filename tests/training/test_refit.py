@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import medlt
+from medlt.reporting.results import read_results
 from medlt.run.contents import MODEL_FILES
 from medlt.run.folder import Run
 from medlt.training import members
@@ -83,6 +84,22 @@ def test_folds_give_one_model_that_trained_on_every_image(class_folder, tmp_path
     with pytest.raises(medlt.MedltError, match="refitted as one model"):
         medlt.predict(run, class_folder / "rare", fold=1)
     assert [member.epoch for member in info.refitted.members] == [max(model.epoch for model in info.models)]
+
+
+@pytest.mark.slow
+def test_a_refit_of_folds_is_evaluated_as_one_model_with_the_cases_of_all_folds(class_folder, tmp_path):
+    settings = SETTINGS | {"epochs": 0, "split.val": 0.4}
+    run = train_tiny(class_folder, tmp_path / "run", settings, method="probe", folds=3, refit=True)
+    assert Run(run).read_split().query("split == 'val'")["id"].duplicated().any()
+    apart = {"settings": {"data.separate_ids": True}, "device": "cpu"}
+    other, later = (make_class_folder(tmp_path / str(seed), seed=seed) for seed in (1, 2))
+    external = medlt.evaluate(run, other, out=tmp_path / "external", **apart)
+    local = medlt.calibrate(run, other, out=tmp_path / "local", **apart)
+    for path in (external, local, medlt.evaluate(local, later, out=tmp_path / "later", **apart)):
+        np.testing.assert_allclose(read_results(Run(path)).training_counts, read_results(Run(run)).training_counts)
+        text = " ".join(own.read_text("utf-8") for own in medlt.report(path, formats=["md", "checklist"]).files[1::2])
+        assert "as refitted on all" in text and "by one model" in text and "were averaged" not in text
+    assert not len(read_results(Run(external)).internal().validation)  # they are its internal test cases too
 
 
 def test_a_run_for_tuning_is_not_refitted(tmp_path):

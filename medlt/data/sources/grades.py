@@ -75,8 +75,8 @@ def _from_names(codes: list[str]) -> dict[str, int]:
         found = {code: own[0] for code in codes if len(own := read(code)) == 1}
         values = sorted(set(found.values()))
         if len(values) == len(codes):
-            counts_by_one = all(value % 1 == 0 for value in values) and 1 in [b - a for a, b in pairwise(values)]
-            keeps_gaps = counts_by_one and read is not _severities
+            counts_by_one = values[-1] < 10 or 1 in [b - a for a, b in pairwise(values)]  # unlike 10, 20 and 30
+            keeps_gaps = counts_by_one and all(value % 1 == 0 for value in values) and read is not _severities
             return {code: int(value) if keeps_gaps else values.index(value) for code, value in found.items()}
     raise MedltError(
         f"The names of the grades do not give their order: {listing(codes, 20)}. "

@@ -80,8 +80,8 @@ def _model(results: Results, recipe: Recipe) -> Facts:
     cap = recipe.max_images_per_class if recipe.epochs else None
     imbalance += f", and an epoch drew at most {counted(cap, noun)} of a class." if cap else "."
     imbalance += " The linear probe weights all classes alike." if not recipe.epochs or results.probes_in_place else ""
-    if (folds := info.source.folds if info.source else 1) > 1:
-        ensemble = f"The probabilities of {folds} models, one from each fold, were averaged."
+    if info.source and info.source.folds > 1 and not info.source.refitted:
+        ensemble = f"The probabilities of {info.source.folds} models, one from each fold, were averaged."
     else:
         kind = "ensemble" if recipe.members else "model"
         ensemble = f"Each case was scored by one {kind}" + (", that of its fold." if info.models[1:] else ".")

@@ -211,7 +211,7 @@ def _application(results: Results, parent: Results | None) -> Iterator[str]:
             yield "Its performance was measured on these same cases, and is therefore optimistic."
         else:
             yield f"It was then tested on {results.size}, which took no part in the fit."
-    if any(notice.kind == "refitted_source" for notice in info.notices):
+    if source and source.refitted:
         yield "It was the model as refitted on all development data."
     elif source and source.folds > 1:
         yield f"It averaged the probabilities of {source.folds} cross-validation models."

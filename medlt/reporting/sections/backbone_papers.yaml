@@ -14,5 +14,5 @@ dinov2: "Oquab M, et al. DINOv2: learning robust visual features without supervi
 ^resnext\d: Xie S, et al. Aggregated residual transformations for deep neural networks. CVPR, 2017
 ^resnet-?\d: He K, et al. Deep residual learning for image recognition. CVPR, 2016
 ^densenet: Huang G, et al. Densely connected convolutional networks. CVPR, 2017
-^(tf_)?efficientnet[_-]b: "Tan M, et al. EfficientNet: rethinking model scaling for convolutional neural networks. ICML, 2019"
+^(tf_)?efficientnet[_-]b: "Tan M, Le QV. EfficientNet: rethinking model scaling for convolutional neural networks. ICML, 2019"
 ^vit[_-]: "Dosovitskiy A, et al. An image is worth 16x16 words: transformers for image recognition at scale. ICLR, 2021"

@@ -21,7 +21,6 @@ _MOST_CHARTS = 40
 
 class MoreCases(Section):
     name, title, position = "cases", "How many more cases?", 75
-    paper_title = "Sample size"
     paper_title = "Sample size and learning curves"
 
     def blocks(self) -> Iterator[Block]:
@@ -73,8 +72,8 @@ class MoreCases(Section):
         yield Heading("To train a better model")
         if not (stored and self._curves):
             yield Paragraph(
-                "This run stored no learning curve. That takes validation cases, and a linear probe on a network "
-                "that no earlier run has trained."
+                "This run stored no learning curve. That takes medlt 0.3 or later, a model of single images, and a "
+                "linear probe on a network that no earlier run has trained."
             )
             return
         first = results.split[results.split["fold"] == results.split["fold"].min()]

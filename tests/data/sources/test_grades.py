@@ -52,6 +52,11 @@ def test_on_request_the_order_is_read_from_the_names(tmp_path, order):
     assert load(tmp_path, ordinal=True).card.codes == order
 
 
+@pytest.mark.parametrize(("codes", "grades"), [(["0", "2", "4"], [0, 2, 4]), (["10", "20", "30"], [0, 1, 2])])
+def test_absent_grades_leave_gaps_even_where_no_two_are_neighbours(tmp_path, codes, grades):
+    assert load(table_of(tmp_path, "grade", codes)).card.grades == grades
+
+
 def test_names_that_give_no_order_are_refused_until_they_are_listed(tmp_path):
     table = table_of(tmp_path, "label", ["mild", "very mild", "none"])
     with pytest.raises(MedltError, match=r"data\.grades="):
