@@ -98,7 +98,9 @@ class Contest:
             shutil.rmtree(out, ignore_errors=True)
             shutil.rmtree(cache, ignore_errors=True)
         cost, run = timed(command, record), Run(out)
-        rows = with_split(run.read_predictions(), run.read_split()).sort_values("id")
+        rows = (
+            with_split(run.read_predictions(), run.read_split()).query("split in ('val', @self.part)").sort_values("id")
+        )
         if name != "medlt" and rows["id"].tolist() != self.scored["id"].tolist():
             sys.exit(f"{name} changes the split, so it cannot be paired with the default run.")
         return Outcome(rows[run.read_info().task.probability_columns].to_numpy(), cost)
