@@ -70,12 +70,15 @@ class Contest:
         self.default = self.medlt("medlt", self.limit)
         run = Run(self.folder / "medlt")
         self.task, self.prevalence = run.read_info().task, np.array(run.read_info().models[0].prevalence)
-        self.split = run.read_split().query("split != 'test' or @self.part == 'test'").sort_values("id")
+        self.split = self.wanted(run.read_split())
         self.scored, self.graded = self.split.query("split != 'train'"), run.read_info().card.ordinal
         self.validated, self.is_reported = ((self.scored["split"] == part).to_numpy() for part in ("val", self.part))
         self.reported = self.scored[self.is_reported]
         self.truths = self.task.truths(self.reported["label"])
         self.sources = load_manifest(self.dataset, self.data, run.read_recipe().data).rows.set_index("id")["source"]
+
+    def wanted(self, rows: pd.DataFrame) -> pd.DataFrame:
+        return rows[rows["split"].isin(["train", "val", self.part])].sort_values("id")
 
     def outcome(self, contender: str) -> Outcome | None:
         if contender == "script":
@@ -98,9 +101,7 @@ class Contest:
             shutil.rmtree(out, ignore_errors=True)
             shutil.rmtree(cache, ignore_errors=True)
         cost, run = timed(command, record), Run(out)
-        rows = (
-            with_split(run.read_predictions(), run.read_split()).query("split in ('val', @self.part)").sort_values("id")
-        )
+        rows = self.wanted(with_split(run.read_predictions(), run.read_split()))
         if name != "medlt" and rows["id"].tolist() != self.scored["id"].tolist():
             sys.exit(f"{name} changes the split, so it cannot be paired with the default run.")
         return Outcome(rows[run.read_info().task.probability_columns].to_numpy(), cost)

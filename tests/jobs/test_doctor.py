@@ -7,6 +7,7 @@ from timm.layers import Attention, LayerScale
 import medlt
 from medlt.jobs import doctor
 from medlt.training import loop, trial
+from medlt.training.speed import measure_speed
 
 CPU = torch.device("cpu")
 TINY = doctor.shipped_recipe("quick", doctor._SMALL)
@@ -24,7 +25,7 @@ def tiny(monkeypatch):
         return backbone
 
     monkeypatch.setattr(trial, "backbone_for", with_layer_scale)
-    monkeypatch.setattr(trial, "_SECONDS_PER_TIMING", 0)
+    monkeypatch.setattr(doctor, "measure_speed", lambda *given, seconds: measure_speed(*given, seconds=0))
     monkeypatch.setattr(doctor, "shipped_recipe", lambda *_: TINY)
     monkeypatch.setattr(doctor, "autocast_dtype", lambda *_: torch.bfloat16)
 
@@ -34,7 +35,7 @@ def test_it_names_versions_checks_a_step_and_times_each_recipe(tiny, monkeypatch
     monkeypatch.setattr(doctor, "shipped_recipe", lambda name: cached if name == "frozen" else TINY)
     checks, printed = medlt.doctor(device="cpu"), capsys.readouterr().out
     assert [check.passed for check in checks] == [True] * 4 and "in bfloat16" in printed, printed
-    assert f"torch {torch.__version__.partition('+')[0]}" in printed and printed.count(" hours\n") == 7
+    assert f"torch {torch.__version__.partition('+')[0]}" in printed and printed.count(" hours\n") == 6
 
 
 @pytest.mark.parametrize("spoil", [torch.zeros_like, torch.neg, lambda gradient: 1.5 * gradient])
