@@ -63,7 +63,8 @@ def main() -> None:
             "sensitivity": alarms.where(truths == 1).mean().mean(),
             "specificity": 1 - alarms.where(truths == 0).mean().mean(),
         }
-    print(f"{len(held):,} held-out images; the alarms aim at {SENSITIVITY:.0%}\n{pd.DataFrame(table).T.round(3)}")
+    print(f"{len(held):,} held-out images; the alarms aim at {SENSITIVITY:.0%}")
+    print(pd.DataFrame(table).T.round(3).to_string())
 
 
 if __name__ == "__main__":

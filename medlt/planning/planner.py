@@ -80,7 +80,7 @@ class _Planner:
         if self.plan.request.recipe or named & _NAMING_A_NETWORK or is_3d:
             return []
         known: tuple[Candidate, ...] = candidates.IN_TURN if recipe.pretrained and recipe.epochs else ()
-        if recipe.image.size < _LEAST_CONVNEXT_SIZE:
+        if int(self.stated.get("image.size", _USUAL_SIZE)) < _LEAST_CONVNEXT_SIZE:
             known = tuple(own for own in known if own is candidates.TRANSFORMER)
         return [own for own in known if self.stated.get("backbone") in (None, own.settings["backbone"])]
 

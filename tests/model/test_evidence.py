@@ -17,6 +17,7 @@ from medlt.model.saliency import Saliency, draw
 from medlt.run.folder import Run
 from medlt.tasks.single_label import SingleLabel
 from medlt.training import evidence
+from medlt.training.session import Session
 from tests.model.support import load_scorer, untrained_run, write_dicom
 from tests.support import train_tiny
 
@@ -47,6 +48,10 @@ def test_mistakes_take_one_image_per_group_and_share_the_cap(monkeypatch):
     assert chosen[["id", "position"]].to_numpy().tolist() == [["u", 10], ["w", 12], ["z", 15]]
 
 
+def session_of(run, feed, split):
+    return Session(run.read_recipe(), run.read_info(), split, None, feed, [False] * len(split), None, lambda _: feed)
+
+
 def test_without_a_test_split_no_test_image_is_read_and_a_protocol_gets_its_map(tmp_path):
     run = Run(untrained_run(tmp_path, split={"protocol": "clt"}))
     images = torch.randint(0, 256, (33, 3, 32, 32), dtype=torch.uint8)
@@ -54,7 +59,7 @@ def test_without_a_test_split_no_test_image_is_read_and_a_protocol_gets_its_map(
     split = split.assign(group=split["id"], label=np.resize(list("abc"), 43))
     run.write_predictions(run.read_predictions().assign(predicted="a"))
     validation = {None: load_scorer(tmp_path).score([images[:3]]).descriptions}
-    arguments = run, Feed(images, CPU), split, validation, [False] * 33
+    arguments = run, session_of(run, Feed(images, CPU), split), validation
     evidence.record_evidence(*arguments)  # test rows lie past the feed's end
     first = run.read_feature_map()
     assert [mistake.id for mistake in run.read_mistakes()] == ["b", "c"]
@@ -80,7 +85,7 @@ def test_the_end_of_a_run_reads_a_bounded_sample_with_every_rare_image_and_no_va
             return torch.randint(0, 256, (len(positions), 3, 32, 32), dtype=torch.uint8)
 
     validation = load_scorer(tmp_path).score([torch.randint(0, 256, (3, 3, 32, 32)).byte()]).descriptions
-    evidence.record_evidence(run, CountingFeed(None, CPU), split, {None: validation}, [False] * 903)
+    evidence.record_evidence(run, session_of(run, CountingFeed(None, CPU), split), {None: validation})
     assert len(read) <= 300 and sorted(read)[:10] == list(range(3, 13))
 
 
