@@ -21,6 +21,8 @@ def keeping_the_probe(path, folds, kept):
     info = run.read_info()
     for model in info.models[:kept]:
         model.kept_probe, model.epoch = True, 0
+        model.members = [member.model_copy(update={"epoch": 0}) for member in model.members]
+    run.write_recipe(run.read_recipe().model_copy(update={"probe": "floor"}))
     run.write_info(info)
     return run
 
@@ -50,7 +52,8 @@ def test_a_kept_probe_is_never_presented_as_the_method(tmp_path, capsys, folds, 
     assert f"was kept in place of bpaco{where}, because" in first_page(run)
     assert f"set: linear probe in place of bpaco{where}\n" in capsys.readouterr().out
     page = run.report_file("html").read_text("utf-8")
-    assert f"The linear probe was kept in place of the bpaco model{where}." in page and "epoch 0" not in page
+    told = f"the probe was kept{where}." if where else "and a linear probe was fitted to its features"
+    assert told in page and "epoch 0" not in page
 
     table = medlt.compare(other.path, run.path).table
     assert table["model"].unique().tolist() == ["bpaco", f"linear probe in place of bpaco{where}"]

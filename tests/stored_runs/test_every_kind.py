@@ -22,7 +22,9 @@ INTERRUPTED = [own for own in ARCHIVES if re.fullmatch(rf"({_UNFINISHED}|multi-l
 
 
 def each(archives):
-    return pytest.mark.parametrize("stored", archives, indirect=True, ids=lambda a: f"{a.parts[-3]}-{a.name[:-7]}")
+    """Format 2 differs little from format 3, so only `pytest -m slow` opens it."""
+    marked = [pytest.param(own, marks=[pytest.mark.slow] * (own.parts[-3] == "version2")) for own in archives]
+    return pytest.mark.parametrize("stored", marked, indirect=True, ids=lambda a: f"{a.parts[-3]}-{a.name[:-7]}")
 
 
 @pytest.fixture

@@ -56,8 +56,8 @@ def test_the_frozen_backbone_stays_frozen_down_to_its_batch_statistics(class_fol
 
 
 def test_training_knows_no_method_but_through_the_interface():
-    """It may know the probe, which every method starts from, and IFL, which wraps any."""
-    allowed = {"base", "registry", "sampling", "probe", "ifl"}
+    """It may know the probe, which every method starts from, and IFL with its environments, which wraps any."""
+    allowed = {"base", "registry", "sampling", "probe", "ifl", "environments"}
     files = list(Path(inspect.getfile(Loop)).parent.glob("*.py"))
     for path in files:
         nodes = list(ast.walk(ast.parse(path.read_text("utf-8"))))
