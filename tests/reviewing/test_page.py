@@ -113,7 +113,7 @@ def test_working_through_an_audit_by_keys(visit, tmp_path):
 
     press(page, 3, ".", "+")
     picture = page.locator(".stage img")
-    expect(picture).to_have_attribute("src", re.compile("/2/0/3$"))
+    expect(picture).to_have_attribute("src", re.compile(r"/2/0/3\?image=0$"))
     expect(picture).to_have_attribute("style", re.compile(r"scale\(1.5\)"))
     page.get_by_label("Width").fill("100")
     expect(picture).to_have_attribute("src", re.compile("low=545&high=645$"))

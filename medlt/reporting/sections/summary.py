@@ -17,7 +17,7 @@ from medlt.reporting.sections.shortcuts import Shortcuts
 from medlt.reporting.tail import never_found, stretch_table
 from medlt.reporting.wording import DISCLAIMER, counted
 
-_LINES_ON_A_PAGE, _SPARE_LINES = 66, 8
+_LINES_ON_A_PAGE, _SPARE_LINES = 66, 10
 
 
 class Summary(Section):
