@@ -20,7 +20,7 @@ from medlt.model.scorer import Scorer
 from medlt.recipe.schema import Recipe
 from medlt.run.folder import Run
 from medlt.training.folds import next_fold
-from medlt.training.optimisation import build_optimizer
+from medlt.training.optimisation import build_optimizers
 
 DEVICE = choose_device()
 ON_CPU = DEVICE.type == "cpu"
@@ -32,7 +32,7 @@ def loss(scratch: Path) -> None:
     method = build_method(recipe, build_backbone("resnet50", (3, 224, 224)), torch.arange(1, 8)).to(DEVICE)
     method.backbone.lay_out()
     method.backbone.set_precision(autocast_dtype(DEVICE, "auto"))
-    optimizer = build_optimizer(method, recipe)
+    optimizer = build_optimizers(method, recipe)[0]
     with DEVICE:
         method.queue.push(torch.nn.functional.normalize(torch.randn(8192, 128)), torch.randint(7, (8192,)))
         labels, features = torch.randint(7, (size,)), torch.randn(2 * size, 2048, requires_grad=True)

@@ -22,7 +22,7 @@ from medlt.methods.registry import build_method
 from medlt.planning.resolve import default_recipe
 from medlt.recipe.values import read_recipe_values
 from medlt.training.folds import next_fold
-from medlt.training.optimisation import build_optimizer
+from medlt.training.optimisation import build_optimizers
 from medlt.training.session import Session
 
 
@@ -37,7 +37,7 @@ def bare_steps(session: Session, steps: int) -> Callable[[], None]:
     recipe, device, method = session.recipe, session.feed.device, fresh_method(session)
     method.backbone.lay_out()
     method.backbone.set_precision(autocast_dtype(device, "auto"))
-    optimizer = build_optimizer(method, recipe)
+    optimizer = build_optimizers(method, recipe)[0]
     images = torch.rand(len(method.views) * recipe.batch_size, *recipe.input_shape, device=device)
     labels = torch.arange(recipe.batch_size, device=device) % method.classes
     targets = torch.eye(method.classes, device=device)[labels]

@@ -47,6 +47,12 @@ class Start(NamedTuple):
     class_means: Tensor
 
 
+def smoothed(targets: Tensor, share: float) -> Tensor:
+    """Give `share` of each label to each grade beside it. At either end of the scale, that part stays."""
+    padded = torch.cat([targets[:, :1], targets, targets[:, -1:]], dim=1)
+    return targets + share * (padded[:, :-2] + padded[:, 2:] - 2 * targets)
+
+
 class Objective(nn.Module):
     """What the loop trains: a method, or a wrapper around one."""
 
@@ -100,16 +106,11 @@ class Method(Objective):
 
     def batch_of(self, images: Tensor, answers: Tensor) -> Batch:
         targets = (answers[:, None] == torch.arange(self.classes, device=answers.device)).float()
-        return Batch(images, answers, self._smoothed(targets) if self._to_a_neighbour else targets)
+        return Batch(images, answers, smoothed(targets, self._to_a_neighbour) if self._to_a_neighbour else targets)
 
     def smooth_grades(self, share: float) -> None:
-        """Give `share` of each label to each grade beside it. At either end of the scale, that part stays."""
         self._to_a_neighbour = share
-        self.class_counts.copy_(self._smoothed(self.class_counts[None])[0])
-
-    def _smoothed(self, rows: Tensor) -> Tensor:
-        padded = torch.cat([rows[:, :1], rows, rows[:, -1:]], dim=1)
-        return rows + self._to_a_neighbour * (padded[:, :-2] + padded[:, 2:] - 2 * rows)
+        self.class_counts.copy_(smoothed(self.class_counts[None], share)[0])
 
     def logits_of(self, prior: Tensor) -> Tensor:
         """The logits that give these probabilities."""

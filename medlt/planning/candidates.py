@@ -10,7 +10,7 @@ from medlt.training.speed import Speed
 _CONVNEXT, _DINO = "convnext_tiny.fb_in22k", "facebook/dinov2-small"
 _PATCH = 14
 _TRAINED: dict[str, Any] = {"adapter_rank": 16, "trainable_blocks": None, "patch_dropout": 0, "batch_size": 16}
-_TRAINED |= {"learning_rate": 0.001, "backbone_rate": 1, "weight_decay": 0.05, "warmup": 0.15}
+_TRAINED |= {"learning_rate": 0.001, "backbone_rate": 1, "weight_decay": 0.05, "warmup": 0.15, "optimizer": "adamw"}
 
 
 class Candidate(NamedTuple):
@@ -24,7 +24,7 @@ class Candidate(NamedTuple):
 _SIDES, _SIDES_IN_PATCHES = (96, 128, 160, 192, 224, 256, 320, 384), (112, 140, 168, 196, 224, 280, 336, 392)
 ADAPTED_CONVNEXT = Candidate(
     "ConvNeXt with adapters",
-    _TRAINED | {"backbone": _CONVNEXT, "trainable_blocks": 2, "learning_rate": 0.002},
+    _TRAINED | {"backbone": _CONVNEXT, "trainable_blocks": 2, "learning_rate": 0.002, "optimizer": "muon"},
     _SIDES,
     "convnext_base.fb_in22k",
     grows=True,

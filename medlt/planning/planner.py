@@ -10,6 +10,7 @@ from typing import Any
 
 from medlt import console, distributed
 from medlt.backbones.from_recipe import backbone_for
+from medlt.methods.probe import TO_A_NEIGHBOUR
 from medlt.methods.registry import find_method
 from medlt.planning import candidates, costs
 from medlt.planning.candidates import Candidate
@@ -118,7 +119,7 @@ class _Planner:
         if not any(name.startswith("method_options.") for name in self.stated):
             self.common["method"] = _METHOD
         if self.plan.manifest.card.ordinal and self.stated.get("method", self.common.get("method")) == _METHOD:
-            self.common["grade_smoothing"] = 0.1
+            self.common["grade_smoothing"] = TO_A_NEIGHBOUR
 
     def _left(self) -> float:
         """On a CPU without a time, it is in the nominal seconds of `candidates.nominal_speed`."""

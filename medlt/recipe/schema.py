@@ -13,6 +13,7 @@ from medlt.settings import Settings
 
 PROBE = "probe"  # the method that fits a linear probe and trains nothing
 MOST_MEMBERS = 8
+MUON_RATE = 2  # times the rate of what AdamW trains beside it
 _SIZE_STEP = 32  # a convolutional network halves an image five times
 _GROWING_SHARE = 0.8  # of the epochs
 _SEED_STRIDE = 1_000_003  # so that no member has the seed of a neighbouring run
@@ -73,8 +74,8 @@ class Recipe(Settings):
     max_images_per_class: int | None = Field(None, ge=1)  # in one epoch, drawn afresh each time
     batch_size: int = Field(64, ge=2)
     accumulate: int = Field(1, ge=1)  # micro-batches that one batch is cut into
-    optimizer: Literal["adamw", "sgd"] = "adamw"
-    momentum: float = Field(0.9, ge=0, lt=1)  # of sgd
+    optimizer: Literal["adamw", "muon", "sgd"] = "adamw"  # `muon` takes the adapters, and leaves the rest to AdamW
+    momentum: float = Field(0.9, ge=0, lt=1)  # of sgd and muon
     learning_rate: float = Field(1e-3, gt=0)
     backbone_rate: float = Field(1, gt=0, le=1)  # the last block's rate, as a share of the heads'
     layer_decay: float = Field(1, gt=0, le=1)  # each block's rate, as a share of the rate above it

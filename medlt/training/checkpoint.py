@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
+from torch.optim import Optimizer
 
 from medlt.errors import MedltError
 from medlt.model.storage import save_tensors
@@ -75,16 +75,20 @@ def _digest(progress: str, tensors: Tensors) -> str:
     return digest.hexdigest()
 
 
-def optimizer_tensors(optimizer: torch.optim.Optimizer) -> Tensors:
-    state = optimizer.state_dict()["state"]
-    return {f"{index}.{name}": tensor for index, values in state.items() for name, tensor in values.items()}
+def optimizer_tensors(optimizers: list[Optimizer]) -> Tensors:
+    states = (optimizer.state.get(parameter, {}) for optimizer, parameter in _parameters(optimizers))
+    return {f"{index}.{name}": tensor for index, state in enumerate(states) for name, tensor in state.items()}
 
 
-def restore_optimizer(optimizer: torch.optim.Optimizer, tensors: Tensors) -> None:
-    parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
-    state: dict[int, Tensors] = defaultdict(dict)
+def restore_optimizer(optimizers: list[Optimizer], tensors: Tensors) -> None:
+    parameters = _parameters(optimizers)
     for key, tensor in tensors.items():
         index, name = key.split(".", 1)
+        optimizer, parameter = parameters[int(index)]
         # Fused optimisers walk raw memory, so moments must be laid out as their channels-last parameter is.
-        state[int(index)][name] = tensor if name == "step" else torch.empty_like(parameters[int(index)]).copy_(tensor)
-    optimizer.load_state_dict(optimizer.state_dict() | {"state": dict(state)})
+        restored = tensor.to(parameter.device) if name == "step" else torch.empty_like(parameter).copy_(tensor)
+        optimizer.state[parameter][name] = restored
+
+
+def _parameters(optimizers: list[Optimizer]) -> list[tuple[Optimizer, Tensor]]:
+    return [(own, parameter) for own in optimizers for group in own.param_groups for parameter in group["params"]]

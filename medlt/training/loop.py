@@ -72,7 +72,7 @@ class Loop:
             self.stepper = Stepper(self.objective, self.method, self.recipe, self.inputs, positions, stage)
             if resume and first < done <= first + count:
                 self.objective.load_state_dict(resume.model)
-                restore_optimizer(self.stepper.optimizer, resume.optimizer)
+                restore_optimizer(self.stepper.optimizers, resume.optimizer)
                 if resume.loss_scale:
                     self.stepper.scaler.load_state_dict(resume.loss_scale)
                 self.objective.begin_epoch(self._epoch(stage, done - first - 1))
@@ -81,7 +81,7 @@ class Loop:
             first += count
 
     def checkpoint(self) -> Checkpoint:
-        model, optimizer = self.objective.state_dict(), optimizer_tensors(self.stepper.optimizer)
+        model, optimizer = self.objective.state_dict(), optimizer_tensors(self.stepper.optimizers)
         scale = self.stepper.scaler.state_dict()
         return Checkpoint(self.fold.number, self.history, self.best_epoch, model, self.best_model, optimizer, scale)
 

@@ -9,6 +9,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from medlt.backbones.feed import Feed
 from medlt.backbones.pooling import Pooling
+from medlt.methods.base import smoothed
 from medlt.methods.probe import TO_A_NEIGHBOUR
 from medlt.recipe.schema import Recipe
 from medlt.run.models import PoolingKind, PoolingSpec
@@ -89,9 +90,5 @@ def _balanced_loss(truths: Tensor, fold: Fold) -> Callable[[Tensor], Tensor]:
     if not fold.task.exclusive:
         weights = (present + absent) / 2 / truths.shape[1] ** 0.5
         return lambda logits: binary_cross_entropy_with_logits(logits, truths.nan_to_num(), weights, reduction="sum")
-    targets = present / truths.shape[1]
-    if fold.ordinal:
-        grades, eye = torch.arange(truths.shape[1]), torch.eye(truths.shape[1])
-        beside = eye[(grades - 1).clamp(min=0)] + eye[(grades + 1).clamp(max=len(eye) - 1)]
-        targets = targets @ ((1 - 2 * TO_A_NEIGHBOUR) * eye + TO_A_NEIGHBOUR * beside)
+    targets = smoothed(present / truths.shape[1], TO_A_NEIGHBOUR * fold.ordinal)
     return lambda logits: cross_entropy(logits, targets, reduction="sum")

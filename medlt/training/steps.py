@@ -1,4 +1,4 @@
-"""One stage's optimiser steps. Nothing in a step waits for the device, unless it records a graph."""
+"""One stage's optimiser steps. A step waits for the device only to record a graph, or for Muon in float16."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -15,7 +15,7 @@ from medlt.methods.base import Epoch, Method, Objective
 from medlt.recipe.schema import Recipe
 from medlt.training.cuda_graph import Pass, recorded
 from medlt.training.inputs import Inputs
-from medlt.training.optimisation import build_optimizer, rate_factor
+from medlt.training.optimisation import build_optimizers, rate_factor
 
 MEND_DIVERGENCE = "Start a new run with a tenth of the learning_rate, a longer warmup, or --set precision=float32."
 PASSES_WORTH_A_GRAPH = 16  # recording and checking one takes four
@@ -30,7 +30,7 @@ class Stepper:
         self, objective: Objective, method: Method, recipe: Recipe, inputs: Inputs, positions: Tensor, stage: int = 0
     ) -> None:
         self.method, self.recipe, self.inputs, self.positions = method, recipe, inputs, positions
-        self.optimizer = build_optimizer(method, recipe, stage)
+        self.optimizers = build_optimizers(method, recipe, stage)
         # Small gradients vanish in float16 unless the loss is scaled up. A fused optimiser undoes that on the device.
         in_float16 = method.backbone.autocast_dtype == torch.float16
         self.scaler = torch.GradScaler(inputs.device.type, _FIRST_LOSS_SCALE, enabled=in_float16)
@@ -76,7 +76,8 @@ class Stepper:
 
     def step(self, positions: Tensor, labels: Tensor, learning_rate: float) -> Tensor:
         """One update from this process's micro-batches, which are the rows of `positions` and `labels`."""
-        self.optimizer.zero_grad(set_to_none=self._graph is None)
+        for optimizer in self.optimizers:
+            optimizer.zero_grad(set_to_none=self._graph is None)
         losses, model = [], self.model
         for index, (part, part_labels) in enumerate(zip(positions, labels, strict=True)):
             images, more_follow = shrunk(self.inputs.views(part), self._side), index + 1 < len(positions)
@@ -84,9 +85,10 @@ class Stepper:
                 self._record(images, part_labels)
             with model.no_sync() if more_follow and isinstance(model, DistributedDataParallel) else nullcontext():
                 losses.append((self._graph or self._eager_pass)(images, part_labels))
-        for group in self.optimizer.param_groups:
-            group["lr"] = learning_rate * group["share"]
-        self.scaler.step(self.optimizer)
+        for optimizer in self.optimizers:
+            for group in optimizer.param_groups:
+                group["lr"] = learning_rate * group["share"]
+            self.scaler.step(optimizer)
         self.scaler.update()
         return torch.stack(losses).sum()
 

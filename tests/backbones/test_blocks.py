@@ -6,7 +6,7 @@ from medlt.backbones.factory import build_backbone
 from medlt.errors import MedltError
 from medlt.methods.registry import build_method
 from medlt.recipe.schema import Recipe
-from medlt.training.optimisation import build_optimizer
+from medlt.training.optimisation import build_optimizers
 
 CPU = torch.device("cpu")
 
@@ -21,7 +21,7 @@ def test_only_the_last_blocks_train_each_at_its_own_rate():
     names = {parameter: name for name, parameter in method.named_parameters()}
     shares = {
         (names[parameter].removeprefix("backbone.network.").replace("blocks.", "").split(".")[0], group["share"])
-        for group in build_optimizer(method, recipe).param_groups
+        for group in build_optimizers(method, recipe)[0].param_groups
         for parameter in group["params"]
     }
     assert shares == {("4", 0.1), ("5", 0.2), ("norm", 0.2), ("classifier", 1.0)}

@@ -13,7 +13,7 @@ from medlt.methods.registry import build_method
 from medlt.methods.sampling import Pool
 from medlt.recipe.schema import IflSettings
 from medlt.training.folds import next_fold
-from medlt.training.optimisation import build_optimizer, rate_factor
+from medlt.training.optimisation import build_optimizers, rate_factor
 from tests.methods.support import epoch_at, make_batch, make_method
 from tests.support import TINY, resolved, session_for, train_tiny
 
@@ -165,7 +165,7 @@ def test_the_papers_recipe_follows_its_authors_code():
 
     (plain, recipe), (ldam, _), (ride, _), (tade, _) = map(built, ("crt", "ldam", "ride", "tade"))
     plain.begin_stage(1)
-    assert plain.classifier.bias is None and build_optimizer(plain, recipe).defaults["momentum"] == 0
+    assert plain.classifier.bias is None and build_optimizers(plain, recipe)[0].defaults["momentum"] == 0
     rates = [rate_factor(step, 100, ldam.published_schedule, 0) for step in (79, 80, 90)]
     assert rates == pytest.approx([1, 1e-2, 1e-4])
     features = 9 * torch.randn(2, 3 * tade.backbone.width)

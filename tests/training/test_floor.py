@@ -11,7 +11,7 @@ from medlt.recipe.schema import Recipe
 from medlt.run.folder import Run
 from medlt.training import floor, steps
 from medlt.training.loop import Loop
-from medlt.training.optimisation import build_optimizer
+from medlt.training.optimisation import build_optimizers
 from medlt.training.validation import Validation
 from tests.methods.support import make_method
 from tests.support import train_tiny
@@ -150,6 +150,6 @@ def test_the_timings_add_up_to_the_runs_time(class_folder, tmp_path, settings, m
 @pytest.mark.parametrize(("probe", "stage", "share"), [("start", 0, 0.2), ("start", 1, 1), ("none", 0, 1)])
 def test_only_a_head_that_is_the_probe_learns_at_the_backbones_rate(probe, stage, share):
     method = make_method("bpaco")
-    groups = build_optimizer(method, Recipe(probe=probe, backbone_rate=0.2), stage).param_groups
+    groups = build_optimizers(method, Recipe(probe=probe, backbone_rate=0.2), stage)[0].param_groups
     shares = {parameter: group["share"] for group in groups for parameter in group["params"]}
     assert (shares[method.classifier.weight], shares[method.projector[0].weight]) == (share, 1)

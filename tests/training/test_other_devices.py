@@ -19,7 +19,7 @@ from medlt.recipe.schema import Recipe
 from medlt.run.folder import Run
 from medlt.training import memory, steps
 from medlt.training.inputs import Pixels
-from medlt.training.optimisation import build_optimizer
+from medlt.training.optimisation import build_optimizers
 from tests.support import train_tiny
 
 META, aten = torch.device("meta"), torch.ops.aten
@@ -76,7 +76,7 @@ def test_the_last_epoch_of_every_stage_stays_on_the_device(monkeypatch, task, na
     method = build_method(recipe, backbone_for(recipe, False), pool.class_counts, task)
     objective = (Ifl(method, recipe.ifl_options, 8) if ifl else method).to(META)
     inputs = Pixels(method, recipe, Feed(torch.zeros(8, 3, 32, 32, dtype=torch.uint8), META), 8)
-    monkeypatch.setattr(steps, "build_optimizer", lambda *_: torch.optim.SGD([{"params": [], "share": 1}]))
+    monkeypatch.setattr(steps, "build_optimizers", lambda *_: [torch.optim.SGD([{"params": [], "share": 1}])])
     gpu, step, taken = LikeAGpu(), steps.Stepper.step, []
 
     def watched_step(*arguments):
@@ -122,7 +122,7 @@ def test_float16_scales_the_loss_and_takes_the_step_of_float32(class_folder, tmp
 def test_sgd_takes_a_plain_step_after_float16_overflowed_in_its_first(monkeypatch):
     recipe = Recipe(method="ce", backbone="test_vit", pretrained=False, image={"size": 32}, optimizer="sgd")
     method = build_method(recipe, backbone_for(recipe, False), torch.ones(2))
-    optimizer, scaler, bias = build_optimizer(method, recipe), torch.GradScaler("cpu", 1), method.classifier.bias
+    optimizer, scaler, bias = build_optimizers(method, recipe)[0], torch.GradScaler("cpu", 1), method.classifier.bias
     before = bias.detach().clone()
     monkeypatch.setattr(torch, "empty_like", lambda tensor: torch.full_like(tensor, 1e6))  # what the memory held
     for slope in (torch.inf, 1):

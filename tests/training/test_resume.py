@@ -46,6 +46,7 @@ def stopped(class_folder, tmp_path, monkeypatch):
     ("flags", "settings"),
     [
         ({"method": "bpaco", "ifl": True, "epochs": 6}, {"ifl_options.balance_classes": True}),
+        ({"method": "ce", "backbone": "test_convnext"}, {"optimizer": "muon", "adapter_rank": 2}),
         *slow(({"method": "crt", "ifl": True, "epochs": 3}, {"method_options.extra_epochs": 0.5, "optimizer": "sgd"})),
         *slow(({"method": "ldam", "epochs": 2, "folds": 3}, {"validate_every": 2})),
     ],

@@ -35,7 +35,8 @@ def training_sentences(results: Results, recipe: Recipe) -> list[str]:
 def input_sentences(results: Results, recipe: Recipe) -> Iterator[str]:
     image, info = recipe.image, results.info
     if info.projections:
-        yield f"The input channels were {', '.join(info.projections)}."
+        kind = "volumes" if image.spatial_dims == 3 else "projection maps"
+        yield f"The input was the {kind} {', '.join(info.projections)}{', stacked as channels' * bool(image.stacked)}."
     if isinstance(image.window, tuple):
         yield "Measured intensities were windowed from {:g} to {:g}.".format(*image.window)
     elif image.window != "auto":

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import PureWindowsPath
 
-from medlt.recipe.schema import Recipe
+from medlt.recipe.schema import MUON_RATE, Recipe
 from medlt.reporting.results import Results
 from medlt.reporting.wording import counted, level
 
@@ -35,6 +35,8 @@ def optimisation_sentences(results: Results, recipe: Recipe, opening: str, probe
     yield from _head(recipe, probe)
     yield from _savings(recipe, results.row_noun)
     yield _optimiser(recipe)
+    if recipe.optimizer == "muon" and recipe.adapter_rank:
+        yield f"The adapters were instead updated by Muon (Jordan et al., 2024), at {MUON_RATE} times that rate."
     yield from _augmentation(recipe)
     if results.info.pooling:
         yield "A training step took at most four images of a case, and prediction all of them."
@@ -103,7 +105,7 @@ def _savings(recipe: Recipe, noun: str) -> Iterator[str]:
 
 def _optimiser(recipe: Recipe) -> str:
     momentum = f"momentum {recipe.momentum:g}" if recipe.momentum else "no momentum"
-    name, rate = "AdamW" if recipe.optimizer == "adamw" else f"SGD with {momentum}", f"{recipe.learning_rate:g}"
+    name, rate = "AdamW" if recipe.optimizer != "sgd" else f"SGD with {momentum}", f"{recipe.learning_rate:g}"
     if recipe.backbone_rate < 1 or recipe.layer_decay < 1:
         rate += f" for the heads and {recipe.learning_rate * recipe.backbone_rate:g} for the backbone"
     if recipe.layer_decay < 1:

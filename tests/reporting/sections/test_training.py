@@ -59,12 +59,20 @@ def paragraph(path):
         ({"image": {"window": [-1000, 400]}}, "windowed from -1000 to 400"),
         ({"image": {"spatial_dims": 3, "slices": 20}}, "resampled to 20 slices"),
         ({"grade_smoothing": 0.1}, "10% given to each neighbouring grade"),
+        ({"optimizer": "muon", "adapter_rank": 4}, "updated by Muon"),
         ({"start_size": 96}, "grew from 96 to 224 pixels"),
         ({"epochs": 3, "validate_every": 3}, "The last epoch was kept (epoch 3)"),
     ],
 )
 def test_a_setting_is_described_only_when_it_is_on(results, settings, words):
     assert words in told(results, Recipe(**settings)) and words not in told(results, Recipe())
+
+
+@pytest.mark.parametrize("stacked", [False, True])
+def test_projections_are_called_channels_only_where_they_are_stacked(results, stacked):
+    results = replace(results, info=results.info.model_copy(update={"projections": ("OCT", "OCTA")}))
+    text = told(results, Recipe(image={"stacked": stacked}))
+    assert "the projection maps OCT, OCTA" in text and ("channels" in text) == stacked
 
 
 # By recipe: what the paragraph must say, and what it must not.
