@@ -12,7 +12,7 @@ import torch
 
 from medlt import console
 from medlt.backbones.feed import Feed
-from medlt.data.images.cache import ImageCache
+from medlt.data.preparation import resized
 from medlt.data.splits.leaks import without_given_leaks
 from medlt.devices import choose_device, describe_device
 from medlt.errors import MedltError
@@ -24,7 +24,6 @@ from medlt.model.novelty import are_unlike, expected_share, read_novelty, write_
 from medlt.model.scorer import Scorer, Scores
 from medlt.model.seen import LEFT_OUT, describe_seen, identities, seen_notices, why_seen
 from medlt.model.storage import load_tensors, save_tensors
-from medlt.recipe.image_settings import ImageSettings
 from medlt.run.attributes import measure_attributes
 from medlt.run.folder import Run
 from medlt.run.notices import FlowStep, Notice
@@ -72,7 +71,7 @@ class AppliedModel:
             self.flow.append(FlowStep(step="New to the model", images=len(rows), left_out=LEFT_OUT))
         self.marked_test = (rows["given_split"] == "test").to_numpy()
         self.rows = rows.assign(split="test")[["id", "label", "group", "split", *self.manifest.split_columns]]
-        self.feeds = [Feed(self.prepared.images, scorer.device), *map(self._feed_for, scorer.inputs[1:])]
+        self.feeds = [Feed(resized(self.prepared, image), scorer.device) for image in scorer.inputs]
 
     def score(self) -> Scores:
         scorer, logits, own_logits, unlike, embeddings = self.scorer, [], [], [], []
@@ -143,14 +142,6 @@ class AppliedModel:
             run.write_attributes(self.attributes)
             write_novelty(run, dict(zip(prefixes, self.novelty, strict=True)))
             save_tensors(run.weights_file, {name: tensors[name] for name in tensors if name.startswith(prefixes)})
-
-    def _feed_for(self, image: ImageSettings) -> Feed:
-        cache = ImageCache(self.manifest.root, self.prepared.manifest.rows["source"].tolist())
-        cache.read_headers()
-        images = cache.decode(image)[0]
-        if cache.failures:
-            raise MedltError(f"A member of the model cannot take these images: {next(iter(cache.failures.values()))}.")
-        return Feed(images, self.scorer.device)
 
     def _source_run(self) -> SourceRun:
         trained, earlier = self.scorer.info, self.scorer.info.source

@@ -10,7 +10,7 @@ from medlt import console
 from medlt.backbones.feed import Feed
 from medlt.curation.shortcuts import describe, maps_of_examples
 from medlt.curation.tables import SETS, SHORTCUT_COLUMNS, Context, check_request, path_cell, write_table
-from medlt.data.preparation import prepare
+from medlt.data.preparation import prepare, resized
 from medlt.devices import choose_device, training_on
 from medlt.errors import MedltError
 from medlt.methods.environments import LEAST_IMAGES, discover
@@ -36,10 +36,10 @@ def shortcuts(
     manifest = manifest_of(opened, Path(data) if data else None, recipe.data)
     check_request(1, out, SHORTCUT_COLUMNS, [manifest.root])
     scorer = Scorer(opened, fold, hardware)
-    prepared, *resized = (prepare(manifest, image, recipe.data) for image in scorer.inputs)
+    prepared = prepare(manifest, scorer.inputs[0], recipe.data)
     if prepared.fingerprint != info.data_fingerprint:
         raise MedltError(f"The images or labels in {manifest.root} are no longer those that {opened.path} trained on.")
-    feeds = [Feed(own.images, hardware) for own in (prepared, *resized)]
+    feeds = [Feed(resized(prepared, image), hardware) for image in scorer.inputs]
     rows = of_fold(opened.read_split(), fold).query("split != 'test'")
     rows = rows.set_axis(pd.Index(prepared.manifest.rows["id"]).get_indexer(rows["id"]))
     positions = torch.tensor(rows.index.to_numpy())

@@ -34,7 +34,8 @@ WHOLE_CONVNEXT = ADAPTED_CONVNEXT._replace(
 )
 TRANSFORMER = Candidate(
     "DINOv2 with adapters",
-    _TRAINED | {"backbone": _DINO, "patch_dropout": 0.6, "min_patches": 38},
+    # From a blank head, it learnt next to nothing of chest radiographs.
+    _TRAINED | {"backbone": _DINO, "patch_dropout": 0.6, "min_patches": 38, "probe": "start"},
     _SIDES_IN_PATCHES,
     "facebook/dinov2-base",
 )
@@ -42,7 +43,7 @@ FROZEN_TRANSFORMER = TRANSFORMER._replace(
     title="a linear probe on DINOv2",
     settings={"backbone": _DINO, "method": PROBE, "ifl": False, "epochs": 0, "trainable_blocks": None},
 )
-IN_TURN = (ADAPTED_CONVNEXT, TRANSFORMER, WHOLE_CONVNEXT)  # as the time allows more members
+IN_TURN = (ADAPTED_CONVNEXT, TRANSFORMER, ADAPTED_CONVNEXT, WHOLE_CONVNEXT)  # as the time allows more members
 
 
 def augmentation_for(images: Fingerprint) -> dict[str, Any]:

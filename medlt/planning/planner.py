@@ -5,40 +5,30 @@ from bisect import bisect_right
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from time import monotonic
 from typing import Any
 
 from medlt import console, distributed
-from medlt.backbones.from_recipe import backbone_for
 from medlt.methods.probe import TO_A_NEIGHBOUR
 from medlt.methods.registry import find_method
 from medlt.planning import candidates, costs
+from medlt.planning.budgets import Budget, Deadline, MeasuredBudget, budget_for
 from medlt.planning.candidates import Candidate
 from medlt.planning.costs import Workload
-from medlt.planning.durations import in_words
+from medlt.planning.explaining import explain_data, explain_plan
 from medlt.planning.fingerprint import take_fingerprint
 from medlt.planning.plan import Plan
 from medlt.planning.resolve import resolve_recipe
 from medlt.planning.trials import clear_loser
 from medlt.recipe.schema import MOST_MEMBERS, Recipe
 from medlt.recipe.values import card_settings, flatten_values
-from medlt.run.contents import of_fold
-from medlt.training.case_inputs import pictures_in_a_step
-from medlt.training.inputs import micro_batch
-from medlt.training.memory import fitted_to_memory
 from medlt.training.session import Session, open_session
-from medlt.training.speed import Speed, measure_speed
 from medlt.training.stopwatch import phase
 
 Values = dict[str, Any]
 _NAMING_A_NETWORK = {"weights", "members", "split.protocol", "backbone_config", "mean", "std"}
 _NAMING_A_NETWORK |= {"adapter_rank", "patch_dropout", "min_patches", "trainable_blocks", "cached_views"}
 _METHOD = "balanced-softmax"  # BPaCo's two views take twice as long, and gain nothing
-_SECONDS_ON_CUDA = 300  # besides decoding and planning, which could leave nothing for a large dataset
-_SHARE_OF_QUICK = 0.95  # of that recipe's time, which a CPU gets unless it is given another
-_SLICES_PAID_FOR = 8  # of a volume in that time, which keeps it near that of a 3D network
-_START_AND_END = 8  # seconds that Python takes to load its libraries, and to sum up
-_TIMING_SHARE, _TRIAL_SHARE, _PROBE_SHARE = 0.012, 0.06, 0.25  # of the time, for each network
+_TRIAL_SHARE, _PROBE_SHARE = 0.06, 0.25  # of the time, for each network
 _ENOUGH_EPOCHS, _ENOUGH_VIEWS = 6, (3_000, 10_000)  # once a network meets so many, a larger size is worth more
 _MOST_EPOCHS, _MOST_EPOCHS_FROM_SCRATCH = 30, 300
 _USUAL_SIZE, _LEAST_LIMIT_ON_SIZE = 224, 160  # pretrained networks gain from enlarging tiny images
@@ -51,7 +41,7 @@ _LEAST_CONVNEXT_SIZE = 32
 @phase("planning")
 def planned_session(plan: Plan, dataset: str | Path, seconds: float | None, started: float) -> Session:
     """`seconds` count from `started`, by `time.monotonic`. Without them, a network that was named keeps its recipe."""
-    planner = _Planner(plan, dataset, seconds, started)
+    planner = _Planner(plan, dataset, budget_for(plan, seconds, started))
     if families := planner.families():
         return planner.choose_networks(families)
     recipe = resolve_recipe(plan.request, plan.facts, console.say)
@@ -61,18 +51,19 @@ def planned_session(plan: Plan, dataset: str | Path, seconds: float | None, star
 
 
 class _Planner:
-    def __init__(self, plan: Plan, dataset: str | Path, seconds: float | None, started: float) -> None:
-        self.plan, self.dataset, self.device, self.task = plan, dataset, plan.request.device, plan.manifest.card.task
-        self.on_cuda, self.started = self.device.type == "cuda", started
-        self.is_timed = seconds is not None
-        self.seconds = seconds or (_SECONDS_ON_CUDA if self.on_cuda else None)
+    def __init__(self, plan: Plan, dataset: str | Path, budget: Budget) -> None:
+        self.plan, self.dataset, self.budget, self.task = plan, dataset, budget, plan.manifest.card.task
+        self.on_cuda, self.is_timed = plan.request.device.type == "cuda", isinstance(budget, Deadline)
         self.flags, card = dict(flatten_values(plan.request.overrides)), plan.request.card
         for name in self.flags.keys() & costs.LENGTH:  # as validated, since 5.0 passes for 5
             self.flags[name] = getattr(plan.recipe, name)
         self.stated = dict(flatten_values(card_settings(card.recipe) if card else {})) | self.flags
-        self.work, self.common = Workload.expected(plan.manifest, plan.recipe), dict[str, Any]()
-        self._speeds: dict[tuple[Any, ...], Speed] = {}
+        self.common: Values = {}
         self._decoded: set[int] = set()  # sizes
+
+    @property
+    def work(self) -> Workload:
+        return self.budget.work
 
     def families(self) -> list[Candidate]:
         """In the order of preference. There are none if the user or the kind of data has settled the network."""
@@ -87,14 +78,14 @@ class _Planner:
 
     def choose_networks(self, families: list[Candidate]) -> Session:
         self._look_at_the_data()
-        left = self._left() - (decoding := self._decoding(size=0))  # any size
+        left = self.budget.left() - (decoding := self._decoding(size=0))  # any size
         line_up = self._line_up(families, left)
         first = self._recipe(self._sized(line_up[0], left / len(line_up) + decoding))
         self._decoded.add(first.image.size)
         with phase("data"):
-            session = open_session(first, self.plan.manifest, self.dataset, self.device)
-        self.work = Workload.of(session)
-        self._describe(session)
+            session = open_session(first, self.plan.manifest, self.dataset, self.plan.request.device)
+        self.budget.work = Workload.of(session)
+        explain_data(session, self.images, self.plan.manifest.unit)
         is_free = "backbone" not in self.stated
         if len(line_up) > 1 and is_free and self.work.folds == 1:  # one fold's validation images are another's test
             line_up = self._after_trials(session, line_up, first.image.size)
@@ -103,10 +94,10 @@ class _Planner:
         return self._announced(session.using(recipe))
 
     def choose_length(self, session: Session) -> Session:
-        self.work, self.stated, self.plan = Workload.of(session), self.flags, self.plan._replace(recipe=session.recipe)
+        self.budget.work, self.stated = Workload.of(session), self.flags
         recipes = [member.recipe for member in session.members]
-        needed = [self._cost(recipe) for recipe in recipes]
-        factor = self._left() / sum(needed)
+        needed = [self.budget.cost(recipe) for recipe in recipes]
+        factor = self.budget.left() / sum(needed)
         first, *later = (self._length(recipe, factor * own) for recipe, own in zip(recipes, needed, strict=True))
         members = tuple(own | length for own, length in zip(session.recipe.members, later, strict=True))
         return self._announced(replace(session, recipe=session.recipe.model_copy(update=first | {"members": members})))
@@ -114,29 +105,17 @@ class _Planner:
     def _look_at_the_data(self) -> None:
         self.images = distributed.on_main(partial(take_fingerprint, self.plan.manifest))
         self.common = candidates.augmentation_for(self.images) | {"name": "planned"}
-        # Starting from the probe did worse than a blank head, but a case's pooling is fitted together with it.
+        # ConvNeXt did worse from the probe than from a blank head, but a case's pooling is fitted together with it.
         self.common["probe"] = "start" if self.work.mean_size > 1 else "curve"
         if not any(name.startswith("method_options.") for name in self.stated):
             self.common["method"] = _METHOD
         if self.plan.manifest.card.ordinal and self.stated.get("method", self.common.get("method")) == _METHOD:
             self.common["grade_smoothing"] = TO_A_NEIGHBOUR
 
-    def _left(self) -> float:
-        """On a CPU without a time, it is in the nominal seconds of `candidates.nominal_speed`."""
-        if self.seconds and not self.is_timed:
-            return self.seconds
-        if self.seconds:
-            limit = self.started + self.seconds - _START_AND_END
-            return distributed.on_main(lambda: limit - monotonic())
-        kept = {name: value for name, value in self.flags.items() if name.startswith(("split.", "ifl", "data."))}
-        quick = resolve_recipe(replace(self.plan.request, recipe="quick", overrides=kept), self.plan.facts)
-        fewer = self.work._replace(mean_size=min(self.work.mean_size, _SLICES_PAID_FOR))
-        return _SHARE_OF_QUICK * self._cost(quick, fewer if self.plan.facts.volumes else None)
-
     def _line_up(self, families: list[Candidate], left: float) -> list[Candidate]:
         """As many members as the time can train well at the usual size. The families take turns."""
         size = max(size for size in self._sizes(families[0]) if size <= max(_USUAL_SIZE, self._sizes(families[0])[0]))
-        count = int(left // self._cost_of_enough(families[0], size)) if self.seconds else 1
+        count = int(left // self._cost_of_enough(families[0], size)) if isinstance(self.budget, MeasuredBudget) else 1
         is_large = self.on_cuda and count >= 4 * _FULL_MEMBERS and self.work.counts.sum() >= _IMAGES_FOR_LARGE_NETWORKS
         if is_large and "backbone" not in self.stated:
             families = [own._replace(settings=own.settings | {"backbone": own.large_backbone}) for own in families]
@@ -144,10 +123,11 @@ class _Planner:
 
     def _after_trials(self, session: Session, line_up: list[Candidate], size: int) -> list[Candidate]:
         """The first two are of different families. One that clearly loses gives up its places."""
-        seconds, tried = _TRIAL_SHARE * self._left(), {}
+        seconds, tried = _TRIAL_SHARE * self.budget.left(), {}
         for family in line_up[:2]:
             settings = self._at(family, min(self._sizes(family), key=lambda own: abs(own - size)))
-            recipe = self._recipe(settings).model_copy(update={"probe": "none", "ifl": False, "refit": False})
+            briefly = {"probe": settings.get("probe", "none"), "ifl": False, "refit": False}
+            recipe = self._recipe(settings).model_copy(update=briefly)
             untested = self.work._replace(test=0)
             tried[family.title] = recipe.model_copy(update=self._length(recipe, seconds, untested, obey=False))
         loser = clear_loser(session, tried)
@@ -157,25 +137,25 @@ class _Planner:
     def _members(self, session: Session, line_up: list[Candidate], probe: bool) -> list[Values]:
         """Each gets an equal part of the time that is left. What they cannot use goes to further members."""
         last, reserved = self._probe_member(session) if probe and len(line_up) == 1 else ([], 0)
-        left = self._left() - reserved
+        left = self.budget.left() - reserved
         members: list[Values] = []
-        spare = self.seconds / 10 if self.seconds and self.is_timed else math.inf
+        spare = self.budget.seconds / 10 if isinstance(self.budget, Deadline) else math.inf
         while len(members) < len(line_up) or (left > spare and len(members + last) < MOST_MEMBERS):
-            candidate, before = line_up[len(members) % len(line_up)], self._left()
+            candidate, before = line_up[len(members) % len(line_up)], self.budget.left()
             share = left / max(len(line_up) - len(members), 1)
             settings = self._sized(candidate, share)
             if members and self.common["probe"] == "curve":  # the first member's will do
-                settings["probe"] = self.stated.get("probe", "none")
+                settings.setdefault("probe", self.stated.get("probe", "none"))
             recipe = session.using(self._recipe(settings)).recipe
-            self._speed(recipe)
+            self.budget.speed(recipe)
             self._decoded.add(recipe.image.size)
-            spent = before - self._left()  # on timing, and on decoding at this size
+            spent = before - self.budget.left()  # on timing, and on decoding at this size
             length = self._length(recipe, share - spent)
             is_short = costs.images_seen(recipe.model_copy(update=length), self.work) < _IMAGES_TO_BEAT_A_PROBE
             if is_short and self.is_timed and not (members or last or "probe" in self.stated):
                 settings["probe"], recipe = "floor", recipe.model_copy(update={"probe": "floor"})
                 length = self._length(recipe, share - spent)
-            left -= spent + self._cost(recipe.model_copy(update=length))
+            left -= spent + self.budget.cost(recipe.model_copy(update=length))
             if members and left < -1:  # its length was stated, or cannot be shorter
                 break
             members.append(settings | length)
@@ -184,8 +164,8 @@ class _Planner:
     def _probe_member(self, session: Session) -> tuple[list[Values], float]:
         """The probe and its seconds, if they are few. Its images are decoded now, so that the clock counts that."""
         frozen = self._at(candidates.FROZEN_TRANSFORMER, self._largest_size(candidates.FROZEN_TRANSFORMER))
-        cost = self._cost(recipe := self._recipe(frozen, obey=False))
-        if cost + self._decoding(recipe.image.size) > _PROBE_SHARE * self._left():
+        cost = self.budget.cost(recipe := self._recipe(frozen, obey=False))
+        if cost + self._decoding(recipe.image.size) > _PROBE_SHARE * self.budget.left():
             return [], 0
         session.using(recipe)
         return [frozen], cost
@@ -222,8 +202,8 @@ class _Planner:
         recipe, timed = (self._recipe(self._at(candidate, own)) for own in (size, self._largest_size(candidate)))
         (fewest, most), views = _ENOUGH_VIEWS, len(find_method(recipe.method, self.task).views)
         images = min(max(_ENOUGH_EPOCHS * self.work.epoch_size(), fewest), most, self._most_images(recipe)) // views
-        speed = self._speed(timed).at(recipe.image.size, timed.image.size)
-        return self._cost(recipe.model_copy(update=costs.length_for(images, self.work, {})), speed=speed)
+        speed = self.budget.speed(timed).at(recipe.image.size, timed.image.size)
+        return self.budget.cost(recipe.model_copy(update=costs.length_for(images, self.work, {})), speed=speed)
 
     def _most_images(self, recipe: Recipe) -> int:
         has_weights = recipe.pretrained or recipe.weights
@@ -236,7 +216,7 @@ class _Planner:
             return costs.length_for(images, self.work, self.stated if obey else {}) if recipe.epochs else {}
 
         def cost(images: int) -> float:
-            return self._cost(recipe.model_copy(update=length(images)), work)
+            return self.budget.cost(recipe.model_copy(update=length(images)), work)
 
         fitting = bisect_right(range(1, self._most_images(recipe) + 1), seconds, key=cost)
         may_overrun = obey and not self.is_timed
@@ -250,58 +230,10 @@ class _Planner:
         request = replace(self.plan.request, overrides=planned | stated)
         return resolve_recipe(request, self.plan.facts, console.say if say else lambda decision: None)
 
-    def _cost(self, recipe: Recipe, work: Workload | None = None, speed: Speed | None = None) -> float:
-        if not self.seconds:  # so that a run for tuning has the plan of the run that is tested
-            recipe = recipe.model_copy(update={"score_test": True, "refit": False})
-        return costs.seconds(recipe, work or self.work, speed or self._speed(recipe))
-
-    def _speed(self, recipe: Recipe) -> Speed:
-        if not self.seconds:
-            return candidates.nominal_speed(recipe, self.task)
-        key = recipe.backbone, recipe.image.size, recipe.method, recipe.adapter_rank, recipe.trainable_blocks
-        if key not in self._speeds:
-            self._speeds[key] = distributed.on_main(partial(self._timed, recipe, _TIMING_SHARE * self.seconds))
-        return self._speeds[key]
-
-    def _timed(self, recipe: Recipe, seconds: float) -> Speed:
-        if not recipe.init:
-            backbone_for(recipe, load_weights=True)  # so that a first download comes out of the time
-        recipe = fitted_to_memory(recipe, self.task, self.device, self.work.mean_size)
-        images = micro_batch(recipe) * pictures_in_a_step(self.work.mean_size)
-        has_graphs = recipe.compile and distributed.world_size() == 1
-        recipe = recipe.model_copy(update={"batch_size": images * recipe.accumulate, "compile": has_graphs})
-        with distributed.alone():
-            return measure_speed(recipe, self.task, self.device, images, min(seconds, 1 if self.on_cuda else 20))
-
-    def _describe(self, session: Session) -> None:
-        card, images, rows = session.info.card, self.images, of_fold(session.split, 1).query("split == 'train'")
-        groups = session.info.task.class_rows(rows).groupby("label")["group"].nunique()
-        noun = card.group_noun if session.info.has_groups else self.plan.manifest.unit
-        console.say(
-            f"Measured: {'colour' if images.is_colour else 'grey'} images of about {images.width}×{images.height} px; "
-            f"{len(card.codes):,} {'grades' if card.ordinal else 'classes'}, with {groups.min():,} to {groups.max():,} "
-            f"training {noun}s each."
-        )
-
     def _announced(self, session: Session) -> Session:
-        total, unit = 0.0, self.plan.manifest.unit
-        for recipe in (member.recipe for member in session.members):
-            total += (cost := self._cost(recipe))
-            speed, size = self._speed(recipe), f"{recipe.image.size} px"
-            size = f"{recipe.epoch_sizes()[0]} to {size}" if recipe.start_size and recipe.epochs else size
-            cap = f" of at most {recipe.max_images_per_class:,} {unit}s a class" if recipe.max_images_per_class else ""
-            length = f"{recipe.epochs} epochs{cap}" if recipe.epochs else "as a linear probe"
-            rate = 1 / (speed.step or speed.prediction)
-            timing = f" At {rate:,.0f} images a second here, that takes {in_words(cost)}." if self.seconds else ""
-            console.say(f"Planned: {recipe.backbone} at {size}, {length}.{timing}")
+        explain_plan(session, self.budget)
         seen, worthwhile = costs.images_seen(session.recipe, self.work), costs.fewest_images(self.work, self.stated)
         if 0 < seen < min(worthwhile, _IMAGES_TO_BEAT_A_PROBE):
+            unit = self.plan.manifest.unit
             console.warn(f"The time allows very little training: {seen:,} {unit}s in all. Give a longer --time.")
-        if not self.seconds:
-            times = total * _SHARE_OF_QUICK / self._left()
-            work = "about the work of" if times <= 1.05 else f"about {times:.1f} times the work of"
-            console.say(f"That is {work} the recipe quick. --time allows larger images and more networks.")
-        elif self.is_timed and abs((total := total + self.seconds - self._left()) / self.seconds - 1) > 0.15:
-            why = f"These data and settings need {'more' if total > self.seconds else 'less'} time"
-            console.warn(f"{why}: the run will take about {in_words(total)}, not {in_words(self.seconds)}.")
         return session

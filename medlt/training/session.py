@@ -14,11 +14,10 @@ from medlt.backbones.factory import build_backbone
 from medlt.backbones.feed import Feed
 from medlt.backbones.from_recipe import backbone_for
 from medlt.data.manifest import Manifest
-from medlt.data.preparation import prepare
+from medlt.data.preparation import prepare, resized
 from medlt.data.sources.loading import shipped_cards
 from medlt.data.splits.choosing import choose_split
 from medlt.devices import describe_device
-from medlt.errors import MedltError
 from medlt.methods.registry import find_method
 from medlt.model.seen import identities
 from medlt.recipe.image_settings import ImageSettings
@@ -66,16 +65,12 @@ def open_session(
 ) -> Session:
     """With `stored`, the session continues that run, and refuses changed settings or data."""
     digests, prepared = input_digests(recipe), prepare(manifest, recipe.image, recipe.data)
-    listed, manifest, images = manifest, prepared.manifest, identities(prepared)
+    manifest, images = prepared.manifest, identities(prepared)
     feed = Feed(prepared.images, device)
 
     @cache
     def feed_for(image: ImageSettings) -> Feed:
-        if image == prepared.image:
-            return feed
-        if (resized := prepare(listed, image, recipe.data)).fingerprint != prepared.fingerprint:
-            raise MedltError("The images changed while they were being read. Start again when they are in place.")
-        return Feed(resized.images, device)
+        return feed if image == prepared.image else Feed(resized(prepared, image), device)
 
     recipe, seen = recipe.model_copy(update={"image": prepared.image}), None
     if recipe.trainable_blocks and not (recipe.pretrained or recipe.weights):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from medlt.data.images import cache
-from medlt.data.preparation import examine, prepare
+from medlt.data.preparation import examine, prepare, resized
 from medlt.errors import MedltError
 from medlt.recipe.data_settings import DataSettings
 from medlt.recipe.image_settings import ImageSettings
@@ -163,3 +163,15 @@ def test_the_fingerprint_follows_content_not_place_or_size(tmp_path):
     assert prepared(tmp_path, paths, group=list("ppq")).fingerprint != first
     write_picture(paths[1], noise(16, 16, 3, seed=9))
     assert prepared(tmp_path, paths).fingerprint != first
+
+
+def test_another_size_has_the_rows_that_were_kept_and_refuses_changed_files(tmp_path):
+    paths, arguments = noise_pictures(tmp_path, range(3)), {"conflicts": "drop", "labels": "ABAB"}
+    paths.insert(0, shutil.copy(paths[0], tmp_path / "copy.png"))
+    first = prepared(tmp_path, paths, **arguments)
+    larger = first.image.model_copy(update={"size": 24})
+    images, expected = resized(first, larger), prepared(tmp_path, paths, image=larger, **arguments).images
+    assert images.shape == (2, 3, 24, 24) and images[:].equal(expected[:])
+    write_picture(paths[-1], noise(16, 16, 3, seed=9))
+    with pytest.raises(MedltError, match="changed while"):
+        resized(first, larger)

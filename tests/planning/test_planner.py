@@ -7,12 +7,12 @@ from PIL import Image
 
 import medlt
 from medlt.backbones import from_recipe
-from medlt.planning import candidates, costs, planner
+from medlt.data.images.cache import ImageCache
+from medlt.planning import budgets, candidates, costs, planner
 from medlt.planning.fingerprint import Fingerprint
 from medlt.planning.trials import clear_loser
 from medlt.recipe.schema import Recipe
 from medlt.run.folder import Run
-from medlt.training import session as sessions
 from medlt.training.trial import fresh_method
 from tests.support import TINY, resolved, session_for, train_tiny
 from tests.training.test_resume import predictions
@@ -35,9 +35,9 @@ def scans(tmp_path_factory):
 
 @pytest.fixture
 def no_clock(monkeypatch):
-    monkeypatch.setattr(planner, "monotonic", lambda: 0)
+    monkeypatch.setattr(budgets, "monotonic", lambda: 0)
     monkeypatch.setattr("medlt.jobs.plan.monotonic", lambda: 0)
-    monkeypatch.setattr(planner._Planner, "_timed", lambda own, recipe, _: NOMINAL(recipe, own.task))
+    monkeypatch.setattr(budgets.MeasuredBudget, "_timed", lambda own, recipe: NOMINAL(recipe, own.task))
     monkeypatch.setattr(planner, "clear_loser", lambda *_: None)
 
 
@@ -98,6 +98,16 @@ def test_every_member_obeys_the_flags(scans, no_clock):
     assert found == {("bpaco", 7, 112, 0.0003, "none", 0.1)}
 
 
+def test_only_the_transformer_starts_from_a_probe_and_only_convnexts_adapters_get_muon(scans, no_clock):
+    members = planned(scans, time="90m").member_recipes()[:4]
+    assert [(own.backbone, own.adapter_rank, own.probe, own.optimizer) for own in members] == [
+        (CONVNEXT, 16, "curve", "muon"),
+        (DINO, 16, "start", "adamw"),
+        (CONVNEXT, 16, "none", "muon"),
+        (CONVNEXT, 0, "none", "adamw"),
+    ]
+
+
 def test_a_member_of_stated_length_joins_only_if_it_fits(scans, no_clock):
     recipe = planned(scans, time="30m", settings={"epochs": 12.0, "max_images_per_class": None, "image.size": 160})
     assert nominal_seconds(recipe, scans) <= 1800
@@ -105,9 +115,9 @@ def test_a_member_of_stated_length_joins_only_if_it_fits(scans, no_clock):
 
 @pytest.mark.parametrize("decoding", [30, 120])
 def test_decoding_at_each_size_comes_out_of_the_time(class_folder, no_clock, monkeypatch, decoding):
-    sizes, prepare = [], sessions.prepare
-    monkeypatch.setattr(sessions, "prepare", lambda *given: sizes.append(given[1].size) or prepare(*given))
-    monkeypatch.setattr(planner, "monotonic", lambda: decoding * len(sizes))
+    sizes, decode = [], ImageCache.decode
+    monkeypatch.setattr(ImageCache, "decode", lambda own, image: sizes.append(image.size) or decode(own, image))
+    monkeypatch.setattr(budgets, "monotonic", lambda: decoding * len(sizes))
     monkeypatch.setattr(planner, "take_fingerprint", lambda _: Fingerprint(32, 32, True, decoding))
     recipe = planned(class_folder, time="5m")
     assert decoding * len(sizes) + nominal_seconds(recipe, class_folder) <= 300
@@ -115,13 +125,9 @@ def test_decoding_at_each_size_comes_out_of_the_time(class_folder, no_clock, mon
 
 
 def test_the_default_time_on_cuda_never_leaves_a_few_images_to_train_on(scans, no_clock, monkeypatch):
-    def on_cuda(own, *given, start=planner._Planner.__init__):
-        start(own, *given)
-        own.on_cuda, own.seconds = True, planner._SECONDS_ON_CUDA
-
-    monkeypatch.setattr(planner._Planner, "__init__", on_cuda)
+    monkeypatch.setattr(planner, "budget_for", lambda plan, *_: budgets.MeasuredBudget(plan, 300))
     at_once = planned(scans)
-    monkeypatch.setattr(planner, "monotonic", lambda: 3600)  # decoding took an hour
+    monkeypatch.setattr(budgets, "monotonic", lambda: 3600)  # decoding took an hour
     assert planned(scans) == at_once
     assert planned(scans, epochs=200).max_images_per_class == 400
 
