@@ -5,7 +5,7 @@ python benchmarks/suite.py DATA --out DIR [--datasets knee blood] [--time 60m] [
 DATA holds the folders `isic2018`, `idrid`, `nih-cxr14`, `knee` and `blood`. Every contender gets the split of medlt's
 planned run, and the script and AutoGluon get its time. Any other contender is a recipe's name, or the plan with these
 `--set` values. Figures are on the validation images, after the same calibration and decision rule, with 95% intervals
-of the paired difference from medlt. `--test` scores the test images: use it once, at the end. A second call runs only
+of the paired difference from medlt. `--test` adds the test images: use it once, at the end. A second call runs only
 what is new.
 """
 
@@ -22,7 +22,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import cohen_kappa_score, roc_auc_score
+from sklearn.metrics import balanced_accuracy_score, cohen_kappa_score, roc_auc_score
 
 from medlt.data.sources.loading import load_manifest
 from medlt.run.contents import with_split
@@ -72,9 +72,8 @@ class Contest:
         self.task, self.prevalence = run.read_info().task, np.array(run.read_info().models[0].prevalence)
         self.split = self.wanted(run.read_split())
         self.scored, self.graded = self.split.query("split != 'train'"), run.read_info().card.ordinal
-        self.validated, self.is_reported = ((self.scored["split"] == part).to_numpy() for part in ("val", self.part))
-        self.reported = self.scored[self.is_reported]
-        self.truths = self.task.truths(self.reported["label"])
+        self.validated = (self.scored["split"] == "val").to_numpy()
+        self.truths = self.task.truths(self.scored["label"])
         self.sources = load_manifest(self.dataset, self.data, run.read_recipe().data).rows.set_index("id")["source"]
 
     def wanted(self, rows: pd.DataFrame) -> pd.DataFrame:
@@ -112,15 +111,15 @@ class Contest:
         paths = [source.paths[0] for source in self.sources[self.split["id"]]]
         truths.assign(path=paths, split=self.split["split"].to_numpy()).to_csv(table, index=False)
         cost = timed([*command, table, seconds, file, *more], self.folder / f"{name}.json")
-        logits, known = np.load(file), self.task.truths(self.scored["label"][self.validated])
+        logits, known = np.load(file), self.truths[self.validated]
         scaling = self.task.calibrate(logits[self.validated], known, self.prevalence, self.task.neutral_prior)
         return Outcome(self.task.probabilities(logits, *scaling), cost)
 
     def answered(self, outcome: Outcome) -> tuple[np.ndarray, np.ndarray]:
-        """The reported rows' probabilities, and their calls under the task's default rule."""
+        """The scored rows' probabilities, and their calls under the task's default rule."""
         task, rule, own = self.task, self.task.rules[0], outcome.probabilities
-        cutoffs = task.choose_thresholds(own[self.validated], task.truths(self.scored["label"][self.validated]), rule)
-        return own[self.is_reported], task.decide(own[self.is_reported], cutoffs or self.prevalence, rule)
+        cutoffs = task.choose_thresholds(own[self.validated], self.truths[self.validated], rule)
+        return own, task.decide(own, cutoffs or self.prevalence, rule)
 
     def figures(self, probabilities: np.ndarray, calls: np.ndarray, rows: np.ndarray) -> dict[str, float]:
         task, own, truths = self.task, probabilities[rows], self.truths[rows]
@@ -132,17 +131,19 @@ class Contest:
         found = {"log loss": task.balanced_losses(own, truths, self.prevalence).sum(), "AUROC": np.mean(aurocs)}
         found["balanced accuracy"] = task.balanced_accuracy(own, truths, self.prevalence)
         if self.graded:
+            found["by the ordinal rule"] = balanced_accuracy_score(truths.argmax(1), calls[rows].argmax(1))
             found["kappa"] = cohen_kappa_score(truths.argmax(1), calls[rows].argmax(1), weights="quadratic")
         return found
 
-    def table(self, outcomes: dict[str, Outcome]) -> pd.DataFrame:
+    def table(self, outcomes: dict[str, Outcome], part: str) -> pd.DataFrame:
         """Each figure with its difference from medlt's. The bootstrap draws whole groups, the same for all."""
-        groups, random = list(self.reported.groupby("group").indices.values()), np.random.default_rng(0)
+        groups = [rows for (own, _), rows in self.scored.groupby(["split", "group"]).indices.items() if own == part]
+        random = np.random.default_rng(0)
         draws = [
             np.concatenate([groups[n] for n in random.integers(len(groups), size=len(groups))])
             for _ in range(RESAMPLES)
         ]
-        draws.insert(0, np.arange(len(self.truths)))
+        draws.insert(0, np.concatenate(groups))
         answers = {name: self.answered(own) for name, own in outcomes.items()}
         found = {name: pd.DataFrame([self.figures(*own, rows) for rows in draws]) for name, own in answers.items()}
         table = {}
@@ -172,10 +173,9 @@ def main() -> None:
         for contender in [*arguments.contenders, *(["autogluon"] if arguments.autogluon else [])]:
             if outcome := contest.outcome(contender):
                 outcomes[contender] = outcome
-        print(
-            f"\n{name}: {len(contest.truths):,} {contest.part} images\n{contest.table(outcomes).to_string()}",
-            flush=True,
-        )
+        for part in dict.fromkeys(["val", contest.part]):
+            count, table = (contest.scored["split"] == part).sum(), contest.table(outcomes, part)
+            print(f"\n{name}: {count:,} {part} images\n{table.to_string()}", flush=True)
 
 
 if __name__ == "__main__":

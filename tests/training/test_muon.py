@@ -56,3 +56,11 @@ def test_muon_gets_the_adapters_and_adamw_all_else(rank):
     }
     assert set(found) == expected and len(found) == len(expected)
     assert any(kind is Muon for _, kind, _ in found) == bool(rank)
+
+
+def test_a_step_that_overflows_float16_leaves_no_trace():
+    matrix, scaler = torch.nn.Parameter(torch.ones(2, 6)), torch.GradScaler("cpu", 4)
+    optimizer = Muon([{"params": [matrix], "weight_decay": 0.1}], 0.05, 0.9)
+    scaler.scale(torch.inf * matrix.sum()).backward()
+    scaler.step(optimizer)
+    assert matrix.equal(torch.ones(2, 6)) and not optimizer.state

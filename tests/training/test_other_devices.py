@@ -102,7 +102,8 @@ def test_the_scorer_stays_on_the_device(folds_run):
         assert scores.probabilities.shape == (2, 5)
 
 
-def test_float16_scales_the_loss_and_takes_the_step_of_float32(class_folder, tmp_path, monkeypatch):
+@pytest.mark.parametrize("more", [{}, {"optimizer": "muon", "adapter_rank": 2}])
+def test_float16_scales_the_loss_and_takes_the_step_of_float32(class_folder, tmp_path, monkeypatch, more):
     scales, step = [], steps.Stepper.step
 
     def noting(stepper, *arguments):
@@ -111,6 +112,7 @@ def test_float16_scales_the_loss_and_takes_the_step_of_float32(class_folder, tmp
 
     monkeypatch.setattr(steps.Stepper, "step", noting)
     settings = {"backbone": "test_vit", "epochs": 1, "batch_size": 16, "mistakes_per_class": 0, "learning_rate": 1e-4}
+    settings |= more
     full, half = (
         Run.open(train_tiny(class_folder, tmp_path / name, settings | {"precision": name}, method="ce")).read_history()
         for name in ("float32", "float16")
