@@ -2,11 +2,8 @@
 
 import hashlib
 import json
-from collections import defaultdict
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from statistics import multimode
-from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -20,13 +17,13 @@ from medlt.data.checks.traits import image_traits
 from medlt.data.images.cache import CachedImages, ImageCache
 from medlt.data.images.cases import joined_entry, joined_header
 from medlt.data.images.decoded import ImageHeader
+from medlt.data.images.store import Entry
 from medlt.data.manifest import Manifest
 from medlt.errors import MedltError
 from medlt.recipe.data_settings import DataSettings
 from medlt.recipe.image_settings import ImageSettings
 from medlt.run.notices import FlowStep, Notice
 
-Fact = TypeVar("Fact")
 _LEVELS = ("error", "warning", "note")
 _EXAMPLES_IN_ERROR = 20
 _REFUSED_BEFORE_DECODING = ("oversized_images", "mixed_images")
@@ -85,16 +82,11 @@ def resized(prepared: Prepared, image: ImageSettings) -> CachedImages:
     images, entries = cache.decode(image)
     if cache.failures:
         raise MedltError(f"A member of the model cannot take these images: {next(iter(cache.failures.values()))}.")
-    if [entry.digest for entry in _by_row(cache, entries, joined_entry)] != prepared.digests:
+    # A case's digest leaves out its blank images, and which are blank can depend on the size.
+    found = {(cache.row_of[position], entry.digest) for position, entry in zip(cache.headers, entries, strict=True)}
+    if not found.issuperset((row, own) for row, digests in enumerate(prepared.digests) for own in digests.split()):
         raise MedltError("The images changed while they were being read. Start again when they are in place.")
     return images
-
-
-def _by_row(cache: ImageCache, of_images: Iterable[Fact], join: Callable[[list[Fact]], Fact]) -> list[Fact]:
-    rows = defaultdict(list)
-    for position, fact in zip(cache.headers, of_images, strict=True):
-        rows[cache.row_of[position]].append(fact)
-    return [join(facts) for facts in rows.values()]
 
 
 def _read_headers(manifest: Manifest, image: ImageSettings) -> tuple[ImageCache, ImageSettings]:
@@ -114,12 +106,15 @@ def _read_headers(manifest: Manifest, image: ImageSettings) -> tuple[ImageCache,
 
 def _examine(manifest: Manifest, data: DataSettings, cache: ImageCache, image: ImageSettings) -> Prepared:
     images, of_images = cache.decode(image)
-    headers, entries = _by_row(cache, cache.headers.values(), joined_header), _by_row(cache, of_images, joined_entry)
-    read = dict.fromkeys(cache.row_of[position] for position in cache.headers)
+    by_row: dict[int, list[tuple[ImageHeader, Entry]]] = {}
+    for (position, header), entry in zip(cache.headers.items(), of_images, strict=True):
+        by_row.setdefault(cache.row_of[position], []).append((header, entry))
+    headers = [joined_header([header for header, _ in own]) for own in by_row.values()]
+    entries = [joined_entry([entry for _, entry in own]) for own in by_row.values()]
     digests, step = pd.Series([entry.digest for entry in entries], dtype=object), f"{manifest.unit.title()}s read"
     manifest = replace(
         manifest,
-        rows=manifest.rows.iloc[list(read)].reset_index(drop=True).assign(digest=digests),
+        rows=manifest.rows.iloc[list(by_row)].reset_index(drop=True).assign(digest=digests),
         notices=[*manifest.notices, *failed_files(manifest, cache)],
         flow=[*manifest.flow, FlowStep(step=step, images=len(headers), left_out="unreadable")],
     )

@@ -87,7 +87,8 @@ class _Planner:
         self.budget.work = Workload.of(session)
         explain_data(session, self.images, self.plan.manifest.unit)
         is_free = "backbone" not in self.stated
-        if len(line_up) > 1 and is_free and self.work.folds == 1:  # one fold's validation images are another's test
+        # One fold's validation images are another's test images.
+        if len({own.title for own in line_up}) > 1 and is_free and self.work.folds == 1:
             line_up = self._after_trials(session, line_up, first.image.size)
         members = self._members(session, line_up, probe=is_free)
         recipe = self._recipe(members[0] | {"members": members[1:]}, say=True)
@@ -126,11 +127,13 @@ class _Planner:
         seconds, tried = _TRIAL_SHARE * self.budget.left(), {}
         for family in line_up[:2]:
             settings = self._at(family, min(self._sizes(family), key=lambda own: abs(own - size)))
-            briefly = {"probe": settings.get("probe", "none"), "ifl": False, "refit": False}
-            recipe = self._recipe(settings).model_copy(update=briefly)
+            recipe = self._recipe(settings).model_copy(update={"probe": "none", "ifl": False, "refit": False})
             untested = self.work._replace(test=0)
             tried[family.title] = recipe.model_copy(update=self._length(recipe, seconds, untested, obey=False))
+        if min(costs.images_seen(recipe, self.work) for recipe in tried.values()) < _IMAGES_TO_BEAT_A_PROBE:
+            return line_up  # so short a trial would show only which family starts faster
         loser = clear_loser(session, tried)
+        self._decoded |= {recipe.image.size for recipe in tried.values()}
         kept = [own for own in line_up if not loser or own.settings["backbone"] != tried[loser].backbone]
         return [kept[place % len(kept)] for place in range(len(line_up))]
 

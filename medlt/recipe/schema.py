@@ -151,6 +151,11 @@ class Recipe(Settings):
         """A probe that cannot become the model sees the images as the first epoch does."""
         return self.epoch_sizes()[0] if self.epochs and self.probe != "floor" else self.image.size
 
+    @property
+    def probed_head_rate(self) -> float:
+        """As a share of `learning_rate`. A few steps at the full rate would undo the probe."""
+        return min(self.backbone_rate, 0.2)
+
     def as_probe(self) -> "Recipe":
         """The same backbone and images, with nothing but a linear probe on them."""
         return self.model_copy(update={"method": PROBE, "method_options": {}, "ifl": False, "epochs": 0})

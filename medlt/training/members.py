@@ -47,7 +47,7 @@ def prepare_member(
 ) -> PendingMember:
     """Build the networks for the fold `number`, whose part of the split is `rows`. Nothing is trained yet."""
     recipe, fold = session.recipe, _fold(session, number, rows)
-    for_the_start = recipe.probe == "start" or (recipe.probe == "curve" and number in (None, 1) and not recipe.init)
+    for_the_start = recipe.probe == "start" or (recipe.probe == "curve" and number in (None, 1))
     probing = not recipe.epochs or recipe.probe == "floor" or (for_the_start and not resume)
     probing = probing or bool(session.feed.cases)  # the pooling starts from the frozen features
     needs_weights = probing or not resume

@@ -13,7 +13,6 @@ from medlt.methods.base import Method
 from medlt.recipe.schema import MUON_RATE, Recipe
 from medlt.training.muon import Muon
 
-_PROBED_HEAD_RATE = 0.2  # a few steps at the full rate would undo the probe
 _STEP_DECAYS = {"step": (0.1, (0.6, 0.8)), "late-step": (0.01, (0.8, 0.9))}  # by how much, and at what shares
 
 
@@ -21,7 +20,7 @@ def build_optimizers(method: Method, recipe: Recipe, stage: int = 0) -> list[tor
     """New heads learn at the full rate. Biases, scales and normalisation layers get no weight decay."""
     shares = {p: recipe.backbone_rate * recipe.layer_decay**above for p, above in depths(method.backbone).items()}
     if stage == 0 and recipe.probe in ("start", "floor") and method.has_linear_head:
-        shares |= dict.fromkeys(method.classifier.parameters(), min(recipe.backbone_rate, _PROBED_HEAD_RATE))
+        shares |= dict.fromkeys(method.classifier.parameters(), recipe.probed_head_rate)
     adapted = [layer for layer in method.modules() if isinstance(layer, AdaptedLinear) and recipe.optimizer == "muon"]
     factors = {factor for layer in adapted for factor in (layer.down, layer.up)}
 

@@ -134,7 +134,13 @@ def test_the_default_time_on_cuda_never_leaves_a_few_images_to_train_on(scans, n
 
 def test_a_family_that_clearly_loses_its_trial_gets_no_time(scans, no_clock, monkeypatch):
     monkeypatch.setattr(planner, "clear_loser", lambda *_: candidates.ADAPTED_CONVNEXT.title)
-    assert {own.backbone for own in planned(scans, time="40m").member_recipes()} == {DINO}
+    assert {own.backbone for own in planned(scans, time="90m").member_recipes()} == {DINO}
+    assert {own.backbone for own in planned(scans, time="20m").member_recipes()} == {CONVNEXT, DINO}  # too short to try
+
+
+def test_a_lone_family_has_no_trial(scans, no_clock, monkeypatch):
+    monkeypatch.setattr(planner, "clear_loser", None)
+    assert len(planned(scans, time="90m", settings={"image.size": 28}).members) > 1
 
 
 def test_a_trial_finds_the_recipe_that_learns_nothing():

@@ -36,7 +36,10 @@ def optimisation_sentences(results: Results, recipe: Recipe, opening: str, probe
     yield from _savings(recipe, results.row_noun)
     yield _optimiser(recipe)
     if recipe.optimizer == "muon" and recipe.adapter_rank:
-        yield f"The adapters were instead updated by Muon (Jordan et al., 2024), at {MUON_RATE} times that rate."
+        yield (
+            f"The adapters were instead updated by Muon (Jordan et al., 2024), with momentum {recipe.momentum:g}, "
+            f"steps scaled as by Liu et al. (2025), and {MUON_RATE} times the backbone's learning rate."
+        )
     yield from _augmentation(recipe)
     if results.info.pooling:
         yield "A training step took at most four images of a case, and prediction all of them."
@@ -79,7 +82,9 @@ def _head(recipe: Recipe, probe: str) -> Iterator[str]:
     if recipe.method in _FROM_CLASS_MEANS:
         yield "The classifier started from each class's mean frozen features."
     elif not recipe.follow_ifl_code:  # which leaves the classifier without the probe's bias
+        rate = recipe.learning_rate * recipe.probed_head_rate
         yield f"The classifier started from a linear probe on the frozen features ({probe})."
+        yield f"Its peak learning rate was {rate:g}."
 
 
 def _savings(recipe: Recipe, noun: str) -> Iterator[str]:

@@ -47,6 +47,7 @@ def paragraph(path):
         ({"patch_dropout": 0.75}, "a random 75%"),
         ({"backbone_rate": 0.2}, "0.001 for the heads and 0.0002 for the backbone"),
         ({"probe": "start"}, "The classifier started from a linear probe"),
+        ({"probe": "start"}, "Its peak learning rate was 0.0002."),
         ({"probe": "floor"}, "by over one standard error"),
         ({"min_steps": 200}, "to reach 200 steps"),
         ({"init": "/secret/run"}, "from the weights of an earlier run for"),
