@@ -54,8 +54,11 @@ def _autocast_dtype(device: torch.device) -> torch.dtype | None:
 
 def _operands(layers: list[AdaptedLinear], dtype: torch.dtype | None) -> list[tuple[Any, ...]]:
     """Merge and cast layers of one shape together, since a GPU would wait for Python between many small steps."""
-    down, up, merged = (_stacked(layers, name, dtype) for name in ("down", "up", "weight"))
-    merged.baddbmm_(up.detach(), down.detach())
+    down, up = (_stacked(layers, name, dtype) for name in ("down", "up"))
+    with torch.no_grad():
+        merged = down.new_empty(len(layers), *layers[0].weight.shape)
+        torch._foreach_copy_(merged.unbind(), [layer.weight for layer in layers])  # stacks and casts in one pass
+        merged.baddbmm_(up, down)
     biases = [None] * len(layers) if layers[0].bias is None else _stacked(layers, "bias", dtype)
     return list(zip(merged, down, up, biases, strict=True))
 
