@@ -1,6 +1,7 @@
 """Store a tiny run of every kind, on synthetic images, with what the installed medlt makes of it.
 
-Run it once with each release whose format is new, and never again for that format:
+Run it once with each release whose format is new, and never again for that format. Keep the data, and the kinds that
+are new or are stored differently:
 
     python tests/stored_runs/store.py tests/stored_runs/versionN/kinds
 """
@@ -39,6 +40,7 @@ RESNET, VIT = {"backbone": "./resnet"}, {"backbone": "./vit"}
 FROZEN = {"trainable_blocks": 2, "cached_views": 2, "patch_dropout": 0.25, "max_images_per_class": 12}
 QUEUE = {"method_options.queue_size": 24, "method_options.embedding_size": 8}
 ADAPTERS = {"adapter_rank": 2, "patch_dropout": 0.25}
+MEMBERS = {"members": [VIT | ADAPTERS | {"image.size": 48}, VIT | {"method": "probe", "epochs": 0}], "refit": True}
 # Each kind's settings, and how many epochs its interrupted copy has done.
 KINDS = {
     "plain": ({"method": "ce", "backbone": "test_resnet"}, None),
@@ -60,6 +62,9 @@ KINDS = {
     "multi-label": (RESNET | {"method": "logit-adjust", "split.val": 0.25}, 2),
     "multi-label-folds": (RESNET | {"method": "asl", "split.val": 0.25, "split.folds": 2}, None),
     "own-method": (RESNET | {"method": "own_method:TwoLayers"}, 2),
+    "members": (RESNET | MEMBERS | {"method": "balanced-softmax", "optimizer": "adamw", "learning_rate": 0.001}, 6),
+    "grades": (RESNET | {"method": "ce", "data.grades": list(COUNTS), "grade_smoothing": 0.1}, None),
+    "slices": (RESNET | {"method": "ce", "image.slices": 3}, None),
     "volumes": ({"method": "ce", "backbone": "resnet10", "weights": "thin.safetensors", "image.volume_size": 16}, None),
 }
 # Each run that trains nothing: its job, the kind that it starts from, and its table.
@@ -142,13 +147,13 @@ def main(out):
     make_backbones()
     Path("empty.yaml").write_text("format_version: 1\n")
     for kind, (settings, stop) in KINDS.items():
-        data = "scans" if kind == "volumes" else "pictures"
+        data = "scans" if kind in ("slices", "volumes") else "pictures"
         table = "findings.csv" if kind.startswith("multi-label") else "labels.csv"
         arguments = {"dataset": f"{data}/{table}", "recipe": "empty.yaml", "settings": SHARED | settings}
         medlt.train(**arguments, device="cpu", out=f"{kind}/finished")
         if stop:
             interrupt(stop, **arguments, device="cpu", out=f"{kind}/interrupted")
-        record(kind, "scans" if kind == "volumes" else "others")
+        record(kind, "others" if data == "pictures" else data)
     for kind, (job, source, table) in APPLIED.items():
         job(f"{source}/finished", f"others/{table}", device="cpu", out=f"{kind}/finished")
         record(kind, "others")

@@ -18,7 +18,8 @@ SHARED = [archive for archive in ARCHIVES if archive.name == "shared.tar.xz"]
 WHOLE = [archive for archive in ARCHIVES if archive not in SHARED]
 # The other kinds have no unfinished copy, whose checkpoint would take megabytes or add nothing.
 _UNFINISHED = r"cosine|de-confounded|experts|two-branches|second-stage|contrastive|ifl|frozen-blocks|folds|adapters"
-INTERRUPTED = [own for own in ARCHIVES if re.fullmatch(rf"({_UNFINISHED}|multi-label|own-method)\.tar\.xz", own.name)]
+_UNFINISHED += "|multi-label|own-method|members"
+INTERRUPTED = [own for own in ARCHIVES if re.fullmatch(rf"({_UNFINISHED})\.tar\.xz", own.name)]
 
 
 def each(archives):
