@@ -27,7 +27,8 @@ def explain_plan(session: Session, budget: Budget) -> None:
         speed, size = budget.speed(recipe), f"{recipe.image.size} px"
         size = f"{recipe.epoch_sizes()[0]} to {size}" if recipe.start_size and recipe.epochs else size
         cap = f" of at most {recipe.max_images_per_class:,} {unit}s a class" if recipe.max_images_per_class else ""
-        length = f"{recipe.epochs} epochs{cap}" if recipe.epochs else "as a linear probe"
+        how = "with adapters, for" if recipe.adapter_rank else "for"
+        length = f"{how} {recipe.epochs} epochs{cap}" if recipe.epochs else "as a linear probe"
         rate = 1 / (speed.step or speed.prediction)
         timing = f" At {rate:,.0f} images a second here, that takes {in_words(cost)}." if is_measured else ""
         console.say(f"Planned: {recipe.backbone} at {size}, {length}.{timing}")

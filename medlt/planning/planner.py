@@ -127,7 +127,9 @@ class _Planner:
         seconds, tried = _TRIAL_SHARE * self.budget.left(), {}
         for family in line_up[:2]:
             settings = self._at(family, min(self._sizes(family), key=lambda own: abs(own - size)))
-            recipe = self._recipe(settings).model_copy(update={"probe": "none", "ifl": False, "refit": False})
+            recipe = self._recipe(settings)
+            probe = "none" if recipe.probe == "curve" else recipe.probe  # it must start as the member will
+            recipe = recipe.model_copy(update={"probe": probe, "ifl": False, "refit": False})
             untested = self.work._replace(test=0)
             tried[family.title] = recipe.model_copy(update=self._length(recipe, seconds, untested, obey=False))
         if min(costs.images_seen(recipe, self.work) for recipe in tried.values()) < _IMAGES_TO_BEAT_A_PROBE:

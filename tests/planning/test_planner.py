@@ -138,6 +138,14 @@ def test_a_family_that_clearly_loses_its_trial_gets_no_time(scans, no_clock, mon
     assert {own.backbone for own in planned(scans, time="20m").member_recipes()} == {CONVNEXT, DINO}  # too short to try
 
 
+def test_a_trial_starts_each_head_as_its_member_will(scans, no_clock, monkeypatch):
+    tried = {}
+    monkeypatch.setattr(planner, "clear_loser", lambda session, recipes: tried.update(recipes))
+    members = planned(scans, time="90m").member_recipes()
+    for recipes in (tried.values(), members):
+        assert {(own.backbone, own.probe == "start") for own in recipes} == {(CONVNEXT, False), (DINO, True)}
+
+
 def test_a_lone_family_has_no_trial(scans, no_clock, monkeypatch):
     monkeypatch.setattr(planner, "clear_loser", None)
     assert len(planned(scans, time="90m", settings={"image.size": 28}).members) > 1
