@@ -22,7 +22,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import balanced_accuracy_score, cohen_kappa_score, roc_auc_score
+from sklearn.metrics import cohen_kappa_score, recall_score, roc_auc_score
 
 from medlt.data.sources.loading import load_manifest
 from medlt.run.contents import with_split
@@ -131,8 +131,9 @@ class Contest:
         found = {"log loss": task.balanced_losses(own, truths, self.prevalence).sum(), "AUROC": np.mean(aurocs)}
         found["balanced accuracy"] = task.balanced_accuracy(own, truths, self.prevalence)
         if self.graded:
-            found["by the ordinal rule"] = balanced_accuracy_score(truths.argmax(1), calls[rows].argmax(1))
-            found["kappa"] = cohen_kappa_score(truths.argmax(1), calls[rows].argmax(1), weights="quadratic")
+            grades, given = truths.argmax(1), calls[rows].argmax(1)  # a resample can lack a grade
+            found["by the ordinal rule"] = recall_score(grades, given, labels=np.unique(grades), average="macro")
+            found["kappa"] = cohen_kappa_score(grades, given, labels=range(truths.shape[1]), weights="quadratic")
         return found
 
     def table(self, outcomes: dict[str, Outcome], part: str) -> pd.DataFrame:
