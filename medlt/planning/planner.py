@@ -27,7 +27,7 @@ from medlt.training.stopwatch import phase
 Values = dict[str, Any]
 _NAMING_A_NETWORK = {"weights", "members", "split.protocol", "backbone_config", "mean", "std"}
 _NAMING_A_NETWORK |= {"adapter_rank", "patch_dropout", "min_patches", "trainable_blocks", "cached_views"}
-_METHOD = "balanced-softmax"  # BPaCo's two views take twice as long, and gain nothing
+_METHOD = "balanced-softmax"  # BPaCo's two views take twice as long, and do not gain on every dataset
 _TRIAL_SHARE, _PROBE_SHARE = 0.06, 0.25  # of the time, for each network
 _ENOUGH_EPOCHS, _ENOUGH_VIEWS = 6, (3_000, 10_000)  # once a network meets so many, a larger size is worth more
 _MOST_EPOCHS, _MOST_EPOCHS_FROM_SCRATCH = 30, 300
