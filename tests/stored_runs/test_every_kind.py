@@ -1,7 +1,6 @@
 """Every kind of head and stage, as `store.py` stored it with each released format."""
 
 import json
-import re
 import tarfile
 from pathlib import Path
 
@@ -17,9 +16,9 @@ ARCHIVES = sorted(path for path in Path(__file__).parent.glob("version*/kinds/*.
 SHARED = [archive for archive in ARCHIVES if archive.name == "shared.tar.xz"]
 WHOLE = [archive for archive in ARCHIVES if archive not in SHARED]
 # The other kinds have no unfinished copy, whose checkpoint would take megabytes or add nothing.
-_UNFINISHED = r"cosine|de-confounded|experts|two-branches|second-stage|contrastive|ifl|frozen-blocks|folds|adapters"
-_UNFINISHED += "|multi-label|own-method|members"
-INTERRUPTED = [own for own in ARCHIVES if re.fullmatch(rf"({_UNFINISHED})\.tar\.xz", own.name)]
+_UNFINISHED = {"cosine", "de-confounded", "experts", "two-branches", "second-stage", "contrastive", "ifl", "folds"}
+_UNFINISHED |= {"frozen-blocks", "adapters", "multi-label", "own-method", "members"}
+INTERRUPTED = [own for own in ARCHIVES if own.name.removesuffix(".tar.xz") in _UNFINISHED]
 
 
 def each(archives):
